@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
+BIN := $(abspath $(VENV))/bin
+
+# Ray asks cloud metadata addresses where it runs unless HOME holds a ray_bootstrap_config.yaml,
+# and pyarrow's S3 client asks too. A scratch HOME also keeps ~/ray_results clean.
+OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
+	echo '{}' > "$$home/ray_bootstrap_config.yaml" && \
+	HOME="$$home" RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
+	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH"
+
+.PHONY: demo test test-all test-oldest lint install
+
+demo: install
+	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
+
+test: install
+	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)
+
+test-all: install
+	@$(OFFLINE) pytest -q $(ARGS)
+
+test-oldest:
+	@$(MAKE) test-all VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+
+lint: install
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy" --strict
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml $(CONSTRAINTS)
+	@echo "Installing into $(VENV). This takes a few minutes, once."
+	@$(PYTHON) -m venv $(VENV)
+	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[dev]"
+	@touch $@

@@ -1,0 +1,39 @@
+# Each section is a method of RLlib's AlgorithmConfig. See docs/command-line.md.
+algorithm: PPO
+
+environment:
+  env: examples.rover:Rover
+
+env_runners:
+  num_env_runners: 0
+  num_envs_per_env_runner: 16
+
+training:
+  lr: 6e-4
+  train_batch_size_per_learner: 2048
+  minibatch_size: 256
+  num_epochs: 8
+  lambda_: 0.95
+  entropy_coeff: 0.01
+
+rl_module:
+  model_config:
+    fcnet_hiddens: [64, 64]
+
+debugging:
+  seed: 1
+
+callbacks:
+  - TraceEpisode
+
+evaluation:
+  evaluation_interval: 2
+  evaluation_duration: 16
+  evaluation_config:
+    explore: false
+  custom_evaluation_function: RecordEvaluation
+
+run:
+  storage_path: runs
+  stop:
+    training_iteration: 20

@@ -1,0 +1,48 @@
+"""See what your RLlib agent really did.
+
+Names are imported when first used, so that reading episodes loads neither Ray nor torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rllib_tools.callbacks.trace_episode import TraceEpisode
+    from rllib_tools.episodes.episode import Episode
+    from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
+    from rllib_tools.episodes.reader import read_episodes
+    from rllib_tools.evaluation.function import RecordEvaluation
+    from rllib_tools.evaluation.writer import JsonlWriter
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Episode",
+    "EpisodeFileError",
+    "EpisodeFileWarning",
+    "JsonlWriter",
+    "RecordEvaluation",
+    "TraceEpisode",
+    "read_episodes",
+]
+
+_HOMES = {
+    "Episode": "episodes.episode",
+    "EpisodeFileError": "episodes.errors",
+    "EpisodeFileWarning": "episodes.errors",
+    "JsonlWriter": "evaluation.writer",
+    "RecordEvaluation": "evaluation.function",
+    "TraceEpisode": "callbacks.trace_episode",
+    "read_episodes": "episodes.reader",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,3 @@
+from rllib_tools.cli.main import main
+
+main()

@@ -1,0 +1,115 @@
+"""`Callback.options(...)`: RLlib builds callbacks with no arguments, so options live on a class."""
+
+import copyreg
+import dataclasses
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from rllib_tools import checks
+from rllib_tools.episodes.naming import Selection
+from rllib_tools.paths import PathLike, absolute
+from rllib_tools.reprs import describe_options
+
+P = ParamSpec("P")
+C = TypeVar("C")
+
+_RLlibMeta = type if TYPE_CHECKING else type(RLlibCallback)
+
+
+class ConfiguredMeta(_RLlibMeta):  # type: ignore[valid-type,misc]
+    """Makes a configured class print as the call that made it."""
+
+    def __repr__(cls) -> str:
+        given = vars(cls).get("_given")
+        if not given:
+            return str(cls.__name__)
+        return f"{cls.__name__}.options({describe_options(build_settings(cls, given))})"
+
+
+def _reduce_class(cls: Any) -> Any:
+    if "_unconfigured" in vars(cls):
+        return configure, (cls._unconfigured, cls._given)
+    return cls.__qualname__
+
+
+copyreg.pickle(ConfiguredMeta, _reduce_class)
+
+
+def build_settings(cls: Any, given: dict[str, Any]) -> Any:
+    """Checks options against the callback's settings class, and returns those settings."""
+    fields = dataclasses.fields(cls._settings_type)
+    known = [field.name for field in fields]
+    for name in given.keys() - known:
+        raise TypeError(f"{cls.__name__} has no option {name!r}. {checks.suggestion(name, known)}")
+    for field in fields:
+        if field.default is dataclasses.MISSING and field.name not in given:
+            raise TypeError(
+                f"{cls.__name__} needs a value: write {cls.__name__}.options({field.name}=...)."
+            )
+    return cls._settings_type(**given)
+
+
+def configure(cls: Any, options: dict[str, Any]) -> Any:
+    base = vars(cls).get("_unconfigured", cls)
+    given = {**cls._given, **options}
+    settings = build_settings(base, given)
+    # Plain values, so that a checkpoint does not depend on the settings class.
+    given = {name: getattr(settings, name) for name in given}
+    names = {
+        "__module__": base.__module__,
+        "__qualname__": base.__qualname__,
+        "__doc__": base.__doc__,
+    }
+    return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
+
+
+class Options(Generic[P]):
+    """The `options` class method, with the signature of a settings dataclass."""
+
+    def __init__(self, settings_type: Callable[P, Any]) -> None:
+        self._settings_type = settings_type
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        owner._settings_type = self._settings_type
+
+    def __get__(self, instance: object, owner: type[C]) -> Callable[P, type[C]]:
+        def options(*args: Any, **given: Any) -> Any:
+            if args:
+                first = next(iter(inspect.signature(self._settings_type).parameters), "name")
+                raise TypeError(
+                    f"Options go by keyword: {owner.__name__}.options({first}={args[0]!r})."
+                )
+            return configure(owner, given)
+
+        options.__doc__ = f"Returns a configured {owner.__name__}.\n\n{self._settings_type.__doc__}"
+        options.__signature__ = inspect.signature(self._settings_type)  # type: ignore[attr-defined]
+        return options
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputSettings:
+    output_dir: "PathLike | None" = None
+
+    def __post_init__(self) -> None:
+        if self.output_dir is not None:
+            vars(self)["output_dir"] = absolute(self.output_dir, "output_dir")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesSettings(OutputSettings):
+    keys: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("keys", "exclude"):
+            if (patterns := getattr(self, name)) is not None:
+                vars(self)[name] = checks.strings(name, patterns, "['info/battery/*', 'obs/0']")
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(None if self.keys is None else tuple(self.keys), tuple(self.exclude or ()))

@@ -1,0 +1,183 @@
+"""`TraceEpisode`."""
+
+import math
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rllib_tools import checks
+from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.options import Options, SeriesSettings
+from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Wants
+from rllib_tools.capture.tap import Tap
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.log import logger
+from rllib_tools.output.shelf import Shelf
+from rllib_tools.output.trace import Trace, viewing_hint
+
+Scorer = Callable[[Episode], float | None]
+
+
+def _position(episode: Episode) -> float:
+    return time.time() if episode.index is None else episode.index
+
+
+# The highest score is traced. A return that is NaN is the worst there is.
+_SCORERS: dict[str, Scorer] = {
+    "any": lambda episode: 0.0,
+    "first": lambda episode: -_position(episode),
+    "last": _position,
+    "best": lambda episode: _or(episode.episode_return, -math.inf),
+    "worst": lambda episode: _or(-episode.episode_return, math.inf),
+    "longest": lambda episode: episode.length,
+    "shortest": lambda episode: -episode.length,
+}
+
+
+def _or(number: float, if_nan: float) -> float:
+    return if_nan if math.isnan(number) else number
+
+
+def sources_of(source: str) -> tuple[Source, ...]:
+    checks.one_of("source", source, ("train", "evaluation", "both"))
+    return tuple(each for each in ("train", "evaluation") if source in (each, "both"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceSettings(SeriesSettings):
+    """Args:
+    select: Which episode of an iteration to trace. A function scores each `Episode`; the highest
+        is traced, and None skips one.
+    source: Whether to trace training, evaluation or both.
+    every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
+        and the latest and those of iterations 1, 2, 4, 8, ... are kept.
+    keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
+        images and wide arrays.
+    exclude: Glob patterns of series to leave out.
+    name: A subfolder of traces/, which a second TraceEpisode needs.
+    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """
+
+    select: Literal["any", "first", "last", "best", "worst", "longest", "shortest"] | Scorer = "any"
+    source: Literal["train", "evaluation", "both"] = "train"
+    every: int | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.select):
+            checks.one_of("select", self.select, _SCORERS)
+        sources_of(self.source)
+        if self.every is not None:
+            checks.whole_number("every", self.every)
+        name = self.name
+        if name is not None and (
+            not isinstance(name, str)
+            or not re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
+            or name in ("train", "evaluation")
+        ):
+            raise ValueError(
+                f"name={name!r} cannot be a subfolder of traces/. Use letters, digits, _ and -, "
+                "as in name='worst', and neither 'train' nor 'evaluation'."
+            )
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    rank: tuple[float, int]
+    trace: Trace
+
+
+class _Scout(Listener):
+    """Keeps the best episode of one `sample()` call."""
+
+    def __init__(self, settings: TraceSettings) -> None:
+        self._settings = settings
+        self._sources = sources_of(settings.source)
+        self._best: tuple[tuple[float, int], Episode] | None = None
+        if callable(settings.select):
+            self._score, self._wants = settings.select, EVERYTHING
+        else:
+            selection = settings.selection
+            self._score = _SCORERS[settings.select]
+            self._wants = Wants(selection.fields(), wide=selection.keys is not None)
+
+    def wants(self, source: Source, env_index: int) -> Wants | None:
+        # In an evaluation no one sub-env is sure to finish an episode.
+        spared = self._settings.select == "any" and source == "train" and env_index > 0
+        return self._wants if source in self._sources and not spared else None
+
+    def on_episode(self, source: Source, episode: Episode) -> None:
+        if episode.rewards is None:  # past the memory cap
+            return
+        score = self._score(episode)
+        if score is None or math.isnan(score):
+            return
+        # A tie goes to the lowest index, so that it does not depend on the number of envs.
+        rank = float(score), -(episode.index or 0)
+        if self._best is None or rank > self._best[0]:
+            self._best = rank, episode
+
+    def collect(self) -> _Candidate | None:
+        best, self._best = self._best, None
+        return best and _Candidate(best[0], Trace.of(best[1], self._settings.selection))
+
+
+class TraceEpisode(Callback):
+    """Shows one episode of each iteration in TensorBoard, as curves over its steps.
+
+    Use it bare, as `.callbacks(TraceEpisode)`, or as `TraceEpisode.options(select="worst")`.
+    """
+
+    options = Options(TraceSettings)
+    _settings: TraceSettings
+
+    def _listener(self, tap: Tap) -> Listener:
+        return _Scout(self._settings)
+
+    def _start(self) -> None:
+        settings, run = self._settings, self._run
+        root = run.folder(settings.output_dir)
+        root.check_writable()
+        folder = root / "traces" / settings.name if settings.name else root / "traces"
+        self._best: dict[Source, _Candidate] = {}
+        self._shelves: dict[Source, Shelf] = {}
+        for source in sources_of(settings.source):
+            run.claim(
+                folder / source, repr(self), "Give one of them a name: .options(name='second')."
+            )
+            self._shelves[source] = Shelf(
+                folder / source, run.run_id, keep_all=bool(settings.every)
+            )
+        run.part(
+            ("hint", str(root)), lambda: logger.info("To see the traces:\n%s", viewing_hint(root))
+        )
+        if settings.source == "train" and run.algorithm.env_runner_group is None:
+            run.warn(
+                "offline",
+                "Offline training plays no episodes. Trace with source='evaluation'.",
+            )
+
+    def _receive(self, source: Source, contents: _Candidate) -> None:
+        if source not in self._best or contents.rank > self._best[source].rank:
+            self._best[source] = contents
+
+    def _end_evaluation(self, result: dict[str, Any]) -> None:
+        self._write("evaluation", result)
+
+    def _end_iteration(self, result: dict[str, Any]) -> None:
+        self._write("train", result)
+
+    def _write(self, source: Source, result: dict[str, Any]) -> None:
+        candidate = self._best.pop(source, None)
+        iteration, select = self._run.iteration, self._settings.select
+        with self._writing(f"the trace of iteration {iteration}", result):
+            if candidate is None or iteration % (self._settings.every or 1):
+                return
+            for topic, message in candidate.trace.warnings().items():
+                self._run.warn(topic, message)
+            chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
+            heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
+            self._shelves[source].add(candidate.trace, iteration, heading)

@@ -1,0 +1,1 @@
+"""The tap, which copies each step once at the env's boundary."""

@@ -1,0 +1,75 @@
+"""What a feature tells the tap, and what it gets back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+
+Source = Literal["train", "evaluation"]
+
+
+@dataclass(frozen=True)
+class Wants:
+    """What to copy of one episode. Rewards and the summary always are.
+
+    Attributes:
+        wide: Whether images and wide arrays are copied too.
+        steps: Whether `Listener.on_step` is to be called.
+    """
+
+    fields: frozenset[str] = frozenset()
+    wide: bool = False
+    steps: bool = False
+
+    @staticmethod
+    def union(several: "Iterable[Wants]") -> "Wants":
+        total, *others = several
+        for wants in others:
+            total = Wants(
+                total.fields | wants.fields, total.wide or wants.wide, total.steps or wants.steps
+            )
+        return total
+
+
+EVERYTHING = Wants(frozenset(STEP_FIELDS), wide=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One real env step. In a multi-agent env the first six are dicts by agent.
+
+    Attributes:
+        observation: What the env returned from this step.
+        action: What the env received.
+        step: Counts from 1 within the episode.
+        runner: The env runner's index; 0 is the local one.
+        env: The sub-env's index on that runner.
+    """
+
+    observation: Any
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+    step: int
+    runner: int
+    env: int
+
+
+class Listener:
+    """The part of a feature that lives on an env runner."""
+
+    def wants(self, source: Source, env_index: int) -> Wants | None:
+        """Asked at each reset. None leaves that episode unwatched."""
+        raise NotImplementedError
+
+    def on_step(self, source: Source, step: Step) -> None:
+        """Gets each step of a watched episode, if `Wants.steps` was set."""
+
+    def on_episode(self, source: Source, episode: Episode) -> None:
+        """Gets each watched episode at its end. One past the memory cap has no step fields."""
+
+    def collect(self) -> Any:
+        """After each `sample()`, returns what to send to the Algorithm's process, or None."""

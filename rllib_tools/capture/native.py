@@ -1,0 +1,54 @@
+"""The tap on an env that is a vector by itself: `vector_entry_point`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import iterate
+
+from rllib_tools.capture.adapter import Adapter
+
+
+class NativeAdapter(Adapter):
+    """Such an env cannot seed or pause one slot.
+
+    So an evaluation goes in waves: all slots are reset together, and each one's first episode is
+    kept. What a slot does after that is hidden from RLlib.
+    """
+
+    refills = False
+
+    def attach(self) -> None:
+        self._ended = np.zeros(len(self.slots), dtype=bool)
+
+    def reset(self, **kwargs: Any) -> Any:
+        if (ticket := self.slots[0].ticket) is not None:
+            kwargs["seed"] = ticket.seed
+        observations, infos = super().reset(**kwargs)
+        self._ended[:] = False
+        for slot, observation, info in zip(
+            self.slots, self._each(observations), infos, strict=True
+        ):
+            slot.begin(observation, info, None)
+        return observations, infos
+
+    def step(self, actions: Any) -> Any:
+        each_action = iterate(self.outer.action_space, actions)
+        for slot, action in zip(self.slots, each_action, strict=True):
+            slot.before_step(action)
+        observations, rewards, terminated, truncated, infos = super().step(actions)
+        terminated, truncated = np.array(terminated), np.array(truncated)
+        for slot, observation in zip(self.slots, self._each(observations), strict=True):
+            i = slot.index
+            if slot.idle:
+                terminated[i] = truncated[i] = False
+            elif self._ended[i]:
+                slot.begin(observation, infos[i], None)
+            else:
+                result = observation, rewards[i], terminated[i], truncated[i], infos[i]
+                truncated[i] = slot.after_step(result)[3]
+        self._ended = np.logical_or(terminated, truncated)
+        return observations, rewards, terminated, truncated, infos
+
+    def _each(self, observations: Any) -> Iterator[Any]:
+        return iterate(self.outer.observation_space, observations)

@@ -1,0 +1,156 @@
+"""One episode while it is being played."""
+
+import sys
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from rllib_tools.capture.listener import Wants
+from rllib_tools.episodes.episode import Episode, ending_of
+from rllib_tools.episodes.snapshot import snapshot
+from rllib_tools.episodes.stacking import as_float
+
+# For one sub-env, outside RecordEvaluation, where `max_steps` is the bound.
+MAX_STEPS = 100_000
+MAX_BYTES = 2**30
+_WEIGH_EVERY = 256
+
+
+class Recording:
+    """Copies of a single-agent episode's steps so far."""
+
+    def __init__(self, wants: Wants, seed: Any, observation: Any, info: Any, capped: bool) -> None:
+        self.length = 0
+        self.overflowed = False
+        self._seed = None if seed is None else int(seed)
+        self._wide = wants.wide
+        self._started = time.perf_counter()
+        self._return = 0.0
+        self._terminated = self._truncated = False
+        self._bytes = 0
+        self._next_check = _WEIGH_EVERY if capped else -1
+        fields = wants.fields
+        self._observations = (
+            [snapshot(observation, wants.wide)] if "observations" in fields else None
+        )
+        self._infos = [snapshot(info, wants.wide)] if "infos" in fields else None
+        self._actions: list[Any] | None = [] if "actions" in fields else None
+        self._rewards: list[Any] | None = []
+
+    def act(self, action: Any) -> None:
+        """Call before the step: an env may change its action in place."""
+        if self._actions is not None:
+            self._actions.append(snapshot(action, self._wide))
+
+    def add(
+        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
+    ) -> bool:
+        """Adds what the step gave, and returns whether the env ended the episode."""
+        self.length += 1
+        if self._observations is not None:
+            self._observations.append(snapshot(observation, self._wide))
+        if self._infos is not None:
+            self._infos.append(snapshot(info, self._wide))
+        if self._rewards is not None:
+            self._rewards.append(snapshot(reward))
+        if self.length == self._next_check:
+            self._enforce_cap()
+        self._count(observation, reward, terminated, truncated)
+        return self._terminated or self._truncated
+
+    def _count(self, observation: Any, reward: Any, terminated: Any, truncated: Any) -> None:
+        self._return += as_float(reward)
+        self._terminated, self._truncated = bool(terminated), bool(truncated)
+
+    def _enforce_cap(self) -> None:
+        columns = (self._observations, self._actions, self._rewards, self._infos)
+        self._bytes += _WEIGH_EVERY * sum(_weight(column[-1]) for column in columns if column)
+        self._next_check = min(self.length + _WEIGH_EVERY, MAX_STEPS + 1)
+        if self.length > MAX_STEPS or self._bytes > MAX_BYTES:
+            self._observations = self._actions = self._rewards = self._infos = None
+            self.overflowed = True
+            self._next_check = -1
+
+    def cut(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The step's result as RLlib must see it to end the episode here."""
+        observation, reward, terminated, _, info = result
+        return observation, reward, terminated, True, info
+
+    def finish(self, **summary: Any) -> Episode:
+        return Episode(
+            episode_id=str(uuid.uuid4()),
+            seed=self._seed,
+            length=self.length,
+            duration_s=time.perf_counter() - self._started,
+            episode_return=self._return,
+            terminated=self._terminated,
+            truncated=self._truncated,
+            observations=self._observations,
+            actions=self._actions,
+            rewards=self._rewards,
+            infos=self._infos,
+            **summary,
+        )
+
+
+class MultiAgentRecording(Recording):
+    """Also keeps each agent's return and ending."""
+
+    def __init__(self, wants: Wants, seed: Any, observation: Any, info: Any, capped: bool) -> None:
+        super().__init__(wants, seed, observation, info, capped)
+        self._latest: dict[Hashable, Any] = dict(observation)
+        self._returns: dict[Hashable, float] = defaultdict(float, dict.fromkeys(observation, 0.0))
+        self._steps: dict[Hashable, int] = defaultdict(int)
+        self._flags: dict[Hashable, tuple[bool, bool]] = {}
+
+    def act(self, action: Any) -> None:
+        super().act(action)
+        for agent in action:
+            self._steps[agent] += 1
+
+    def _count(self, observation: Any, reward: Any, terminated: Any, truncated: Any) -> None:
+        self._latest.update(observation)
+        for agent in observation:
+            self._returns.setdefault(agent, 0.0)
+        for agent, value in reward.items():
+            self._returns[agent] += as_float(value)
+            self._return += as_float(value)
+        for agent in self._returns.keys() - self._flags.keys():
+            flags = bool(terminated.get(agent)), bool(truncated.get(agent))
+            if any(flags):
+                self._flags[agent] = flags
+        self._terminated = bool(terminated.get("__all__"))
+        self._truncated = bool(truncated.get("__all__"))
+
+    def cut(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = result
+        # RLlib raises if an agent is truncated without a last observation and reward.
+        waiting = {agent: seen for agent, seen in self._latest.items() if agent not in self._flags}
+        rewards = {**dict.fromkeys(waiting, 0.0), **reward}
+        return {**waiting, **observation}, rewards, terminated, {**truncated, "__all__": True}, info
+
+    def finish(self, **summary: Any) -> Episode:
+        agents = {}
+        for agent, total in self._returns.items():
+            terminated, truncated = self._flags.get(agent, (self._terminated, self._truncated))
+            agents[agent] = {
+                "module": None,
+                "return": total,
+                "length": self._steps[agent],
+                "terminated": terminated,
+                "truncated": truncated,
+                "ending": ending_of(terminated, truncated),
+            }
+        return super().finish(agents=agents, **summary)
+
+
+def _weight(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        return value.nbytes + 128
+    parts = value.values() if isinstance(value, dict) else value
+    inner = sum(map(_weight, parts)) if isinstance(value, dict | list | tuple) else 0
+    return sys.getsizeof(value) + inner

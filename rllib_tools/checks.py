@@ -1,0 +1,55 @@
+"""Checks of what users pass, with messages that name the fix."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+
+
+def suggestion(given: object, known: Iterable[str]) -> str:
+    """Names what `given` probably meant, or else what there is."""
+    names = list(known)
+    near = difflib.get_close_matches(str(given), names, n=3)
+    if near:
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    return f"Choose from {listing(names)}."
+
+
+def listing(names: Iterable[object], limit: int = 30) -> str:
+    """Joins names for a message, and counts those past the limit."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest or "nothing"
+
+
+def one_of(option: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{option}={value!r} is not known. {suggestion(value, choices)}")
+
+
+def whole_number(option: str, value: object, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{option} must be a whole number, {least} or more, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{option} must be {least} or more, not {value!r}.")
+    return int(value)
+
+
+def finite_number(option: str, value: object, *, least: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{option} must be a number, not {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{option} must be a finite number, not {value!r}.")
+    if float(value) < least:
+        raise ValueError(f"{option} must be {least:g} or more, not {value!r}.")
+    return float(value)
+
+
+def strings(option: str, value: object, example: str) -> tuple[str, ...]:
+    """Reads a list of strings. One string alone counts as a list of one."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple | set | frozenset) or not all(
+        isinstance(item, str) and item for item in items
+    ):
+        raise TypeError(f"{option} must be a list of strings, such as {example}, not {value!r}.")
+    return tuple(items if isinstance(items, list | tuple) else sorted(items))

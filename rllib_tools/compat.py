@@ -1,0 +1,137 @@
+"""Every private attribute of Ray and gymnasium that we touch.
+
+tests/test_compat.py names each one, so that an upgrade that moves it fails there.
+"""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import tree
+from gymnasium.wrappers.vector import DictInfoToList
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+
+# Algorithm
+
+
+def trial_storage(algorithm: Any) -> tuple[Any, str, str] | None:
+    """The filesystem, path and name of a Tune trial's persistent folder. None outside Tune."""
+    storage = algorithm._storage
+    if storage is None:
+        return None
+    return storage.storage_filesystem, storage.trial_fs_path, storage.trial_dir_name
+
+
+def is_inside_train(algorithm: Any) -> bool:
+    """Whether `train()` called us. RLlib has no flag that tells this from `evaluate()`."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name == "step" and frame.f_locals.get("self") is algorithm:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def syncs_connectors_itself(config: Any) -> bool:
+    """True for IMPALA and APPO, whose training runners must not be kept waiting."""
+    return bool(config._dont_auto_sync_env_runner_states)
+
+
+def count_skipped_evaluations(algorithm: Any, skipped: bool) -> int:
+    """Updates and returns RLlib's count of evaluations in a row that had no runner."""
+    key = "num_consecutive_eval_no_workers_iterations"
+    algorithm._counters[key] = algorithm._counters[key] + 1 if skipped else 0
+    return int(algorithm._counters[key])
+
+
+def announce_restored_evaluation_runners(algorithm: Any, indices: list[int]) -> None:
+    algorithm._make_on_env_runners_recreated_callbacks(
+        config=algorithm.evaluation_config,
+        env_runner_group=algorithm.eval_env_runner_group,
+        restored_env_runner_indices=indices,
+    )
+
+
+# MetricsLogger
+
+
+def forget_latest_round(metrics: Any, key: str) -> None:
+    """`evaluate()` shows each key's latest merge, however many rounds ago that was."""
+    for stats in tree.flatten(metrics.stats.get(key, {})):
+        stats.latest_merged = None
+
+
+# EnvRunnerGroup
+
+
+def remote_runner(group: Any, index: int) -> Any:
+    return group._worker_manager.actors()[index]
+
+
+def mark_unhealthy(group: Any, index: int) -> None:
+    group._worker_manager.set_actor_state(index, healthy=False)
+
+
+# EnvRunner
+
+
+def is_supported_runner(runner: Any) -> bool:
+    return hasattr(runner, "_make_on_episode_callback")
+
+
+def gate_episode_hooks(runner: Any, gate: Callable[[str, int, Any], bool]) -> None:
+    """Asks `gate(hook, env_index, episode)` before each episode hook whether it may fire."""
+    fire = runner._make_on_episode_callback
+
+    def gated(which: str, idx: int, episodes: Any) -> None:
+        if gate(which, idx, episodes[idx]):
+            fire(which, idx, episodes)
+
+    runner._make_on_episode_callback = gated
+
+
+def drop_finished_episodes(runner: Any) -> None:
+    """A runner keeps each finished episode until the next `get_metrics()`."""
+    runner._done_episodes_for_metrics.clear()
+
+
+def weights_version(runner: Any) -> int:
+    return int(runner._weights_seq_no)
+
+
+def freeze_filters(runner: Any) -> None:
+    for connector in _connectors(runner._env_to_module):
+        if isinstance(connector, MeanStdFilter):
+            connector._update_stats = False
+
+
+def _connectors(pipeline: Any) -> Iterator[Any]:
+    for connector in getattr(pipeline, "connectors", ()):
+        yield connector
+        yield from _connectors(connector)
+
+
+# MultiAgentEpisode
+
+
+def known_modules(episode: Any) -> dict[Hashable, str]:
+    """Unlike `module_for`, this never calls the user's mapping function, which may draw lots."""
+    return dict(episode._agent_to_module_mapping)
+
+
+# gymnasium
+
+
+def tolerate_any_info_key(wrapper: Any) -> None:
+    """`DictInfoToList` raises on an info key that is not a string. We record such keys."""
+    if not isinstance(wrapper, DictInfoToList) or "_convert_info_to_list" in vars(wrapper):
+        return
+    convert = wrapper._convert_info_to_list
+
+    def tolerant(infos: dict[Any, Any]) -> Any:
+        try:
+            return convert(infos)
+        except AttributeError:
+            return convert({key: value for key, value in infos.items() if isinstance(key, str)})
+
+    wrapper._convert_info_to_list = tolerant  # type: ignore[method-assign,assignment]

@@ -1,0 +1,1 @@
+"""The episode record: its type, its JSON form, its series and its reader. Loads no Ray."""

@@ -1,0 +1,163 @@
+"""The record of one episode."""
+
+import dataclasses
+import itertools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rllib_tools.checks import listing
+from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
+
+FORMAT = 1
+STEP_FIELDS = ("observations", "actions", "rewards", "infos")
+ENDINGS = ("terminated", "truncated", "cut")
+
+
+def ending_of(terminated: bool, truncated: bool) -> str:
+    return "terminated" if terminated else "truncated" if truncated else "cut"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Episode:
+    """What an env received and returned from one reset to the end. See docs/format.md.
+
+    `actions[t]` answers `observations[t]` and yields `rewards[t]`, `observations[t + 1]` and
+    `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a
+    list, and None if it was not recorded. `length`, `episode_return` and `ending` are worked
+    out if they are not given.
+    """
+
+    format: int = FORMAT
+    episode_id: str | None = None
+    run_id: str | None = None
+    trial: str | None = None
+    evaluation_id: str | None = None
+    iteration: int | None = None
+    index: int | None = None
+    env_steps_trained: int | None = None
+    written_at: str | None = None
+    num_played: int | None = None
+    num_written: int | None = None
+    num_missing: int | None = None
+    seed: int | None = None
+    explore: bool | None = None
+    runner: int | None = None
+    env_index: int | None = None
+    env_id: str | None = None
+    length: int = None  # type: ignore[assignment]
+    duration_s: float | None = None
+    episode_return: float = None  # type: ignore[assignment]
+    terminated: bool = False
+    truncated: bool = False
+    ending: str = None  # type: ignore[assignment]
+    spaces: dict[str, Any] | None = None
+    agents: dict[Hashable, dict[str, Any]] | None = None
+    env_config: dict[Any, Any] | None = None
+    observations: Any = None
+    actions: Any = None
+    rewards: Any = None
+    infos: Any = None
+
+    def __post_init__(self) -> None:
+        known = vars(self)  # the class is frozen for its users, not for its constructor
+        known["observations"] = stack(self.observations)
+        known["actions"] = stack(self.actions)
+        known["rewards"] = stack_rewards(self.rewards)
+        for name, extra in zip(STEP_FIELDS, (1, 0, 0, 1), strict=True):
+            if known[name] is None:
+                continue
+            if known["length"] is None:
+                known["length"] = len(known[name]) - extra
+            if len(known[name]) != self.length + extra:
+                raise ValueError(
+                    f"An episode of {self.length} steps has {self.length + extra} {name}, not "
+                    f"{len(known[name])}. Observations and infos start with the reset's."
+                )
+        if known["length"] is None:
+            raise ValueError("An Episode needs its steps or its `length`.")
+        if known["episode_return"] is None:
+            known["episode_return"] = _total(self.rewards)
+        if known["ending"] is None:
+            known["ending"] = ending_of(self.terminated, self.truncated)
+
+    def __repr__(self) -> str:
+        shown = ("trial", "iteration", "index", "seed", "length", "episode_return", "ending")
+        parts = [f"{name}={getattr(self, name)!r}" for name in shown]
+        if self.agents is not None:
+            parts.append(f"agents={list(self.agents)!r}")
+        parts += [f"{name}={_shape(getattr(self, name))}" for name in STEP_FIELDS]
+        return f"Episode({', '.join(parts)})"
+
+    def agent(self, agent_id: Hashable) -> "Episode":
+        """One agent's view of a multi-agent episode, on that agent's own steps.
+
+        A step runs from one of its actions to the next and holds all rewards in between; those
+        before its first action count towards its first step. The final observation and info are
+        None if the env gave it none after its last action.
+        """
+        if self.agents is None:
+            raise ValueError("This is a single-agent episode: use it as it is.")
+        if agent_id not in self.agents:
+            raise KeyError(f"No agent {agent_id!r}. There are {listing(map(repr, self.agents))}.")
+        turns = [t for t, actions in enumerate(self._need("actions")) if agent_id in actions]
+        spans = list(zip([0, *(t + 1 for t in turns)], [*turns, self.length], strict=True))
+
+        def last_given(steps: Any) -> list[Any] | None:
+            if steps is None:
+                return None
+            given = (
+                [s[agent_id] for s in steps[a : b + 1] if s and agent_id in s] for a, b in spans
+            )
+            return [items[-1] if items else None for items in given]
+
+        rewards = None
+        if self.rewards is not None:
+            edges = [0, *turns[1:], self.length] if turns else []
+            rewards = [
+                sum((as_float(step.get(agent_id, 0.0)) for step in self.rewards[a:b]), 0.0)
+                for a, b in itertools.pairwise(edges)
+            ]
+        summary = self.agents[agent_id]
+        return dataclasses.replace(
+            self,
+            length=len(turns),
+            episode_return=summary["return"],
+            terminated=summary["terminated"],
+            truncated=summary["truncated"],
+            ending=summary["ending"],
+            spaces=self.spaces and {k: v.get(str(agent_id)) for k, v in self.spaces.items()},
+            agents=None,
+            observations=last_given(self.observations),
+            actions=[self.actions[t][agent_id] for t in turns],
+            rewards=rewards,
+            infos=last_given(self.infos),
+        )
+
+    def _need(self, field: str) -> Any:
+        """Returns a step field, or says which option records it."""
+        steps = getattr(self, field)
+        if steps is None:
+            raise ValueError(
+                f"This episode's {field} were not recorded. Add {field!r} to "
+                "RecordEvaluation(fields=[...]), or leave `fields` out to record all."
+            )
+        return steps
+
+
+def _total(rewards: Any) -> float:
+    if rewards is None:
+        return float("nan")
+    total = 0.0
+    for step in rewards:
+        for reward in step.values() if isinstance(step, Mapping) else (step,):
+            total += as_float(reward)
+    return total
+
+
+def _shape(steps: Any) -> str:
+    if isinstance(steps, np.ndarray):
+        return f"{steps.dtype}{list(steps.shape)}"
+    return "None" if steps is None else f"list[{len(steps)}]"

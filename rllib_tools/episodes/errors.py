@@ -1,0 +1,9 @@
+"""What the reader raises and warns with."""
+
+
+class EpisodeFileError(ValueError):
+    """Episodes could not be read. The message names the file, the line and the cause."""
+
+
+class EpisodeFileWarning(UserWarning):
+    """Something was passed over while reading episodes, or is only a part of an evaluation."""

@@ -1,0 +1,144 @@
+"""Finds the records in an episode file, however it was compressed, saved or joined."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pyarrow
+import pyarrow.fs
+
+from rllib_tools.episodes import record
+
+_BUFFER = 2**20
+# A longer line is measured before it is kept, so that one past the limit costs no memory.
+_LONG_LINE = 2**25
+_BLANK = b" \t\r\n\xef\xbb\xbf"
+# Inside a record, an object follows only a colon, a comma or a bracket.
+_GLUED = re.compile(rb'(?<![:,\[\s\\])\{"[a-z_]+":')
+_ID_KEY = b'"episode_id"'
+
+
+class Line(NamedTuple):
+    """Where a record is in the decompressed file, and its text or else the start of that."""
+
+    number: int
+    offset: int
+    size: int
+    text: bytes
+
+
+class _Utf8(io.RawIOBase):
+    """Reads UTF-16, which is what `>` writes in Windows PowerShell, as UTF-8."""
+
+    def __init__(self, source: Any) -> None:
+        self._text = io.TextIOWrapper(source, "utf-16", newline="")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._text.read(len(buffer) // 4).encode()
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _Pieces(io.RawIOBase):
+    """Reads a decompressor piecewise, so that damage loses only what comes after it."""
+
+    def __init__(self, read: Any) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(min(len(buffer), 2**16))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextlib.contextmanager
+def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
+    """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
+    with filesystem.open_input_file(path) as file:
+        magic = file.read(4)
+        file.seek(0)
+        source: Any = file
+        if magic.startswith(b"\x1f\x8b"):
+            source = _Pieces(gzip.GzipFile(fileobj=file).read1)
+        elif magic == b"\x28\xb5\x2f\xfd":
+            source = _Pieces(pyarrow.CompressedInputStream(file, "zstd").read)
+        stream = io.BufferedReader(source, _BUFFER)
+        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            stream = io.BufferedReader(_Utf8(stream), _BUFFER)
+        yield stream
+
+
+def skip(stream: io.BufferedReader, count: int) -> None:
+    if stream.seekable():
+        stream.seek(count, io.SEEK_CUR)
+        return
+    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
+        count -= len(piece)
+
+
+def split_records(stream: io.BufferedReader) -> Iterator[Line]:
+    """Yields each record, be it one line, a part of one, or many as plain `jq` prints it."""
+    block: Line | None = None
+    for line in _split_lines(stream):
+        bare = line.text.rstrip(_BLANK) if line.size < 16 else line.text
+        if block is not None and not line.text.startswith((b"{", codecs.BOM_UTF8)):
+            block = block._replace(size=block.size + line.size)
+            _check_size(block.size)
+            if bare == b"}":
+                yield block
+                block = None
+            continue
+        if block is not None:
+            yield block
+        block = line if bare.lstrip(_BLANK) == b"{" else None
+        if block is None and bare:
+            yield from _unglue(line)
+    if block is not None:
+        yield block
+
+
+def _split_lines(stream: io.BufferedReader) -> Iterator[Line]:
+    number = offset = 0
+    while text := stream.readline(_LONG_LINE):
+        size, piece = len(text), text
+        while not piece.endswith(b"\n") and (piece := stream.readline(_LONG_LINE)):
+            size += len(piece)
+            _check_size(size)
+        number += 1
+        yield Line(number, offset, size, text)
+        offset += size
+
+
+def _unglue(line: Line) -> Iterator[Line]:
+    """Parts the records that `cat` put on one line because a file had no last newline."""
+    text = line.text
+    if line.size > len(text):
+        yield line
+    elif text.find(_ID_KEY, text.find(_ID_KEY) + 1) < 0:
+        if not text.isspace():
+            yield line
+    else:
+        starts = [0, *(match.start() for match in _GLUED.finditer(text, 1))]
+        for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+            if text[start:end].strip(_BLANK):
+                yield Line(line.number, line.offset + start, end - start, text[start:end])
+
+
+def trim(text: bytes) -> bytes:
+    """Drops byte order marks. JSON itself allows the white space."""
+    return text if text.startswith(b"{") and text.endswith(b"\n") else text.strip(_BLANK)
+
+
+def _check_size(size: int) -> None:
+    if size > record.MAX_LINE_BYTES:
+        raise ValueError(f"a line is past the limit of {record.MAX_LINE_BYTES / 2**30:g} GiB")

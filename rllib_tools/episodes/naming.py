@@ -1,0 +1,98 @@
+"""Names for the values in an episode, and the glob patterns that pick among them."""
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
+
+from rllib_tools.checks import listing
+from rllib_tools.episodes.snapshot import Opaque
+
+Path = tuple[Hashable, ...]
+FIELD_OF = {"obs": "observations", "action": "actions", "reward": "rewards", "info": "infos"}
+
+_LOOKS_ESCAPED = re.compile(r"%(?=2F|25|\()")
+
+
+def printable(text: str) -> str:
+    """Spells out lone surrogates, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def segment(key: Hashable) -> str:
+    if isinstance(key, str):
+        text = str.__str__(key)
+    else:
+        text = str(key) if hasattr(key, "__index__") else Opaque.of(key).repr
+    if "%" in text:
+        text = _LOOKS_ESCAPED.sub("%25", text)
+    return printable(text.replace("/", "%2F"))
+
+
+def name_paths(paths: Iterable[Path]) -> dict[Path, str]:
+    """Gives each path a name of its own.
+
+    A `/` within a key is written `%2F`. Where keys differ only in type, as `1` and `"1"` do, the
+    one that is not text gets its type appended: `1%(int)`.
+    """
+    names = {path: "/".join(map(segment, path)) for path in paths}
+    uses = Counter(names.values())
+    taken: Counter[str] = Counter()
+    for path, name in names.items():
+        if uses[name] > 1:
+            name = "/".join(
+                segment(key) + ("" if isinstance(key, str) else f"%({type(key).__name__})")
+                for key in path
+            )
+            taken[name] += 1
+            names[path] = name if taken[name] == 1 else f"{name}%({taken[name]})"
+    return names
+
+
+def matches(pattern: str, name: str, multi_agent: bool = False) -> bool:
+    """Whether a pattern matches a name or a group that it is in, with or without the agent id."""
+    forms = [name]
+    if multi_agent and name.count("/") > 1:
+        field, _, rest = name.split("/", 2)
+        forms.append(f"{field}/{rest}")
+    return any(
+        f"{form}/".startswith(f"{pattern}/")
+        or fnmatch.fnmatchcase(form, pattern)
+        or fnmatch.fnmatchcase(form, f"{pattern}/*")
+        for form in forms
+    )
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The `keys` and `exclude` options."""
+
+    keys: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+
+    def allows(self, name: str, multi_agent: bool = False) -> bool:
+        wanted = self.keys is None or any(matches(p, name, multi_agent) for p in self.keys)
+        return wanted and not any(matches(p, name, multi_agent) for p in self.exclude)
+
+    def asks_for(self, array: str, multi_agent: bool = False) -> bool:
+        """Whether a pattern spells out this wide array's name. `info/*` does not ask for it."""
+        parts = array.split("/")
+        own = {parts[-1], parts[0]} if multi_agent and len(parts) == 2 else {parts[-1]}
+        return any(own.intersection(pattern.split("/")) for pattern in self.keys or ())
+
+    def fields(self) -> frozenset[str]:
+        """The record's fields that these patterns can be about."""
+        heads = [pattern.split("/")[0] for pattern in (*(self.keys or ("*",)), *self.exclude)]
+        if all(head in FIELD_OF for head in heads):
+            return frozenset(FIELD_OF[head] for head in heads)
+        return frozenset(FIELD_OF.values())
+
+    def complaints(self, names: Collection[str], multi_agent: bool = False) -> dict[str, str]:
+        """For each pattern that matches none of `names`, a warning that lists them."""
+        return {
+            f"pattern {pattern}": f"The pattern {pattern!r} matches nothing in this episode, "
+            f"which has {listing(names, 60)}."
+            for pattern in (*(self.keys or ()), *self.exclude)
+            if not any(matches(pattern, name, multi_agent) for name in names)
+        }

@@ -1,0 +1,46 @@
+"""Turns a list with one value a step into one array, where that loses nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from rllib_tools.episodes.snapshot import NUMBERS
+
+_PYTHON_DTYPES = {bool: np.bool_, int: np.int64, float: np.float64}
+
+
+def stack(values: Any) -> Any:
+    """Returns an array if all values have one numeric dtype and one shape, else `values`."""
+    if not isinstance(values, list) or not values:
+        return values
+    kinds = set(map(type, values))
+    if len(kinds) > 1:
+        return values
+    (kind,) = kinds
+    if kind in NUMBERS:
+        try:
+            return np.array(values, dtype=_PYTHON_DTYPES.get(kind, kind))
+        except OverflowError:
+            return values
+    if kind is np.ndarray:
+        dtype, shape = values[0].dtype, values[0].shape
+        if dtype.kind in "biufc" and all(v.dtype == dtype and v.shape == shape for v in values):
+            return np.array(values, dtype=dtype)
+    return values
+
+
+def stack_rewards(rewards: Any) -> Any:
+    """Like `stack`, but a mix such as `0` and `0.5` becomes float64 if that holds it exactly."""
+    stacked = stack(rewards)
+    mixed = isinstance(stacked, list) and stacked and NUMBERS.issuperset(map(type, stacked))
+    if mixed and not any(isinstance(r, int | np.integer) and abs(int(r)) > 2**53 for r in stacked):
+        return np.array(stacked, dtype=np.float64)
+    return stacked
+
+
+def as_float(reward: Any) -> float:
+    """One reward as a number. Some envs return it as an array of one."""
+    try:
+        return float(reward)
+    except TypeError:
+        return float(np.asarray(reward, dtype=np.float64).sum())

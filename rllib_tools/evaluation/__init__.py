@@ -1,0 +1,1 @@
+"""Fair, seeded evaluation and the writers that store it."""

@@ -1,0 +1,128 @@
+"""`JsonlWriter`."""
+
+import contextlib
+import dataclasses
+import datetime
+import uuid
+import weakref
+from collections.abc import Iterable
+from typing import IO, Any
+
+from ray.rllib.offline.output_writer import OutputWriter
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+
+from rllib_tools.episodes import record
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.values import Encoder
+from rllib_tools.evaluation.batches import to_episodes
+from rllib_tools.log import WarnOnce
+from rllib_tools.output.compression import SUFFIXES, check_compression, compress
+from rllib_tools.output.folder import Folder, iteration_name
+from rllib_tools.paths import PathLike
+
+_STORED_COLUMNS = {
+    "obs",
+    "new_obs",
+    "actions",
+    "rewards",
+    "infos",
+    "terminateds",
+    "truncateds",
+    "eps_id",
+    "t",
+}
+
+
+def timestamp() -> str:
+    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
+
+
+class JsonlWriter(OutputWriter):
+    """Writes episodes, one a line, to a new file in a folder. It never overwrites a file.
+
+    On a local disk an episode can be read as soon as `write` returns. On an object store the file
+    appears at `close`.
+
+    Args:
+        folder: A path or URI.
+        compression: None, "gzip" or "zstd".
+
+    Attributes:
+        path: The file, once there is one.
+    """
+
+    def __init__(self, folder: "PathLike | Folder", *, compression: str | None = None) -> None:
+        check_compression(compression)
+        self.path: str | None = None
+        self._folder = folder if isinstance(folder, Folder) else Folder.at(folder, shared=True)
+        self._compression = compression
+        self._file: IO[bytes] | None = None
+        self._warn = WarnOnce()
+
+    def write(self, sample_batch: "Episode | SampleBatch | MultiAgentBatch") -> None:
+        """Writes an `Episode`, or each episode in a `SampleBatch`."""
+        for episode in self._episodes(sample_batch):
+            stamped = dataclasses.replace(
+                episode,
+                episode_id=episode.episode_id or str(uuid.uuid4()),
+                written_at=episode.written_at or timestamp(),
+            )
+            encoder = Encoder()
+            line = record.encode_summary(stamped, encoder) + record.encode_steps(stamped, encoder)
+            for topic, message in encoder.warnings().items():
+                self._warn(topic, message)
+            self._append(b"".join(compress([line], self._compression)), episode.iteration)
+
+    def close(self) -> None:
+        """Ends the file. A later `write` starts another."""
+        file, self._file = self._file, None
+        if file is not None:
+            self._closer()
+
+    def __enter__(self) -> "JsonlWriter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _write_evaluation(self, iteration: int, parts: Iterable[bytes]) -> None:
+        """Writes lines that runners have encoded, to a file that appears whole or not at all."""
+        suffix = SUFFIXES[self._compression]
+        with self._folder.publish(iteration_name(iteration), suffix) as draft:
+            draft.file.writelines(compress(parts, self._compression))
+        self.path = str(self._folder / draft.name)
+
+    def _append(self, data: bytes, iteration: int | None) -> None:
+        if self._file is None:
+            stem = "episodes" if iteration is None else iteration_name(iteration)
+            self._file, name = self._folder.open_new(stem, SUFFIXES[self._compression])
+            self._closer = weakref.finalize(self, self._file.close)
+            self.path = str(self._folder / name)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError:
+            # The next record must not be glued to a torn one.
+            with contextlib.suppress(OSError):
+                self.close()
+            raise
+
+    def _episodes(self, data: Any) -> list[Episode]:
+        if isinstance(data, Episode):
+            return [data]
+        if isinstance(data, MultiAgentBatch) and list(data.policy_batches) == ["default_policy"]:
+            data = data["default_policy"]
+        if not isinstance(data, SampleBatch):
+            raise TypeError(
+                f"JsonlWriter.write takes an rllib_tools.Episode or a single-agent SampleBatch, "
+                f"not a {type(data).__name__}. To record evaluations, multi-agent ones too, use "
+                ".evaluation(custom_evaluation_function=RecordEvaluation())."
+            )
+        if SampleBatch.OBS in data and SampleBatch.NEXT_OBS not in data:
+            self._warn(
+                "new_obs", "The batch has no `new_obs`: the final observation and info are null."
+            )
+        for name in sorted(data.keys() - _STORED_COLUMNS):
+            self._warn(name, f"The record has no place for the batch's column {name!r}.")
+        return list(to_episodes(data))

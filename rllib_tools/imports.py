@@ -1,0 +1,32 @@
+"""Imports what a user has named as `module:attribute`. Never use it on text from a record."""
+
+import os
+import pkgutil
+import re
+import sys
+from typing import Any
+
+_IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
+
+
+def is_import_path(text: object) -> bool:
+    return isinstance(text, str) and _IMPORT_PATH.fullmatch(text) is not None
+
+
+def search_also(*folders: str) -> None:
+    """Makes modules in these folders importable, here and in the processes that Ray starts."""
+    new = [
+        folder for folder in dict.fromkeys(map(os.path.abspath, folders)) if folder not in sys.path
+    ]
+    sys.path.extend(new)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *new]))
+
+
+def load(path: str) -> Any:
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(
+            f"Cannot import {path!r}: {error}. Write it as package.module:name, starting from the "
+            "current folder or an installed package."
+        ) from error

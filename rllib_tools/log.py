@@ -1,0 +1,38 @@
+"""The package's logger."""
+
+import logging
+import sys
+
+
+class _Fallback(logging.Handler):
+    """Prints to stderr for as long as the program has set up no logging of its own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
+logger = logging.getLogger("rllib_tools")
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+_fallback = _Fallback()
+_fallback.setFormatter(logging.Formatter("%(name)s %(levelname)s: %(message)s"))
+logger.addHandler(_fallback)
+
+
+class WarnOnce:
+    """Logs one warning a topic."""
+
+    # Topics can come from info keys, which an env may invent without end.
+    MAX_TOPICS = 200
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def __call__(self, topic: str, message: str) -> None:
+        if topic in self._said or len(self._said) >= self.MAX_TOPICS:
+            return
+        self._said.add(topic)
+        logger.warning(message)
+        if len(self._said) == self.MAX_TOPICS:
+            logger.warning("That was warning %d. Later ones are not shown.", self.MAX_TOPICS)

@@ -1,0 +1,178 @@
+"""A folder on any pyarrow filesystem, in which nothing is overwritten."""
+
+import contextlib
+import itertools
+import os
+import posixpath
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import IO
+
+import pyarrow
+import pyarrow.fs
+
+from rllib_tools.paths import PathLike, display, locate
+
+
+def iteration_name(iteration: int) -> str:
+    return f"iter_{iteration:06d}"
+
+
+@dataclass
+class Draft:
+    """A file being filled. It has a name once it is published."""
+
+    file: IO[bytes]
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A place to write.
+
+    Attributes:
+        shared: Whether another run may write here too. An object store cannot claim a name, so
+            there every name in a shared folder gets a random part.
+    """
+
+    filesystem: pyarrow.fs.FileSystem
+    path: str
+    shared: bool = False
+
+    @classmethod
+    def at(cls, path: PathLike, *, shared: bool = False) -> "Folder":
+        return cls(*locate(path), shared)
+
+    def __truediv__(self, name: str) -> "Folder":
+        return replace(self, path=posixpath.join(self.path, name))
+
+    def __str__(self) -> str:
+        return display(self.filesystem, self.path)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, pyarrow.fs.LocalFileSystem)
+
+    def make(self) -> None:
+        if self.is_local:
+            os.makedirs(self.path, exist_ok=True)
+        elif self.filesystem.type_name not in ("s3", "gcs"):  # these have no folders to make
+            self.filesystem.create_dir(self.path)
+
+    def check_writable(self) -> None:
+        probe = f".probe-{uuid.uuid4().hex}"
+        try:
+            self.make()
+            with self.filesystem.open_output_stream((self / probe).path) as stream:
+                stream.write(b"rllib_tools")
+        except (OSError, pyarrow.ArrowException) as error:
+            raise OSError(
+                f"Cannot write to {self}: {error}. Give a folder that can be written to as "
+                "output_dir, or as storage_path under Tune."
+            ) from error
+        # A bucket may let us write and not delete.
+        with contextlib.suppress(OSError):
+            self.filesystem.delete_file((self / probe).path)
+
+    def exists(self, name: str) -> bool:
+        kind = self.filesystem.get_file_info((self / name).path).type
+        return bool(kind != pyarrow.fs.FileType.NotFound)
+
+    def files(self) -> list[str]:
+        """The paths of all files below this folder, relative to it."""
+        selector = pyarrow.fs.FileSelector(self.path, recursive=True, allow_not_found=True)
+        found = self.filesystem.get_file_info(selector)
+        return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
+
+    def read(self, name: str) -> bytes:
+        with self.filesystem.open_input_file((self / name).path) as file:
+            return bytes(file.read())
+
+    def new_folder(self, stem: str) -> "Folder":
+        """Makes a subfolder that did not exist: `stem`, else `stem_2` and so on."""
+        self.make()
+        for name in self._free_names(stem, ""):
+            with contextlib.suppress(FileExistsError):
+                if self.is_local:
+                    os.mkdir((self / name).path)
+                return self / name
+        raise AssertionError("unreachable")
+
+    def open_new(self, stem: str, suffix: str) -> tuple[IO[bytes], str]:
+        """Opens a file that did not exist, unbuffered, and returns it with its name."""
+        self.make()
+        for name in self._free_names(stem, suffix):
+            path = (self / name).path
+            if not self.is_local:
+                return self.filesystem.open_output_stream(path, compression=None), name
+            with contextlib.suppress(FileExistsError):
+                return open(path, "xb", buffering=0), name
+        raise AssertionError("unreachable")
+
+    @contextlib.contextmanager
+    def publish(self, stem: str, suffix: str = "", *, overwrite: bool = False) -> Iterator[Draft]:
+        """Yields a file to fill, which takes a new name only once it is whole."""
+        self.make()
+        names = iter([stem + suffix]) if overwrite else self._free_names(stem, suffix)
+        if not self.is_local:
+            # An upload appears whole or not at all, but one that we abandon would be completed.
+            with tempfile.SpooledTemporaryFile(2**23) as spool:
+                yield (draft := Draft(spool))
+                spool.seek(0)
+                draft.name = next(names)
+                path = (self / draft.name).path
+                with self.filesystem.open_output_stream(path, compression=None) as stream:
+                    shutil.copyfileobj(spool, stream, 2**20)
+            return
+        partial = (self / f".{uuid.uuid4().hex}.partial").path
+        try:
+            with open(partial, "xb") as file:
+                yield (draft := Draft(file))
+                file.flush()
+                os.fsync(file.fileno())
+            if overwrite:
+                draft.name = next(names)
+                os.replace(partial, (self / draft.name).path)
+            else:
+                draft.name = next(name for name in names if _claim(partial, (self / name).path))
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
+
+    def remove_file(self, name: str) -> None:
+        """Removes a file, and the subfolder that it was in if nothing else is there."""
+        if self.exists(name):
+            self.filesystem.delete_file((self / name).path)
+        if "/" in name:
+            (self / posixpath.dirname(name)).remove_if_empty()
+
+    def remove_if_empty(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.is_local:
+                os.rmdir(self.path)
+            elif not self.files():
+                self.filesystem.delete_dir(self.path)
+
+    def _free_names(self, stem: str, suffix: str) -> Iterator[str]:
+        if self.shared and not self.is_local:
+            stem = f"{stem}_{uuid.uuid4().hex[:8]}"
+        for count in itertools.count(1):
+            name = f"{stem}{suffix}" if count == 1 else f"{stem}_{count}{suffix}"
+            if not self.exists(name):
+                yield name
+
+
+def _claim(partial: str, path: str) -> bool:
+    """Gives a file its name unless that is taken. A rename would overwrite; a link does not."""
+    try:
+        os.link(partial, path)
+    except FileExistsError:
+        return False
+    except OSError:  # some network and FUSE filesystems have no hard links
+        if os.path.lexists(path):
+            return False
+        os.rename(partial, path)
+    return True

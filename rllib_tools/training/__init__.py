@@ -1,0 +1,1 @@
+"""Training from a YAML file, on Ray Tune."""

@@ -1,0 +1,109 @@
+"""Builds callbacks, evaluation functions and envs from their names in a config file."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+from ray import tune
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+import rllib_tools
+from rllib_tools import checks, imports
+
+# Options and settings whose value is a function or a class, given as module:name.
+_CODE_KEYS = ("select", "when", "writer")
+_CODE_SUFFIXES = ("_fn", "_class", "_cls", "_connector", "_function")
+
+
+def is_grid(value: Any) -> bool:
+    if not isinstance(value, dict) or "grid_search" not in value:
+        return False
+    if len(value) > 1 or not isinstance(value["grid_search"], list) or not value["grid_search"]:
+        raise ValueError(f"Write a grid as {{grid_search: [a, b]}}, not as {value!r}.")
+    return True
+
+
+def variants(value: Any) -> list[Any]:
+    """Every value that the grids within `value` stand for."""
+    if is_grid(value):
+        return [each for choice in value["grid_search"] for each in variants(choice)]
+    if isinstance(value, dict):
+        choices = itertools.product(*map(variants, value.values()))
+        return [dict(zip(value, choice, strict=True)) for choice in choices]
+    if isinstance(value, list):
+        return [list(choice) for choice in itertools.product(*map(variants, value))]
+    return [value]
+
+
+def over_grid(build: Callable[[Any], Any], value: Any) -> Any:
+    """Builds each variant, since Tune does not look for grids inside objects."""
+    built = [build(each) for each in variants(value)]
+    return built[0] if len(built) == 1 else tune.grid_search(built)
+
+
+def with_code(settings: dict[str, Any]) -> dict[str, Any]:
+    def load(value: Any) -> Any:
+        return imports.load(value) if imports.is_import_path(value) else value
+
+    return {
+        key: over_grid(load, value)
+        if key in _CODE_KEYS or str(key).endswith(_CODE_SUFFIXES)
+        else value
+        for key, value in settings.items()
+    }
+
+
+def callback(spec: Any) -> Any:
+    found, options = _named(spec, _is_callback)
+    if options and not hasattr(found, "options"):
+        raise ValueError(f"{found.__name__} takes no options.")
+    return found.options(**options) if hasattr(found, "options") else found
+
+
+def evaluation_function(spec: Any) -> Any:
+    if spec is None:
+        return None
+    found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
+    if found is rllib_tools.RecordEvaluation:
+        for name in options:
+            checks.one_of("option", name, found.__dataclass_fields__)
+    return found(**options) if isinstance(found, type) or options else found
+
+
+def env(name: Any) -> Any:
+    """An env class, or the id of an env that gymnasium or Tune knows."""
+    if not isinstance(name, str):
+        raise ValueError(f"env must be a Gymnasium id or module:name, not {name!r}.")
+    if not imports.is_import_path(name):
+        if ":" not in name and "/" not in name and name not in gymnasium.registry:
+            known = checks.suggestion(name, gymnasium.registry)
+            raise ValueError(f"{name!r} is neither a Gymnasium id nor module:name. {known}")
+        return name
+    found = imports.load(name)
+    if isinstance(found, type):
+        return found
+    registered = name.replace(":", ".")  # it becomes part of a folder's name
+    tune.register_env(registered, found)
+    return registered
+
+
+def _is_callback(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, RLlibCallback)
+
+
+def _named(spec: Any, fits: Callable[[Any], bool]) -> tuple[Any, dict[str, Any]]:
+    """Reads `Name` or `{Name: {option: value}}`."""
+    name, options = (
+        next(iter(spec.items())) if isinstance(spec, dict) and len(spec) == 1 else (spec, {})
+    )
+    if not isinstance(name, str) or not isinstance(options or {}, dict):
+        raise ValueError(f"Write `Name` or `Name: {{option: value}}`, not {spec!r}.")
+    if imports.is_import_path(name):
+        return imports.load(name), with_code(options or {})
+    ours = [each for each in rllib_tools.__all__ if fits(getattr(rllib_tools, each))]
+    if name not in ours:
+        raise ValueError(
+            f"{name!r} is not known. {checks.suggestion(name, ours)} Your own go by module:name."
+        )
+    return getattr(rllib_tools, name), with_code(options or {})

@@ -1,0 +1,32 @@
+"""Drops the lines that Ray prints on every run and that nobody can act on. All others show."""
+
+import logging
+import os
+import re
+import warnings
+
+_NOISE = "|".join(
+    [
+        "You are running \\w+ on the new API stack",
+        "`RLModule\\(config=",
+        "Overriding environment",
+        "Install gputil",
+        "Checkpoint successfully created",
+        "RAY_AIR_NEW_OUTPUT",
+    ]
+)
+
+
+def hush() -> None:
+    """Call before Ray is imported."""
+    os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", _NOISE)
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "warning")
+    # Tune's newer output prints a TensorBoard command for a folder that holds no traces.
+    os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")
+    warnings.simplefilter("ignore", FutureWarning)
+    warnings.filterwarnings("ignore", message=f".*({_NOISE})")
+    # Importing all of RLlib's algorithms builds an env that gymnasium finds fault with.
+    warnings.filterwarnings("ignore", module=r"gymnasium\.(spaces\.box|utils\.passive_env_checker)")
+    logging.getLogger("ray.rllib.algorithms.algorithm_config").addFilter(
+        lambda record: not re.search(_NOISE, record.getMessage())
+    )

@@ -1,0 +1,53 @@
+"""Reads YAML the way people write it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        # PyYAML would let the later of two equal keys win without a word.
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"{key.value!r} stands twice; merge the two"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def _exponent(loader: yaml.SafeLoader, node: Any) -> float:
+    number = float(node.value)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+# In YAML 1.1, which PyYAML follows, 3e-4 is text. 1e6 becomes an int, as counts must be.
+_Loader.add_implicit_resolver(
+    "!exponent", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+_Loader.add_constructor("!exponent", _exponent)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        # As bytes, so that PyYAML finds the encoding.
+        documents = [each for each in yaml.load_all(path.read_bytes(), _Loader) if each is not None]
+    except OSError as error:
+        raise ValueError(f"Cannot read it: {error.strerror}.") from error
+    except yaml.MarkedYAMLError as error:
+        where = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        raise ValueError(f"{where}{error.problem}.{tabs}") from error
+    except yaml.YAMLError as error:
+        raise ValueError(
+            f"It is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}."
+        ) from error
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise ValueError(
+            "It must hold one set of sections, such as `algorithm: PPO` and `environment:`."
+        )
+    return documents[0]

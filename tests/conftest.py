@@ -1,0 +1,79 @@
+"""One Ray instance for all tests, which sends nothing off the machine."""
+
+import logging
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+# As in the Makefile, so that a bare `pytest` is as safe. This must precede importing Ray.
+_home = tempfile.mkdtemp(prefix="rllib-tools-home-")
+Path(_home, "ray_bootstrap_config.yaml").write_text("{}")
+os.environ.update(
+    HOME=_home,
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    AWS_EC2_METADATA_DISABLED="true",
+    PYTHONPATH=str(ROOT),
+    OMP_NUM_THREADS="1",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_home, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def ray_instance():
+    import ray
+
+    ray.init(num_cpus=12, include_dashboard=False, logging_level=logging.ERROR)
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def build(ray_instance):
+    """Builds algorithms, and stops them after the test."""
+    built = []
+
+    def build_algorithm(config):
+        built.append(config.build_algo())
+        return built[-1]
+
+    yield build_algorithm
+    for algorithm in built:
+        algorithm.stop()
+
+
+@pytest.fixture
+def log(tmp_path):
+    """A folder in which test envs write down what they did."""
+    from tests.envs import EnvLog
+
+    return EnvLog(tmp_path / "env-log")
+
+
+@pytest.fixture
+def said(caplog):
+    """Returns our log messages that hold some text."""
+    caplog.set_level(logging.INFO, "rllib_tools")
+    return lambda text="": [
+        record.getMessage()
+        for record in caplog.records
+        if record.name == "rllib_tools" and text in record.getMessage()
+    ]
