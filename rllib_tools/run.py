@@ -1,6 +1,7 @@
 """What our features share in the Algorithm's process: the run's folder, names and inbox."""
 
 import hashlib
+import re
 import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ T = TypeVar("T")
 # Faults are reported under this key of a result. A run without any has no such key.
 RESULT_KEY = "rllib_tools"
 _ATTRIBUTE = "_rllib_tools_run"
+_TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_\d+_")
 OLD_API_STACK = (
     "rllib_tools needs RLlib's new API stack. Set config.api_stack("
     "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
@@ -63,6 +65,15 @@ class Run:
         storage = compat.trial_storage(self.algorithm)
         digest = storage and hashlib.sha256(storage[2].encode()).hexdigest()[:12]
         return f"run-{digest or self._random_id}"  # digits alone would be read as a number
+
+    @property
+    def trial(self) -> str:
+        """Tune's trial id. RLlib drops it, so it is read from the name of the trial's folder."""
+        storage = compat.trial_storage(self.algorithm)
+        if storage is None:
+            return "default"
+        found = _TRIAL_ID.search(storage[2])
+        return found[1] if found else storage[2]
 
     @property
     def iteration(self) -> int:

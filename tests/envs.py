@@ -44,7 +44,9 @@ class Diary:
         self.name = uuid.uuid4().hex
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
+        # RLlib gives the sub-envs of neighbouring runners the same training seeds.
+        training = seed is not None and self.config.get("mode", "train") == "train"
+        super().reset(seed=seed + 1000 * self.worker if training else seed)
         self.t = 0
         observation, info = self.begin()
         self.diary = SimpleNamespace(

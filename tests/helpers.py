@@ -13,6 +13,7 @@ from rllib_tools import RecordEvaluation
 from tests.envs import Walk
 
 ROOT = Path(__file__).parent.parent
+RECORD = RecordEvaluation()
 
 
 def ppo(env=Walk, log=None, *, runners=0, envs=1, batch=60, **env_config):
@@ -29,9 +30,7 @@ def ppo(env=Walk, log=None, *, runners=0, envs=1, batch=60, **env_config):
     )
 
 
-def evaluated(
-    config, function=RecordEvaluation(), *, episodes=5, runners=0, overrides=None, **more
-):
+def evaluated(config, function=RECORD, *, episodes=5, runners=0, overrides=None, **more):
     """Adds evaluation, in which the test envs mark their log and infos as `eval`."""
     overrides = overrides or {}
     env_config = {"mode": "eval", **overrides.get("env_config", {})}
@@ -92,11 +91,9 @@ def assert_shows(trace, logged):
 
 def shown_in(trace, logged):
     """Finds the logged episode that a trace shows, and checks the trace against it."""
-    start = trace["trace_obs/0"][0][1]
+    start, actions = trace["trace_obs/0"][0][1], trace["trace_action/0"]
     episode = next(
-        e
-        for e in logged
-        if e.observations[0][0] == start and e.length == len(trace["trace_action/0"])
+        e for e in logged if e.observations[0][0] == start and points(e.actions, 1) == actions
     )
     assert_shows(trace, episode)
     return episode

@@ -30,6 +30,8 @@ class Adapter:
     def remove(self) -> None:
         self.outer.reset, self.outer.step = self._reset, self._step
         self.detach()
+        for slot in self.slots:  # a logged traceback can keep the old env alive
+            slot.recording = None
 
     def reset(self, **kwargs: Any) -> Any:
         return self._drive(self._reset, **kwargs)

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 
 from rllib_tools.episodes.arrays import TAG
+from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.snapshot import NUMPY_NUMBERS
 from rllib_tools.episodes.stacking import stack
 from rllib_tools.episodes.values import Decoder, Encoder
@@ -35,7 +36,9 @@ def encode_column(steps: Any, place: str, encoder: Encoder) -> Any:
                 {
                     "key": encoder.encode_key(key, place),
                     "steps": None if len(at) == len(steps) else at,
-                    "column": encode_column([steps[t][key] for t in at], f"{place}/{key}", encoder),
+                    "column": encode_column(
+                        [steps[t][key] for t in at], f"{place}/{segment(key)}", encoder
+                    ),
                 }
                 for key, at in present.items()
             ]

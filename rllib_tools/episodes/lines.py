@@ -5,7 +5,7 @@ import contextlib
 import gzip
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow
@@ -61,6 +61,30 @@ class _Pieces(io.RawIOBase):
         return len(data)
 
 
+def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int], bytes]:
+    def open_stream() -> Any:
+        return pyarrow.CompressedInputStream(filesystem.open_input_file(path), "zstd")
+
+    stream, position, damaged = open_stream(), 0, False
+
+    def read(size: int) -> bytes:
+        nonlocal stream, position, damaged
+        try:
+            data: bytes = stream.read(1 if damaged else size)
+        except OSError:
+            if damaged:
+                raise
+            # pyarrow drops the good part of a read that meets damage, so that is read again.
+            stream, damaged = open_stream(), True
+            for start in range(0, position, _BUFFER):
+                stream.read(min(_BUFFER, position - start))
+            data = stream.read(1)
+        position += len(data)
+        return data
+
+    return read
+
+
 @contextlib.contextmanager
 def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
     """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
@@ -71,7 +95,7 @@ def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.Buffe
         if magic.startswith(b"\x1f\x8b"):
             source = _Pieces(gzip.GzipFile(fileobj=file).read1)
         elif magic == b"\x28\xb5\x2f\xfd":
-            source = _Pieces(pyarrow.CompressedInputStream(file, "zstd").read)
+            source = _Pieces(_zstd_reader(filesystem, path))
         stream = io.BufferedReader(source, _BUFFER)
         if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             stream = io.BufferedReader(_Utf8(stream), _BUFFER)

@@ -1,6 +1,7 @@
 """Flattens an episode to named series over its env steps."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -207,9 +208,8 @@ def _floats(values: Any) -> np.ndarray:
     try:
         return np.array(values, dtype=np.float64)
     except OverflowError:  # a Python int can be larger than any float
-        return np.array(
-            [float(v) if abs(v) < 2**1023 else math.inf * (1 if v > 0 else -1) for v in values]
-        )
+        top = sys.float_info.max
+        return np.array([min(max(v, -top), top) if type(v) is int else v for v in values], float)
 
 
 def _text(value: Any) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 import pybase64
 
 from rllib_tools.episodes.arrays import MAX_SAFE_INTEGER, TAG, ArrayDecoder, encode_array
+from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.snapshot import NUMPY_NUMBERS, Opaque, snapshot
 
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -74,8 +75,7 @@ class Encoder:
             return {k: self._encode(v, f"{place}/{k}", keep_dtype) for k, v in value.items()}
         items = []
         for key, item in value.items():
-            plain = snapshot(key)
-            inner = f"{place}/{plain!r}"
+            inner = f"{place}/{segment(key)}"
             items.append([self.encode_key(key, place), self._encode(item, inner, keep_dtype)])
         return {TAG: "dict", "items": items}
 

@@ -116,7 +116,7 @@ class RecordEvaluation:
         ledger = Ledger.of(run)
         stamp = {
             "run_id": run.run_id,
-            "trial": algorithm.trial_id,
+            "trial": run.trial,
             "evaluation_id": str(uuid.uuid4()),
             "iteration": run.iteration,
             "env_steps_trained": run.env_steps,

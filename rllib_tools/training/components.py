@@ -24,6 +24,13 @@ def is_grid(value: Any) -> bool:
     return True
 
 
+def check_grids(value: Any) -> None:
+    is_grid(value)
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            check_grids(part)
+
+
 def variants(value: Any) -> list[Any]:
     """Every value that the grids within `value` stand for."""
     if is_grid(value):

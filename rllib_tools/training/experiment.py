@@ -45,6 +45,7 @@ class Experiment:
 def build_experiment(sections: dict[str, Any]) -> Experiment:
     """Raises ValueError or TypeError at the first mistake, before Ray starts."""
     _check_keys("The file", sections, _SECTIONS)
+    components.check_grids(sections)
     config = _default_config(sections.get("algorithm"))
     for method in (name for name in sections if name in _METHODS):
         settings = _section(sections, method, _parameters(type(config), method))

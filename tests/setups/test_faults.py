@@ -1,0 +1,237 @@
+import contextlib
+import gc
+import logging
+import os
+import resource
+import subprocess
+import sys
+import time
+import tracemalloc
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ray
+
+from rllib_tools import JsonlWriter, RecordEvaluation, TraceEpisode, compat, read_episodes
+from rllib_tools.capture import recording
+from rllib_tools.capture.tap import Tap
+from rllib_tools.evaluation import outbox
+from tests.envs import Endless, Faulty, Walk
+from tests.episodes.samples import sample
+from tests.helpers import ROOT, assert_all_recorded, evaluated, ppo, shown_in, traces
+
+SEEDS = list(range(1_000_000, 1_000_006))
+
+
+def faulty(log, how, times, *, runners=0, **more):
+    fault = {"env_config": {"bad_seed": SEEDS[3], "how": how, "times": times}}
+    return evaluated(ppo(Faulty, log, envs=2), episodes=6, runners=runners, overrides=fault, **more)
+
+
+@pytest.mark.parametrize(
+    ("how", "runners", "restart_envs"),
+    [
+        ("raise", 0, False),
+        ("raise", 0, True),
+        ("raise", 1, False),
+        ("die", 1, False),
+        ("hang", 1, False),
+        pytest.param("die", 2, False, marks=pytest.mark.slow),
+        pytest.param("hang", 2, False, marks=pytest.mark.slow),
+    ],
+)
+def test_missing_episodes_are_replayed_with_the_same_seeds(build, log, how, runners, restart_envs):
+    config = faulty(log, how, 1, runners=runners, evaluation_sample_timeout_s=4)
+    algorithm = build(config.fault_tolerance(restart_failed_sub_environments=restart_envs))
+    healthy = build(evaluated(ppo(envs=2), episodes=6))
+    for iteration in (1, 2):
+        result = algorithm.train()["evaluation"]
+        healthy.train()
+        assert result["env_runners"]["num_episodes"] == 6
+        assert "rllib_tools" not in result
+        episodes = list(read_episodes(algorithm.logdir, iteration=iteration))
+        assert [episode.seed for episode in episodes] == SEEDS
+        # A restarted runner must play with the same weights.
+        expected = read_episodes(healthy.logdir, iteration=iteration)
+        assert [e.actions.tolist() for e in episodes] == [e.actions.tolist() for e in expected]
+    assert Path(log.folder, "faults").read_text() == "xxx"
+
+
+def test_a_runner_that_restarted_unnoticed_gets_the_weights(build):
+    algorithm = build(evaluated(ppo(lengths=[30]).training(lr=0.1), runners=1))
+    algorithm.train()
+    runner = compat.remote_runner(algorithm.eval_env_runner_group, 1)
+    before = ray.get(runner.apply.remote(lambda _: os.getpid()))
+
+    def restart(**kwargs):
+        ray.kill(runner, no_restart=False)
+        for _ in range(300):
+            with contextlib.suppress(ray.exceptions.RayError):
+                if ray.get(runner.apply.remote(lambda _: os.getpid())) != before:
+                    return
+            time.sleep(0.1)
+        pytest.fail("the runner did not restart")
+
+    algorithm.callbacks[0].on_evaluate_start = restart
+    algorithm.evaluate()
+    played = [episode.actions.tolist() for episode in read_episodes(algorithm.logdir)]
+    assert played[5:] == played[:5]
+
+
+def test_a_shortfall_is_reported(build, log, said):
+    algorithm = build(faulty(log, "raise", 99))
+    result = algorithm.train()["evaluation"]
+    assert Path(log.folder, "faults").read_text() == "xxx"
+    assert result["rllib_tools"]["num_episodes_missing"] == 1
+    assert result["env_runners"]["num_episodes"] == 5
+    episodes = list(read_episodes(algorithm.logdir))
+    assert_all_recorded(episodes, log.episodes("eval"))
+    assert {(e.num_played, e.num_missing) for e in episodes} == {(5, 1)}
+    assert said("the simulator crashed")
+    assert said("is short")
+
+
+class Breakable(Walk):
+    broken = False
+
+    def advance(self, action):
+        if self.broken and self.config.get("mode") == "eval":
+            raise RuntimeError("no licence")
+        return super().advance(action)
+
+
+def test_an_evaluation_without_episodes_never_shows_the_last_ones_numbers(build, monkeypatch):
+    algorithm = build(evaluated(ppo(Breakable), episodes=2))
+    assert algorithm.train()["evaluation"]["env_runners"]["episode_return_mean"] > 0
+    monkeypatch.setattr(Breakable, "broken", True)
+    result = algorithm.train()["evaluation"]
+    assert np.isnan(
+        [result["env_runners"][f"episode_{k}"] for k in ("return_mean", "len_max")]
+    ).all()
+    assert (
+        result["env_runners"]["num_episodes"],
+        result["rllib_tools"]["num_episodes_missing"],
+    ) == (0, 2)
+    monkeypatch.setattr(Breakable, "broken", False)
+    assert algorithm.train()["evaluation"]["rllib_tools"]["num_episodes_missing"] == 0
+    assert {episode.iteration for episode in read_episodes(algorithm.logdir)} == {1, 3}
+
+
+class Crashing(Walk):
+    steps = 0
+
+    def advance(self, action):
+        self.steps += 1
+        if self.steps == 45:
+            raise RuntimeError("the simulator crashed")
+        return super().advance(action)
+
+
+def test_capture_goes_on_after_a_sub_env_restarts_in_training(build, log):
+    config = ppo(Crashing, log, envs=2, batch=40).fault_tolerance(
+        restart_failed_sub_environments=True
+    )
+    algorithm = build(config.callbacks(TraceEpisode.options(select="longest", every=1)))
+    algorithm.train()
+    half_episode = weakref.ref(Tap.of(algorithm.env_runner).adapter.slots[0].recording)
+    old_slots = Tap.of(algorithm.env_runner).adapter.slots
+    for _ in range(4):
+        algorithm.train()
+    logged = log.episodes()
+    shown = [shown_in(trace, logged) for trace in traces(algorithm.logdir).values()]
+    assert len(shown) == 5
+    assert shown[0].env != shown[-1].env
+    gc.collect()
+    assert half_episode() is None
+    assert [slot.recording for slot in old_slots] == [None, None]
+
+
+@pytest.mark.parametrize(("cap", "value"), [("MAX_STEPS", 300), ("MAX_BYTES", 50_000)])
+def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap, value):
+    monkeypatch.setattr(recording, cap, value)
+    algorithm = build(ppo(Endless, batch=200).callbacks(TraceEpisode))
+    tracemalloc.start()
+    held = []
+    for _ in range(4):
+        algorithm.train()
+        ours = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.Filter(True, "*/episodes/snapshot.py")]
+        )
+        held.append(sum(trace.size for trace in ours.traces))
+    tracemalloc.stop()
+    assert held[-1] < held[0] / 5
+    assert len(said("time limit")) == 1
+    assert not traces(algorithm.logdir)
+
+
+@contextlib.contextmanager
+def disk_full():
+    """Writes past a file's 100th byte fail in the kernel, as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    logging.disable(logging.CRITICAL)  # pytest's captured output is a file too
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        logging.disable(logging.NOTSET)
+
+
+def test_a_full_disk_and_then_room_again(build):
+    algorithm = build(evaluated(ppo().callbacks(TraceEpisode)))
+    algorithm.train()
+    with disk_full():
+        results = [algorithm.train() for _ in range(2)]
+    faults = results[1]["evaluation"]["rllib_tools"]
+    assert (faults["num_write_errors"], faults["num_evaluations_pending"]) == (2, 2)
+    assert results[1]["rllib_tools"]["num_callback_write_errors"] == 2
+    assert [e.iteration for e in read_episodes(algorithm.logdir, strict=True)] == [1] * 5
+    assert list(traces(algorithm.logdir)) == ["iter_000001"]
+    faults = algorithm.train()["evaluation"]["rllib_tools"]
+    assert (faults["num_evaluations_pending"], faults["num_episodes_lost"]) == (0, 0)
+    assert [e.iteration for e in read_episodes(algorithm.logdir, strict=True)][::5] == [1, 2, 3, 4]
+    assert not list(Path(algorithm.logdir).rglob("*.partial"))
+
+
+def test_what_waits_is_bounded_and_gets_a_last_try_at_the_end(build, tmp_path, monkeypatch, said):
+    algorithm = build(evaluated(ppo(), RecordEvaluation(output_dir=tmp_path)))
+    (tmp_path / "episodes").touch()
+    monkeypatch.setattr(outbox, "MAX_PENDING_BYTES", 15_000)
+    for _ in range(4):
+        faults = algorithm.train()["evaluation"]["rllib_tools"]
+    assert faults["num_episodes_lost"] == 5 * len(said("are lost")) > 0
+    assert len(said("Cannot write the evaluation")) == 4
+    (tmp_path / "episodes").unlink()
+    algorithm.stop()
+    iterations = [episode.iteration for episode in read_episodes(tmp_path)]
+    assert (len(iterations), iterations[-1]) == (20 - faults["num_episodes_lost"], 4)
+
+
+def test_a_large_evaluation_waits_on_disk(build, log, monkeypatch):
+    monkeypatch.setattr(outbox, "_IN_MEMORY_BYTES", 2000)
+    algorithm = build(evaluated(ppo(log=log, envs=3), episodes=9))
+    algorithm.evaluate()
+    assert_all_recorded(list(read_episodes(algorithm.logdir)), log.episodes())
+
+
+def test_the_writer_glues_nothing_to_a_torn_line(tmp_path):
+    writer = JsonlWriter(tmp_path)
+    with disk_full(), pytest.raises(OSError, match="too large"):
+        writer.write(sample(0, count=1))
+    writer.write(sample(1, count=1))
+    assert [episode.index for episode in read_episodes(writer.path, strict=True)] == [1]
+
+
+@pytest.mark.parametrize("kills", [5, pytest.param(100, marks=pytest.mark.slow)])
+def test_kill_9_while_writing(tmp_path, kills):
+    command = [sys.executable, "-m", "tests.setups.killed_writer", str(tmp_path), str(kills)]
+    finished = subprocess.run(
+        command, cwd=ROOT, capture_output=True, text=True, check=True
+    ).stdout.split()
+    episodes = list(read_episodes(tmp_path, strict=True))
+    assert len(finished) >= kills
+    assert set(map(int, finished)) <= {episode.iteration for episode in episodes}
+    assert len(episodes) == 4 * len({episode.evaluation_id for episode in episodes})
+    assert list(tmp_path.glob("*.partial")), "no kill came in the middle of a write"

@@ -1,0 +1,120 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ray import tune
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
+
+from rllib_tools import RecordEvaluation, TraceEpisode, read_episodes
+from tests.envs import Team, Turns
+from tests.helpers import (
+    assert_all_recorded,
+    assert_replays,
+    assert_same,
+    by_agent,
+    card,
+    evaluated,
+    points,
+    ppo,
+    traces,
+)
+
+
+@pytest.mark.parametrize(("env", "runners"), [(Team, 0), (Turns, 0), (Team, 1)])
+def test_records_replay_and_results_add_up(build, log, env, runners):
+    algorithm = build(evaluated(by_agent(ppo(env, log, envs=3)), episodes=7, runners=runners))
+    reported = algorithm.train()["evaluation"]["env_runners"]
+    episodes, logged = list(read_episodes(algorithm.logdir)), log.episodes("eval")
+    assert_all_recorded(episodes, logged)
+    for episode in episodes:
+        assert_replays(episode, env())
+    assert reported["num_episodes"] == 7
+    assert reported["num_env_steps_sampled"] == sum(e.length for e in logged)
+    assert reported["episode_return_mean"] == pytest.approx(np.mean([e.total for e in logged]))
+    first = 0 if env is Team else "white"
+    own = np.mean([sum(step.get(first, 0) for step in e.rewards) for e in logged])
+    assert reported["agent_episode_returns_mean"][str(first)] == pytest.approx(own)
+    assert reported["module_episode_returns_mean"]["first"] == pytest.approx(own)
+    assert sum(reported["num_module_steps_sampled"].values()) == sum(
+        len(step) for e in logged for step in e.actions
+    )
+
+
+def test_agents_that_leave_early_and_join_late(build, log):
+    algorithm = build(evaluated(by_agent(ppo(Team, log, lengths=[5])), episodes=1))
+    algorithm.evaluate()
+    (episode,), (logged,) = read_episodes(algorithm.logdir), log.episodes()
+    found = {
+        agent: (own["module"], own["length"], own["ending"])
+        for agent, own in episode.agents.items()
+    }
+    assert found == {
+        0: ("first", 5, "truncated"),
+        1: ("rest", 2, "terminated"),
+        2: ("rest", 2, "truncated"),
+    }
+    late = episode.agent(2)
+    assert_same(late.observations, [logged.observations[t][2] for t in (3, 4, 5)])
+    assert late.infos == [{"cost": 23}, {"cost": 24}, {"cost": 25}]
+    assert late.rewards.tolist() == [logged.rewards[t][2] for t in (3, 4)]
+    assert late.episode_return == late.rewards.sum()
+    assert late.spaces["action"] == {"type": "Discrete", "n": 2, "start": 0}
+    with pytest.raises(KeyError, match="There are 0, 1, 2"):
+        episode.agent("2")
+
+
+def test_traces_are_per_agent_on_the_env_step_axis(build, log):
+    costs = TraceEpisode.options(keys=["info/cost", "info/wind"], name="costs")
+    config = by_agent(ppo(Team, log, envs=2, batch=4, lengths=[6]))
+    algorithm = build(config.callbacks([TraceEpisode, costs]))
+    for _ in range(3):
+        algorithm.train()
+    (trace,), logged = traces(algorithm.logdir).values(), log.episodes()[0]
+    assert trace["trace_info/0/cost"] == points(range(7))
+    assert trace["trace_info/1/cost"] == points([10, 11, 12])
+    assert trace["trace_info/2/cost"] == points([23, 24, 25, 26], 3)
+    assert [tag for tag in trace if "wind" in tag] == ["trace_info/__common__/wind"]
+    assert trace["trace_action/2/0"] == points([step[2] for step in logged.actions[3:]], 4)
+    assert trace["trace_obs/1/0"] == points(step[1][0] for step in logged.observations[:3])
+    assert trace["trace_reward/1/step"] == points([step[1] for step in logged.rewards[:2]], 1)
+    assert trace["trace_reward/cumulative"][-1] == (6, logged.total)
+    assert "Agent 1: rest, terminated" in card(Path(algorithm.logdir, "traces/train/iter_000003"))
+    (picked,) = traces(algorithm.logdir, "costs/train").values()
+    assert set(picked) == {tag for tag in trace if "info" in tag}
+
+
+@pytest.mark.parametrize("env", [Team, Turns])
+def test_an_endless_episode_is_cut(build, env):
+    config = by_agent(ppo(env, envs=2, lengths=[1000]))
+    algorithm = build(evaluated(config, RecordEvaluation(max_steps=9), episodes=3))
+    assert algorithm.evaluate()["env_runners"]["num_episodes"] == 3
+    for episode in read_episodes(algorithm.logdir):
+        assert (episode.length, episode.ending, episode.truncated) == (9, "cut", False)
+        assert_replays(episode, env({"lengths": [1000]}))
+
+
+def rock_paper_scissors(config):
+    from pettingzoo.classic.rps import rps
+
+    if config["parallel"]:
+        return ParallelPettingZooEnv(rps.parallel_env(max_cycles=4))
+    return PettingZooEnv(rps.env(max_cycles=4))
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_pettingzoo(build, parallel):
+    from ray.rllib.connectors.env_to_module import FlattenObservations
+
+    tune.register_env("rps", rock_paper_scissors)
+    config = by_agent(ppo("rps", envs=2, parallel=parallel)).callbacks(TraceEpisode)
+    config.multi_agent(policies={"rest"})
+    config.env_runners(
+        env_to_module_connector=lambda env, spaces, device: FlattenObservations(multi_agent=True)
+    )
+    algorithm = build(evaluated(config, episodes=3, overrides={"explore": True}))
+    algorithm.train()
+    episodes = list(read_episodes(algorithm.logdir))
+    assert [episode.length for episode in episodes] == [4 if parallel else 8] * 3
+    for episode in episodes:
+        assert_replays(episode, rock_paper_scissors({"parallel": parallel}))
+    assert len(traces(algorithm.logdir)["iter_000001"]["trace_action/player_1/0"]) == 4

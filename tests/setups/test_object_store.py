@@ -1,0 +1,111 @@
+"""S3, as moto's server on loopback."""
+
+import socket
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pyarrow.fs
+import pytest
+from moto.server import ThreadedMotoServer
+from ray import tune
+
+from rllib_tools import JsonlWriter, RecordEvaluation, TraceEpisode, read_episodes
+from tests.episodes.samples import sample
+from tests.helpers import assert_all_recorded, evaluated, ppo, shown_in, traces
+
+
+class Store:
+    def __init__(self, bucket):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.bucket = bucket
+        self.start()
+        self.filesystem, _ = pyarrow.fs.FileSystem.from_uri(
+            self.uri("", allow_bucket_creation="true")
+        )
+        self.filesystem.create_dir(bucket)
+
+    def start(self):
+        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
+        self.server.start()
+
+    def stop(self):
+        self.server.stop()
+        self.server._server.server_close()
+
+    def uri(self, path, **more):
+        query = {
+            "endpoint_override": f"127.0.0.1:{self.port}",
+            "scheme": "http",
+            "region": "us-east-1",
+        }
+        return f"s3://dummy:dummy@{self.bucket}/{path}?{urlencode({**query, **more})}"
+
+    def download(self, path, folder):
+        selector = pyarrow.fs.FileSelector(f"{self.bucket}/{path}", recursive=True)
+        for info in self.filesystem.get_file_info(selector):
+            if info.is_file:
+                target = folder / Path(info.path).relative_to(f"{self.bucket}/{path}")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(self.filesystem.open_input_file(info.path).read())
+        return folder
+
+
+@pytest.fixture
+def store(tmp_path):
+    running = Store(f"bucket-{abs(hash(tmp_path))}")
+    yield running
+    running.stop()
+
+
+def test_output_dir_on_s3_and_the_store_down_then_back(build, store, log, tmp_path):
+    out = store.uri("out")
+    config = ppo(log=log).callbacks(TraceEpisode.options(output_dir=out))
+    algorithm = build(evaluated(config, RecordEvaluation(output_dir=out, compression="zstd")))
+    algorithm.train()
+    assert_all_recorded(list(read_episodes(out)), log.take("eval"))
+    store.stop()
+    result = algorithm.train()
+    assert result["evaluation"]["rllib_tools"]["num_evaluations_pending"] == 1
+    assert result["rllib_tools"]["num_callback_write_errors"] == 1
+    during = log.take("eval")
+    store.start()
+    for _ in range(3):
+        algorithm.train()
+    assert_all_recorded(list(read_episodes(out, iteration=2)), during)
+    assert [e.iteration for e in read_episodes(out, strict=True)][::5] == [1, 2, 3, 4, 5]
+    found = traces(store.download("out", tmp_path / "copy"))
+    assert [name[:11] for name in found] == ["iter_000001", "iter_000004", "iter_000005"]
+    assert all(shown_in(trace, log.episodes("train")) for trace in found.values())
+
+
+def test_two_writers_that_open_at_once_do_not_overwrite(store):
+    with JsonlWriter(store.uri("out")) as one, JsonlWriter(store.uri("out")) as other:
+        one.write(sample(0, count=2))
+        other.write(sample(1, count=2))
+    assert [episode.index for episode in read_episodes(store.uri("out"))] == [0, 1]
+
+
+def test_a_missing_bucket_fails_the_build(build, store):
+    absent = store.uri("out").replace(store.bucket, "absent")
+    with pytest.raises(OSError, match="Cannot write to s3://absent/out"):
+        build(ppo().callbacks(TraceEpisode.options(output_dir=absent)))
+
+
+@pytest.mark.usefixtures("ray_instance")
+def test_storage_path_on_s3(store, log, tmp_path):
+    run_config = tune.RunConfig(
+        name="run",
+        storage_path=store.bucket,
+        storage_filesystem=store.filesystem,
+        stop={"training_iteration": 1},
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        verbose=0,
+    )
+    config = evaluated(ppo(log=log).callbacks(TraceEpisode))
+    (result,) = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
+    assert_all_recorded(list(read_episodes(store.uri("run"))), log.episodes("eval"))
+    trial = store.download("run", tmp_path / "copy") / Path(result.path).name
+    assert (trial / "episodes/iter_000001.jsonl").exists()
+    assert shown_in(traces(trial)["iter_000001"], log.episodes("train"))

@@ -1,0 +1,20 @@
+import re
+
+import pytest
+
+from tests.helpers import ROOT, python
+
+EXPECTED = {
+    "plain_loop": (r"iteration [24], seed 100000\d: ends \w+", 8),
+    "tune_sweep": (r"lr \S+: returns by seed \{1000000: .*1000003: ", 2),
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_an_example_runs(name):
+    pattern, count = EXPECTED[name]
+    assert len(re.findall(pattern, python("-m", f"examples.{name}").stdout)) == count
+
+
+def test_every_example_is_run():
+    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {"rover", *EXPECTED}
