@@ -7,6 +7,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rllib_tools.callbacks.hooks import Hooks
+    from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
+    from rllib_tools.callbacks.log_per_env import LogPerEnv
+    from rllib_tools.callbacks.log_results import LogResults
+    from rllib_tools.callbacks.save_best_checkpoint import SaveBestCheckpoint
+    from rllib_tools.callbacks.stop_on_episode import StopOnEpisode
+    from rllib_tools.callbacks.stop_on_non_finite import StopOnNonFinite
+    from rllib_tools.callbacks.stop_on_plateau import StopOnPlateau
+    from rllib_tools.callbacks.stop_on_threshold import StopOnThreshold
     from rllib_tools.callbacks.trace_episode import TraceEpisode
     from rllib_tools.episodes.episode import Episode
     from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
@@ -20,8 +29,17 @@ __all__ = [
     "Episode",
     "EpisodeFileError",
     "EpisodeFileWarning",
+    "Hooks",
     "JsonlWriter",
+    "LogEpisodeStats",
+    "LogPerEnv",
+    "LogResults",
     "RecordEvaluation",
+    "SaveBestCheckpoint",
+    "StopOnEpisode",
+    "StopOnNonFinite",
+    "StopOnPlateau",
+    "StopOnThreshold",
     "TraceEpisode",
     "read_episodes",
 ]
@@ -30,8 +48,17 @@ _HOMES = {
     "Episode": "episodes.episode",
     "EpisodeFileError": "episodes.errors",
     "EpisodeFileWarning": "episodes.errors",
+    "Hooks": "callbacks.hooks",
     "JsonlWriter": "evaluation.writer",
+    "LogEpisodeStats": "callbacks.log_episode_stats",
+    "LogPerEnv": "callbacks.log_per_env",
+    "LogResults": "callbacks.log_results",
     "RecordEvaluation": "evaluation.function",
+    "SaveBestCheckpoint": "callbacks.save_best_checkpoint",
+    "StopOnEpisode": "callbacks.stop_on_episode",
+    "StopOnNonFinite": "callbacks.stop_on_non_finite",
+    "StopOnPlateau": "callbacks.stop_on_plateau",
+    "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
     "read_episodes": "episodes.reader",
 }

@@ -111,6 +111,25 @@ def _connectors(pipeline: Any) -> Iterator[Any]:
         yield from _connectors(connector)
 
 
+# Learner
+
+
+class GradientStepMixin:
+    """The one method around exactly one gradient step that `torch.compile` leaves alone."""
+
+    def _update(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        self.before_gradient_step(batch)
+        result = super()._update(batch, *args, **kwargs)  # type: ignore[misc]
+        self.after_gradient_step(batch, losses=result[1])
+        return result
+
+    def before_gradient_step(self, batch: Any) -> None:
+        raise NotImplementedError
+
+    def after_gradient_step(self, batch: Any, losses: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+
 # MultiAgentEpisode
 
 

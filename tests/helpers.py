@@ -1,6 +1,9 @@
 """Tiny configs, and checks that do not rest on our own code."""
 
+import contextlib
+import logging
 import math
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +13,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rllib_tools import RecordEvaluation
-from tests.envs import Walk
+from tests.envs import Script, Walk
 
 ROOT = Path(__file__).parent.parent
 RECORD = RecordEvaluation()
@@ -49,6 +52,29 @@ def by_agent(config):
         policies={"first", "rest"},
         policy_mapping_fn=lambda agent, episode, **_: "first" if agent in (0, "white") else "rest",
     )
+
+
+@contextlib.contextmanager
+def disk_full():
+    """Writes past a file's 100th byte fail in the kernel, as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    logging.disable(logging.CRITICAL)  # pytest's captured output is a file too
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        logging.disable(logging.NOTSET)
+
+
+def scripted(scores, callback):
+    """Two episodes an iteration, and these scores in the results in turn. None leaves it out."""
+
+    def add_score(*, result, **kwargs):
+        if (score := scores[result["training_iteration"] - 1]) is not None:
+            result["score"] = score
+
+    return ppo(Script, batch=10, infos=[{}] * 6).callbacks(callback, on_train_result=add_score)
 
 
 def _events(folder):

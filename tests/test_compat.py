@@ -25,6 +25,7 @@ PRIVATE = {
         "_weights_seq_no",
         "_env_to_module",
     ],
+    "learner": ["_update"],
     "filter": ["_update_stats"],
     "episode": ["_agent_to_module_mapping"],
     "wrapper": ["_convert_info_to_list"],
@@ -48,6 +49,7 @@ def test_each_private_attribute_is_still_there(build, multi_agent):
         "config": algorithm.config,
         "group": algorithm.eval_env_runner_group,
         "runner": algorithm.env_runner,
+        "learner": algorithm.config.learner_class,
         "filter": MeanStdFilter(),
         "episode": MultiAgentEpisode(),
         "wrapper": gym.wrappers.vector.DictInfoToList,
@@ -55,7 +57,8 @@ def test_each_private_attribute_is_still_there(build, multi_agent):
     assert [
         name for kind, names in PRIVATE.items() for name in names if not hasattr(owners[kind], name)
     ] == []
-    assert len(inspect.signature(algorithm.env_runner._make_on_episode_callback).parameters) == 3
+    parameters = inspect.signature(algorithm.env_runner._make_on_episode_callback).parameters
+    assert list(parameters)[:3] == ["which", "idx", "episodes"]
     manager = algorithm.eval_env_runner_group._worker_manager
     assert manager.actors() == {}
     assert "healthy" in inspect.signature(manager.set_actor_state).parameters

@@ -5,6 +5,9 @@ import pytest
 from tests.helpers import ROOT, python
 
 EXPECTED = {
+    "infos_per_env": (r"runner_0_env_[0-3]\n", 4),
+    "stop_at_truncation": (r"(?s)total loss -?\d.*Stopped: \d+ episodes? truncated.*seconds", 1),
+    "best_cartpole": (r"best: (\S+) at iteration \d+; evaluated again: \1\n", 1),
     "plain_loop": (r"iteration [24], seed 100000\d: ends \w+", 8),
     "tune_sweep": (r"lr \S+: returns by seed \{1000000: .*1000003: ", 2),
 }

@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_tools.callbacks.options import ConfiguredMeta, build_settings
+from rllib_tools.callbacks.schedule import Schedule
 from rllib_tools.capture.listener import Listener, Source
 from rllib_tools.capture.tap import Tap
-from rllib_tools.evaluation.function import check_recorder
+from rllib_tools.evaluation.function import recorder_of
 from rllib_tools.log import logger
+from rllib_tools.output.folder import Folder
 from rllib_tools.reprs import describe_options
 from rllib_tools.run import RESULT_KEY, Run
 
@@ -53,7 +55,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
     def _settings(self) -> Any:
         return build_settings(type(self), self._given)
 
-    def _listener(self, tap: Tap) -> Listener | None:
+    def _listener(self, runner: Any) -> Listener | None:
         """Returns what is to watch this runner's envs."""
         return None
 
@@ -70,10 +72,9 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         """Gets an iteration's result."""
 
     def on_environment_created(self, *, env_runner: Any, **kwargs: Any) -> None:
-        if self._tap is None and type(self)._listener is not Callback._listener:
+        if self._tap is None and (listener := self._listener(env_runner)) is not None:
             self._tap = Tap.of(env_runner)
-            if (listener := self._listener(self._tap)) is not None:
-                self._tap.add(self._name, listener)
+            self._tap.add(self._name, listener)
 
     def on_sample_end(self, **kwargs: Any) -> None:
         if self._tap is not None:
@@ -81,8 +82,10 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
 
     def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
         self._run = Run.of(algorithm)
-        check_recorder(self._run)
+        if (recorder := recorder_of(algorithm.config)) is not None:
+            recorder._check_setup(self._run)  # now, and not only at the first evaluation
         self._channel = self._run.subscribe(self._name, self._receive)
+        self._schedule = Schedule.of(self._run)
         self._start()
 
     def on_evaluate_start(self, *, algorithm: Any, **kwargs: Any) -> None:
@@ -118,3 +121,13 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
             )
         if errors[0]:
             result.setdefault(RESULT_KEY, {})["num_callback_write_errors"] = errors[0]
+
+    def _root(self) -> Folder:
+        """The run folder, or `output_dir`, once it is known to be writable."""
+        root = self._run.folder(self._settings.output_dir)
+        root.check_writable()
+        return root
+
+    def _claim(self, folder: Folder, fix: str = "Give one of them another output_dir.") -> Folder:
+        self._run.claim(folder, repr(self), fix)
+        return folder

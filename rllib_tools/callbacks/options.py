@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_tools import checks
+from rllib_tools.capture.listener import Source
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.paths import PathLike, absolute
 from rllib_tools.reprs import describe_options
@@ -88,6 +89,11 @@ class Options(Generic[P]):
         options.__doc__ = f"Returns a configured {owner.__name__}.\n\n{self._settings_type.__doc__}"
         options.__signature__ = inspect.signature(self._settings_type)  # type: ignore[attr-defined]
         return options
+
+
+def sources_of(source: str) -> tuple[Source, ...]:
+    checks.one_of("source", source, ("train", "evaluation", "both"))
+    return tuple(each for each in ("train", "evaluation") if source in (each, "both"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 from rllib_tools import checks
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.options import Options, SeriesSettings
+from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
 from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Wants
-from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.log import logger
 from rllib_tools.output.shelf import Shelf
@@ -38,11 +37,6 @@ _SCORERS: dict[str, Scorer] = {
 
 def _or(number: float, if_nan: float) -> float:
     return if_nan if math.isnan(number) else number
-
-
-def sources_of(source: str) -> tuple[Source, ...]:
-    checks.one_of("source", source, ("train", "evaluation", "both"))
-    return tuple(each for each in ("train", "evaluation") if source in (each, "both"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,20 +128,17 @@ class TraceEpisode(Callback):
     options = Options(TraceSettings)
     _settings: TraceSettings
 
-    def _listener(self, tap: Tap) -> Listener:
+    def _listener(self, runner: Any) -> Listener:
         return _Scout(self._settings)
 
     def _start(self) -> None:
         settings, run = self._settings, self._run
-        root = run.folder(settings.output_dir)
-        root.check_writable()
+        root = self._root()
         folder = root / "traces" / settings.name if settings.name else root / "traces"
         self._best: dict[Source, _Candidate] = {}
         self._shelves: dict[Source, Shelf] = {}
         for source in sources_of(settings.source):
-            run.claim(
-                folder / source, repr(self), "Give one of them a name: .options(name='second')."
-            )
+            self._claim(folder / source, "Give one of them a name: .options(name='second').")
             self._shelves[source] = Shelf(
                 folder / source, run.run_id, keep_all=bool(settings.every)
             )

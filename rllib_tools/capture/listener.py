@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 
@@ -35,17 +35,8 @@ class Wants:
 EVERYTHING = Wants(frozenset(STEP_FIELDS), wide=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    """One real env step. In a multi-agent env the first six are dicts by agent.
-
-    Attributes:
-        observation: What the env returned from this step.
-        action: What the env received.
-        step: Counts from 1 within the episode.
-        runner: The env runner's index; 0 is the local one.
-        env: The sub-env's index on that runner.
-    """
+class Step(NamedTuple):
+    """One real env step, with the fields of `StepEvent`."""
 
     observation: Any
     action: Any

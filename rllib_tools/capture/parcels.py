@@ -1,8 +1,10 @@
-"""What runners send to the Algorithm's process, by way of `metrics_logger`."""
+"""What runners and learners send to the Algorithm's process, by way of `metrics_logger`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
+
+from ray.rllib.utils.metrics import ALL_MODULES
 
 from rllib_tools.capture.listener import Source
 
@@ -22,8 +24,9 @@ def free_channel(name: str, taken: Iterable[str]) -> str:
     return f"{name}#{sum(other.rpartition('#')[0] == name for other in taken)}"
 
 
-def post(metrics: Any, parcel: Parcel) -> None:
-    metrics.log_value(KEY, parcel, reduce="item_series")
+def post(metrics: Any, parcel: Parcel, *, from_learner: bool = False) -> None:
+    # Algorithms take each top-level key of a learner's results for a module.
+    metrics.log_value((ALL_MODULES, KEY) if from_learner else KEY, parcel, reduce="item_series")
 
 
 def take(metrics: Any) -> list[Parcel]:
@@ -43,7 +46,11 @@ def intercept(metrics: Any, receive: Callable[[Parcel], None]) -> None:
     aggregate = metrics.aggregate
 
     def without_parcels(stats: Any) -> Any:
-        if not isinstance(stats, dict) or KEY not in stats:
+        if not isinstance(stats, dict):
+            return stats
+        if KEY in stats.get(ALL_MODULES, ()):
+            return {**stats, ALL_MODULES: without_parcels(stats[ALL_MODULES])}
+        if KEY not in stats:
             return stats
         for parcel in stats[KEY].peek(compile=False):
             receive(parcel)

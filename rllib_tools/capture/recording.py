@@ -105,7 +105,7 @@ class MultiAgentRecording(Recording):
         self._latest: dict[Hashable, Any] = dict(observation)
         self._returns: dict[Hashable, float] = defaultdict(float, dict.fromkeys(observation, 0.0))
         self._steps: dict[Hashable, int] = defaultdict(int)
-        self._flags: dict[Hashable, tuple[bool, bool]] = {}
+        self._flags: dict[Hashable, tuple[bool, bool, int]] = {}
 
     def act(self, action: Any) -> None:
         super().act(action)
@@ -122,7 +122,7 @@ class MultiAgentRecording(Recording):
         for agent in self._returns.keys() - self._flags.keys():
             flags = bool(terminated.get(agent)), bool(truncated.get(agent))
             if any(flags):
-                self._flags[agent] = flags
+                self._flags[agent] = (*flags, self.length)
         self._terminated = bool(terminated.get("__all__"))
         self._truncated = bool(truncated.get("__all__"))
 
@@ -136,7 +136,8 @@ class MultiAgentRecording(Recording):
     def finish(self, **summary: Any) -> Episode:
         agents = {}
         for agent, total in self._returns.items():
-            terminated, truncated = self._flags.get(agent, (self._terminated, self._truncated))
+            with_all = self._terminated, self._truncated, self.length
+            terminated, truncated, step = self._flags.get(agent, with_all)
             agents[agent] = {
                 "module": None,
                 "return": total,
@@ -144,6 +145,7 @@ class MultiAgentRecording(Recording):
                 "terminated": terminated,
                 "truncated": truncated,
                 "ending": ending_of(terminated, truncated),
+                "ended_at": step,
             }
         return super().finish(agents=agents, **summary)
 

@@ -136,6 +136,10 @@ class Episode:
             infos=last_given(self.infos),
         )
 
+    def _summary(self) -> "Episode":
+        """This episode without its steps."""
+        return dataclasses.replace(self, observations=None, actions=None, rewards=None, infos=None)
+
     def _need(self, field: str) -> Any:
         """Returns a step field, or says which option records it."""
         steps = getattr(self, field)

@@ -91,8 +91,8 @@ class Selection:
     def complaints(self, names: Collection[str], multi_agent: bool = False) -> dict[str, str]:
         """For each pattern that matches none of `names`, a warning that lists them."""
         return {
-            f"pattern {pattern}": f"The pattern {pattern!r} matches nothing in this episode, "
-            f"which has {listing(names, 60)}."
+            f"pattern {pattern}": f"The pattern {pattern!r} matches nothing so far. "
+            f"There is {listing(names, 60)}."
             for pattern in (*(self.keys or ()), *self.exclude)
             if not any(matches(pattern, name, multi_agent) for name in names)
         }

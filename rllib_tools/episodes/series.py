@@ -1,19 +1,22 @@
 """Flattens an episode to named series over its env steps."""
 
+import itertools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rllib_tools.checks import listing
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.naming import Path, Selection, name_paths, printable, segment
+from rllib_tools.episodes.naming import FIELD_OF, Path, Selection, name_paths, printable, segment
 from rllib_tools.episodes.snapshot import MAX_SMALL, NUMBERS, NotCopied, Opaque, is_wide, snapshot
 from rllib_tools.episodes.stacking import as_float, stack
 
+ALL = Selection()
 _CONTAINERS = (dict, list, tuple, np.ndarray)
 
 
@@ -40,29 +43,44 @@ class Flat:
     left_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
     complaints: dict[str, str] = field(default_factory=dict)
 
+    def warnings(self) -> dict[str, str]:
+        """What the series lack, by topic."""
+        found = dict(self.complaints)
+        if self.left_out:
+            shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
+            found[f"wide {shapes}"] = (
+                f"Images and wide arrays are left out: {shapes}. To have one, name it or a part "
+                f"of it, as in keys=['*', {next(iter(self.left_out)) + '/*'!r}]."
+            )
+        return found
 
-def flatten(
-    episode: Episode,
-    selection: Selection = Selection(),  # noqa: B008
+
+def flatten(episode: Episode, selection: Selection = ALL) -> Flat:
+    """All that one `env.step` took and gave stands at the same step."""
+    return flatten_several([episode], selection)
+
+
+def flatten_several(
+    episodes: Sequence[Episode],
+    selection: Selection = ALL,
     groups: Iterable[str] = ("info", "obs", "action", "reward"),
 ) -> Flat:
-    """All that one `env.step` took and gave stands at the same step."""
-    multi_agent = episode.agents is not None
+    """Flattens episodes onto one axis, on which each takes up its `length + 1` steps."""
+    multi_agent = episodes[0].agents is not None
     walker = _Walker(selection, multi_agent)
-    steps = np.arange(episode.length + 1)
-    columns = {
-        "info": (steps, episode.infos),
-        "obs": (steps, episode.observations),
-        "action": (steps[1:], episode.actions),
-        "reward": (steps[1:], episode.rewards),
-    }
+    starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
     for group in groups:
-        at, values = columns[group]
-        if values is not None and len(values):
-            if group == "reward":
-                walker.add_rewards(at, values)
-            else:
-                walker.add((group,), at, values)
+        columns = [getattr(episode, FIELD_OF[group]) for episode in episodes]
+        if group == "info" and all(column is not None for column in columns):
+            walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
+            continue
+        for end, values in zip(starts[1:], columns, strict=True):
+            if values is not None and len(values):
+                steps = np.arange(end - len(values), end)
+                if group == "reward":
+                    walker.add_rewards(steps, values)
+                else:
+                    walker.add((group,), steps, values)
 
     names = name_paths([*walker.numbers, *walker.texts, *walker.left_out])
     flat = Flat()

@@ -114,7 +114,7 @@ class RecordEvaluation:
         run = Run.of(algorithm)
         self._check_setup(run)
         ledger = Ledger.of(run)
-        stamp = {
+        stamp: dict[str, Any] = {
             "run_id": run.run_id,
             "trial": run.trial,
             "evaluation_id": str(uuid.uuid4()),
@@ -254,9 +254,7 @@ class RecordEvaluation:
             )
 
 
-def check_recorder(run: Run) -> None:
-    """Fails now, while the algorithm is built, what would fail at the first evaluation."""
-    function = run.algorithm.config.custom_evaluation_function
+def recorder_of(config: Any) -> RecordEvaluation | None:
+    function = config.custom_evaluation_function
     function = RecordEvaluation() if function is RecordEvaluation else function
-    if isinstance(function, RecordEvaluation):
-        function._check_setup(run)
+    return function if isinstance(function, RecordEvaluation) else None

@@ -1,6 +1,5 @@
 """The env runner's side of a recorded evaluation."""
 
-import dataclasses
 import traceback
 from collections import deque
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from rllib_tools.capture.listener import Listener, Source, Wants
 from rllib_tools.capture.slot import Slot, Ticket
 from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes import record
-from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.values import Encoder
 
 _PREPARED = "_rllib_tools_prepared_for"
@@ -160,7 +159,7 @@ class _Table(Listener):
         steps = None
         if episode.index is not None and episode.index < self._order.write_below:
             steps = self._tap.guard(self._encode, episode)
-        summary = dataclasses.replace(episode, **dict.fromkeys(STEP_FIELDS))  # type: ignore[arg-type]
+        summary = episode._summary()
         self.batch.played.append(Played(summary, steps))
 
     def _encode(self, episode: Episode) -> bytes:

@@ -17,7 +17,7 @@ from rllib_tools.evaluation.crew import Crew, LocalCrew, RemoteCrew, learner_wei
 from rllib_tools.evaluation.play import Order
 from rllib_tools.run import Run
 
-_CONNECTORS = [COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR]
+CONNECTORS = [COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR]
 
 
 @contextlib.contextmanager
@@ -51,11 +51,11 @@ def training_connectors(algorithm: Any) -> dict[str, Any]:
     if algorithm.env_runner_group is None:
         return {}
     if algorithm.env_runner is not None:
-        state = algorithm.env_runner.get_state(components=_CONNECTORS)
+        state = algorithm.env_runner.get_state(components=CONNECTORS)
     else:
         pipelines = algorithm.env_to_module_connector, algorithm.module_to_env_connector
-        state = {name: p.get_state() for name, p in zip(_CONNECTORS, pipelines, strict=True)}
-    state = copy.deepcopy({name: state[name] for name in _CONNECTORS if state.get(name)})
+        state = {name: p.get_state() for name, p in zip(CONNECTORS, pipelines, strict=True)}
+    state = copy.deepcopy({name: state[name] for name in CONNECTORS if state.get(name)})
     return _merged_with_remote(algorithm, state) if state and _merge_is_due(algorithm) else state
 
 
@@ -74,12 +74,12 @@ def _merge_is_due(algorithm: Any) -> bool:
 def _merged_with_remote(algorithm: Any, state: dict[str, Any]) -> dict[str, Any]:
     config = algorithm.config
     remote = algorithm.env_runner_group.foreach_env_runner(
-        lambda runner: runner.get_state(components=_CONNECTORS),
+        lambda runner: runner.get_state(components=CONNECTORS),
         local_env_runner=False,
         timeout_seconds=config.sync_filters_on_rollout_workers_timeout_s,
     )
     builders = config.build_env_to_module_connector, config.build_module_to_env_connector
-    for name, build in zip(_CONNECTORS, builders, strict=True):
+    for name, build in zip(CONNECTORS, builders, strict=True):
         if name in state and remote:
             # On a pipeline of its own, or training would count these statistics twice.
             with _Generators().in_use():

@@ -4,6 +4,7 @@ The few protobuf fields are written here because importing tensorboardX imports 
 needs a thread for each folder, and it rewrites users' keys.
 """
 
+import math
 import struct
 import time
 from collections import defaultdict
@@ -55,6 +56,16 @@ def scalars(series: Mapping[str, Series]) -> Iterator[bytes]:
                 _record(b"%b\x10%b%b" % (clock, _varint(step), row.data))
                 for step, row in zip(at, rows, strict=True)
             )
+
+
+def point(step: int, values: Mapping[str, float]) -> bytes:
+    """One event with these tags' values."""
+    fields = [
+        _field(1, _field(1, tag.encode()) + struct.pack("<Bf", 0x15, value))
+        for tag, value in values.items()
+        if not _FLOAT32_MAX < abs(value) < math.inf
+    ]
+    return _record(b"%b\x10%b%b" % (_clock(), _varint(step), _field(5, b"".join(fields))))
 
 
 def text(tag: str, markdown: str) -> bytes:

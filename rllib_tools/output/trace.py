@@ -6,8 +6,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rllib_tools.checks import listing
-from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection, printable
 from rllib_tools.episodes.series import Flat, Series, flatten
 from rllib_tools.output import events
@@ -34,17 +33,11 @@ class Trace:
                 "are traced. Pick among them with keys= or exclude=."
             )
             flat.numbers = dict(itertools.islice(flat.numbers.items(), MAX_SERIES))
-        return cls(dataclasses.replace(episode, **dict.fromkeys(STEP_FIELDS)), flat)  # type: ignore[arg-type]
+        return cls(episode._summary(), flat)
 
     def warnings(self) -> dict[str, str]:
         """What the curves lack, by topic."""
-        found = dict(self.flat.complaints)
-        if left_out := self.flat.left_out:
-            shapes = listing(f"{name} {shape}" for name, shape in left_out.items())
-            found["wide arrays"] = (
-                f"Images and wide arrays are not traced: {shapes}. To trace one, name it or a "
-                f"part of it, as in keys=['*', {next(iter(left_out)) + '/*'!r}]."
-            )
+        found = self.flat.warnings()
         for name, series in self.flat.numbers.items():
             if events.too_large(series.values).any():
                 found[f"range {name}"] = f"{name} has points past float32, which are not drawn."
@@ -105,5 +98,5 @@ def viewing_hint(folder: object) -> str:
     """How to see traces as they are: TensorBoard smooths and thins curves by default."""
     return (
         f"  tensorboard --logdir {shlex.quote(str(folder))} --samples_per_plugin scalars=1000000\n"
-        "  then open http://localhost:6006/?smoothing=0#timeseries&tagFilter=trace_"
+        "  then open http://localhost:6006/?smoothing=0&tagFilter=trace_#timeseries"
     )

@@ -109,6 +109,7 @@ def _named(spec: Any, fits: Callable[[Any], bool]) -> tuple[Any, dict[str, Any]]
     if imports.is_import_path(name):
         return imports.load(name), with_code(options or {})
     ours = [each for each in rllib_tools.__all__ if fits(getattr(rllib_tools, each))]
+    ours = [each for each in ours if each != "Hooks"]  # a base class
     if name not in ours:
         raise ValueError(
             f"{name!r} is not known. {checks.suggestion(name, ours)} Your own go by module:name."

@@ -10,6 +10,7 @@ from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.tune.registry import get_trainable_cls
 
 from rllib_tools import checks, imports
+from rllib_tools.callbacks.hooks import mix_into_learner
 from rllib_tools.paths import absolute
 from rllib_tools.training import components
 
@@ -95,7 +96,8 @@ def _add_callbacks(config: Any, specs: Any) -> None:
 
     if specs:
         # Not through `.callbacks()`, which refuses a grid.
-        config.callbacks_class = components.over_grid(build, specs)
+        config.callbacks_class = built = components.over_grid(build, specs)
+        mix_into_learner(config, [each for listed in components.variants(built) for each in listed])
 
 
 def _section(sections: dict[str, Any], name: str, known: Iterable[str]) -> dict[str, Any]:

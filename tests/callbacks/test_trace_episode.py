@@ -1,4 +1,12 @@
+import contextlib
+import json
 import pickle
+import re
+import shlex
+import subprocess
+import sys
+import time
+import urllib.request
 from pathlib import Path
 
 import gymnasium as gym
@@ -80,11 +88,36 @@ def test_changing_keys_are_neither_filled_nor_shifted(build):
     }
 
 
-def test_a_rare_event_in_a_long_episode(build):
+def test_the_logged_command_shows_a_rare_event_in_a_long_episode(build, said):
     infos = [{"hit": int(t == 3333)} for t in range(5001)]
     config = ppo(Script, batch=5000, infos=infos).training(minibatch_size=5000)
     trace = first_trace(build(config.callbacks(TraceEpisode)))
     assert trace["trace_info/hit"] == points(info["hit"] for info in infos)
+    command = shlex.split(said("tensorboard")[0].splitlines()[1])
+    assert (
+        served(command[1:], "traces/train/iter_000001", "trace_info/hit") == trace["trace_info/hit"]
+    )
+
+
+def served(arguments, run, tag):
+    """What a real TensorBoard sends to the browser."""
+    command = [sys.executable, "-m", "tensorboard.main", *arguments, "--host=127.0.0.1", "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(
+                found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line))
+            )
+            for _ in range(100):
+                with contextlib.suppress(urllib.error.HTTPError):
+                    query = urllib.parse.urlencode({"run": run, "tag": tag})
+                    with urllib.request.urlopen(
+                        f"{url}data/plugin/scalars/scalars?{query}"
+                    ) as answer:
+                        return [(step, value) for _, step, value in json.load(answer)]
+                time.sleep(0.2)
+        finally:
+            server.terminate()
+    return None
 
 
 def test_odd_values_are_charted_or_named(build, said):
@@ -115,7 +148,7 @@ def test_odd_values_are_charted_or_named(build, said):
     text = card(Path(algorithm.logdir, "traces/train/iter_000001"))
     for part in ("info/none", "info/bytes", "Colour.RED", "steps 1-3: <b>bold</b> | *star*"):
         assert part in text
-    (message,) = said("not traced")
+    (message,) = said("are left out")
     assert "info/frame (20, 20, 3)" in message
     assert "keys=['*', 'info/frame/*']" in message
 

@@ -1,8 +1,6 @@
 import contextlib
 import gc
-import logging
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -20,7 +18,7 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.evaluation import outbox
 from tests.envs import Endless, Faulty, Walk
 from tests.episodes.samples import sample
-from tests.helpers import ROOT, assert_all_recorded, evaluated, ppo, shown_in, traces
+from tests.helpers import ROOT, assert_all_recorded, disk_full, evaluated, ppo, shown_in, traces
 
 SEEDS = list(range(1_000_000, 1_000_006))
 
@@ -164,19 +162,6 @@ def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap
     assert held[-1] < held[0] / 5
     assert len(said("time limit")) == 1
     assert not traces(algorithm.logdir)
-
-
-@contextlib.contextmanager
-def disk_full():
-    """Writes past a file's 100th byte fail in the kernel, as they do on a full disk."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-    logging.disable(logging.CRITICAL)  # pytest's captured output is a file too
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        logging.disable(logging.NOTSET)
 
 
 def test_a_full_disk_and_then_room_again(build):

@@ -1,17 +1,29 @@
 """S3, as moto's server on loopback."""
 
+import json
 import socket
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pandas as pd
 import pyarrow.fs
 import pytest
 from moto.server import ThreadedMotoServer
 from ray import tune
+from ray.rllib.algorithms.algorithm import Algorithm
 
-from rllib_tools import JsonlWriter, RecordEvaluation, TraceEpisode, read_episodes
+from rllib_tools import (
+    JsonlWriter,
+    LogEpisodeStats,
+    LogPerEnv,
+    LogResults,
+    RecordEvaluation,
+    SaveBestCheckpoint,
+    TraceEpisode,
+    read_episodes,
+)
 from tests.episodes.samples import sample
-from tests.helpers import assert_all_recorded, evaluated, ppo, shown_in, traces
+from tests.helpers import assert_all_recorded, curves, evaluated, ppo, scripted, shown_in, traces
 
 
 class Store:
@@ -109,3 +121,22 @@ def test_storage_path_on_s3(store, log, tmp_path):
     trial = store.download("run", tmp_path / "copy") / Path(result.path).name
     assert (trial / "episodes/iter_000001.jsonl").exists()
     assert shown_in(traces(trial)["iter_000001"], log.episodes("train"))
+
+
+def test_the_other_callbacks_on_s3(build, store, tmp_path):
+    kinds = (LogEpisodeStats, LogResults, LogPerEnv, SaveBestCheckpoint.options(metric="score"))
+    algorithm = build(
+        scripted([1, 3, 2], [kind.options(output_dir=store.uri("out")) for kind in kinds])
+    )
+    for _ in range(3):
+        assert "rllib_tools" not in algorithm.train()
+    copy = store.download("out", tmp_path / "copy")
+    parts = sorted((copy / "episode_log").iterdir())
+    assert pd.concat(map(pd.read_csv, parts))["iteration"].tolist() == [1, 1, 2, 2, 3, 3]
+    assert curves(copy / "results")["score"] == [(10, 1), (20, 3), (30, 2)]
+    assert len(curves(copy / "per_env/runner_0_env_0")["per_env/return"]) == 6
+    (checkpoint,) = copy.glob("best/iter_*")
+    assert json.loads((copy / "best/best.json").read_text())["checkpoint"] == checkpoint.name
+    restored = Algorithm.from_checkpoint(str(checkpoint))
+    assert restored.iteration == 2
+    restored.stop()

@@ -1,0 +1,97 @@
+"""The events that the hooks of `Hooks` get."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rllib_tools.callbacks.outlet import Outlet
+from rllib_tools.episodes.episode import Episode
+
+
+@dataclass(frozen=True)
+class Event:
+    """Any event can log a value and stop the run."""
+
+    _outlet: Outlet = field(repr=False)
+
+    def log(
+        self, key: str, value: float, reduce: Literal["mean", "sum", "min", "max", "last"] = "mean"
+    ) -> None:
+        """Puts `hooks/<key>` into the iteration's result, or that of the evaluation under way."""
+        self._outlet.log(key, value, reduce)
+
+    def stop(self, reason: str = "a hook called stop()") -> None:
+        """Ends the run at the end of the iteration."""
+        self._outlet.stop(str(reason))
+
+
+@dataclass(frozen=True)
+class StepEvent(Event):
+    """One real env step. In a multi-agent env the first six are dicts by agent.
+
+    Attributes:
+        observation: What the env returned from this step.
+        action: What the env received.
+        step: Counts from 1 within the episode.
+        runner: The env runner's index; 0 is the local one.
+        env: The sub-env's index on that runner.
+    """
+
+    observation: Any
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+    step: int
+    runner: int
+    env: int
+
+
+@dataclass(frozen=True)
+class EpisodeEvent(Event):
+    episode: Episode
+    runner: int
+    env: int
+
+
+@dataclass(frozen=True)
+class UpdateStartEvent(Event):
+    """`batch` holds the minibatch's tensors by module id."""
+
+    batch: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UpdateEndEvent(Event):
+    """`losses` holds each module's total loss in this gradient step."""
+
+    batch: dict[str, Any]
+    losses: dict[str, float]
+
+
+@dataclass(frozen=True)
+class ModuleUpdateEvent(Event):
+    module_id: str
+    loss: float
+
+
+@dataclass(frozen=True)
+class EpochsEndEvent(Event):
+    """`losses` are those of the round's last gradient step, and `num_updates` counts its steps."""
+
+    losses: dict[str, float]
+    num_updates: int
+
+
+@dataclass(frozen=True)
+class EvaluationEvent(Event):
+    """`episodes` have their summary (`episode_return`, `length`, `ending`, ...) and no steps."""
+
+    episodes: list[Episode]
+    iteration: int
+
+
+@dataclass(frozen=True)
+class IterationEvent(Event):
+    result: dict[str, Any]
+    iteration: int

@@ -1,0 +1,153 @@
+"""`LogPerEnv`."""
+
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from rllib_tools import checks
+from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.options import Options, SeriesSettings
+from rllib_tools.capture.listener import Listener, Source, Step, Wants
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.infos import last_infos
+from rllib_tools.episodes.series import flatten
+from rllib_tools.episodes.stacking import as_float
+from rllib_tools.output import events
+from rllib_tools.output.journal import EventJournal, append_all
+
+# TensorBoard has seven colours, and selects no run once there are 500.
+MAX_ENVS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class PerEnvSettings(SeriesSettings):
+    """Args:
+    keys: Glob patterns of the info values to chart. By default every number in the infos.
+    exclude: Glob patterns of info values to leave out.
+    every_steps: Also charts the reward and those values at every Nth step of each sub-env.
+    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """
+
+    every_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.every_steps is not None:
+            checks.whole_number("every_steps", self.every_steps)
+
+
+@dataclass(frozen=True)
+class _Points:
+    """Values by sub-env, each at that sub-env's count of steps since its runner started."""
+
+    runner: int
+    life: str
+    by_env: dict[int, list[tuple[int, dict[str, float]]]]
+    warnings: dict[str, str]
+
+
+class _Sampler(Listener):
+    def __init__(self, settings: PerEnvSettings, runner: Any) -> None:
+        self._selection = settings.selection
+        self._every = settings.every_steps
+        self._runner = runner.worker_index or 0
+        self._multi_agent = runner.config.is_multi_agent
+        self._num_charted = MAX_ENVS - max(0, self._runner - 1) * runner.num_envs
+        self._wants = Wants(
+            frozenset({"infos"}), settings.keys is not None, steps=bool(self._every)
+        )
+        self._life = uuid.uuid4().hex
+        self._steps: dict[int, int] = defaultdict(int)
+        self._own: dict[int, list[tuple[int, dict[str, float]]]] = defaultdict(list)
+        self._infos: list[tuple[dict[str, float], str, Any]] = []
+
+    def wants(self, source: Source, env_index: int) -> Wants | None:
+        return self._wants if source == "train" and env_index < self._num_charted else None
+
+    def on_step(self, source: Source, step: Step) -> None:
+        self._steps[step.env] += 1
+        if self._steps[step.env] % (self._every or 1) == 0:
+            rewards = step.reward.values() if self._multi_agent else [step.reward]
+            values = {"per_env_step/reward": sum(map(as_float, rewards))}
+            self._own[step.env].append((self._steps[step.env], values))
+            self._infos.append((values, "per_env_step", step.info))
+
+    def on_episode(self, source: Source, episode: Episode) -> None:
+        env = episode.env_index or 0
+        if not self._every:
+            self._steps[env] += episode.length
+        end = self._steps[env]
+        points = {
+            episode.length: {
+                "per_env/return": episode.episode_return,
+                "per_env/length": episode.length,
+            }
+        }
+        for step, info in last_infos(episode):
+            self._infos.append((points.setdefault(step, {}), "per_env", info))
+        self._own[env] += [(end - episode.length + step, points[step]) for step in sorted(points)]
+
+    def collect(self) -> _Points | None:
+        own, self._own = self._own, defaultdict(list)
+        waiting, self._infos = self._infos, []
+        warnings: dict[str, str] = {}
+        if waiting:
+            # Flattened together, as if they were the infos of one episode.
+            together = Episode(
+                infos=[info for _, _, info in waiting], agents={} if self._multi_agent else None
+            )
+            flat = flatten(together, self._selection)
+            warnings = flat.warnings()
+            for name, series in flat.numbers.items():
+                for at, value in zip(series.steps.tolist(), series.values.tolist(), strict=True):
+                    values, group, _ = waiting[at]
+                    values[f"{group}/{name}"] = value
+        return _Points(self._runner, self._life, dict(own), warnings) if own else None
+
+
+class LogPerEnv(Callback):
+    """Charts each training sub-env as a curve of its own, over the steps that it has taken."""
+
+    options = Options(PerEnvSettings)
+    _settings: PerEnvSettings
+
+    def _listener(self, runner: Any) -> Listener:
+        return _Sampler(self._settings, runner)
+
+    def _start(self) -> None:
+        self._folder = self._claim(self._root() / "per_env")
+        self._journals: dict[str, EventJournal] = {}
+        self._events: dict[str, list[bytes]] = defaultdict(list)
+        # For each sub-env: its runner's life, the step at which that began, and its latest step.
+        self._clocks = self._schedule.state(self._channel)
+        config = self._run.algorithm.config
+        envs = config.num_envs_per_env_runner
+        if (total := max(1, config.num_env_runners) * envs) > MAX_ENVS:
+            runner = MAX_ENVS // envs + bool(config.num_env_runners)
+            self._run.warn(
+                "too many envs",
+                f"LogPerEnv charts the first {MAX_ENVS} of {total} sub-envs. It leaves out "
+                f"runner_{runner}_env_{MAX_ENVS % envs} and all after it.",
+            )
+
+    def _receive(self, source: Source, contents: _Points) -> None:
+        for topic, message in contents.warnings.items():
+            self._run.warn(topic, message)
+        for env, points in contents.by_env.items():
+            name = f"runner_{contents.runner}_env_{env}"
+            life, start, latest = self._clocks.get(name, (None, 0, 0))
+            if life != contents.life:  # a restarted runner counts from 0 again
+                start = latest
+            self._events[name] += [events.point(start + step, values) for step, values in points]
+            self._clocks[name] = [contents.life, start, start + max(step for step, _ in points)]
+
+    def _end_iteration(self, result: dict[str, Any]) -> None:
+        waiting, self._events = self._events, defaultdict(list)
+        for name in waiting.keys() - self._journals.keys():
+            self._journals[name] = EventJournal(self._folder / name, self._run.run_id)
+        with self._writing("the curves per env", result):
+            append_all(
+                (journal, b"".join(waiting.get(name, ())))
+                for name, journal in self._journals.items()
+            )

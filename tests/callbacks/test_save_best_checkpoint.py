@@ -1,0 +1,120 @@
+import copy
+import json
+import math
+from pathlib import Path
+
+import pytest
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module import RLModule
+
+from rllib_tools import SaveBestCheckpoint, read_episodes
+from tests.envs import Team
+from tests.helpers import assert_same, by_agent, disk_full, evaluated, ppo, scripted
+from tests.setups.algorithms import tiny
+
+BY_SCORE = SaveBestCheckpoint.options(metric="score")
+
+
+def best(folder):
+    pointer = json.loads(Path(folder, "best/best.json").read_text())
+    assert sorted(path.name for path in Path(folder, "best").iterdir()) == [
+        "best.json",
+        pointer["checkpoint"],
+    ]
+    return pointer
+
+
+def test_only_strictly_better_replaces_the_best_and_it_survives_a_restore(build, tmp_path):
+    algorithm = build(scripted([None, math.nan, -5, -2, -3, -4, -2, -1], BY_SCORE))
+    for _ in range(2):
+        algorithm.train()
+    assert not Path(algorithm.logdir, "best").exists()
+    for _ in range(3):
+        algorithm.train()
+    algorithm.save_to_path(tmp_path)
+    restored = Algorithm.from_checkpoint(str(tmp_path))
+    found = []
+    for _ in range(3):
+        restored.train()
+        pointer = best(restored.logdir)
+        found.append((pointer["value"], pointer["iteration"]))
+        assert Path(pointer["path"], "learner_group/state.pkl").exists()
+    restored.stop()
+    assert found == [(-2, 4), (-2, 4), (-1, 8)]
+    assert best(algorithm.logdir)["value"] == -2
+
+
+def test_a_best_that_is_newer_than_the_restored_checkpoint_stays(build, tmp_path):
+    algorithm = build(scripted([1, 2, 9], BY_SCORE))
+    algorithm.train()
+    algorithm.save_to_path(tmp_path)
+    algorithm.train()
+    algorithm.train()
+    algorithm.restore_from_path(str(tmp_path))
+    algorithm.train()
+    assert best(algorithm.logdir)["value"] == 9
+
+
+def test_a_failed_save_leaves_the_old_best(build):
+    algorithm = build(scripted([1, 3, 2], BY_SCORE))
+    algorithm.train()
+    with disk_full():
+        assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 1
+    assert best(algorithm.logdir)["value"] == 1
+    algorithm.train()
+    assert best(algorithm.logdir)["value"] == 2
+
+
+def test_another_runs_best_is_left_alone(build, tmp_path, said):
+    for score in (1, 2):
+        build(scripted([score], BY_SCORE.options(output_dir=tmp_path))).train()
+    assert best(tmp_path)["value"] == 1
+    (other,) = tmp_path.glob("best_run-*/best.json")
+    assert json.loads(other.read_text())["value"] == 2
+    assert said("another run's")
+
+
+@pytest.mark.parametrize("setup", ["plain", "multi-agent", "parallel", "APPO"])
+def test_the_checkpoint_holds_the_weights_that_earned_the_score(build, log, setup):
+    config = (
+        tiny("APPO", log)
+        if setup == "APPO"
+        else by_agent(ppo(Team))
+        if setup == "multi-agent"
+        else ppo()
+    )
+    if setup == "parallel":
+        config.env_runners(env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
+    config.training(lr=0.01).callbacks(SaveBestCheckpoint)
+    parallel = setup == "parallel"
+    algorithm = build(
+        evaluated(config, runners=int(parallel), evaluation_parallel_to_training=parallel)
+    )
+    scores, weights = [], []
+    for _ in range(5):
+        scores.append(algorithm.train()["evaluation"]["env_runners"]["episode_return_mean"])
+        states = algorithm.eval_env_runner_group.foreach_env_runner(
+            lambda runner: copy.deepcopy(runner.module.get_state()), local_env_runner=not parallel
+        )
+        weights.append(states[0])
+    pointer = best(algorithm.logdir)
+    assert (pointer["value"], pointer["iteration"]) == (max(scores), scores.index(max(scores)) + 1)
+    assert {e.iteration for e in read_episodes(pointer["episodes"])} == {pointer["iteration"]}
+    saved = RLModule.from_checkpoint(
+        f"{pointer['path']}/learner_group/learner/rl_module"
+    ).get_state()
+    earned = weights[pointer["iteration"] - 1]
+    for module, own in (earned if setup == "multi-agent" else {"default_policy": earned}).items():
+        assert_same({name: saved[module][name] for name in own}, own)
+    restored = Algorithm.from_checkpoint(pointer["path"])
+    assert restored.iteration == pointer["iteration"]
+    assert restored.evaluate()["env_runners"]["episode_return_mean"] == pointer["value"]
+    restored.stop()
+
+
+def test_set_ups_in_which_that_cannot_be_kept_are_refused(build, log):
+    with pytest.raises(ValueError, match="Use an evaluation's"):
+        SaveBestCheckpoint.options(metric="env_runners/episode_return_mean")
+    with pytest.raises(ValueError, match="Set evaluation_interval"):
+        build(tiny("APPO", log).env_runners(num_env_runners=0).callbacks(SaveBestCheckpoint))
