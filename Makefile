@@ -14,6 +14,8 @@ OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 
 demo: install
 	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
+	@echo
+	@$(OFFLINE) rllib-tools report "$$(ls -dt runs/PPO_*/ | head -n 1)" -o runs/report.html
 
 test: install
 	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)

@@ -13,6 +13,8 @@ class Rover(gym.Env):
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (3,), np.float32)
     action_space = gym.spaces.Discrete(3)
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+    render_mode = "rgb_array"
 
     def __init__(self, config=None):
         self.time_limit = (config or {}).get("time_limit", 120)
@@ -38,6 +40,15 @@ class Rover(gym.Env):
         info = self._info(draw, "parked" if parked else phase) | {"is_success": parked}
         terminated = parked or self.battery == 0
         return self._observe(), reward, terminated, self.steps >= self.time_limit, info
+
+    def render(self):
+        image = np.full((80, 480, 3), 245, np.uint8)
+        image[60:64] = 120
+        image[56:68, 308:332] = (60, 170, 110)
+        x = int(np.clip(320 - 20 * self.distance, 10, 470))
+        image[40:60, x - 10 : x + 10] = (40, 100, 230)
+        image[8:14, 8 : 8 + int(100 * self.battery)] = (230, 160, 40)
+        return image
 
     def _observe(self):
         return np.array([self.distance / 5, self.speed / 2, self.battery], np.float32)

@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from rllib_tools.analysis.frames import episodes_frame, steps_frame
     from rllib_tools.callbacks.hooks import Hooks
     from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
     from rllib_tools.callbacks.log_per_env import LogPerEnv
@@ -41,7 +42,9 @@ __all__ = [
     "StopOnPlateau",
     "StopOnThreshold",
     "TraceEpisode",
+    "episodes_frame",
     "read_episodes",
+    "steps_frame",
 ]
 
 _HOMES = {
@@ -60,7 +63,9 @@ _HOMES = {
     "StopOnPlateau": "callbacks.stop_on_plateau",
     "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
+    "episodes_frame": "analysis.frames",
     "read_episodes": "episodes.reader",
+    "steps_frame": "analysis.frames",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -1,5 +1,6 @@
 """Imports what a user has named as `module:attribute`. Never use it on text from a record."""
 
+import importlib
 import os
 import pkgutil
 import re
@@ -29,4 +30,15 @@ def load(path: str) -> Any:
         raise ValueError(
             f"Cannot import {path!r}: {error}. Write it as package.module:name, starting from the "
             "current folder or an installed package."
+        ) from error
+
+
+def need(module: str, extra: str) -> Any:
+    """Imports a package of one of our extras."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module.partition('.')[0]}. In the rllib_tools folder, run: "
+            f"pip install '.[{extra}]'"
         ) from error

@@ -1,12 +1,13 @@
 """The code in the README and the docs runs, and what they point to is there."""
 
 import re
+import shlex
 
 import pytest
 
 from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
-from tests.helpers import ROOT
+from tests.helpers import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -28,6 +29,8 @@ def test_python_runs(page, tmp_path, monkeypatch, said):
     names = {"__name__": "page"}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
+    for command in "".join(blocks(page, "console")).splitlines():
+        python("-m", "rllib_tools", *shlex.split(command)[1:], cwd=tmp_path)
     if "algorithm" in names:
         names["algorithm"].stop()
     assert not said("failed") + said("matches nothing") + said("Cannot")

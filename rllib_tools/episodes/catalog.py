@@ -17,7 +17,7 @@ from rllib_tools.paths import PathLike
 _MAX_BAD_START = 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Entry:
     """One episode's place and the summary fields by which episodes are picked and tabled."""
 
@@ -33,7 +33,9 @@ class Entry:
     iteration: int | None
     index: int | None
     seed: int | None
+    num_played: int | None
     num_written: int | None
+    num_missing: int | None
     length: int
     episode_return: float
     ending: str
@@ -154,7 +156,16 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
 
 def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:
     shared = ("trial", "run_id", "evaluation_id", "written_at", "ending")
-    own = ("episode_id", "iteration", "index", "seed", "num_written", "length")
+    own = (
+        "episode_id",
+        "iteration",
+        "index",
+        "seed",
+        "num_played",
+        "num_written",
+        "num_missing",
+        "length",
+    )
     values: dict[str, Any] = {name: summary.get(name) for name in own}
     for name in shared:
         values[name] = summary.get(name) and sys.intern(summary[name])

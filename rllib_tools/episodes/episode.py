@@ -136,6 +136,17 @@ class Episode:
             infos=last_given(self.infos),
         )
 
+    def to_rllib(self, *, normalize_actions: bool = False) -> Any:
+        """Returns a `SingleAgentEpisode` or a `MultiAgentEpisode`. A cut counts as truncated.
+
+        Args:
+            normalize_actions: Scales Box actions to [-1, 1], as RLlib's modules have them by
+                default. Set it to train on the episode.
+        """
+        from rllib_tools.episodes.rllib_episode import convert
+
+        return convert(self, normalize_actions)
+
     def _summary(self) -> "Episode":
         """This episode without its steps."""
         return dataclasses.replace(self, observations=None, actions=None, rewards=None, infos=None)

@@ -26,6 +26,12 @@ class Series(NamedTuple):
     steps: np.ndarray
     values: np.ndarray
 
+    def stretches(self) -> list[tuple[int, int, Any]]:
+        """The first step, last step and value of each run of equal values. A gap ends a run."""
+        breaks = (np.diff(self.steps) > 1) | (self.values[1:] != self.values[:-1])
+        edges = itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(self.steps)])
+        return [(int(self.steps[a]), int(self.steps[b - 1]), self.values[a]) for a, b in edges]
+
 
 @dataclass
 class Flat:

@@ -165,6 +165,17 @@ class Folder:
                 yield name
 
 
+@contextlib.contextmanager
+def open_output(path: PathLike) -> Iterator[IO[bytes]]:
+    """Yields a file that the user has named. It replaces the old one only once it is whole."""
+    place = Folder.at(path)
+    parent, name = posixpath.split(place.path)
+    if ".jsonl" in name:
+        raise ValueError(f"{name} is named like an episode file, and those are never overwritten.")
+    with Folder(place.filesystem, parent).publish(name, overwrite=True) as draft:
+        yield draft.file
+
+
 def _claim(partial: str, path: str) -> bool:
     """Gives a file its name unless that is taken. A rename would overwrite; a link does not."""
     try:

@@ -80,11 +80,8 @@ class Trace:
 
 
 def _changes(series: Series) -> Iterator[str]:
-    """One line for each stretch of steps with the same text. A gap ends a stretch."""
-    points = enumerate(zip(series.steps.tolist(), series.values, strict=True))
-    for (_, text), stretch in itertools.groupby(points, lambda p: (p[1][0] - p[0], p[1][1])):
-        steps = [step for _, (step, _) in stretch]
-        span = f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]}-{steps[-1]}"
+    for first, last, text in series.stretches():
+        span = f"step {first}" if first == last else f"steps {first}-{last}"
         shown = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
         yield f"  {span}: {shown if shown.isprintable() else repr(shown)}"
 

@@ -1,6 +1,7 @@
 """What `rllib-tools train` prints before and after a run."""
 
 import os
+import shlex
 import sys
 from typing import Any
 
@@ -46,8 +47,9 @@ def outcome(results: Any) -> str:
             viewing_hint(shown).replace("  tensorboard", f"  {prefix}tensorboard"),
         ]
     if any("/episodes/" in file for file in files):
-        code = f"import rllib_tools as rt; print(*rt.read_episodes({shown!r}), sep=chr(10))"
-        lines += ["", "To read the evaluation episodes:", f'  {prefix}python -c "{code}"']
+        tool, path = f"  {prefix}rllib-tools", shlex.quote(shown)
+        lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
+        lines += [f"{tool} show {path} --worst", f"{tool} report {path}"]
     return "\n".join(lines)
 
 

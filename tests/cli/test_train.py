@@ -32,6 +32,7 @@ def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
     assert "driver_artifacts" not in done.stdout + done.stderr
     (trial,) = tmp_path.glob("runs/*/PPO_*")
     assert list(traces(trial)) == [f"iter_{i:06}" for i in (1, 2, 4, 8, 16, 20)]
+    assert f"rllib-tools report runs/{trial.parent.name}" in done.stdout
     episodes = list(read_episodes(trial))
     assert len(episodes) == 160
     for episode in episodes:

@@ -5,7 +5,8 @@ import pytest
 from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
-from rllib_tools import RecordEvaluation, TraceEpisode, read_episodes
+from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes, steps_frame
+from rllib_tools.analysis.replay import replay
 from tests.envs import Team, Turns
 from tests.helpers import (
     assert_all_recorded,
@@ -28,6 +29,17 @@ def test_records_replay_and_results_add_up(build, log, env, runners):
     assert_all_recorded(episodes, logged)
     for episode in episodes:
         assert_replays(episode, env())
+        assert replay(episode, env()) is None
+        converted = episode.to_rllib()
+        assert (len(converted), converted.is_done) == (episode.length, True)
+        for agent, own in converted.agent_episodes.items():
+            view = episode.agent(agent)
+            assert own.module_id == episode.agents[agent]["module"]
+            assert list(own.get_actions()) == list(view.actions)
+    assert len(steps_frame(algorithm.logdir)) == sum(e.length + 1 for e in logged)
+    assert episodes_frame(algorithm.logdir).filter(like="return/").sum(axis=1).tolist() == [
+        e.episode_return for e in episodes
+    ]
     assert reported["num_episodes"] == 7
     assert reported["num_env_steps_sampled"] == sum(e.length for e in logged)
     assert reported["episode_return_mean"] == pytest.approx(np.mean([e.total for e in logged]))

@@ -8,7 +8,7 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.tune.schedulers import PopulationBasedTraining
 
-from rllib_tools import RecordEvaluation, TraceEpisode, read_episodes
+from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes
 from tests.helpers import assert_all_recorded, evaluated, ppo, shown_in, traces
 
 pytestmark = pytest.mark.usefixtures("ray_instance")
@@ -47,7 +47,10 @@ def test_several_trials_write_to_their_persistent_folders(tmp_path, log):
         assert params["custom_eval_function"] == "RecordEvaluation()"
         for name in ("result.json", "progress.csv"):
             assert "parcel" not in Path(result.path, name).read_text().lower()
-    assert len({episode.run_id for episode in read_episodes(tmp_path / "run")}) == 2
+    table = episodes_frame(tmp_path / "run")
+    assert table["run_id"].nunique() == 2
+    assert [name for name in table if name.startswith("config/")] == ["config/callbacks"]
+    assert table["config/callbacks"].str.contains("worst").tolist() == [False] * 6 + [True] * 6
 
 
 def test_a_relative_output_dir_gets_a_subfolder_a_trial(tmp_path, log, monkeypatch):
@@ -77,6 +80,9 @@ def test_a_killed_trial_resumes_and_both_attempts_stay(tmp_path):
     (result,) = tune.Tuner.restore(str(tmp_path / "run"), "PPO", resume_errored=True).fit()
     episodes = list(read_episodes(result.path, strict=True))
     assert [episode.iteration for episode in episodes] == [1, 2, 3, 4, 5, 6, 6, 7, 7, 8, 9]
+    assert episodes_frame(result.path)["episode_id"].tolist() == [
+        episodes[i].episode_id for i in (0, 1, 2, 3, 4, 6, 8, 9, 10)
+    ]
     assert episodes[5].written_at < episodes[6].written_at
     assert len({episode.evaluation_id for episode in episodes}) == 11
     assert len({episode.run_id for episode in episodes}) == 1

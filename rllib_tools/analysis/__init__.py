@@ -1,0 +1,1 @@
+"""Tools to study recorded episodes. Ray is loaded only to build an RLlib dataset."""

@@ -1,0 +1,81 @@
+"""A row an evaluation, or a row an episode."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.picking import Episodes
+from rllib_tools.episodes.catalog import Entry
+
+Row = dict[str, Any]
+
+
+def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+    rows = []
+    for (trial, iteration), own in episodes.evaluations(entries).items():
+        returns = [entry.episode_return for entry in own]
+        rows.append(
+            {
+                "trial": trial,
+                "iteration": iteration,
+                "episodes": len(own),
+                "num_played": own[0].num_played,
+                "num_missing": own[0].num_missing,
+                "return_mean": statistics.mean(returns),
+                "return_interval_over_episodes": statistics.interval(returns),
+                "return_iqm": statistics.interquartile_mean(returns),
+                "length_mean": statistics.mean([entry.length for entry in own]),
+                "endings": dict(Counter(entry.ending for entry in own)),
+            }
+        )
+    return rows
+
+
+def episode_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+    fields = ("iteration", "index", "seed", "episode_return", "length", "ending", "episode_id")
+    return [
+        {"trial": episodes.trial_of(e), **{name: getattr(e, name) for name in fields}}
+        for e in entries
+    ]
+
+
+def describe_episodes(rows: list[Row]) -> str:
+    return text.table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
+    def cells(row: Row) -> list[Any]:
+        count = str(row["episodes"])
+        if (row["num_played"] or 0) > row["episodes"]:
+            count += f" of {row['num_played']}"
+        if row["num_missing"]:
+            count += f" ({row['num_missing']} missing)"
+        endings = ", ".join(
+            f"{number} {ending}" for ending, number in sorted(row["endings"].items())
+        )
+        figures = ("return_mean", "return_interval_over_episodes", "return_iqm", "length_mean")
+        return [row["trial"], row["iteration"], count, *(row[name] for name in figures), endings]
+
+    header = (
+        "trial",
+        "iteration",
+        "episodes",
+        "return",
+        "95% interval",
+        "IQM",
+        "length",
+        "endings",
+    )
+    lines = [text.table(header, map(cells, rows)), ""]
+    means = defaultdict(list)
+    for row in rows:
+        means[row["trial"]].append(row["return_mean"])
+    for trial, own in means.items():
+        ends = f"{text.cell(own[0])} to {text.cell(own[-1])}"
+        lines.append(f"{text.cell(trial)}  {text.sparkline(own)}  {ends}")
+    lines += ["", statistics.NOTE]
+    if num_superseded:
+        lines.append(
+            f"{num_superseded} episodes are left out: their iterations were evaluated again."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,137 @@
+"""Plays recorded seeds and actions again, and checks that the env does what it did."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rllib_tools.analysis import text
+from rllib_tools.analysis.difference import Difference, find
+from rllib_tools.analysis.envs import build_env
+from rllib_tools.analysis.picking import Episodes
+from rllib_tools.episodes.catalog import Entry
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.snapshot import snapshot
+from rllib_tools.imports import need
+from rllib_tools.output.folder import open_output
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    env: str | None = None
+    env_config: dict[str, Any] | None = None
+    skip_infos: bool = False
+    video: str | None = None
+
+
+def replay_all(
+    episodes: Episodes, entries: list[Entry], options: Options
+) -> Iterator[dict[str, Any]]:
+    if options.video and not options.video.endswith((".mp4", ".gif")):
+        raise ValueError(f"--video must end in .mp4 or .gif, not {options.video!r}.")
+    if options.video and len(entries) > 1:
+        raise ValueError(f"A video shows one episode, and {len(entries)} fit. Add --best, or --id.")
+    for episode in episodes.load(entries, "Replaying"):
+        episode._need("actions")
+        if episode.seed is None:
+            raise ValueError(
+                f"Episode {episode.episode_id} has no seed, so it cannot be replayed. That takes "
+                "RecordEvaluation(seed=...) other than None, and an env that is not a native vector."
+            )
+        # A fresh env each, or one that leaks state between episodes would pass.
+        env = build_env(episode, options.env, options.env_config, render=bool(options.video))
+        with contextlib.closing(env):
+            if options.video:
+                found = _film(episode, env, options.video, options.skip_infos)
+            else:
+                found = replay(episode, env, options.skip_infos)
+        yield {
+            "trial": episodes.trial_of(episode),
+            **{
+                name: getattr(episode, name)
+                for name in ("iteration", "index", "seed", "episode_id")
+            },
+            "confirmed": found is None,
+            "difference": found
+            and {
+                "step": found.step,
+                "field": found.field,
+                "recorded": found.one,
+                "replayed": found.other,
+            },
+        }
+
+
+def replay(
+    episode: Episode,
+    env: Any,
+    skip_infos: bool = False,
+    after_step: Callable[[], None] = lambda: None,
+) -> Difference | None:
+    for step in range(episode.length + 1):
+        checks: list[tuple[str, Any, Any]] = []
+        try:
+            if step == 0:
+                observation, info = env.reset(seed=episode.seed)
+            else:
+                observation, reward, *flags, info = env.step(
+                    copy.deepcopy(episode.actions[step - 1])
+                )
+        except Exception as error:
+            return Difference(step, "env", "a step", repr(error))
+        if episode.observations is not None:
+            checks.append(("obs", episode.observations[step], observation))
+        if step and episode.rewards is not None:
+            checks.append(("reward", episode.rewards[step - 1], reward))
+        if episode.infos is not None and not skip_infos:
+            checks.append(("info", episode.infos[step], info))
+        for name, flag in zip(("terminated", "truncated"), flags if step else (), strict=False):
+            given = flag.get("__all__", False) if isinstance(flag, dict) else flag
+            checks.append((name, getattr(episode, name) and step == episode.length, bool(given)))
+        for name, recorded, given in checks:
+            if found := find(step, name, recorded, snapshot(given)):
+                return found
+        after_step()
+    return None
+
+
+def _film(episode: Episode, env: Any, path: str, skip_infos: bool) -> Difference | None:
+    """Keeps the video only if the replay is the recorded episode."""
+    imageio = need("imageio.v2", "video")
+    rate = getattr(env, "metadata", {}).get("render_fps") or 30
+    settings: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
+    if path.endswith(".mp4"):
+        need("imageio_ffmpeg", "video")
+        settings = {"fps": rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
+    with tempfile.TemporaryDirectory() as scratch:
+        draft_path = os.path.join(scratch, f"video{path[-4:]}")
+        with imageio.get_writer(draft_path, **settings) as writer:
+            found = replay(episode, env, skip_infos, lambda: writer.append_data(_frame(env)))
+        if found is None:
+            with open_output(path) as file, open(draft_path, "rb") as video:
+                file.writelines(video)
+    return found
+
+
+def _frame(env: Any) -> np.ndarray:
+    try:
+        frame = env.render()
+    except Exception as error:
+        raise ValueError(f"The env cannot render: {error!r}") from error
+    if not isinstance(frame, np.ndarray):
+        raise ValueError("The env's render() must return an image when render_mode is 'rgb_array'.")
+    return frame
+
+
+def describe(row: dict[str, Any]) -> str:
+    name = f"{text.cell(row['trial'])}, iteration {row['iteration']}, seed {row['seed']}"
+    if (found := row["difference"]) is None:
+        return f"{name}: confirmed"
+    where = f"step {found['step']}, in {text.cell(found['field'])}"
+    recorded, replayed = text.cell(found["recorded"]), text.cell(found["replayed"])
+    return f"{name}: differs at {where}: recorded {recorded}, replayed {replayed}"

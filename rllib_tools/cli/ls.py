@@ -1,0 +1,33 @@
+"""`rllib-tools ls`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from rllib_tools.cli import shared
+
+
+@shared.picks_episodes
+def ls(
+    path: shared.Path,
+    pick: Any,
+    each: Annotated[bool, typer.Option("--episodes", help="List episodes.")] = False,
+    as_json: shared.Json = False,
+) -> None:
+    """List evaluations, or their episodes.
+
+    Example: rllib-tools ls runs/my_run --episodes --iteration last
+    """
+    from rllib_tools.analysis import listing
+
+    episodes = shared.open_episodes(path)
+    entries = episodes.pick(pick)
+    # A mean of the best few would pass for an evaluation's.
+    each = each or pick.best or pick.worst
+    rows = (listing.episode_rows if each else listing.evaluation_rows)(episodes, entries)
+    if as_json:
+        shared.print_json(rows)
+    elif each:
+        print(listing.describe_episodes(rows))
+    else:
+        print(listing.describe_evaluations(rows, episodes.num_superseded))

@@ -1,0 +1,32 @@
+"""`rllib-tools report`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from rllib_tools.cli import shared
+
+
+@shared.picks_episodes
+def report(
+    path: shared.Path,
+    pick: Any,
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="The file to write.")
+    ] = "report.html",
+    keys: shared.Keys = None,
+    exclude: shared.Exclude = None,
+) -> None:
+    """Write one HTML file that opens offline, with each episode as a dot to click.
+
+    Example: rllib-tools report runs/my_run -o report.html
+    """
+    from rllib_tools.analysis import steps
+    from rllib_tools.analysis.report import data, page
+
+    episodes = shared.open_episodes(path)
+    gathered = data.gather(episodes, episodes.pick(pick), steps.Flattener(keys, exclude))
+    size = page.write_page(gathered, output)
+    print(
+        f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *gathered["notes"], sep="\n"
+    )

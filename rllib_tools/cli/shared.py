@@ -1,0 +1,85 @@
+"""What the commands that study episodes have in common. It imports nothing heavy."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rllib_tools.analysis.picking import Episodes, Pick
+
+Path = Annotated[
+    str, typer.Argument(help="An episode file, a run or an experiment; local or a URI.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Keys = Annotated[
+    list[str] | None,
+    typer.Option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
+]
+Exclude = Annotated[
+    list[str] | None, typer.Option("--exclude", help="A glob pattern of series to leave out.")
+]
+
+
+def _pick(
+    trial: Annotated[
+        list[str] | None, typer.Option(help="A trial's id, folder name or run_id.")
+    ] = None,
+    iteration: Annotated[
+        list[str] | None, typer.Option(help="A number, a range such as 5-10, first or last.")
+    ] = None,
+    seed: Annotated[list[int] | None, typer.Option(help="An episode's seed.")] = None,
+    id: Annotated[
+        list[str] | None, typer.Option(help="An episode's id, or its first characters.")
+    ] = None,
+    best: Annotated[bool, typer.Option("--best", help="Only the highest return.")] = False,
+    worst: Annotated[bool, typer.Option("--worst", help="Only the lowest return.")] = False,
+    count: Annotated[
+        int, typer.Option("--count", "-n", min=1, help="How many of the best or worst.")
+    ] = 1,
+) -> "Pick":
+    from rllib_tools.analysis.picking import Pick
+
+    if count > 1 and not (best or worst):
+        raise ValueError("--count goes with --best or --worst.")
+    return Pick(trial or (), iteration or (), seed or (), id or (), best * count, worst * count)
+
+
+def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options that pick episodes, as its one argument `pick`."""
+    shared = inspect.signature(_pick).parameters
+    own = [p for name, p in inspect.signature(command).parameters.items() if name != "pick"]
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(pick=_pick(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in parameters}
+    return run
+
+
+def open_episodes(path: str) -> "Episodes":
+    from rllib_tools.analysis.picking import Episodes
+
+    return Episodes(path, _track)
+
+
+def _track(items: Sequence[Any], doing: str) -> Iterable[Any]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, doing, console=Console(stderr=True), transient=True)
+
+
+def print_json(data: Any) -> None:
+    """Prints strict JSON, in which a number that is not finite is null."""
+    import orjson
+
+    print(orjson.dumps(data, option=orjson.OPT_INDENT_2).decode())

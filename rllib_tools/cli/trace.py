@@ -1,0 +1,29 @@
+"""`rllib-tools trace`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from rllib_tools.cli import shared
+
+
+@shared.picks_episodes
+def trace(
+    path: shared.Path,
+    pick: Any,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="By default PATH/traces/recorded.")
+    ] = None,
+    keys: shared.Keys = None,
+    exclude: shared.Exclude = None,
+) -> None:
+    """Send recorded episodes to TensorBoard; by default each evaluation's first.
+
+    Example: rllib-tools trace runs/my_run --seed 1000003
+    """
+    from rllib_tools.analysis import steps, tracing
+    from rllib_tools.output.trace import viewing_hint
+
+    flatten = steps.Flattener(keys, exclude)
+    folder, count = tracing.write_traces(shared.open_episodes(path), pick, flatten, output)
+    print(f"Wrote {count} traces. To see them:\n{viewing_hint(folder)}")

@@ -1,0 +1,77 @@
+"""`Episode.to_rllib`. The one module of this package that loads Ray."""
+
+from typing import Any
+
+import numpy as np
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.stacking import as_float
+
+
+def module_scale(action: Any, space: dict[str, Any] | None) -> Any:
+    """Undoes RLlib's `normalize_actions`, which stretches [-1, 1] to a bounded float Box."""
+    if space is None:
+        raise ValueError("The record has no `spaces`, so its actions cannot be rescaled.")
+    if space["type"] == "Dict":
+        return {key: module_scale(part, space["spaces"][str(key)]) for key, part in action.items()}
+    if space["type"] == "Tuple":
+        return tuple(map(module_scale, action, space["spaces"]))
+    if space["type"] != "Box" or space["dtype"] not in ("float32", "float64"):
+        return action
+    low, high = (np.resize(np.array(space[k], float), space["shape"]) for k in ("low", "high"))
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        return action
+    return (2 * (action - low) / np.where(high > low, high - low, 1) - 1).astype(space["dtype"])
+
+
+def convert(episode: Episode, normalize_actions: bool) -> Any:
+    observations, actions, rewards = map(episode._need, ("observations", "actions", "rewards"))
+    infos = [info or {} for info in episode.infos or [{}] * len(observations)]
+    space = (episode.spaces or {}).get("action")
+    # RLlib knows no third ending, and to bootstrap is right after a cut too.
+    truncated = episode.truncated or episode.ending == "cut"
+    if episode.agents is None:
+        return SingleAgentEpisode(
+            episode.episode_id,
+            observations=list(observations),
+            actions=[module_scale(a, space) if normalize_actions else a for a in actions],
+            rewards=list(map(as_float, rewards)),
+            infos=infos,
+            terminated=episode.terminated,
+            truncated=truncated,
+            len_lookback_buffer=0,
+        )
+
+    agents = episode.agents
+    result = MultiAgentEpisode(
+        episode.episode_id, agent_to_module_mapping_fn=lambda agent, _: agents[agent]["module"]
+    )
+    result.add_env_reset(observations=observations[0], infos=infos[0])
+    latest = dict(observations[0])
+    for t, (action, reward) in enumerate(zip(actions, rewards, strict=True), 1):
+        seen, last = observations[t], t == episode.length
+        latest.update(seen)
+        ending = {agent: own for agent, own in agents.items() if own["ended_at"] == t}
+        # RLlib wants a last observation of each agent that is truncated.
+        unseen = {
+            a: latest[a] for a, own in ending.items() if not own["terminated"] and a in latest
+        }
+        if normalize_actions:
+            action = {a: module_scale(part, space and space[str(a)]) for a, part in action.items()}
+        result.add_env_step(
+            observations={**unseen, **seen},
+            actions=action,
+            rewards={**dict.fromkeys(unseen, 0.0), **reward},
+            infos=infos[t],
+            terminateds={
+                **{a: own["terminated"] for a, own in ending.items()},
+                "__all__": last and episode.terminated,
+            },
+            truncateds={
+                **{a: own["truncated"] for a, own in ending.items()},
+                "__all__": last and truncated,
+            },
+        )
+    return result
