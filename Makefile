@@ -10,7 +10,7 @@ OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 	HOME="$$home" RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
 	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH"
 
-.PHONY: demo test test-all test-oldest lint install
+.PHONY: demo test test-all test-oldest bench lint install
 
 demo: install
 	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
@@ -26,6 +26,9 @@ test-all: install
 test-oldest:
 	@$(MAKE) test-all VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
 
+bench: $(VENV)/installed-bench
+	@$(OFFLINE) python -m benchmarks $(ARGS)
+
 lint: install
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
@@ -37,4 +40,8 @@ $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	@echo "Installing into $(VENV). This takes a few minutes, once."
 	@$(PYTHON) -m venv $(VENV)
 	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[dev]"
+	@touch $@
+
+$(VENV)/installed-bench: $(VENV)/installed
+	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[bench]"
 	@touch $@

@@ -55,8 +55,10 @@ def by_agent(config):
 
 
 @contextlib.contextmanager
-def disk_full():
+def disk_full(algorithm=None):
     """Writes past a file's 100th byte fail in the kernel, as they do on a full disk."""
+    if loggers := getattr(getattr(algorithm, "_result_logger", None), "_loggers", None):
+        loggers.clear()  # up to Ray 2.54, RLlib's own loggers would end the run
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
     logging.disable(logging.CRITICAL)  # pytest's captured output is a file too

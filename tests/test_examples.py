@@ -14,7 +14,10 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("name", EXPECTED)
+SLOW = pytest.param("clone_best_episodes", marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("name", [SLOW if name in SLOW.values else name for name in EXPECTED])
 def test_an_example_runs(name):
     pattern, count = EXPECTED[name]
     assert len(re.findall(pattern, python("-m", f"examples.{name}").stdout)) == count

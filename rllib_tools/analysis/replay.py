@@ -35,13 +35,13 @@ def replay_all(
     if options.video and not options.video.endswith((".mp4", ".gif")):
         raise ValueError(f"--video must end in .mp4 or .gif, not {options.video!r}.")
     if options.video and len(entries) > 1:
-        raise ValueError(f"A video shows one episode, and {len(entries)} fit. Add --best, or --id.")
+        raise ValueError(f"A video is of one episode, and {len(entries)} fit. Add --best or --id.")
     for episode in episodes.load(entries, "Replaying"):
         episode._need("actions")
         if episode.seed is None:
             raise ValueError(
                 f"Episode {episode.episode_id} has no seed, so it cannot be replayed. That takes "
-                "RecordEvaluation(seed=...) other than None, and an env that is not a native vector."
+                "RecordEvaluation(seed=...) other than None, and no natively vectorised env."
             )
         # A fresh env each, or one that leaks state between episodes would pass.
         env = build_env(episode, options.env, options.env_config, render=bool(options.video))

@@ -1,9 +1,12 @@
-"""Seeded intervals. They are over episodes: they say nothing about another training run."""
+"""Seeded intervals. They are over episodes: they say nothing about another training run.
 
+They use numpy alone, since importing scipy.stats takes longer than listing most runs.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.stats
 
 Interval = tuple[float, float] | None
 NOTE = "Intervals are 95% bootstrap intervals over episodes, not over training runs."
@@ -15,8 +18,8 @@ def mean(values: Sequence[float]) -> float:
 
 
 def interquartile_mean(values: Sequence[float]) -> float:
-    with np.errstate(all="ignore"):
-        return float(scipy.stats.trim_mean(values, 0.25))
+    cut = len(values) // 4
+    return math.nan if np.isnan(values).any() else mean(sorted(values)[cut : len(values) - cut])
 
 
 def interval(values: Sequence[float], less: Sequence[float] | None = None) -> Interval:
@@ -24,12 +27,10 @@ def interval(values: Sequence[float], less: Sequence[float] | None = None) -> In
     samples = [np.asarray(sample, float) for sample in (values, less) if sample is not None]
     if any(len(sample) < 2 or not np.isfinite(sample).all() for sample in samples):
         return None
-    found = scipy.stats.bootstrap(
-        samples,
-        lambda first, *others, axis: first.mean(axis) - sum(each.mean(axis) for each in others),
-        n_resamples=2000,
-        batch=500,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return float(found.low), float(found.high)
+    generator = np.random.default_rng(0)
+    first, *others = (
+        np.concatenate([generator.choice(sample, (250, len(sample))).mean(1) for _ in range(8)])
+        for sample in samples
+    )
+    low, high = np.quantile(first - sum(others), [0.025, 0.975]).tolist()
+    return low, high

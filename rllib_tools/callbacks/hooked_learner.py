@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import torch
 from ray.rllib.utils import force_list
 
 from rllib_tools import compat
@@ -48,7 +49,9 @@ class HookedLearner(compat.GradientStepMixin):
 
     def after_gradient_step(self, batch: Any, losses: dict[str, Any]) -> None:
         self._steps_this_round += 1
-        self._step_losses = {module: loss.detach() for module, loss in losses.items()}
+        self._step_losses = {
+            module: torch.as_tensor(loss).detach() for module, loss in losses.items()
+        }
         # Reading a loss waits for the GPU, so that is done only for a hook that wants it.
         if self._wanted("on_update_agent_wise"):
             for module, loss in self._read_losses().items():

@@ -43,6 +43,8 @@ class StopOnNonFinite(Callback):
         """Looks at each update's values, since RLlib's mean over an iteration skips NaN."""
         if kwargs.get("key") == LEARNER_RESULTS:
             for module, stats in (item for each in stats_dicts for item in each.items()):
+                if not isinstance(stats, dict):  # a user's Learner may log outside any module
+                    continue
                 path = self._settings.metric or f"{LEARNER_RESULTS}/{module}/total_loss"
                 name = path.removeprefix(f"{LEARNER_RESULTS}/{module}/")
                 # Without an update the value is NaN too.

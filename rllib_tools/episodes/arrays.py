@@ -50,11 +50,11 @@ def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, Any]:
         return {**head, "data": numbers}
     raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     probe = raw[:_PROBE_BYTES]
-    # Frames shrink manyfold and measurements not at all, so a sample decides.
-    if len(raw) > 1024 and len(lz4.frame.compress(probe)) < 0.8 * len(probe):
+    # Frames shrink manyfold and measurements hardly, so a sample decides.
+    if len(raw) > 1024 and len(lz4.frame.compress(probe)) < len(probe) / 2:
         head["codec"] = "lz4"
         raw = lz4.frame.compress(raw, block_size=lz4.frame.BLOCKSIZE_MAX4MB)
-    return {**head, "base64": orjson.Fragment(b'"%b"' % pybase64.b64encode(raw))}
+    return {**head, "base64": pybase64.b64encode_as_string(raw)}
 
 
 def parse_dtype(name: Any) -> np.dtype:
@@ -66,9 +66,9 @@ def parse_dtype(name: Any) -> np.dtype:
 def from_numbers(numbers: Any, dtype: np.dtype) -> np.ndarray:
     array = np.array(numbers)
     # numpy would turn null into NaN, "1" into 1 and 0.5 into 0 without a word.
-    if dtype not in _READABLE or array.dtype.kind not in ("iuf" if dtype.kind == "f" else "biu"):
+    if dtype not in _READABLE or array.dtype.kind not in ("iuf" if dtype.kind == "f" else "biuf"):
         raise ValueError(f"an array holds values that are not {dtype}")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         cast = array.astype(dtype, copy=False)
     if not (np.isfinite(cast).all() if dtype.kind == "f" else np.array_equal(cast, array)):
         raise ValueError(f"an array holds numbers outside the range of {dtype}")

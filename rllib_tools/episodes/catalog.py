@@ -148,6 +148,8 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
 
 def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, Any]:
     text = lines.trim(line.text)
+    if line.number == 1 and text.startswith(b"["):
+        raise record.ForeignRecordError("it starts a JSON array. Make lines of it: jq -c '.[]'")
     if line.size > len(line.text):
         return record.parse_start(text) or record.parse(cursor.read(file, line.offset, line.size))
     untorn = text[-8:].rstrip().endswith((b"]}", b"}}"))

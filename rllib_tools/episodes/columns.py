@@ -1,5 +1,7 @@
 """The JSON form of a column: one field's values over all steps."""
 
+import functools
+import operator
 from itertools import chain
 from typing import Any
 
@@ -14,7 +16,8 @@ from rllib_tools.episodes.values import Decoder, Encoder
 
 _JSON_SCALARS = frozenset({bool, int, float, str, type(None)})
 _FLAT = _JSON_SCALARS | NUMPY_NUMBERS
-_TAG_BYTES = TAG.encode()
+# orjson would shorten a float32, and let an int64 past 2**53 through.
+_EXACT_IN_ORJSON = _JSON_SCALARS | {np.float64, np.bool_, np.int32}
 
 
 def encode_column(steps: Any, place: str, encoder: Encoder) -> Any:
@@ -86,14 +89,17 @@ def _steps_by_key(steps: list[dict[Any, Any]]) -> dict[Any, list[int]] | None:
 
 def encode_infos(infos: Any, encoder: Encoder) -> Any:
     """Encodes infos, which come back equal in value."""
-    if _is_plain(infos):
+    if (kinds := _leaf_kinds(infos)) <= _FLAT:
+        option = orjson.OPT_STRICT_INTEGER
+        if kinds <= _EXACT_IN_ORJSON:
+            option |= orjson.OPT_SERIALIZE_NUMPY
         try:
-            text = orjson.dumps(infos, default=np.generic.item, option=orjson.OPT_STRICT_INTEGER)
+            text = orjson.dumps(infos, default=np.generic.item, option=option)
         except orjson.JSONEncodeError:
             pass
         else:
             # orjson writes NaN and infinities as null without a word.
-            if b"null" not in text and _TAG_BYTES not in text:
+            if b"null" not in text and not _has_tag(text):
                 return orjson.Fragment(text)
     return [encoder.encode(info, "info") for info in infos]
 
@@ -102,15 +108,18 @@ def decode_infos(infos: Any, decoder: Decoder) -> Any:
     if not isinstance(infos, list):
         raise ValueError("`infos` is not a list")
     # Writing the JSON again is several times faster than a search for tags in Python.
-    return decoder.decode(infos) if _TAG_BYTES in orjson.dumps(infos) else infos
+    return decoder.decode(infos) if _has_tag(orjson.dumps(infos)) else infos
 
 
-def _is_plain(values: Any, depth: int = 8) -> bool:
-    """Whether these are numbers, text and dicts of them, looked at one level at a time."""
+def _has_tag(text: bytes) -> bool:
+    return b"$" in text and TAG.encode() in text  # one byte is found many times faster
+
+
+def _leaf_kinds(values: Any, depth: int = 8) -> set[type]:
+    """The types of all that these dicts hold, looked at one level at a time."""
     kinds = set(map(type, values))
-    if kinds <= _FLAT:
-        return True
-    if not depth or not kinds <= _FLAT | {dict}:
-        return False
+    if dict not in kinds or not depth:
+        return kinds
     dicts = values if len(kinds) == 1 else [value for value in values if type(value) is dict]
-    return _is_plain(list(chain.from_iterable(map(dict.values, dicts))), depth - 1)
+    inner: list[Any] = functools.reduce(operator.iadd, map(dict.values, dicts), [])
+    return kinds - {dict} | _leaf_kinds(inner, depth - 1)

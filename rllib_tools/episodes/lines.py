@@ -18,7 +18,7 @@ _BUFFER = 2**20
 _LONG_LINE = 2**25
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 # Inside a record, an object follows only a colon, a comma or a bracket.
-_GLUED = re.compile(rb'(?<![:,\[\s\\])\{"[a-z_]+":')
+_GLUED = re.compile(rb'(?<![:,\[ \t\\])\{"[a-z_]+":')
 _ID_KEY = b'"episode_id"'
 
 
@@ -144,7 +144,7 @@ def _split_lines(stream: io.BufferedReader) -> Iterator[Line]:
 
 
 def _unglue(line: Line) -> Iterator[Line]:
-    """Parts the records that `cat` put on one line because a file had no last newline."""
+    """Parts records that share a line, as after `cat` of a file with no last newline."""
     text = line.text
     if line.size > len(text):
         yield line

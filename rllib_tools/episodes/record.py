@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -33,20 +34,22 @@ _REQUIRED = ("length", "terminated", "truncated", "ending")
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
 _MAX_SUMMARY_BYTES = 2**20
+_MINUS_ZERO = re.compile(rb"-0[,\]}\s]")
 
 
 class ForeignRecordError(ValueError):
     """The line is JSON, but not an episode that this version can read."""
 
 
-def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
-    """The start of a line. `encode_steps` gives the rest, so that a runner can do that part."""
+def encode_line(episode: Episode, steps: bytes, encoder: Encoder) -> tuple[bytes, memoryview]:
+    """A line in two parts: the summary, and what `encode_steps` gave, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
     if episode.env_config is None:
         del record["env_config"]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
-    return orjson.dumps({name: encoder.encode(value, name) for name, value in record.items()})[:-1]
+    plain = {name: encoder.encode(value, name) for name, value in record.items()}
+    return orjson.dumps(plain)[:-1] + b",", memoryview(steps)[1:]
 
 
 def encode_steps(
@@ -74,13 +77,13 @@ def encode_steps(
             f"An episode of {episode.length} steps is too large to be read back. Leave out the "
             "observations with fields=['actions', 'rewards', 'infos'], or lower max_steps."
         )
-    return b"," + memoryview(text)[1:]
+    return text
 
 
 def parse(line: bytes) -> dict[str, Any]:
     """Parses a whole line and checks its summary fields."""
     record = orjson.loads(line)
-    if b"-0," in line or b"-0]" in line:
+    if _MINUS_ZERO.search(line):
         # jq writes -0.0 as -0, which orjson reads as 0.
         record = json.loads(line, parse_int=lambda text: -0.0 if text == "-0" else int(text))
     return _checked(record)
@@ -100,12 +103,17 @@ def parse_start(start: bytes) -> dict[str, Any] | None:
 
 
 def _checked(record: Any) -> dict[str, Any]:
+    if isinstance(record, dict) and type(record.get("format")) is float:
+        # A tool that knows one kind of number has written 1 as 1.0.
+        for name in ("format", *(name for name, kinds in _TYPES.items() if kinds == (int,))):
+            if type(record.get(name)) is float and record[name].is_integer():
+                record[name] = int(record[name])
     if (
         not isinstance(record, dict)
         or type(record.get("format")) is not int
         or record["format"] < 1
     ):
-        ours = "it has no `format` field, so it is not an rllib_tools episode"
+        ours = "it has no number in a `format` field, so it is not an rllib_tools episode"
         if isinstance(record, dict) and record.get("type") in ("SampleBatch", "MultiAgentBatch"):
             ours += " (it was written by RLlib's JsonWriter: read it with JsonReader)"
         raise ForeignRecordError(ours)

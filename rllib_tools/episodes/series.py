@@ -54,7 +54,7 @@ class Flat:
         found = dict(self.complaints)
         if self.left_out:
             shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
-            found[f"wide {shapes}"] = (
+            found[f"wide {list(self.left_out)}"] = (
                 f"Images and wide arrays are left out: {shapes}. To have one, name it or a part "
                 f"of it, as in keys=['*', {next(iter(self.left_out)) + '/*'!r}]."
             )

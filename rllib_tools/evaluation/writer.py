@@ -16,7 +16,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.values import Encoder
 from rllib_tools.evaluation.batches import to_episodes
 from rllib_tools.log import WarnOnce
-from rllib_tools.output.compression import SUFFIXES, check_compression, compress
+from rllib_tools.output.compression import SUFFIXES, Piece, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.paths import PathLike
 
@@ -68,10 +68,11 @@ class JsonlWriter(OutputWriter):
                 written_at=episode.written_at or timestamp(),
             )
             encoder = Encoder()
-            line = record.encode_summary(stamped, encoder) + record.encode_steps(stamped, encoder)
+            line = record.encode_line(stamped, record.encode_steps(stamped, encoder), encoder)
             for topic, message in encoder.warnings().items():
                 self._warn(topic, message)
-            self._append(b"".join(compress([line], self._compression)), episode.iteration)
+            for part in compress(line, self._compression):
+                self._append(part, episode.iteration)
 
     def close(self) -> None:
         """Ends the file. A later `write` starts another."""
@@ -85,14 +86,14 @@ class JsonlWriter(OutputWriter):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _write_evaluation(self, iteration: int, parts: Iterable[bytes]) -> None:
+    def _write_evaluation(self, iteration: int, parts: Iterable[Piece]) -> None:
         """Writes lines that runners have encoded, to a file that appears whole or not at all."""
         suffix = SUFFIXES[self._compression]
         with self._folder.publish(iteration_name(iteration), suffix) as draft:
             draft.file.writelines(compress(parts, self._compression))
         self.path = str(self._folder / draft.name)
 
-    def _append(self, data: bytes, iteration: int | None) -> None:
+    def _append(self, data: Piece, iteration: int | None) -> None:
         if self._file is None:
             stem = "episodes" if iteration is None else iteration_name(iteration)
             self._file, name = self._folder.open_new(stem, SUFFIXES[self._compression])

@@ -7,6 +7,7 @@ import pyarrow
 
 from rllib_tools import checks
 
+Piece = bytes | memoryview
 SUFFIXES = {None: ".jsonl", "gzip": ".jsonl.gz", "zstd": ".jsonl.zst"}
 _PIECE_BYTES = 2**20
 
@@ -16,7 +17,7 @@ def check_compression(compression: object) -> None:
         checks.one_of("compression", compression, ("gzip", "zstd"))
 
 
-def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]:
+def compress(parts: Iterable[Piece], compression: str | None) -> Iterator[Piece]:
     """Yields pieces that are valid files alone and joined: gzip members or zstd frames."""
     if compression is None:
         yield from parts

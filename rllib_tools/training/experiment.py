@@ -1,6 +1,7 @@
 """Turns the sections of a config file into what a Tuner takes."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ _METHODS = (
     "rl_module",
     "training",
 )
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SECTIONS = ("algorithm", *_METHODS, "callbacks", "run", "tune")
 
 
@@ -107,6 +109,14 @@ def _section(sections: dict[str, Any], name: str, known: Iterable[str]) -> dict[
     if not isinstance(settings, dict):
         raise ValueError(f"`{name}` must hold `key: value` lines, not {settings!r}.")
     _check_keys(f"`{name}`", settings, known)
+    stop = settings.get("stop") or {}
+    if not isinstance(stop, dict):
+        raise ValueError(f"Write `stop: {{training_iteration: 100}}`, not `stop: {stop}`.")
+    for key, value in {**settings, **stop}.items():
+        if isinstance(value, str) and key != "name" and _NUMBER.fullmatch(value):
+            raise ValueError(
+                f"{key} is the text {value!r}. Take the quotes away to make it a number."
+            )
     return dict(settings)
 
 

@@ -40,8 +40,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise ValueError(f"Cannot read it: {error.strerror}.") from error
     except yaml.MarkedYAMLError as error:
         where = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        tabs = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
-        raise ValueError(f"{where}{error.problem}.{tabs}") from error
+        hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        if "\u00a0".encode() in path.read_bytes():
+            hint += " The file holds no-break spaces: replace them with plain ones."
+        raise ValueError(f"{where}{error.problem}.{hint}") from error
     except yaml.YAMLError as error:
         raise ValueError(
             f"It is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}."

@@ -134,6 +134,7 @@ def test_a_dataset_is_of_one_agent(cli, record):
     assert "Wrote 10 rows" in cli("export", run, "--to", "rllib", "--agent", 1).out
 
 
+@pytest.mark.slow
 def test_bc_learns_actions_on_the_envs_scale(cli, save, build, tmp_path):
     box = {"type": "Box", "dtype": "float32", "shape": [1], "low": 100, "high": 200}
     observations = np.random.default_rng(0).uniform(-1, 1, (257, 2)).astype(np.float32)

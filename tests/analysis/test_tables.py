@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import trim_mean
 
 from rllib_tools import episodes_frame, steps_frame
 from rllib_tools.analysis import statistics
@@ -64,9 +65,12 @@ def test_ls(cli, experiment):
 
 
 def test_the_interval_covers_the_true_mean_about_as_often_as_it_says():
-    samples = np.random.default_rng(0).normal(size=(200, 40))
+    samples = np.random.default_rng(0).normal(size=(2000, 40))
     covered = [low < 0 < high for low, high in map(statistics.interval, samples)]
-    assert 0.9 < np.mean(covered) < 0.99
+    assert 0.92 < np.mean(covered) < 0.97
+    assert statistics.interquartile_mean(samples[0, :11]) == pytest.approx(
+        trim_mean(samples[0, :11], 0.25)
+    )
     assert statistics.interval([1.0]) is statistics.interval([1.0, np.nan]) is None
 
 

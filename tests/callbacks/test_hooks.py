@@ -22,7 +22,9 @@ class Counts(Hooks):
     vars().update({name: counting(name) for name in NAMES})
 
 
-@pytest.mark.parametrize("name", ["PPO", "remote", "APPO", "DQN", "SAC"])
+@pytest.mark.parametrize(
+    "name", ["PPO", "remote", pytest.param("APPO", marks=pytest.mark.slow), "DQN", "SAC"]
+)
 def test_every_hook_fires_as_often_as_it_should(build, log, name):
     config = tiny("PPO" if name == "remote" else name, log)
     if name == "remote":
@@ -114,6 +116,7 @@ class Lengths(Hooks):
             event.log(reduce, event.episode.length, reduce)
 
 
+@pytest.mark.slow
 def test_logged_values_are_exact_over_runners(build, log):
     result = build(Lengths.attach(ppo(log=log, runners=2))).train()
     lengths = [episode.length for episode in log.episodes()]

@@ -213,7 +213,7 @@ def test_what_a_full_disk_held_up_is_written_later(build):
     config = ppo(envs=2, lengths=[10], batch=20).callbacks([LogEpisodeStats, LogResults, LogPerEnv])
     algorithm = build(config)
     algorithm.train()
-    with disk_full():
+    with disk_full(algorithm):
         assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 3
     algorithm.train()
     assert [row["iteration"] for row in rows(algorithm.logdir)] == list("112233")

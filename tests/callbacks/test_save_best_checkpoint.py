@@ -59,7 +59,7 @@ def test_a_best_that_is_newer_than_the_restored_checkpoint_stays(build, tmp_path
 def test_a_failed_save_leaves_the_old_best(build):
     algorithm = build(scripted([1, 3, 2], BY_SCORE))
     algorithm.train()
-    with disk_full():
+    with disk_full(algorithm):
         assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 1
     assert best(algorithm.logdir)["value"] == 1
     algorithm.train()
@@ -75,7 +75,9 @@ def test_another_runs_best_is_left_alone(build, tmp_path, said):
     assert said("another run's")
 
 
-@pytest.mark.parametrize("setup", ["plain", "multi-agent", "parallel", "APPO"])
+@pytest.mark.parametrize(
+    "setup", ["plain", "multi-agent", "parallel", pytest.param("APPO", marks=pytest.mark.slow)]
+)
 def test_the_checkpoint_holds_the_weights_that_earned_the_score(build, log, setup):
     config = (
         tiny("APPO", log)

@@ -2,6 +2,7 @@ import math
 
 import pytest
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 
 from rllib_tools import (
     LogEpisodeStats,
@@ -128,9 +129,15 @@ def test_stop_on_episode_counts_only_its_source(build):
     )
 
 
+class Chatty(PPOTorchLearner):
+    def after_gradient_based_update(self, **kwargs):
+        super().after_gradient_based_update(**kwargs)
+        self.metrics.log_value("own", 1)
+
+
 def test_a_loss_that_is_not_finite_stops(build):
     config = ppo(Script, batch=10, infos=[{}] * 26, rewards=[1.0] * 15 + [NAN] * 10)
-    found = stops_at(build(config.callbacks(StopOnNonFinite)), 3)
+    found = stops_at(build(config.callbacks(StopOnNonFinite).learners(learner_class=Chatty)), 3)
     assert found == (2, "learners/default_policy/total_loss is nan")
 
 

@@ -216,7 +216,7 @@ def test_old_traces_give_way_and_only_ours_are_removed(build):
 
 
 @pytest.mark.parametrize("function", [None, RecordEvaluation()], ids=["built-in", "recorded"])
-@pytest.mark.parametrize("runners", [0, 1])
+@pytest.mark.parametrize("runners", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_both_sources_each_get_their_own_episodes(build, log, function, runners):
     config = ppo(log=log, envs=2).callbacks(
         TraceEpisode.options(select="best", source="both", every=1)

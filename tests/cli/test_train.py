@@ -98,6 +98,9 @@ evaluation:
     [
         (BASE + "trainig: {}", "Did you mean 'training'"),
         (BASE + "training: {num_epoch: 1}", "Did you mean 'num_epochs'"),
+        (BASE + "training: {lr: '3e-4'}", "Take the quotes away"),
+        (BASE + "run: {stop: 100}", "training_iteration: 100"),
+        (BASE + "run:\u00a0x\nb: 1", "no-break spaces"),
         (BASE + "training: 3", "key: value"),
         (BASE + "run: {stopp: {}}", "Did you mean 'stop'"),
         (BASE + "callbacks: [TraceEpisodes]", "Did you mean 'TraceEpisode'"),

@@ -29,7 +29,7 @@ def sample(index=0, *, iteration=1, trial="a", count=3, **fields):
 
 def line(episode):
     encoder = Encoder()
-    return record.encode_summary(episode, encoder) + record.encode_steps(episode, encoder)
+    return b"".join(record.encode_line(episode, record.encode_steps(episode, encoder), encoder))
 
 
 def evaluation(count=3, **fields):

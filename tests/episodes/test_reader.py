@@ -29,6 +29,10 @@ def zstd(data):
 SAVED_AS = {
     "bom": BOM + CLEAN,
     "crlf": CLEAN.replace(b"\n", b"\r\n"),
+    "cr": CLEAN.replace(b"\n", b"\r"),
+    "1.0 for 1": CLEAN.replace(b'"format":1', b'"format":1.0')
+    .replace(b":3,", b":3.0,")
+    .replace(b"[0,1,0]", b"[0.0,1.0,0.0]"),
     "blank lines": b"\n \n" + CLEAN.replace(b"\n", b"\n\n\t\r\n"),
     "no last newline": CLEAN.rstrip(),
     "utf-16": CLEAN.decode().replace("\n", "\r\n").encode("utf-16"),
@@ -142,9 +146,10 @@ def test_a_copy_is_read_once(save, tmp_path):
         (b'{"prompt": "hello"}\n' * 100, "not an rllib_tools episode"),
         (b'{"type": "SampleBatch"}\n', "JsonReader"),
         (b"a,b\n1,2\n", "line 1, is torn, damaged or not JSON"),
+        (b"[\n" + CLEAN.replace(b"\n", b",\n") + b"]", "JSON array"),
         (b"", "is empty"),
     ],
-    ids=["newer", "foreign", "rllib", "csv", "empty"],
+    ids=["newer", "foreign", "rllib", "csv", "array", "empty"],
 )
 def test_a_file_of_another_kind_is_named(save, tmp_path, data, message):
     with pytest.raises(EpisodeFileError, match=message):

@@ -24,7 +24,7 @@ def write_for_ever(folder, start, started):
             for i in range(4)
         )
         JsonlWriter(folder)._write_evaluation(iteration, lines)
-        print(iteration, flush=True)
+        os.write(1, b"%d\n" % iteration)
         os.write(started, b"x")
 
 

@@ -11,7 +11,9 @@ from tests.setups.algorithms import tiny
 BOTH = TraceEpisode.options(select="best", source="both", every=1)
 
 
-@pytest.mark.parametrize("name", ["APPO", "IMPALA", "DQN", "SAC"])
+@pytest.mark.parametrize(
+    "name", ["APPO", pytest.param("IMPALA", marks=pytest.mark.slow), "DQN", "SAC"]
+)
 def test_traces_and_records(build, log, name):
     algorithm = build(evaluated(tiny(name, log).callbacks(BOTH)))
     while len(traces(algorithm.logdir)) < 3:

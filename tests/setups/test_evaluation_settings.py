@@ -38,13 +38,14 @@ def test_the_timesteps_unit_plays_whole_episodes_and_the_same_on_any_number_of_e
     assert seeds[0] == seeds[1] == list(range(1_000_000, 1_000_000 + len(seeds[0])))
 
 
+@pytest.mark.slow
 def test_fewer_episodes_than_runners(build, log):
     algorithm = build(evaluated(ppo(log=log, envs=2), episodes=1, runners=2))
     assert algorithm.train()["evaluation"]["env_runners"]["num_episodes"] == 1
     assert_all_recorded(list(read_episodes(algorithm.logdir)), log.episodes("eval"))
 
 
-@pytest.mark.parametrize("runners", [0, 1])
+@pytest.mark.parametrize("runners", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_no_evaluation_group(build, log, runners):
     config = ppo(log=log, runners=runners).callbacks(BOTH)
     algorithm = build(evaluated(config, evaluation_interval=None))

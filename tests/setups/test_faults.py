@@ -35,7 +35,7 @@ def faulty(log, how, times, *, runners=0, **more):
         ("raise", 0, True),
         ("raise", 1, False),
         ("die", 1, False),
-        ("hang", 1, False),
+        pytest.param("hang", 1, False, marks=pytest.mark.slow),
         pytest.param("die", 2, False, marks=pytest.mark.slow),
         pytest.param("hang", 2, False, marks=pytest.mark.slow),
     ],
@@ -57,6 +57,7 @@ def test_missing_episodes_are_replayed_with_the_same_seeds(build, log, how, runn
     assert Path(log.folder, "faults").read_text() == "xxx"
 
 
+@pytest.mark.slow
 def test_a_runner_that_restarted_unnoticed_gets_the_weights(build):
     algorithm = build(evaluated(ppo(lengths=[30]).training(lr=0.1), runners=1))
     algorithm.train()
@@ -167,7 +168,7 @@ def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap
 def test_a_full_disk_and_then_room_again(build):
     algorithm = build(evaluated(ppo().callbacks(TraceEpisode)))
     algorithm.train()
-    with disk_full():
+    with disk_full(algorithm):
         results = [algorithm.train() for _ in range(2)]
     faults = results[1]["evaluation"]["rllib_tools"]
     assert (faults["num_write_errors"], faults["num_evaluations_pending"]) == (2, 2)

@@ -21,7 +21,9 @@ from tests.helpers import (
 )
 
 
-@pytest.mark.parametrize(("env", "runners"), [(Team, 0), (Turns, 0), (Team, 1)])
+@pytest.mark.parametrize(
+    ("env", "runners"), [(Team, 0), (Turns, 0), pytest.param(Team, 1, marks=pytest.mark.slow)]
+)
 def test_records_replay_and_results_add_up(build, log, env, runners):
     algorithm = build(evaluated(by_agent(ppo(env, log, envs=3)), episodes=7, runners=runners))
     reported = algorithm.train()["evaluation"]["env_runners"]

@@ -106,6 +106,7 @@ def test_a_missing_bucket_fails_the_build(build, store):
 
 
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
 def test_storage_path_on_s3(store, log, tmp_path):
     run_config = tune.RunConfig(
         name="run",

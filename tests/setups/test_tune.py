@@ -53,6 +53,7 @@ def test_several_trials_write_to_their_persistent_folders(tmp_path, log):
     assert table["config/callbacks"].str.contains("worst").tolist() == [False] * 6 + [True] * 6
 
 
+@pytest.mark.slow
 def test_a_relative_output_dir_gets_a_subfolder_a_trial(tmp_path, log, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = ppo(log=log, runners=1).callbacks(TraceEpisode.options(output_dir="out"))

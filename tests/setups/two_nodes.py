@@ -15,8 +15,8 @@ def main(folder):
         initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
     )
     try:
+        ray.init(address=cluster.address)  # first, so that the driver is on the head node
         second = cluster.add_node(num_cpus=2)
-        ray.init(address=cluster.address)
         config = ppo(log=EnvLog(f"{folder}/env-log"), runners=1, envs=2)
         config.callbacks(TraceEpisode.options(output_dir=folder))
         algorithm = evaluated(config, RecordEvaluation(output_dir=folder), runners=1).build_algo()

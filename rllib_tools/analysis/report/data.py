@@ -117,7 +117,7 @@ def _steps(episode: Episode, flat: Flat) -> dict[str, Any]:
 
 
 def _curve(series: Series) -> tuple[Any, list[Any], bool]:
-    """The steps, or just the first if they follow one another; the values; whether none is absent."""
+    """The steps, or only the first if they are in a row; the values; whether none is absent."""
     unbroken = bool(series.steps[-1] - series.steps[0] == len(series.steps) - 1)
     steps, values = thin(series)
     first = unbroken and len(steps) == len(series.steps)

@@ -1,0 +1,65 @@
+"""The command line, in wall time."""
+
+import dataclasses
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.timing import interleave, report
+from benchmarks.workloads import small
+from rllib_tools.episodes import record
+from rllib_tools.episodes.values import Encoder
+
+PARSE = """
+import sys, pathlib, {0}
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    for line in path.open("rb"):
+        {0}.loads(line)
+"""
+# A child's ru_maxrss starts at its parent's, so the peak is read from /proc.
+PEAK = """
+import atexit, runpy
+atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
+runpy.run_module("rllib_tools")
+"""
+
+
+def python(*arguments):
+    return lambda: subprocess.run(
+        [sys.executable, *arguments], check=True, capture_output=True, text=True
+    )
+
+
+def write_a_gigabyte(folder):
+    episode = small()
+    steps = record.encode_steps(episode, Encoder())
+    for iteration in range(10**9 // len(steps) // 100 + 1):
+        with Path(folder, f"iter_{iteration:06}.jsonl").open("wb") as file:
+            for index in range(100):
+                ids = {"evaluation_id": str(iteration), "episode_id": f"{iteration}-{index}"}
+                own = dataclasses.replace(
+                    episode._summary(),
+                    iteration=iteration,
+                    index=index,
+                    episode_return=float(index),
+                    **ids,
+                )
+                file.writelines(record.encode_line(own, steps, Encoder()))
+
+
+def main():
+    works = {"ours": python("-m", "rllib_tools", "--help"), "numpy": python("-c", "import numpy")}
+    times = interleave(works, 15, time.perf_counter)
+    report("`rllib-tools --help`", "`import numpy`", times["ours"], times["numpy"], at_most=2)
+    with tempfile.TemporaryDirectory() as folder:
+        write_a_gigabyte(folder)
+        works = {name: python("-c", PARSE.format(name), folder) for name in ("json", "orjson")}
+        times = interleave(
+            {**works, "ours": python("-m", "rllib_tools", "ls", folder)}, 3, time.perf_counter
+        )
+        peak = int(python("-c", PEAK, "ls", folder)().stdout.split()[-1]) * 1024
+        work = f"`ls` on 1 GB, which peaks at {peak / 1e6:.0f} MB"
+        for name in works:
+            report(work, f"`{name}.loads` of each line", times["ours"], times[name], faster=5)

@@ -1,0 +1,168 @@
+"""Each cost at its usual size and at ten times that."""
+
+import pickle
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import ray
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+
+from benchmarks.timing import duration, interleave, row
+from benchmarks.workloads import Frames, cartpole, everything
+from rllib_tools import RecordEvaluation, read_episodes
+
+
+class Sized(gym.Env):
+    observation_space = gym.spaces.Box(-1, 1, (4,), np.float32)
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, config):
+        self.length, self.info = config["steps"], {f"key{k}": k / 7 for k in range(config["keys"])}
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(4, np.float32), self.info
+
+    def step(self, action):
+        self.steps += 1
+        return np.zeros(4, np.float32), 1.0, self.steps == self.length, False, self.info
+
+
+def tiny(config):
+    config.training(train_batch_size_per_learner=64, minibatch_size=64, num_epochs=1, lr=0.0)
+    return config.rl_module(model_config={"fcnet_hiddens": [8]})
+
+
+def compare(what, usual, tenfold, show):
+    row(what, show(usual), show(tenfold), f"{np.median(np.divide(tenfold, usual)):.2f}x")
+
+
+def megabytes(size):
+    return f"{size / 1e6:.3g} MB" if size > 1e6 else f"{size / 1e3:.3g} kB"
+
+
+def one_step_fragments(steps):
+    config = everything(cartpole(1)).environment(Sized, env_config={"steps": steps, "keys": 8})
+    runner = SingleAgentEnvRunner(config=tiny(config))
+
+    def work():
+        for _ in range(steps + 1):
+            runner.sample(num_timesteps=1)
+            runner.get_metrics()
+
+    return work
+
+
+def evaluated_and_read(keys=20, episodes=16):
+    config = everything(tiny(cartpole(8)), evaluation_interval=1, evaluation_duration=episodes)
+    algorithm = config.environment(Sized, env_config={"steps": 50, "keys": keys}).build_algo()
+
+    def work():
+        algorithm.evaluate()
+        (path,) = Path(algorithm.logdir, "episodes").iterdir()
+        assert len(list(read_episodes(path))) == episodes
+        path.unlink()
+
+    return work
+
+
+def linear_time():
+    for what, usual, tenfold in (
+        (
+            "Time for an episode of 200 steps, in fragments of one",
+            one_step_fragments(200),
+            one_step_fragments(2000),
+        ),
+        (
+            "Time to evaluate, write and read, with 20 info keys",
+            evaluated_and_read(),
+            evaluated_and_read(keys=200),
+        ),
+        ("The same for 16 episodes", evaluated_and_read(), evaluated_and_read(episodes=160)),
+    ):
+        times = interleave({"usual": usual, "tenfold": tenfold}, 3)
+        compare(what, times["usual"], times["tenfold"], duration)
+
+
+def resident(_=None):
+    return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]) * 1024
+
+
+def flat_sizes():
+    algorithm = everything(
+        tiny(cartpole(4, 1)), evaluation_interval=5, evaluation_duration=2
+    ).build_algo()
+    sizes = []
+    for count in (50, 450):
+        for _ in range(count):
+            result = algorithm.train()
+        del result["config"]
+        with tempfile.TemporaryDirectory() as folder:
+            algorithm.save_to_path(folder)
+            checkpoint = sum(path.stat().st_size for path in Path(folder).rglob("*.pkl"))
+        (runner,) = algorithm.env_runner_group.foreach_env_runner(
+            lambda _: resident(), local_env_runner=False
+        )
+        sizes.append((runner, resident(), checkpoint, len(pickle.dumps(result))))
+    algorithm.stop()
+    names = ("A runner's memory", "The Algorithm's memory", "A checkpoint", "A result")
+    for name, usual, tenfold in zip(names, *sizes, strict=True):
+        compare(f"{name} after 50 iterations", usual, tenfold, megabytes)
+
+
+def evaluation_peak(episodes):
+    config = cartpole(4).environment(Frames).rl_module(model_config={"conv_filters": [[2, 12, 12]]})
+    config.evaluation(
+        evaluation_interval=1,
+        evaluation_duration=episodes,
+        custom_evaluation_function=RecordEvaluation(),
+    )
+    algorithm = config.build_algo()
+    tracemalloc.start()
+    algorithm.evaluate()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def cost_a_runner():
+    """What the Algorithm's process does with one runner's metrics, from unpickling to the disk."""
+
+    def receiver(config, runners):
+        algorithm = tiny(config).build_algo()
+        result = algorithm.train()
+        algorithm.env_runner.sample(num_timesteps=2000)
+        message = ray.cloudpickle.dumps(algorithm.env_runner.get_metrics())
+
+        def work():
+            algorithm.metrics.aggregate(
+                [pickle.loads(message) for _ in range(runners)], key="env_runners"
+            )
+            algorithm.metrics.compile()
+            algorithm.log_result(result)
+
+        return work, len(message)
+
+    (ours, size), (theirs, plain) = receiver(everything(cartpole()), 256), receiver(cartpole(), 256)
+    times = interleave({"ours": ours, "theirs": theirs}, 5, time.process_time)
+    print("\nThe Algorithm's cost of one runner's 2,000 steps")
+    row("Everything on", megabytes(size), duration(times["ours"] / 256))
+    row("Nothing of ours", megabytes(plain), duration(times["theirs"] / 256))
+
+
+def main():
+    ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
+    flat_sizes()
+    linear_time()
+    compare(
+        "Peak allocations while evaluating 20 pixel episodes",
+        evaluation_peak(20),
+        evaluation_peak(200),
+        megabytes,
+    )
+    cost_a_runner()
+    ray.shutdown()

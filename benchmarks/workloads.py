@@ -1,0 +1,98 @@
+"""The envs and episodes that are measured."""
+
+import gymnasium as gym
+import numpy as np
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import rllib_tools as rt
+
+
+class CartPoleWithInfos(gym.Wrapper):
+    def __init__(self, config=None):
+        super().__init__(gym.make("CartPole-v1"))
+
+    def step(self, action):
+        observation, reward, terminated, truncated, _ = self.env.step(action)
+        x, speed, angle, spin = observation.tolist()
+        info = {"x": x, "speed": speed, "angle": angle, "spin": spin, "energy": speed**2 + spin**2}
+        info |= {"push": int(action), "left": x < 0, "upright": abs(angle) < 0.05}
+        return observation, reward, terminated, truncated, info
+
+
+class Frames(gym.Env):
+    """Episodes of 100 steps of 84x84x4 frames, a tenth of each of them noise."""
+
+    observation_space = gym.spaces.Box(0, 255, (84, 84, 4), np.uint8)
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, config=None):
+        self.steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.steps += 1
+        frame = np.zeros((84, 84, 4), np.uint8)
+        frame[:8] = self.np_random.integers(0, 256, (8, 84, 4))
+        return frame, 1.0, False, self.steps > 100, {}
+
+
+def cartpole(envs=16, runners=0):
+    config = PPOConfig().environment(CartPoleWithInfos).debugging(seed=0)
+    return config.env_runners(num_env_runners=runners, num_envs_per_env_runner=envs)
+
+
+def everything(config, **evaluation):
+    """Every callback, none of which will stop the run."""
+    callbacks = [
+        rt.TraceEpisode.options(select="best", source="both"),
+        *(rt.LogEpisodeStats, rt.LogPerEnv, rt.LogResults, rt.SaveBestCheckpoint),
+        rt.StopOnThreshold.options(threshold=1e9),
+        rt.StopOnPlateau.options(patience=10**9),
+        rt.StopOnEpisode.options(count=10**9),
+        rt.StopOnNonFinite,
+    ]
+    function = rt.RecordEvaluation()
+    return config.callbacks(callbacks).evaluation(custom_evaluation_function=function, **evaluation)
+
+
+def play(env, policy, steps):
+    observation, info = env.reset(seed=0)
+    columns = {"observations": [observation], "infos": [info], "actions": [], "rewards": []}
+    for _ in range(steps):
+        action = policy(observation)
+        observation, reward, terminated, _, info = env.step(action)
+        for name, value in zip(columns, (observation, info, action, reward), strict=True):
+            columns[name].append(value)
+        if terminated:
+            break
+    return rt.Episode(**columns, seed=0, terminated=bool(terminated), truncated=not terminated)
+
+
+def small(steps=500):
+    return play(CartPoleWithInfos(), lambda seen: np.int32(seen @ [0.1, 0.3, 3, 1] > 0), steps)
+
+
+def wide():
+    env = gym.make("Humanoid-v4", terminate_when_unhealthy=False)
+    env = gym.wrappers.DtypeObservation(env, np.float32)
+    env.action_space.seed(0)
+    return play(env, lambda _: env.action_space.sample(), 1000)
+
+
+def pixels():
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    env = gym.wrappers.FrameStackObservation(gym.make("ALE/Pong-v5", obs_type="grayscale"), 4)
+    rows, columns = np.arange(84) * 210 // 84, np.arange(84) * 160 // 84
+    env = gym.wrappers.TransformObservation(
+        env,
+        lambda frames: frames[:, rows][:, :, columns].transpose(1, 2, 0).copy(),
+        Frames.observation_space,
+    )
+    env.action_space.seed(0)
+    return play(env, lambda _: env.action_space.sample(), 1000)
