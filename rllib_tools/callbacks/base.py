@@ -25,7 +25,7 @@ class _NoSettings:
     pass
 
 
-class Callback(RLlibCallback, metaclass=ConfiguredMeta):
+class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
     """Connects a feature's two halves: a listener on each runner, and a receiver in the Algorithm.
 
     No state is set up in `__init__`, so a subclass may have its own without calling this one.

@@ -37,7 +37,7 @@ def timestamp() -> str:
     return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
 
 
-class JsonlWriter(OutputWriter):
+class JsonlWriter(OutputWriter):  # type: ignore[misc]
     """Writes episodes, one a line, to a new file in a folder. It never overwrites a file.
 
     On a local disk an episode can be read as soon as `write` returns. On an object store the file

@@ -10,7 +10,7 @@ from rllib_tools.log import WarnOnce
 from rllib_tools.results import scalars
 
 
-class Progress(tune.Callback):
+class Progress(tune.Callback):  # type: ignore[misc]
     def __init__(self, stop: Any) -> None:
         self._stop = stop if isinstance(stop, dict) else {}
         self._warn = WarnOnce()
