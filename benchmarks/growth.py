@@ -9,6 +9,9 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import ray
+from ray.rllib.connectors.env_to_module.observation_preprocessor import (
+    SingleAgentObservationPreprocessor,
+)
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from benchmarks.timing import duration, interleave, row
@@ -114,8 +117,19 @@ def flat_sizes():
         compare(f"{name} after 50 iterations", usual, tenfold, megabytes)
 
 
+class Corner(SingleAgentObservationPreprocessor):
+    """Gives the module four numbers of each frame, so that the network's size plays no part."""
+
+    def recompute_output_observation_space(self, input_observation_space, input_action_space):
+        return Sized.observation_space
+
+    def preprocess(self, observation, episode):
+        return observation[0, 0].astype(np.float32) / 255
+
+
 def evaluation_peak(episodes):
-    config = cartpole(4).environment(Frames).rl_module(model_config={"conv_filters": [[2, 12, 12]]})
+    config = cartpole(4).environment(Frames)
+    config.env_runners(env_to_module_connector=lambda env, spaces, device: Corner())
     config.evaluation(
         evaluation_interval=1,
         evaluation_duration=episodes,
