@@ -20,7 +20,6 @@ _NOISE = "|".join(
 def hush() -> None:
     """Call before Ray is imported."""
     os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", _NOISE)
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "warning")
     # Tune's newer output prints a TensorBoard command for a folder that holds no traces.
     os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")
     warnings.simplefilter("ignore", FutureWarning)
