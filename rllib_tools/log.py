@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Mapping
 
 
 class _Fallback(logging.Handler):
@@ -36,3 +37,7 @@ class WarnOnce:
         logger.warning(message)
         if len(self._said) == self.MAX_TOPICS:
             logger.warning("That was warning %d. Later ones are not shown.", self.MAX_TOPICS)
+
+    def each(self, by_topic: Mapping[str, str]) -> None:
+        for topic, message in by_topic.items():
+            self(topic, message)

@@ -117,8 +117,7 @@ class Run:
 
     def receive(self, parcel: parcels.Parcel) -> None:
         if parcel.channel == parcels.WARNINGS:
-            for topic, message in parcel.contents.items():
-                self.warn(topic, message)
+            self.warn.each(parcel.contents)
         elif parcel.channel in self._receivers:
             self._receivers[parcel.channel](parcel.source, parcel.contents)
         else:

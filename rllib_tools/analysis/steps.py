@@ -32,8 +32,7 @@ class Flattener:
     def __call__(self, episode: Episode) -> Flat:
         self.require(episode)
         flat = flatten(episode, self.selection)
-        for topic, message in flat.warnings().items():
-            self.warn(topic, message)
+        self.warn.each(flat.warnings())
         return flat
 
 

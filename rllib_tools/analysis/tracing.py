@@ -35,8 +35,7 @@ def write_traces(
     for episode in episodes.load(entries, "Tracing"):
         flatten.require(episode)
         trace = Trace.of(episode, flatten.selection)
-        for topic, message in trace.warnings().items():
-            flatten.warn(topic, message)
+        flatten.warn.each(trace.warnings())
         trial = episodes.trial_of(episode)
         name = f"{iteration_name(episode.iteration or 0)}_{_safe(episode.episode_id)[:8]}"
         folder = root / _safe(trial) / name if several else root / name

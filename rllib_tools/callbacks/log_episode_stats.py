@@ -166,8 +166,7 @@ class LogEpisodeStats(Callback):
 
     def _report(self, source: Source, result: dict[str, Any]) -> None:
         totals = self._totals.pop(source, _Totals())
-        for topic, message in totals.warnings.items():
-            self._run.warn(topic, message)
+        self._run.warn.each(totals.warnings)
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
             merge_into(stats, totals.as_result())

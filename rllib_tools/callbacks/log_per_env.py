@@ -132,8 +132,7 @@ class LogPerEnv(Callback):
             )
 
     def _receive(self, source: Source, contents: _Points) -> None:
-        for topic, message in contents.warnings.items():
-            self._run.warn(topic, message)
+        self._run.warn.each(contents.warnings)
         for env, points in contents.by_env.items():
             name = f"runner_{contents.runner}_env_{env}"
             life, start, latest = self._clocks.get(name, (None, 0, 0))

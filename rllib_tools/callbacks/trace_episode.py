@@ -167,8 +167,7 @@ class TraceEpisode(Callback):
         with self._writing(f"the trace of iteration {iteration}", result):
             if candidate is None or iteration % (self._settings.every or 1):
                 return
-            for topic, message in candidate.trace.warnings().items():
-                self._run.warn(topic, message)
+            self._run.warn.each(candidate.trace.warnings())
             chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
             heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
             self._shelves[source].add(candidate.trace, iteration, heading)

@@ -221,8 +221,7 @@ class RecordEvaluation:
             stamp["env_config"] = snapshot(dict(run.algorithm.evaluation_config.env_config))
             encoder = Encoder()
             encoder.encode(stamp["env_config"], "env_config")
-            for topic, message in encoder.warnings().items():
-                run.warn(topic, message)
+            run.warn.each(encoder.warnings())
         summaries = [dataclasses.replace(episode, **stamp) for episode in kept]
         folder = run.folder(self.output_dir) / "episodes"
         ledger.latest = Shipment(

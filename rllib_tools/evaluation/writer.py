@@ -69,8 +69,7 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
             )
             encoder = Encoder()
             line = record.encode_line(stamped, record.encode_steps(stamped, encoder), encoder)
-            for topic, message in encoder.warnings().items():
-                self._warn(topic, message)
+            self._warn.each(encoder.warnings())
             for part in compress(line, self._compression):
                 self._append(part, episode.iteration)
 
