@@ -4,10 +4,12 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import orjson
 import pyarrow
 import pyarrow.fs
 
@@ -19,6 +21,8 @@ _LONG_LINE = 2**25
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 # Inside a record, an object follows only a colon, a comma or a bracket.
 _GLUED = re.compile(rb'(?<![:,\[ \t\\])\{"[a-z_]+":')
+# After a tear, a record can follow one of those too.
+_OUR_START = re.compile(rb'\{"format":\d+,"episode_id":')
 _ID_KEY = b'"episode_id"'
 
 
@@ -148,14 +152,28 @@ def _unglue(line: Line) -> Iterator[Line]:
     text = line.text
     if line.size > len(text):
         yield line
-    elif text.find(_ID_KEY, text.find(_ID_KEY) + 1) < 0:
+    elif text.rfind(_ID_KEY, text.find(_ID_KEY) + 1) < 0:  # twice as fast as `find`
         if not text.isspace():
             yield line
     else:
-        starts = [0, *(match.start() for match in _GLUED.finditer(text, 1))]
-        for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
-            if text[start:end].strip(_BLANK):
-                yield Line(line.number, line.offset + start, end - start, text[start:end])
+        for start, end in _spans(text, _GLUED, 0, len(text)):
+            ours = _spans(text, _OUR_START, start, end)
+            for a, b in [(start, end)] if len(ours) > 1 and _is_json(text[start:end]) else ours:
+                if text[a:b].strip(_BLANK):
+                    yield Line(line.number, line.offset + a, b - a, text[a:b])
+
+
+def _spans(text: bytes, opening: re.Pattern[bytes], start: int, end: int) -> list[tuple[int, int]]:
+    starts = (match.start() for match in opening.finditer(text, start + 1, end))
+    return list(itertools.pairwise([start, *starts, end]))
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        orjson.loads(trim(text))
+    except orjson.JSONDecodeError:
+        return False
+    return True
 
 
 def trim(text: bytes) -> bytes:

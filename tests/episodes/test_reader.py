@@ -223,3 +223,24 @@ def test_fuzzed_files_raise_only_our_error(save):
             except EpisodeFileError:
                 outcomes.add("refused")
     assert outcomes >= {"refused", 1, 2, 3}
+
+
+def test_a_record_joined_to_a_torn_one_is_read_wherever_the_tear_is(save):
+    first, *others = CLEAN.splitlines(keepends=True)
+    for tear in range(first.index(b'"run_id"'), len(first) - 2):
+        with pytest.warns(EpisodeFileWarning) as caught:
+            episodes = list(read_episodes(save(first[:tear] + b"".join(others))))
+        assert [episode.index for episode in episodes] == [1, 2], first[:tear]
+        assert any("line 1, is torn" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("padding", [0, 50_000])
+def test_an_info_that_looks_like_a_record_stays_an_info(save, padding):
+    infos = [{"pad": "." * padding}, {"format": 1, "episode_id": "mine"}, {}, {}]
+    for data in (evaluation(infos=infos), evaluation(infos=infos).replace(b"\n", b"")):
+        assert [e.infos for e in read_episodes(save(data), strict=True)] == [infos] * 3
+
+
+def test_long_records_that_share_a_line_are_parted(save):
+    data = evaluation(infos=[{"pad": "." * 50_000}] * 4).replace(b"\n", b"")
+    assert [episode.index for episode in read_episodes(save(data), strict=True)] == [0, 1, 2]
