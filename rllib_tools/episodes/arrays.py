@@ -16,8 +16,9 @@ TAG = "$type"
 MAX_ARRAY_BYTES = 8 * 2**30
 MAX_SAFE_INTEGER = 2**53
 
-_READABLE = {
-    np.dtype(name)
+# With their names, since `dtype.name` takes microseconds.
+READABLE = {
+    np.dtype(name): name
     for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()  # noqa: SIM905
 }
 # The only float32 that its shortest decimal, read through float64, does not give back.
@@ -27,9 +28,9 @@ _LZ4_MAX_RATIO = 256
 _PROBE_BYTES = 2**16
 
 
-def as_numbers(array: np.ndarray, steps: int = 1) -> orjson.Fragment | None:
+def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
     """Writes nested lists of numbers, if the array is small a step and they give it back."""
-    if array.dtype not in _READABLE or not 0 < array.size <= MAX_SMALL * steps:
+    if array.dtype not in READABLE or not 0 < array.size <= MAX_SMALL * steps:
         return None
     if array.dtype.kind == "f":
         if not np.isfinite(array).all():
@@ -39,7 +40,7 @@ def as_numbers(array: np.ndarray, steps: int = 1) -> orjson.Fragment | None:
     elif array.itemsize == 8 and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
         return None
     plain = np.ascontiguousarray(array) if array.ndim else array[()]
-    return orjson.Fragment(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
+    return orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, Any]:
     name = dtype.name if dtype.isnative and dtype.kind in "biufc" else dtype.str
     head = {TAG: "array", "dtype": name, "shape": array.shape}
     if (numbers := as_numbers(array, steps)) is not None:
-        return {**head, "data": numbers}
+        return {**head, "data": orjson.Fragment(numbers)}
     raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     probe = raw[:_PROBE_BYTES]
     # Frames shrink manyfold and measurements hardly, so a sample decides.
@@ -66,7 +67,7 @@ def parse_dtype(name: Any) -> np.dtype:
 def from_numbers(numbers: Any, dtype: np.dtype) -> np.ndarray:
     array = np.array(numbers)
     # numpy would turn null into NaN, "1" into 1 and 0.5 into 0 without a word.
-    if dtype not in _READABLE or array.dtype.kind not in ("iuf" if dtype.kind == "f" else "biuf"):
+    if dtype not in READABLE or array.dtype.kind not in ("iuf" if dtype.kind == "f" else "biuf"):
         raise ValueError(f"an array holds values that are not {dtype}")
     with np.errstate(over="ignore", invalid="ignore"):
         cast = array.astype(dtype, copy=False)

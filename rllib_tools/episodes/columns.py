@@ -1,7 +1,5 @@
 """The JSON form of a column: one field's values over all steps."""
 
-import functools
-import operator
 from itertools import chain
 from typing import Any
 
@@ -10,14 +8,9 @@ import orjson
 
 from rllib_tools.episodes.arrays import TAG
 from rllib_tools.episodes.naming import segment
-from rllib_tools.episodes.snapshot import NUMPY_NUMBERS
+from rllib_tools.episodes.shortcuts import JSON_SCALARS, dump_dicts, dump_plain, has_tag
 from rllib_tools.episodes.stacking import stack
 from rllib_tools.episodes.values import Decoder, Encoder
-
-_JSON_SCALARS = frozenset({bool, int, float, str, type(None)})
-_FLAT = _JSON_SCALARS | NUMPY_NUMBERS
-# orjson would shorten a float32, and let an int64 past 2**53 through.
-_EXACT_IN_ORJSON = _JSON_SCALARS | {np.float64, np.bool_, np.int32}
 
 
 def encode_column(steps: Any, place: str, encoder: Encoder) -> Any:
@@ -33,7 +26,7 @@ def encode_column(steps: Any, place: str, encoder: Encoder) -> Any:
         parts = [encode_column(list(part), place, encoder) for part in zip(*steps, strict=True)]
         return {TAG: "tuple_column", "items": parts}
     if kinds == {dict}:
-        nested = not _JSON_SCALARS.issuperset(map(type, chain(*map(dict.values, steps))))
+        nested = not JSON_SCALARS.issuperset(map(type, chain(*map(dict.values, steps))))
         if nested and (present := _steps_by_key(steps)):
             items = [
                 {
@@ -87,39 +80,14 @@ def _steps_by_key(steps: list[dict[Any, Any]]) -> dict[Any, list[int]] | None:
     )
 
 
-def encode_infos(infos: Any, encoder: Encoder) -> Any:
-    """Encodes infos, which come back equal in value."""
-    if (kinds := _leaf_kinds(infos)) <= _FLAT:
-        option = orjson.OPT_STRICT_INTEGER
-        if kinds <= _EXACT_IN_ORJSON:
-            option |= orjson.OPT_SERIALIZE_NUMPY
-        try:
-            text = orjson.dumps(infos, default=np.generic.item, option=option)
-        except orjson.JSONEncodeError:
-            pass
-        else:
-            # orjson writes NaN and infinities as null without a word.
-            if b"null" not in text and not _has_tag(text):
-                return orjson.Fragment(text)
-    return [encoder.encode(info, "info") for info in infos]
+def encode_infos(infos: Any, encoder: Encoder) -> bytes:
+    """The JSON of infos, which come back equal in value."""
+    quick = dump_dicts(infos) or dump_plain(list(infos))
+    return quick or orjson.dumps([encoder.encode(info, "info") for info in infos])
 
 
 def decode_infos(infos: Any, decoder: Decoder) -> Any:
     if not isinstance(infos, list):
         raise ValueError("`infos` is not a list")
     # Writing the JSON again is several times faster than a search for tags in Python.
-    return decoder.decode(infos) if _has_tag(orjson.dumps(infos)) else infos
-
-
-def _has_tag(text: bytes) -> bool:
-    return b"$" in text and TAG.encode() in text  # one byte is found many times faster
-
-
-def _leaf_kinds(values: Any, depth: int = 8) -> set[type]:
-    """The types of all that these dicts hold, looked at one level at a time."""
-    kinds = set(map(type, values))
-    if dict not in kinds or not depth:
-        return kinds
-    dicts = values if len(kinds) == 1 else [value for value in values if type(value) is dict]
-    inner: list[Any] = functools.reduce(operator.iadd, map(dict.values, dicts), [])
-    return kinds - {dict} | _leaf_kinds(inner, depth - 1)
+    return decoder.decode(infos) if has_tag(orjson.dumps(infos)) else infos

@@ -149,7 +149,13 @@ class Episode:
 
     def _summary(self) -> "Episode":
         """This episode without its steps."""
-        return dataclasses.replace(self, observations=None, actions=None, rewards=None, infos=None)
+        return self._with(observations=None, actions=None, rewards=None, infos=None)
+
+    def _with(self, **changes: Any) -> "Episode":
+        """A quick `dataclasses.replace`, for changes that nothing is worked out from."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     def _need(self, field: str) -> Any:
         """Returns a step field, or says which option records it."""

@@ -1,6 +1,7 @@
 """One episode as one line of JSON. docs/format.md is the specification."""
 
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -13,6 +14,7 @@ import orjson
 from rllib_tools.episodes import arrays
 from rllib_tools.episodes.columns import decode_column, decode_infos, encode_column, encode_infos
 from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode
+from rllib_tools.episodes.shortcuts import dump_plain
 from rllib_tools.episodes.values import Decoder, Encoder
 
 MAX_LINE_BYTES = 2 * 2**30
@@ -31,6 +33,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("spaces", "agents", "env_config"), (dict,)),
 }
 _REQUIRED = ("length", "terminated", "truncated", "ending")
+_ALWAYS_WRITTEN = _TYPES.keys() - {"env_config"}
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
 _MAX_SUMMARY_BYTES = 2**20
@@ -41,33 +44,38 @@ class ForeignRecordError(ValueError):
     """The line is JSON, but not an episode that this version can read."""
 
 
-def encode_line(episode: Episode, steps: bytes, encoder: Encoder) -> tuple[bytes, memoryview]:
+def encode_line(episode: Episode, steps: bytes, encoder: Encoder) -> tuple[bytes, bytes]:
     """A line in two parts: the summary, and what `encode_steps` gave, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
     if episode.env_config is None:
         del record["env_config"]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
-    plain = {name: encoder.encode(value, name) for name, value in record.items()}
-    return orjson.dumps(plain)[:-1] + b",", memoryview(steps)[1:]
+    text = dump_plain(record) or orjson.dumps(
+        {name: encoder.encode(value, name) for name, value in record.items()}
+    )
+    return text[:-1], steps
 
 
 def encode_steps(
     episode: Episode, encoder: Encoder, fields: Collection[str] = STEP_FIELDS
 ) -> bytes:
+    """The end of a line, from the comma after the summary."""
     dtypes: dict[str, str] = {}
-    record: dict[str, Any] = {"dtypes": dtypes}
+    pieces: list[bytes] = []
     for name, place in zip(STEP_FIELDS, ("obs", "action", "reward", "info"), strict=True):
         steps = getattr(episode, name)
         if steps is None or name not in fields:
             continue
         if name == "infos":
-            record[name] = encode_infos(steps, encoder)
+            column = encode_infos(steps, encoder)
         elif isinstance(steps, np.ndarray) and (plain := arrays.as_numbers(steps, len(steps))):
-            record[name], dtypes[name] = plain, steps.dtype.name
+            column, dtypes[name] = plain, arrays.READABLE[steps.dtype]
         else:
-            record[name] = encode_column(steps, place, encoder)
-    text = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
+            column = orjson.dumps(encode_column(steps, place, encoder))
+        pieces += b',"%b":' % name.encode(), column
+    # Joined here, since a result of orjson can hold on to ten times its size.
+    text = b"".join((_STEPS_MARK, orjson.dumps(dtypes), *pieces, b"}\n"))
     if (
         len(text) > MAX_LINE_BYTES - _MAX_SUMMARY_BYTES
         or encoder.array_bytes > arrays.MAX_ARRAY_BYTES
@@ -98,7 +106,7 @@ def parse_start(start: bytes) -> dict[str, Any] | None:
         record = orjson.loads(start[:end] + b"}")
     except orjson.JSONDecodeError:
         return None
-    whole = isinstance(record, dict) and len(_TYPES.keys() - record.keys() - {"env_config"}) == 0
+    whole = isinstance(record, dict) and record.keys() >= _ALWAYS_WRITTEN
     return _checked(record) if whole else None
 
 
@@ -124,15 +132,21 @@ def _checked(record: Any) -> dict[str, Any]:
         )
     if type(record.get("seed")) is dict:  # past 2**53
         record["seed"] = Decoder().decode(record["seed"])
-    for name, kinds in _TYPES.items():
-        value = record.get(name)
-        if type(value) not in kinds and (value is not None or name in _REQUIRED):
-            raise ValueError(f"`{name}` is {value!r:.60}")
+    if wrong := _mistyped(tuple(map(type, map(record.get, _TYPES)))):
+        raise ValueError(f"`{wrong}` is {record.get(wrong)!r:.60}")
     if not 0 <= record["length"] <= MAX_LENGTH:
         raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
     if record["ending"] not in ENDINGS:
         raise ValueError(f"`ending` is {record['ending']!r:.60}")
     return record
+
+
+@functools.lru_cache  # nearly all lines have the same types
+def _mistyped(found: tuple[type, ...]) -> str | None:
+    for (name, kinds), kind in zip(_TYPES.items(), found, strict=True):
+        if kind not in kinds and (kind is not type(None) or name in _REQUIRED):
+            return name
+    return None
 
 
 def return_of(record: dict[str, Any]) -> float:

@@ -1,6 +1,5 @@
 """`RecordEvaluation`."""
 
-import dataclasses
 import math
 import secrets
 import uuid
@@ -222,7 +221,7 @@ class RecordEvaluation:
             encoder = Encoder()
             encoder.encode(stamp["env_config"], "env_config")
             run.warn.each(encoder.warnings())
-        summaries = [dataclasses.replace(episode, **stamp) for episode in kept]
+        summaries = [episode._with(**stamp) for episode in kept]
         folder = run.folder(self.output_dir) / "episodes"
         ledger.latest = Shipment(
             stamp["iteration"], summaries, spool, folder, self.compression, self.writer

@@ -15,7 +15,6 @@ from rllib_tools.episodes.values import Encoder
 from rllib_tools.evaluation.batches import to_batch
 from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.log import logger
-from rllib_tools.output.compression import Piece
 from rllib_tools.output.folder import Folder, iteration_name
 
 MAX_PENDING_BYTES = 256 * 2**20
@@ -110,7 +109,7 @@ class Shipment:
             folder.remove_if_empty()
         self.path = str(folder)
 
-    def _parts(self, summaries: list[Episode]) -> Iterator[Piece]:
+    def _parts(self, summaries: list[Episode]) -> Iterator[bytes]:
         for summary in summaries:
             yield from record.encode_line(summary, self.spool.get(summary.index or 0), Encoder())
 

@@ -167,4 +167,4 @@ class _Table(Listener):
         steps = record.encode_steps(episode, encoder, self._order.fields)
         for topic, message in encoder.warnings().items():
             self._tap.warn(topic, message)
-        return bytes(memoryview(steps))  # orjson's result holds on to ten times its size
+        return steps

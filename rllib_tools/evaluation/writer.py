@@ -1,7 +1,6 @@
 """`JsonlWriter`."""
 
 import contextlib
-import dataclasses
 import datetime
 import uuid
 import weakref
@@ -16,7 +15,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.values import Encoder
 from rllib_tools.evaluation.batches import to_episodes
 from rllib_tools.log import WarnOnce
-from rllib_tools.output.compression import SUFFIXES, Piece, check_compression, compress
+from rllib_tools.output.compression import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.paths import PathLike
 
@@ -62,8 +61,7 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
     def write(self, sample_batch: "Episode | SampleBatch | MultiAgentBatch") -> None:
         """Writes an `Episode`, or each episode in a `SampleBatch`."""
         for episode in self._episodes(sample_batch):
-            stamped = dataclasses.replace(
-                episode,
+            stamped = episode._with(
                 episode_id=episode.episode_id or str(uuid.uuid4()),
                 written_at=episode.written_at or timestamp(),
             )
@@ -85,14 +83,14 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _write_evaluation(self, iteration: int, parts: Iterable[Piece]) -> None:
+    def _write_evaluation(self, iteration: int, parts: Iterable[bytes]) -> None:
         """Writes lines that runners have encoded, to a file that appears whole or not at all."""
         suffix = SUFFIXES[self._compression]
         with self._folder.publish(iteration_name(iteration), suffix) as draft:
             draft.file.writelines(compress(parts, self._compression))
         self.path = str(self._folder / draft.name)
 
-    def _append(self, data: Piece, iteration: int | None) -> None:
+    def _append(self, data: bytes, iteration: int | None) -> None:
         if self._file is None:
             stem = "episodes" if iteration is None else iteration_name(iteration)
             self._file, name = self._folder.open_new(stem, SUFFIXES[self._compression])

@@ -7,7 +7,6 @@ import pyarrow
 
 from rllib_tools import checks
 
-Piece = bytes | memoryview
 SUFFIXES = {None: ".jsonl", "gzip": ".jsonl.gz", "zstd": ".jsonl.zst"}
 _PIECE_BYTES = 2**20
 
@@ -17,7 +16,7 @@ def check_compression(compression: object) -> None:
         checks.one_of("compression", compression, ("gzip", "zstd"))
 
 
-def compress(parts: Iterable[Piece], compression: str | None) -> Iterator[Piece]:
+def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]:
     """Yields pieces that are valid files alone and joined: gzip members or zstd frames."""
     if compression is None:
         yield from parts

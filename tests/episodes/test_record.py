@@ -1,6 +1,10 @@
 import collections
+import dataclasses
+import datetime
+import enum
 import json
 import threading
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -155,6 +159,32 @@ def test_a_snapshot_never_raises_and_never_aliases():
 def test_objects_and_sets():
     (info,) = round_trip(Episode(infos=[{"lock": threading.Lock(), "seen": {1, (2, 3)}}])).infos
     assert (info["lock"].type, info["seen"]) == ("_thread.lock", {1, (2, 3)})
+
+
+@dataclasses.dataclass
+class Point:
+    x: int = 1
+
+
+Mood = enum.Enum("Mood", ["CALM"])
+
+
+@pytest.mark.parametrize("others", [{"x": 0.5}, {"x": np.float32(0.5)}, {"x": None, "y": [1]}])
+@pytest.mark.parametrize("length", [1, 3000])
+def test_one_odd_value_among_plain_ones_is_not_rewritten(others, length):
+    def last(value):
+        infos = [dict(others) for _ in range(length)] + [{"v": value}]
+        episode = strict(Episode(infos=infos, env_config={"v": value}))
+        assert_same(episode.infos[:-1], infos[:-1], bits=False)
+        assert_same(episode.env_config, episode.infos[-1])
+        return episode.infos[-1]["v"]
+
+    for value in ((), (1, 2), [(1,)], float("nan"), -float("inf"), None, 2**53 + 1, "null", -0.0):
+        assert repr(last(value)) == repr(value)
+    assert last({"$type": "float", "value": "inf"}) == {"$type": "float", "value": "inf"}
+    assert last(np.float32(0.1)) == 0.10000000149011612
+    for value in (Mood.CALM, uuid.UUID(int=1), datetime.date(2026, 1, 1), Point()):
+        assert last(value) == Opaque.of(value)
 
 
 def test_misaligned_steps_are_refused():
