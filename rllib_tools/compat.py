@@ -11,6 +11,9 @@ import tree
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
+# Takes the hook's name, a sub-env's index and the episodes of all sub-envs.
+EpisodeHook = Callable[[str, int, Any], None]
+
 # Algorithm
 
 
@@ -79,15 +82,11 @@ def is_supported_runner(runner: Any) -> bool:
     return hasattr(runner, "_make_on_episode_callback")
 
 
-def gate_episode_hooks(runner: Any, gate: Callable[[str, int, Any], bool]) -> None:
-    """Asks `gate(hook, env_index, episode)` before each episode hook whether it may fire."""
-    fire = runner._make_on_episode_callback
-
-    def gated(which: str, idx: int, episodes: Any) -> None:
-        if gate(which, idx, episodes[idx]):
-            fire(which, idx, episodes)
-
-    runner._make_on_episode_callback = gated
+def gate_episode_hooks(runner: Any, gate: EpisodeHook) -> EpisodeHook:
+    """Has the runner call `gate` in place of its episode hooks, and returns what fires those."""
+    fire: EpisodeHook = runner._make_on_episode_callback
+    runner._make_on_episode_callback = gate
+    return fire
 
 
 def drop_finished_episodes(runner: Any) -> None:

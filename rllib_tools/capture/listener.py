@@ -1,6 +1,6 @@
 """What a feature tells the tap, and what it gets back."""
 
-from collections.abc import Iterable
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,8 @@ class Wants:
     """What to copy of one episode. Rewards and the summary always are.
 
     Attributes:
-        wide: Whether images and wide arrays are copied too.
+        wide: Whether images and wide arrays are copied too. Without it an episode's step fields
+            stay lists, so it is not one to give to users.
         steps: Whether `Listener.on_step` is to be called.
     """
 
@@ -23,7 +24,8 @@ class Wants:
     steps: bool = False
 
     @staticmethod
-    def union(several: "Iterable[Wants]") -> "Wants":
+    @functools.lru_cache  # it is asked at each reset
+    def union(*several: "Wants") -> "Wants":
         total, *others = several
         for wants in others:
             total = Wants(

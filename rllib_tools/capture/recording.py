@@ -2,7 +2,6 @@
 
 import sys
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
@@ -11,13 +10,14 @@ import numpy as np
 
 from rllib_tools.capture.listener import Wants
 from rllib_tools.episodes.episode import Episode, ending_of
-from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.episodes.stacking import as_float
+from rllib_tools.episodes.snapshot import NUMBERS, snapshot
+from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 
 # For one sub-env, outside RecordEvaluation, where `max_steps` is the bound.
 MAX_STEPS = 100_000
 MAX_BYTES = 2**30
 _WEIGH_EVERY = 256
+_BLANK = Episode(length=0)
 
 
 class Recording:
@@ -44,21 +44,25 @@ class Recording:
     def act(self, action: Any) -> None:
         """Call before the step: an env may change its action in place."""
         if self._actions is not None:
-            self._actions.append(snapshot(action, self._wide))
+            plain = type(action) in NUMBERS
+            self._actions.append(action if plain else snapshot(action, self._wide))
 
-    def add(
-        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
-    ) -> bool:
+    def add(self, result: tuple[Any, ...]) -> bool:
         """Adds what the step gave, and returns whether the env ended the episode."""
+        observation, reward, terminated, truncated, info = result
         self.length += 1
         if self._observations is not None:
             self._observations.append(snapshot(observation, self._wide))
         if self._infos is not None:
             self._infos.append(snapshot(info, self._wide))
+        plain = type(reward) is float
         if self._rewards is not None:
-            self._rewards.append(snapshot(reward))
+            self._rewards.append(reward if plain else snapshot(reward))
         if self.length == self._next_check:
             self._enforce_cap()
+        if plain and terminated is truncated is False:  # most steps
+            self._return += reward
+            return False
         self._count(observation, reward, terminated, truncated)
         return self._terminated or self._truncated
 
@@ -81,14 +85,17 @@ class Recording:
         return observation, reward, terminated, True, info
 
     def finish(self, **summary: Any) -> Episode:
-        return Episode(
-            episode_id=str(uuid.uuid4()),
+        if self._wide:  # otherwise only series are made of the steps, and lists do for that
+            self._observations, self._actions = stack(self._observations), stack(self._actions)
+            self._rewards = stack_rewards(self._rewards)
+        return _BLANK._with(
             seed=self._seed,
             length=self.length,
             duration_s=time.perf_counter() - self._started,
             episode_return=self._return,
             terminated=self._terminated,
             truncated=self._truncated,
+            ending=ending_of(self._terminated, self._truncated),
             observations=self._observations,
             actions=self._actions,
             rewards=self._rewards,

@@ -57,7 +57,7 @@ class Slot:
                 kind = (
                     recording.MultiAgentRecording if self.tap.multi_agent else recording.Recording
                 )
-                wants = Wants.union(wanted.values())
+                wants = Wants.union(*wanted.values())
                 self.recording = kind(wants, seed, observation, info, capped=self.ticket is None)
         except Exception:
             self._give_up()
@@ -78,7 +78,7 @@ class Slot:
         if current is None:
             return result
         try:
-            ended = current.add(*result)
+            ended = current.add(result)
             if self._step_listeners:
                 self._announce(result, current.length)
             if current.overflowed:
@@ -103,7 +103,9 @@ class Slot:
 
     def _finish(self, current: recording.Recording) -> None:
         index = None if self.ticket is None else self.ticket.index
-        episode = current.finish(index=index, env_index=self.index, **self.tap.summary)
+        episode = current.finish(
+            episode_id=self.tap.new_id(), index=index, env_index=self.index, **self.tap.summary
+        )
         self.finished, self.recording = (episode, self._listeners), None
 
     def _announce(self, result: tuple[Any, ...], number: int) -> None:

@@ -10,42 +10,58 @@ from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 
 
-class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """A sub-env in all but `reset` and `step`. A gymnasium wrapper would hide its attributes."""
+class _Wire:
+    """A sub-env's `reset` and `step`, by way of its slot. Without a slot it only passes them on."""
 
     def __init__(self, env: Any, slot: Slot, adapter: "SyncAdapter") -> None:
-        super().__init__(env)
-        self._self_slot: Slot | None = slot
-        self._self_adapter = adapter
+        self.env = env
+        self.slot: Slot | None = slot
+        self._adapter = adapter
 
     def reset(self, **kwargs: Any) -> Any:
-        slot, adapter = self._self_slot, self._self_adapter
+        slot, adapter = self.slot, self._adapter
         if slot is None:
-            return self.__wrapped__.reset(**kwargs)
+            return self.env.reset(**kwargs)
         # A reset by the user's own code takes no ticket's seed.
         if adapter.driving:
             if slot.idle:
                 return adapter.stand_in
             if slot.ticket is not None:
                 kwargs["seed"] = slot.ticket.seed
-        observation, info = self.__wrapped__.reset(**kwargs)
+        observation, info = self.env.reset(**kwargs)
         if slot.ticket is not None and adapter.driving:
             adapter.stand_in = copy.deepcopy(observation), dict(info)
         slot.begin(observation, info, kwargs.get("seed"))
         return observation, info
 
     def step(self, action: Any) -> Any:
-        slot = self._self_slot
+        slot = self.slot
         if slot is None or (slot.recording is None and not slot.idle):
-            return self.__wrapped__.step(action)
+            return self.env.step(action)
         if slot.idle:
-            observation, info = self._self_adapter.stand_in
+            observation, info = self._adapter.stand_in
             if slot.tap.multi_agent:
                 never = {"__all__": False}
                 return observation, dict.fromkeys(observation, 0.0), never, never, info
             return observation, 0.0, False, False, info
         slot.before_step(action)
-        return slot.after_step(self.__wrapped__.step(action))
+        return slot.after_step(self.env.step(action))
+
+
+class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """A sub-env in all but `reset` and `step`. A gymnasium wrapper would hide its attributes.
+
+    The work is the wire's, since each attribute of a proxy takes ten times as long to get.
+    """
+
+    # What the class has is set on the proxy, and not on the env.
+    reset: Any = None
+    step: Any = None
+
+    def __init__(self, wire: _Wire) -> None:
+        super().__init__(wire.env)
+        self._self_wire = wire
+        self.reset, self.step = wire.reset, wire.step
 
     # Planners step copies of the env, and those steps are not part of the episode.
     def __copy__(self) -> Any:
@@ -77,7 +93,7 @@ class SyncAdapter(Adapter):
     def detach(self) -> None:
         for proxy in self._proxies:
             if proxy is not None:
-                proxy._self_slot = None
+                proxy._self_wire.slot = None
 
     def before_call(self) -> None:
         envs = self._vector.envs
@@ -87,9 +103,9 @@ class SyncAdapter(Adapter):
             if env is proxy:
                 continue
             if proxy is not None:
-                proxy._self_slot = None
+                proxy._self_wire.slot = None
                 _splice_out(env, proxy)
-            envs[i] = self._proxies[i] = _TappedEnv(env, self.slots[i], self)
+            envs[i] = self._proxies[i] = _TappedEnv(_Wire(env, self.slots[i], self))
 
 
 def _splice_out(env: Any, proxy: _TappedEnv) -> None:

@@ -1,6 +1,8 @@
 """The one tap of an env runner, which all features share."""
 
+import random
 import traceback
+import uuid
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -55,10 +57,11 @@ class Tap:
         self.adapter: Adapter | None = None
         self.summary: dict[str, Any] = {}
         self._channels: dict[str, Listener] = {}
+        self._ids = random.Random()  # seeded by the system, and apart from training's
         self._warned: set[str] = set()
         self._warnings: dict[str, str] = {}
         _adapter_for(runner.env.unwrapped)  # refuses an env while the algorithm is being built
-        compat.gate_episode_hooks(runner, self._gate)
+        self._fire = compat.gate_episode_hooks(runner, self._gate)
         self._make_env = runner.make_env
         runner.make_env = self._remake_env
 
@@ -91,6 +94,10 @@ class Tap:
             self.adapter = _adapter_for(env.unwrapped)(env, slots)
             self.summary = _summary(self.runner, self.multi_agent)
         return self.adapter
+
+    def new_id(self) -> str:
+        """A UUID without `uuid4`'s system call, which shows in the cost of short episodes."""
+        return str(uuid.UUID(int=self._ids.getrandbits(128), version=4))
 
     def flush(self) -> None:
         """Posts what the listeners have gathered."""
@@ -131,10 +138,14 @@ class Tap:
         self.attach()
         self.interrupt(f"the env raised {failure!r}" if failure else "the env was rebuilt")
 
-    def _gate(self, hook: str, index: int, episode: Any) -> bool:
-        """Runs before each of RLlib's episode hooks, and keeps idle sub-envs from them."""
-        if self.dealer is None and hook == "on_episode_step":
-            return True
+    def _gate(self, which: str, idx: int, episodes: Any) -> None:
+        """Stands before RLlib's episode hooks, under RLlib's names for the arguments."""
+        in_training_step = self.dealer is None and which == "on_episode_step"
+        if in_training_step or self._admit(which, idx, episodes[idx]):
+            self._fire(which, idx, episodes)
+
+    def _admit(self, hook: str, index: int, episode: Any) -> bool:
+        """Hands on a finished episode, deals the next, and keeps idle sub-envs from the hooks."""
         slot = self.attach().slots[index]
         if hook == "on_episode_end":
             # Only now: `sample(num_episodes=n)` leaves out what ends after the nth in one step.

@@ -17,11 +17,11 @@ def last_infos(episode: Episode) -> list[tuple[int, Any]]:
 
 def success(episode: Episode) -> float | None:
     """The last `is_success`: that of `__common__` if it has one, else the mean over agents."""
-    infos = [info for _, info in last_infos(episode)]
-    if episode.agents is not None:
-        by_agent = {agent: info for each in infos for agent, info in each.items()}
-        common = by_agent.get("__common__")
-        infos = [common] if _flag(common) is not None else list(by_agent.values())
+    if episode.agents is None:
+        return None if episode.infos is None else _flag(episode.infos[-1])
+    by_agent = {agent: info for _, each in last_infos(episode) for agent, info in each.items()}
+    common = by_agent.get("__common__")
+    infos = [common] if _flag(common) is not None else list(by_agent.values())
     flags = [flag for flag in map(_flag, infos) if flag is not None]
     return sum(flags) / len(flags) if flags else None
 
@@ -29,6 +29,6 @@ def success(episode: Episode) -> float | None:
 def _flag(info: Any) -> float | None:
     value = info.get("is_success") if isinstance(info, dict) else None
     try:
-        return None if isinstance(value, str) else float(value)  # type: ignore[arg-type]
+        return None if value is None or isinstance(value, str) else float(value)
     except (TypeError, ValueError):
         return None

@@ -15,6 +15,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import FIELD_OF, Path, Selection, name_paths, printable, segment
 from rllib_tools.episodes.snapshot import MAX_SMALL, NUMBERS, NotCopied, Opaque, is_wide, snapshot
 from rllib_tools.episodes.stacking import as_float, stack
+from rllib_tools.episodes.transposing import by_key, by_key_in_parts
 
 ALL = Selection()
 _CONTAINERS = (dict, list, tuple, np.ndarray)
@@ -126,7 +127,7 @@ class _Walker:
 
     def add_rewards(self, steps: np.ndarray, rewards: Any) -> None:
         if self._multi_agent:
-            for agent, (at, values) in _by_key(steps, rewards).items():
+            for agent, at, values in by_key(steps, rewards):
                 self._add_reward(("reward", agent), at, values)
             rewards = [sum(map(as_float, step.values())) for step in rewards]
         self._add_reward(("reward",), steps, rewards)
@@ -146,7 +147,7 @@ class _Walker:
         if kinds <= NUMBERS:
             self._add_array(path, steps, _floats(values))
         elif kinds == {dict}:
-            for key, (at, items) in _by_key(steps, values).items():
+            for key, at, items in by_key_in_parts(steps, values):
                 self.add((*path, key), at, items)
         elif kinds == {np.ndarray} and not self._is_left_out(path, values[0]):
             stacked = stack(list(values))
@@ -213,19 +214,6 @@ def _shape(value: Any) -> tuple[int, ...]:
         return (len(value), *_shape(value[0]))
     # A short tuple is the parts of a Tuple space, each of which is judged by itself.
     return (len(value),) if isinstance(value, tuple) else ()
-
-
-def _by_key(steps: np.ndarray, dicts: Any) -> dict[Any, tuple[np.ndarray, Any]]:
-    if len(set(map(tuple, dicts))) == 1:
-        columns = zip(*map(dict.values, dicts), strict=True)
-        return {key: (steps, column) for key, column in zip(dicts[0], columns, strict=True)}
-    found: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-    for step, items in zip(steps.tolist(), dicts, strict=True):
-        for key, value in items.items():
-            at, values = found[key]
-            at.append(step)
-            values.append(value)
-    return {key: (np.array(at), values) for key, (at, values) in found.items()}
 
 
 def _floats(values: Any) -> np.ndarray:

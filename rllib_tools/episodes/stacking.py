@@ -1,5 +1,6 @@
 """Turns a list with one value a step into one array, where that loses nothing."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rllib_tools.episodes.snapshot import NUMBERS
 
 _PYTHON_DTYPES = {bool: np.bool_, int: np.int64, float: np.float64}
+_LAYOUT = operator.attrgetter("dtype", "shape")
 
 
 def stack(values: Any) -> Any:
@@ -24,7 +26,9 @@ def stack(values: Any) -> Any:
             return values
     if kind is np.ndarray:
         dtype, shape = values[0].dtype, values[0].shape
-        if dtype.kind in "biufc" and all(v.dtype == dtype and v.shape == shape for v in values):
+        if dtype.kind in "biufc" and list(map(_LAYOUT, values)).count((dtype, shape)) == len(
+            values
+        ):
             return np.array(values, dtype=dtype)
     return values
 
