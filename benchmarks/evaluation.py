@@ -1,31 +1,27 @@
 """`RecordEvaluation` beside RLlib's own loop."""
 
-import ray
+from functools import partial
 
-from benchmarks.timing import interleave, report
-from benchmarks.workloads import cartpole
+from benchmarks.timing import report, share_a_core
+from benchmarks.workloads import cartpole, start_ray
 from rllib_tools import RecordEvaluation
 
 
-def evaluator(function, envs, episodes):
+def evaluator(function, envs):
+    start_ray()
     config = cartpole(envs).evaluation(
-        evaluation_interval=1, evaluation_duration=episodes, custom_evaluation_function=function
+        evaluation_interval=1, evaluation_duration=64, custom_evaluation_function=function
     )
     algorithm = config.build_algo()
     return lambda: int(algorithm.evaluate()["env_runners"]["num_env_steps_sampled"])
 
 
 def main():
-    ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
-    works = {
-        "one": evaluator(RecordEvaluation(), 1, 64),
-        "sixteen": evaluator(RecordEvaluation(), 16, 64),
-        "theirs": evaluator(None, 1, 64),
-    }
-    times = interleave(works, 15)
-    beside = "RLlib's loop on 1 env, writing nothing"
-    report(
-        "A step of `RecordEvaluation` on 1 env", beside, times["one"], times["theirs"], at_most=1.05
-    )
-    report("The same on 16 envs, 64 episodes", beside, times["sixteen"], times["theirs"], faster=4)
-    ray.shutdown()
+    for work, envs, target in (
+        ("A step of `RecordEvaluation` on 1 env", 1, {"at_most": 1.05}),
+        ("The same on 16 envs, 64 episodes", 16, {"faster": 4}),
+    ):
+        ours, theirs = partial(evaluator, RecordEvaluation(), envs), partial(evaluator, None, 1)
+        times = share_a_core({"ours": ours, "theirs": theirs}, 6, repeats=2)
+        beside = "RLlib's loop on 1 env, writing nothing"
+        report(work, beside, times["ours"], times["theirs"], **target)

@@ -2,7 +2,6 @@
 
 import pickle
 import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from benchmarks.timing import duration, interleave, row
-from benchmarks.workloads import Frames, cartpole, everything
+from benchmarks.workloads import Frames, cartpole, everything, start_ray
 from rllib_tools import RecordEvaluation, read_episodes
 
 
@@ -143,33 +142,42 @@ def evaluation_peak(episodes):
     return peak
 
 
-def cost_a_runner():
-    """What the Algorithm's process does with one runner's metrics, from unpickling to the disk."""
+def message(config, index):
+    runner = SingleAgentEnvRunner(config=config, worker_index=index)
+    runner.sample(num_timesteps=2000)
+    return ray.cloudpickle.dumps(runner.get_metrics())
 
-    def receiver(config, runners):
-        algorithm = tiny(config).build_algo()
-        result = algorithm.train()
-        algorithm.env_runner.sample(num_timesteps=2000)
-        message = ray.cloudpickle.dumps(algorithm.env_runner.get_metrics())
 
-        def work():
-            algorithm.metrics.aggregate(
-                [pickle.loads(message) for _ in range(runners)], key="env_runners"
-            )
-            algorithm.metrics.compile()
-            algorithm.log_result(result)
+def receiver(config, runners):
+    """What the Algorithm's process does with runners' metrics, from unpickling to the disk."""
+    algorithm = tiny(config).build_algo()
+    result = algorithm.train()
+    # Runners past the fourth are alike: `LogPerEnv` stops at 64 sub-envs.
+    kinds = [message(config, index) for index in range(1, 6)]
+    messages = (kinds + kinds[-1:] * runners)[:runners]
 
-        return work, len(message)
+    def work():
+        algorithm.metrics.aggregate(list(map(pickle.loads, messages)), key="env_runners")
+        algorithm.metrics.compile()
+        algorithm.log_result(result)
 
-    (ours, size), (theirs, plain) = receiver(everything(cartpole()), 256), receiver(cartpole(), 256)
-    times = interleave({"ours": ours, "theirs": theirs}, 5, time.process_time)
-    print("\nThe Algorithm's cost of one runner's 2,000 steps")
-    row("Everything on", megabytes(size), duration(times["ours"] / 256))
-    row("Nothing of ours", megabytes(plain), duration(times["theirs"] / 256))
+    return work, sum(map(len, messages))
+
+
+def cost_of_runners():
+    print()
+    row("Runners", "Everything on", "Nothing of ours")
+    for runners in (4, 26, 256):
+        made = {
+            "ours": receiver(everything(cartpole()), runners),
+            "none": receiver(cartpole(), runners),
+        }
+        times = interleave({name: work for name, (work, _) in made.items()}, 9)
+        row(runners, *(f"{duration(times[name])}, {megabytes(made[name][1])}" for name in made))
 
 
 def main():
-    ray.init(num_cpus=2, include_dashboard=False, log_to_driver=False)
+    start_ray()
     flat_sizes()
     linear_time()
     compare(
@@ -178,5 +186,5 @@ def main():
         evaluation_peak(200),
         megabytes,
     )
-    cost_a_runner()
+    cost_of_runners()
     ray.shutdown()

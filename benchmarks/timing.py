@@ -1,23 +1,80 @@
-"""Runs alternatives in turn, so that a noisy machine hits all alike."""
+"""Runs alternatives side by side, so that a noisy machine hits all alike."""
 
 import gc
+import multiprocessing
+import os
+import sys
 import time
 
 import numpy as np
 
 
 def interleave(works, rounds, clock=time.process_time):
-    """Returns each work's seconds by round. A work that returns a count is timed per that count."""
+    """Runs works in turn, and returns each one's seconds by round.
+
+    A work that returns a count is timed per that count. A first round warms up.
+    """
     times = {name: [] for name in works}
     for number in range(rounds + 1):
         for name in list(works)[:: 1 if number % 2 else -1]:
             gc.collect()
-            start = clock()
-            count = works[name]()
-            seconds = clock() - start
-            if number:  # the first round warms up
-                times[name].append(seconds / (count if type(count) is int else 1))
-    return {name: np.array(own) for name, own in times.items()}
+            times[name].append(_timed(works[name], clock))
+    return {name: np.array(own[1:]) for name, own in times.items()}
+
+
+def share_a_core(makers, rounds, repeats=1):
+    """Like `interleave`, but the works run at once, each in its own process, on one core.
+
+    The kernel then switches between them every few milliseconds, which is quicker than a shared
+    machine changes its speed.
+
+    Args:
+        makers: Each is called in its process, and returns the work, or the work and its CPU clock.
+        repeats: How many sets of processes to pool. Each process has a bias of its own.
+    """
+    sets = [_race(makers, rounds) for _ in range(repeats)]
+    return {name: np.concatenate([each[name] for each in sets]) for name in makers}
+
+
+def pin():
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def _race(makers, rounds):
+    context = multiprocessing.get_context("fork")
+    start = context.Barrier(len(makers))
+    seconds = {name: context.Array("d", rounds + 1) for name in makers}
+
+    def run(name):
+        try:
+            made = makers[name]()
+            work, clock = made if isinstance(made, tuple) else (made, time.process_time)
+            pin()
+            for number in range(rounds + 1):
+                start.wait()
+                seconds[name][number] = _timed(work, clock)
+            start.wait()
+        except BaseException:
+            start.abort()
+            raise
+        finally:
+            if "ray" in sys.modules:  # a forked process runs no exit handlers
+                sys.modules["ray"].shutdown()
+
+    processes = [context.Process(target=run, args=(name,)) for name in makers]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    if any(process.exitcode for process in processes):
+        raise RuntimeError("A work failed. Its traceback is above.")
+    return {name: np.array(own[1:]) for name, own in seconds.items()}
+
+
+def _timed(work, clock):
+    start = clock()
+    count = work()
+    return (clock() - start) / (count if type(count) is int else 1)
 
 
 def duration(seconds):

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import ray
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rllib_tools as rt
@@ -38,6 +39,10 @@ class Frames(gym.Env):
         frame = np.zeros((84, 84, 4), np.uint8)
         frame[:8] = self.np_random.integers(0, 256, (8, 84, 4))
         return frame, 1.0, False, self.steps > 100, {}
+
+
+def start_ray():
+    ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
 
 
 def cartpole(envs=16, runners=0):
