@@ -1,5 +1,6 @@
 """A first pass over episode files: which episodes there are, and where."""
 
+import functools
 import sys
 import warnings
 from collections import Counter
@@ -7,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rllib_tools.episodes import lines, record
+from rllib_tools.episodes import lines, record, streams
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
 from rllib_tools.episodes.files import Cursor, EpisodeFile, find_files
@@ -98,7 +99,7 @@ class Catalog:
         with Cursor() as cursor:
             for entry in entries:
                 try:
-                    text = cursor.read(entry.file, entry.offset, entry.size)
+                    text = lines.trim(cursor.read(entry.file, entry.offset, entry.size))
                     parsed = (not steps and record.parse_start(text)) or record.parse(text)
                     episode = record.decode(parsed, steps=steps)
                 except Exception as error:
@@ -132,8 +133,8 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
     number = 0
     # Damage can surface as nearly any exception of zlib, pyarrow or numpy, so all are caught.
     try:
-        with lines.open_text(file.filesystem, file.path) as stream, Cursor() as cursor:
-            for line in lines.split_records(stream):
+        with streams.open_text(file.filesystem, file.path) as stream, Cursor() as cursor:
+            for line in lines.split_records(stream, functools.partial(cursor.read, file)):
                 number = line.number
                 try:
                     entries.append(_entry(file, line, _summary(file, line, cursor)))
@@ -150,10 +151,12 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
     text = lines.trim(line.text)
     if line.number == 1 and text.startswith(b"["):
         raise record.ForeignRecordError("it starts a JSON array. Make lines of it: jq -c '.[]'")
+    untorn = (line.tail or text)[-8:].rstrip().endswith((b"]}", b"}}"))
+    if untorn and (summary := record.parse_start(text)):
+        return summary
     if line.size > len(line.text):
-        return record.parse_start(text) or record.parse(cursor.read(file, line.offset, line.size))
-    untorn = text[-8:].rstrip().endswith((b"]}", b"}}"))
-    return (untorn and record.parse_start(text)) or record.parse(text)
+        text = lines.trim(cursor.read(file, line.offset, line.size))
+    return record.parse(text)
 
 
 def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:

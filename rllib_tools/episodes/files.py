@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow
 import pyarrow.fs
 
-from rllib_tools.episodes import lines
+from rllib_tools.episodes import streams
 from rllib_tools.episodes.errors import EpisodeFileError
 from rllib_tools.paths import PathLike, display, locate
 
@@ -62,10 +62,10 @@ class Cursor(contextlib.ExitStack):
         self._file = None  # a read that fails leaves the position unknown
         if not reusable:
             self.close()
-            self._stream = self.enter_context(lines.open_text(file.filesystem, file.path))
+            self._stream = self.enter_context(streams.open_text(file.filesystem, file.path))
             self._position = 0
         if offset != self._position:
-            lines.skip(self._stream, offset - self._position)
+            streams.skip(self._stream, offset - self._position)
         text = self._stream.read(size)
         self._file, self._position = file, offset + len(text)
-        return lines.trim(text)
+        return text

@@ -1,120 +1,49 @@
-"""Finds the records in an episode file, however it was compressed, saved or joined."""
+"""Finds the records in an episode file, however it was saved, torn or joined."""
 
 import codecs
-import contextlib
-import gzip
 import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
-import pyarrow
-import pyarrow.fs
 
 from rllib_tools.episodes import record
 
-_BUFFER = 2**20
-# A longer line is measured before it is kept, so that one past the limit costs no memory.
-_LONG_LINE = 2**25
+# Gives the bytes at an offset and of a size.
+Reread = Callable[[int, int], bytes]
+
+# Of a longer line only the start is kept. That is quicker, and one past the limit costs no memory.
+_PIECE = 2**18
 _BLANK = b" \t\r\n\xef\xbb\xbf"
 # Inside a record, an object follows only a colon, a comma or a bracket.
 _GLUED = re.compile(rb'(?<![:,\[ \t\\])\{"[a-z_]+":')
 # After a tear, a record can follow one of those too.
 _OUR_START = re.compile(rb'\{"format":\d+,"episode_id":')
 _ID_KEY = b'"episode_id"'
+_OVERLAP = len(_ID_KEY) - 1
+_USUAL_SUMMARY = 2**12
 
 
 class Line(NamedTuple):
-    """Where a record is in the decompressed file, and its text or else the start of that."""
+    """Where a record is in the decompressed file.
+
+    Attributes:
+        text: The record, or the start of it.
+        tail: Its last bytes, if `text` is only the start.
+        later_ids: How many episode ids come after `text`.
+    """
 
     number: int
     offset: int
     size: int
     text: bytes
+    tail: bytes = b""
+    later_ids: int = 0
 
 
-class _Utf8(io.RawIOBase):
-    """Reads UTF-16, which is what `>` writes in Windows PowerShell, as UTF-8."""
-
-    def __init__(self, source: Any) -> None:
-        self._text = io.TextIOWrapper(source, "utf-16", newline="")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._text.read(len(buffer) // 4).encode()
-        buffer[: len(data)] = data
-        return len(data)
-
-
-class _Pieces(io.RawIOBase):
-    """Reads a decompressor piecewise, so that damage loses only what comes after it."""
-
-    def __init__(self, read: Any) -> None:
-        self._read = read
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._read(min(len(buffer), 2**16))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int], bytes]:
-    def open_stream() -> Any:
-        return pyarrow.CompressedInputStream(filesystem.open_input_file(path), "zstd")
-
-    stream, position, damaged = open_stream(), 0, False
-
-    def read(size: int) -> bytes:
-        nonlocal stream, position, damaged
-        try:
-            data: bytes = stream.read(1 if damaged else size)
-        except OSError:
-            if damaged:
-                raise
-            # pyarrow drops the good part of a read that meets damage, so that is read again.
-            stream, damaged = open_stream(), True
-            for start in range(0, position, _BUFFER):
-                stream.read(min(_BUFFER, position - start))
-            data = stream.read(1)
-        position += len(data)
-        return data
-
-    return read
-
-
-@contextlib.contextmanager
-def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
-    """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
-    with filesystem.open_input_file(path) as file:
-        magic = file.read(4)
-        file.seek(0)
-        source: Any = file
-        if magic.startswith(b"\x1f\x8b"):
-            source = _Pieces(gzip.GzipFile(fileobj=file).read1)
-        elif magic == b"\x28\xb5\x2f\xfd":
-            source = _Pieces(_zstd_reader(filesystem, path))
-        stream = io.BufferedReader(source, _BUFFER)
-        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            stream = io.BufferedReader(_Utf8(stream), _BUFFER)
-        yield stream
-
-
-def skip(stream: io.BufferedReader, count: int) -> None:
-    if stream.seekable():
-        stream.seek(count, io.SEEK_CUR)
-        return
-    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
-        count -= len(piece)
-
-
-def split_records(stream: io.BufferedReader) -> Iterator[Line]:
+def split_records(stream: io.BufferedReader, reread: Reread) -> Iterator[Line]:
     """Yields each record, be it one line, a part of one, or many as plain `jq` prints it."""
     block: Line | None = None
     for line in _split_lines(stream):
@@ -130,37 +59,47 @@ def split_records(stream: io.BufferedReader) -> Iterator[Line]:
             yield block
         block = line if bare.lstrip(_BLANK) == b"{" else None
         if block is None and bare:
-            yield from _unglue(line)
+            yield from _unglue(line, reread)
     if block is not None:
         yield block
 
 
 def _split_lines(stream: io.BufferedReader) -> Iterator[Line]:
     number = offset = 0
-    while text := stream.readline(_LONG_LINE):
-        size, piece = len(text), text
-        while not piece.endswith(b"\n") and (piece := stream.readline(_LONG_LINE)):
+    while text := stream.readline(_PIECE):
+        size, tail, ids = len(text), text[-_OVERLAP:], 0
+        while not tail.endswith(b"\n") and (piece := stream.readline(_PIECE)):
             size += len(piece)
             _check_size(size)
+            ids += (_ID_KEY in tail + piece[:_OVERLAP]) + _count_ids(piece)
+            tail = (tail + piece[-_OVERLAP:])[-_OVERLAP:]
         number += 1
-        yield Line(number, offset, size, text)
+        yield Line(number, offset, size, text, tail if size > len(text) else b"", ids)
         offset += size
 
 
-def _unglue(line: Line) -> Iterator[Line]:
+def _unglue(line: Line, reread: Reread) -> Iterator[Line]:
     """Parts records that share a line, as after `cat` of a file with no last newline."""
-    text = line.text
-    if line.size > len(text):
-        yield line
-    elif text.rfind(_ID_KEY, text.find(_ID_KEY) + 1) < 0:  # twice as fast as `find`
-        if not text.isspace():
+    if _count_ids(line.text) + line.later_ids < 2:
+        if line.tail or not line.text.isspace():
             yield line
-    else:
-        for start, end in _spans(text, _GLUED, 0, len(text)):
-            ours = _spans(text, _OUR_START, start, end)
-            for a, b in [(start, end)] if len(ours) > 1 and _is_json(text[start:end]) else ours:
-                if text[a:b].strip(_BLANK):
-                    yield Line(line.number, line.offset + a, b - a, text[a:b])
+        return
+    text = reread(line.offset, line.size) if line.tail else line.text
+    for start, end in _spans(text, _GLUED, 0, len(text)):
+        ours = _spans(text, _OUR_START, start, end)
+        for a, b in [(start, end)] if len(ours) > 1 and _is_json(text[start:end]) else ours:
+            if text[a:b].strip(_BLANK):
+                yield Line(line.number, line.offset + a, b - a, text[a:b])
+
+
+def _count_ids(text: bytes) -> int:
+    early = text.count(_ID_KEY, 0, _USUAL_SUMMARY + _OVERLAP)
+    # Numbers and base64 have no underscore, and one byte is found many times faster.
+    before = _ID_KEY.index(b"_")
+    start = text.find(b"_", _USUAL_SUMMARY + before) - before
+    if start < 0 or text.rfind(_ID_KEY, start) < 0:  # twice as fast as `count`
+        return early
+    return early + text.count(_ID_KEY, start)
 
 
 def _spans(text: bytes, opening: re.Pattern[bytes], start: int, end: int) -> list[tuple[int, int]]:

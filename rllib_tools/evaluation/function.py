@@ -122,7 +122,8 @@ class RecordEvaluation:
         }
         limit = math.inf if self.write_episodes is None else self.write_episodes
         fields = frozenset(STEP_FIELDS if self.fields is None else self.fields)
-        order = Order(stamp["evaluation_id"], fields, limit if self._is_due(run) else 0)
+        write_below = limit if self._is_due(run) else 0
+        order = Order(stamp["evaluation_id"], fields, write_below, self.compression)
 
         episodes: list[Episode] = []
         spool = Spool()

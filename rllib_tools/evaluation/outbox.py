@@ -18,13 +18,13 @@ from rllib_tools.log import logger
 from rllib_tools.output.folder import Folder, iteration_name
 
 MAX_PENDING_BYTES = 256 * 2**20
-_IN_MEMORY_BYTES = 8 * 2**20
+_IN_MEMORY_BYTES = 2**20
 
 
 class Spool:
     """An evaluation's encoded steps by index, since lines go in order and end up counted.
 
-    Past a few megabytes they go to a temporary file, so that memory does not follow the number of
+    Past a megabyte they go to a temporary file, so that memory does not follow the number of
     episodes. If that disk is full they stay in memory, up to `MAX_PENDING_BYTES`.
     """
 

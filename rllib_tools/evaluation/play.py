@@ -15,6 +15,7 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes import record
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.values import Encoder
+from rllib_tools.output.compression import compress_early
 
 _PREPARED = "_rllib_tools_prepared_for"
 
@@ -30,6 +31,7 @@ class Order:
     evaluation_id: str
     fields: frozenset[str]
     write_below: float
+    compression: str | None
 
 
 @dataclass(frozen=True)
@@ -167,4 +169,4 @@ class _Table(Listener):
         steps = record.encode_steps(episode, encoder, self._order.fields)
         for topic, message in encoder.warnings().items():
             self._tap.warn(topic, message)
-        return steps
+        return compress_early(steps, self._order.compression)

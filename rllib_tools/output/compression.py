@@ -6,14 +6,21 @@ from collections.abc import Iterable, Iterator
 import pyarrow
 
 from rllib_tools import checks
+from rllib_tools.episodes.streams import GZIP_MAGIC, ZSTD_MAGIC
 
 SUFFIXES = {None: ".jsonl", "gzip": ".jsonl.gz", "zstd": ".jsonl.zst"}
 _PIECE_BYTES = 2**20
+_ALONE_BYTES = 2**16
 
 
 def check_compression(compression: object) -> None:
     if compression is not None:
         checks.one_of("compression", compression, ("gzip", "zstd"))
+
+
+def compress_early(part: bytes, compression: str | None) -> bytes:
+    """Compresses a part of a line where it is made, unless it is too small to do well alone."""
+    return part if compression is None or len(part) < _ALONE_BYTES else _piece(part, compression)
 
 
 def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]:
@@ -23,15 +30,19 @@ def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]
         return
     waiting = bytearray()
     for part in parts:
-        waiting += part
-        if len(waiting) >= _PIECE_BYTES:
+        compressed = part.startswith((GZIP_MAGIC, ZSTD_MAGIC))  # by `compress_early`
+        if not compressed:
+            waiting += part
+        if waiting and (compressed or len(waiting) >= _PIECE_BYTES):
             yield _piece(waiting, compression)
             waiting = bytearray()
+        if compressed:
+            yield part
     if waiting:
         yield _piece(waiting, compression)
 
 
-def _piece(data: bytearray, compression: str) -> bytes:
+def _piece(data: bytes | bytearray, compression: str) -> bytes:
     if compression == "gzip":
         return gzip.compress(data, compresslevel=5)
     piece: bytes = pyarrow.Codec("zstd", 3).compress(data, asbytes=True)

@@ -10,8 +10,9 @@ import pytest
 
 from rllib_tools import EpisodeFileError, EpisodeFileWarning, read_episodes
 from rllib_tools.episodes import lines, record
+from rllib_tools.episodes.catalog import Catalog
 from tests.episodes.samples import evaluation, line, sample
-from tests.helpers import ROOT, assert_same
+from tests.helpers import ROOT
 
 CLEAN = evaluation()
 BOM = b"\xef\xbb\xbf"
@@ -194,11 +195,21 @@ def test_a_line_past_the_limit_is_refused_before_it_is_allocated(save):
         read_episodes(path)
 
 
-@pytest.mark.parametrize("way", ["bom", "sorted keys", "gzip"])
-def test_a_line_longer_than_one_read(save, monkeypatch, way):
-    monkeypatch.setattr(lines, "_LONG_LINE", 600)
-    episodes = list(read_episodes(save(SAVED_AS[way]), strict=True))
-    assert_same([e.observations for e in episodes], [sample(i).observations for i in range(3)])
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_lines_longer_than_one_read(save, monkeypatch, way):
+    path = save(SAVED_AS[way])
+    for size in (*range(20, 40), 600):  # so that a read ends at each letter of a key
+        monkeypatch.setattr(lines, "_PIECE", size)
+        episodes = read_episodes(path, strict=True)
+        assert [line(episode) for episode in episodes] == CLEAN.splitlines(keepends=True)
+
+
+@pytest.mark.parametrize("end", [b"\n", b""])
+def test_a_long_torn_line_is_not_listed(save, end):
+    torn = line(sample(0, infos=[{"pad": "." * 2**24}] * 4))[:-100]
+    with pytest.warns(EpisodeFileWarning, match="line 1, is torn"):
+        entries = Catalog(save(torn + end + line(sample(1)))).entries
+    assert [entry.index for entry in entries] == [1]
 
 
 def test_fuzzed_files_raise_only_our_error(save):
@@ -242,5 +253,8 @@ def test_an_info_that_looks_like_a_record_stays_an_info(save, padding):
 
 
 def test_long_records_that_share_a_line_are_parted(save):
-    data = evaluation(infos=[{"pad": "." * 50_000}] * 4).replace(b"\n", b"")
-    assert [episode.index for episode in read_episodes(save(data), strict=True)] == [0, 1, 2]
+    bare = len(line(sample(infos=[{"pad": ""}, {}, {}, {}], count=2)))
+    for size in (*range(4080, 4120), 50_000):  # around where the search changes its method
+        infos = [{"pad": "." * (size - bare)}, {}, {}, {}]
+        path = save(evaluation(2, infos=infos).replace(b"\n", b""))
+        assert [episode.index for episode in read_episodes(path, strict=True)] == [0, 1]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pyarrow
 import pytest
 import tree
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -302,6 +303,20 @@ def test_fresh_seeds_differ_and_replay(build):
     assert len({episode.seed for episode in episodes}) == 10
     for episode in episodes:
         assert_replays(episode, Walk({"mode": "eval"}))
+
+
+@pytest.mark.parametrize("compression", ["gzip", "zstd"])
+def test_long_and_short_episodes_make_one_compressed_file(build, log, compression):
+    config = ppo(log=log, envs=8, lengths=[3, 700])
+    algorithm = build(evaluated(config, RecordEvaluation(compression=compression), episodes=8))
+    algorithm.evaluate()
+    assert_all_recorded(recorded(algorithm), log.episodes())
+    (path,) = Path(algorithm.logdir, "episodes").iterdir()
+    lines = pyarrow.input_stream(path, compression).read().splitlines()
+    assert [json.loads(line)["index"] for line in lines] == list(range(8))
+    # Runners compress the long ones, and the writer the rest.
+    assert min(map(len, lines)) < 2**12 < 2**16 < max(map(len, lines))
+    assert path.stat().st_size < sum(map(len, lines)) / 4
 
 
 def test_without_a_seed_no_start_repeats(build):
