@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import traceback
 import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -119,7 +120,11 @@ class Run:
         if parcel.channel == parcels.WARNINGS:
             self.warn.each(parcel.contents)
         elif parcel.channel in self._receivers:
-            self._receivers[parcel.channel](parcel.source, parcel.contents)
+            try:
+                self._receivers[parcel.channel](parcel.source, parcel.contents)
+            except Exception:  # this is inside RLlib's training step
+                failure = f"{parcel.channel} failed. The run goes on.\n{traceback.format_exc()}"
+                self.warn(f"exception {parcel.channel}", failure)
         else:
             self.warn(
                 parcel.channel,

@@ -4,6 +4,7 @@ The few protobuf fields are written here because importing tensorboardX imports 
 needs a thread for each folder, and it rewrites users' keys.
 """
 
+import functools
 import math
 import struct
 import time
@@ -42,7 +43,7 @@ def scalars(series: Mapping[str, Series]) -> Iterator[bytes]:
     for key, group in groups.items():
         steps = np.frombuffer(key, np.int64)
         # Each row is one step's Summary: the same bytes but for the last four of each value.
-        blanks = [_field(1, _field(1, tag.encode()) + b"\x15\0\0\0\0") for tag in group]
+        blanks = [_up_to_number(tag) + bytes(4) for tag in group]
         blank = _field(5, b"".join(blanks))
         ends = len(blank) - sum(map(len, blanks)) + np.cumsum([len(part) for part in blanks])
         slots = (ends[:, None] - np.arange(4, 0, -1)).reshape(-1)
@@ -61,7 +62,7 @@ def scalars(series: Mapping[str, Series]) -> Iterator[bytes]:
 def point(step: int, values: Mapping[str, float]) -> bytes:
     """One event with these tags' values."""
     fields = [
-        _field(1, _field(1, tag.encode()) + struct.pack("<Bf", 0x15, value))
+        _up_to_number(tag) + struct.pack("<f", value)
         for tag, value in values.items()
         if not _FLOAT32_MAX < abs(value) < math.inf
     ]
@@ -73,6 +74,12 @@ def text(tag: str, markdown: str) -> bytes:
     metadata = _field(1, _field(1, b"text"))
     value = _field(1, tag.encode()) + _field(8, string_tensor) + _field(9, metadata)
     return _record(_clock() + _field(5, _field(1, value)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _up_to_number(tag: str) -> bytes:
+    """A scalar's entry in a summary, without the float32 that ends it."""
+    return _field(1, _field(1, tag.encode()) + b"\x15" + bytes(4))[:-4]
 
 
 def _clock() -> bytes:

@@ -12,7 +12,14 @@ import numpy as np
 import pytest
 import ray
 
-from rllib_tools import JsonlWriter, RecordEvaluation, TraceEpisode, compat, read_episodes
+from rllib_tools import (
+    JsonlWriter,
+    LogPerEnv,
+    RecordEvaluation,
+    TraceEpisode,
+    compat,
+    read_episodes,
+)
 from rllib_tools.capture import recording
 from rllib_tools.capture.tap import Tap
 from rllib_tools.evaluation import outbox
@@ -163,6 +170,19 @@ def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap
     assert held[-1] < held[0] / 5
     assert len(said("time limit")) == 1
     assert not traces(algorithm.logdir)
+
+
+def test_a_fault_in_taking_in_what_runners_send_does_not_end_training(build, said):
+    class Broken(LogPerEnv):
+        def _receive(self, source, contents):
+            raise KeyError("a bug")
+
+    algorithm = build(ppo().callbacks([Broken, TraceEpisode]))
+    for _ in range(2):
+        algorithm.train()
+    assert list(traces(algorithm.logdir)) == ["iter_000001", "iter_000002"]
+    (warning,) = said("failed. The run goes on")
+    assert "a bug" in warning
 
 
 def test_a_full_disk_and_then_room_again(build):
