@@ -14,10 +14,10 @@ EXPECTED = {
 }
 
 
-SLOW = pytest.param("clone_best_episodes", marks=pytest.mark.slow)
-
-
-@pytest.mark.parametrize("name", [SLOW if name in SLOW.values else name for name in EXPECTED])
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=() if n == "plain_loop" else pytest.mark.slow) for n in EXPECTED],
+)
 def test_an_example_runs(name):
     pattern, count = EXPECTED[name]
     assert len(re.findall(pattern, python("-m", f"examples.{name}").stdout)) == count

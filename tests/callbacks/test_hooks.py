@@ -67,6 +67,11 @@ def test_events_hold_what_happened(build, log, multi_agent):
         assert [(s.step, s.runner, s.env) for s in steps] == [
             (t + 1, 0, 0) for t in range(first.length)
         ]
+        flags = [(s.terminated, s.truncated) for s in steps]
+        assert [tuple(f["__all__"] if multi_agent else f for f in pair) for pair in flags] == [
+            *[(False, False)] * (first.length - 1),
+            (first.terminated, first.truncated),
+        ]
         assert_same(
             [[s.observation, s.action, s.reward, s.info] for s in steps],
             [
@@ -82,6 +87,7 @@ def test_events_hold_what_happened(build, log, multi_agent):
         )
     for event, logged in zip(seen["on_train_episode_info"], log.episodes("train"), strict=True):
         assert_records(event.episode, logged)
+        assert isinstance(event.episode.observations, list if multi_agent else np.ndarray)
     (evaluation,) = seen["on_test_end"]
     assert [(e.episode_return, e.length) for e in evaluation.episodes] == [
         (e.total, e.length) for e in log.episodes("eval")

@@ -76,7 +76,12 @@ def test_another_runs_best_is_left_alone(build, tmp_path, said):
 
 
 @pytest.mark.parametrize(
-    "setup", ["plain", "multi-agent", "parallel", pytest.param("APPO", marks=pytest.mark.slow)]
+    "setup",
+    [
+        "plain",
+        "multi-agent",
+        *(pytest.param(s, marks=pytest.mark.slow) for s in ("parallel", "APPO")),
+    ],
 )
 def test_the_checkpoint_holds_the_weights_that_earned_the_score(build, log, setup):
     config = (

@@ -39,6 +39,7 @@ def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
         assert_replays(episode, Rover())
 
 
+@pytest.mark.slow
 def test_a_failed_trial_gives_a_status_other_than_0(tmp_path):
     (tmp_path / "my_envs.py").write_text(
         "def make(config):\n    raise RuntimeError('no simulator')\n"

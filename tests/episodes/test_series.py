@@ -34,6 +34,14 @@ def test_two_keys_never_share_a_name(info):
     assert len(numbers(Episode(infos=[info]))) == count_leaves(info)
 
 
+@given(st.lists(st.dictionaries(st.sampled_from("abcde"), st.integers(0, 99)), min_size=1))
+def test_each_value_stands_at_its_step_whatever_keys_the_steps_have(infos):
+    assert numbers(Episode(infos=infos)) == {
+        f"info/{key}": [(step, info[key]) for step, info in enumerate(infos) if key in info]
+        for key in set().union(*infos)
+    }
+
+
 def test_a_key_that_changes_its_type_and_shape():
     infos = [{"v": 1}, {"v": "off"}, {"v": [2, 3]}, {"v": np.array([4])}, {"v": None}, {"v": 5.5}]
     assert numbers(Episode(infos=infos)) == {

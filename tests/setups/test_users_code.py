@@ -1,5 +1,6 @@
 import copy
 import pickle
+import uuid
 
 import gymnasium as gym
 import pytest
@@ -7,7 +8,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_tools import TraceEpisode, read_episodes
 from tests.envs import Walk
-from tests.helpers import assert_records, evaluated, points, ppo, traces
+from tests.helpers import assert_all_recorded, assert_records, evaluated, points, ppo, traces
 
 
 class Scaled(gym.RewardWrapper):
@@ -112,3 +113,25 @@ def test_a_bug_in_a_users_callback_is_not_hidden(build):
 
     with pytest.raises(ZeroDivisionError):
         build(evaluated(ppo().callbacks(on_episode_end=fail))).evaluate()
+
+
+def test_a_step_method_that_the_user_replaces_can_call_the_old_one(build, log):
+    algorithm = build(evaluated(ppo(log=log)))
+    algorithm.evaluate()
+    log.take()
+    env = algorithm.eval_env_runner.env.unwrapped.envs[0]
+    step, actions = env.step, []
+    env.step = lambda action: (actions.append(action), step(action))[1]
+    algorithm.train()
+    played = log.episodes("eval")
+    assert_all_recorded(list(read_episodes(algorithm.logdir, iteration=1)), played)
+    assert len(actions) == sum(episode.length for episode in played)
+
+
+def test_episode_ids_do_not_repeat_in_runs_with_one_seed(build):
+    ids = set()
+    for _ in range(2):
+        algorithm = build(evaluated(ppo()))
+        algorithm.evaluate()
+        ids |= {uuid.UUID(episode.episode_id) for episode in read_episodes(algorithm.logdir)}
+    assert len(ids) == 10
