@@ -1,6 +1,5 @@
 """The command line, in wall time."""
 
-import dataclasses
 import subprocess
 import sys
 import tempfile
@@ -8,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import interleave, report
-from benchmarks.workloads import small
+from benchmarks.workloads import small, wide
 from rllib_tools.episodes import record
 from rllib_tools.episodes.values import Encoder
 
@@ -32,15 +31,13 @@ def python(*arguments):
     )
 
 
-def write_a_gigabyte(folder):
-    episode = small()
+def write_a_gigabyte(folder, episode):
     steps = record.encode_steps(episode, Encoder())
-    for iteration in range(10**9 // len(steps) // 100 + 1):
+    for iteration in range(round(10**9 / len(steps) / 100)):
         with Path(folder, f"iter_{iteration:06}.jsonl").open("wb") as file:
             for index in range(100):
                 ids = {"evaluation_id": str(iteration), "episode_id": f"{iteration}-{index}"}
-                own = dataclasses.replace(
-                    episode._summary(),
+                own = episode._with(
                     iteration=iteration,
                     index=index,
                     episode_return=float(index),
@@ -49,17 +46,22 @@ def write_a_gigabyte(folder):
                 file.writelines(record.encode_line(own, steps, Encoder()))
 
 
+def listing(name, episode):
+    with tempfile.TemporaryDirectory() as folder:
+        write_a_gigabyte(folder, episode)
+        works = {each: python("-c", PARSE.format(each), folder) for each in ("json", "orjson")}
+        times = interleave(
+            {**works, "ours": python("-m", "rllib_tools", "ls", folder)}, 5, time.perf_counter
+        )
+        peak = int(python("-c", PEAK, "ls", folder)().stdout.split()[-1]) * 1024
+    work = f"`ls` on 1 GB, {name}, peaking at {peak / 1e6:.0f} MB"
+    for each in works:
+        report(work, f"`{each}.loads` of each line", times["ours"], times[each], faster=5)
+
+
 def main():
     works = {"ours": python("-m", "rllib_tools", "--help"), "numpy": python("-c", "import numpy")}
     times = interleave(works, 15, time.perf_counter)
     report("`rllib-tools --help`", "`import numpy`", times["ours"], times["numpy"], at_most=2)
-    with tempfile.TemporaryDirectory() as folder:
-        write_a_gigabyte(folder)
-        works = {name: python("-c", PARSE.format(name), folder) for name in ("json", "orjson")}
-        times = interleave(
-            {**works, "ours": python("-m", "rllib_tools", "ls", folder)}, 3, time.perf_counter
-        )
-        peak = int(python("-c", PEAK, "ls", folder)().stdout.split()[-1]) * 1024
-        work = f"`ls` on 1 GB, which peaks at {peak / 1e6:.0f} MB"
-        for name in works:
-            report(work, f"`{name}.loads` of each line", times["ours"], times[name], faster=5)
+    listing("small", small())
+    listing("wide", wide())

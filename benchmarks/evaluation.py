@@ -22,6 +22,6 @@ def main():
         ("The same on 16 envs, 64 episodes", 16, {"faster": 4}),
     ):
         ours, theirs = partial(evaluator, RecordEvaluation(), envs), partial(evaluator, None, 1)
-        times = share_a_core({"ours": ours, "theirs": theirs}, 6, repeats=2)
+        times = share_a_core({"ours": ours, "theirs": theirs}, 8, repeats=3)
         beside = "RLlib's loop on 1 env, writing nothing"
         report(work, beside, times["ours"], times["theirs"], **target)

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import time
 import tracemalloc
 from pathlib import Path
 
@@ -59,9 +60,9 @@ def one_step_fragments(steps):
     return work
 
 
-def evaluated_and_read(keys=20, episodes=16):
+def evaluated_and_read(keys=20, episodes=16, steps=50):
     config = everything(tiny(cartpole(8)), evaluation_interval=1, evaluation_duration=episodes)
-    algorithm = config.environment(Sized, env_config={"steps": 50, "keys": keys}).build_algo()
+    algorithm = config.environment(Sized, env_config={"steps": steps, "keys": keys}).build_algo()
 
     def work():
         algorithm.evaluate()
@@ -85,8 +86,9 @@ def linear_time():
             evaluated_and_read(keys=200),
         ),
         ("The same for 16 episodes", evaluated_and_read(), evaluated_and_read(episodes=160)),
+        ("The same for episodes of 50 steps", evaluated_and_read(), evaluated_and_read(steps=500)),
     ):
-        times = interleave({"usual": usual, "tenfold": tenfold}, 3)
+        times = interleave({"usual": usual, "tenfold": tenfold}, 5)
         compare(what, times["usual"], times["tenfold"], duration)
 
 
@@ -126,20 +128,41 @@ class Corner(SingleAgentObservationPreprocessor):
         return observation[0, 0].astype(np.float32) / 255
 
 
-def evaluation_peak(episodes):
+def pixel_evaluator(episodes, runners=0, **options):
     config = cartpole(4).environment(Frames)
     config.env_runners(env_to_module_connector=lambda env, spaces, device: Corner())
     config.evaluation(
         evaluation_interval=1,
         evaluation_duration=episodes,
-        custom_evaluation_function=RecordEvaluation(),
+        evaluation_num_env_runners=runners,
+        custom_evaluation_function=RecordEvaluation(**options),
     )
-    algorithm = config.build_algo()
+    return config.build_algo()
+
+
+def evaluation_peak(episodes):
+    algorithm = pixel_evaluator(episodes)
     tracemalloc.start()
     algorithm.evaluate()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def who_works():
+    """CPU time for one pixel episode of an evaluation on a remote runner."""
+    print()
+    row("`compression`", "The runner", "The Algorithm's process")
+    for compression in (None, "gzip"):
+        algorithm = pixel_evaluator(100, runners=1, compression=compression)
+        on_runner = algorithm.eval_env_runner_group.foreach_env_runner
+        clocks = []
+        for _ in range(2):
+            algorithm.evaluate()
+            (runner,) = on_runner(lambda _: time.process_time(), local_env_runner=False)
+            clocks.append((runner, time.process_time()))
+        algorithm.stop()
+        row(f"`{compression}`", *map(duration, np.diff(clocks, axis=0)[0] / 100))
 
 
 def message(config, index):
@@ -186,5 +209,6 @@ def main():
         evaluation_peak(200),
         megabytes,
     )
+    who_works()
     cost_of_runners()
     ray.shutdown()

@@ -68,7 +68,7 @@ def writers(episode):
     }
 
 
-def measure(name, episode, faster, scratch):
+def measure(name, episode, faster, rounds, scratch):
     steps, folders = episode.length * COPIES, {}
 
     def timed(kind, write):
@@ -79,7 +79,9 @@ def measure(name, episode, faster, scratch):
 
         return work
 
-    times = interleave({kind: timed(kind, write) for kind, write in writers(episode).items()}, 9)
+    times = interleave(
+        {kind: timed(kind, write) for kind, write in writers(episode).items()}, rounds
+    )
     report(
         f"Writing a step, {name}", "`JsonWriter`", times["ours"], times["JsonWriter"], faster=faster
     )
@@ -123,10 +125,10 @@ def traces(scratch):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [
-            measure("small", workloads.small(), 5, scratch),
-            measure("wide", workloads.wide(), 5, scratch),
-            measure("pixels", workloads.pixels(), 2, scratch),
-            measure("small, 20-step episodes", workloads.small(20), 0, scratch),
+            measure("small", workloads.small(), 5, 60, scratch),
+            measure("wide", workloads.wide(), 5, 20, scratch),
+            measure("pixels", workloads.pixels(), 2, 9, scratch),
+            measure("small, 20-step episodes", workloads.small(20), 0, 60, scratch),
         ]
         traces(scratch)
     print()

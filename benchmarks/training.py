@@ -33,10 +33,10 @@ def on_one_core(ours):
 def main():
     work, beside = "A PPO iteration with everything on, 2 remote runners", "Nothing of ours"
     times = share_a_core(
-        {"ours": partial(on_one_core, True), "none": partial(on_one_core, False)}, 10
+        {"ours": partial(on_one_core, True), "none": partial(on_one_core, False)}, 8
     )
     report(work, beside, times["ours"], times["none"], at_most=1.05)
     start_ray()
-    times = interleave({"ours": ppo(True).train, "none": ppo(False).train}, 20, time.perf_counter)
+    times = interleave({"ours": ppo(True).train, "none": ppo(False).train}, 10, time.perf_counter)
     report("The same in wall time, in turn", beside, times["ours"], times["none"], at_most=1.05)
     ray.shutdown()

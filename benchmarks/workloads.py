@@ -16,7 +16,7 @@ class CartPoleWithInfos(gym.Wrapper):
         observation, reward, terminated, truncated, _ = self.env.step(action)
         x, speed, angle, spin = observation.tolist()
         info = {"x": x, "speed": speed, "angle": angle, "spin": spin, "energy": speed**2 + spin**2}
-        info |= {"push": int(action), "left": x < 0, "upright": abs(angle) < 0.05}
+        info |= {"push": int(action), "left": x < 0, "is_upright": abs(angle) < 0.05}
         return observation, reward, terminated, truncated, info
 
 
