@@ -91,7 +91,10 @@ def report(work, beside, ours, theirs, *, at_most=None, faster=None):
     """One table row: both medians, and the median ratio with its quartiles."""
     ratios = ours / theirs if faster is None else theirs / ours
     low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-    figure = f"{median:.2f}x{'' if faster is None else ' faster'} ({low:.2f} to {high:.2f})"
+    spec = ".3f" if faster is None else ".3g"
+    figure = (
+        f"{median:{spec}}x{'' if faster is None else ' faster'} ({low:{spec}} to {high:{spec}})"
+    )
     target = ""
     if at_most or faster:
         met = median <= at_most if at_most else median >= faster

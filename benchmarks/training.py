@@ -3,6 +3,7 @@
 import time
 from functools import partial
 
+import numpy as np
 import ray
 
 from benchmarks.timing import interleave, pin, report, share_a_core
@@ -22,21 +23,35 @@ def ppo(ours):
 def on_one_core(ours):
     start_ray()
     algorithm = ppo(ours)
-    on_runners = partial(algorithm.env_runner_group.foreach_env_runner, local_env_runner=False)
-    on_runners(lambda _: pin())
-    return (
-        algorithm.train,
-        lambda: sum(on_runners(lambda _: time.process_time())) + time.process_time(),
-    )
+    on_runners(algorithm, pin)
+    return algorithm.train, partial(cpu_time, algorithm)
+
+
+def on_runners(algorithm, function):
+    group = algorithm.env_runner_group
+    return group.foreach_env_runner(lambda _: function(), local_env_runner=False)
+
+
+def cpu_time(*algorithms):
+    runners = [on_runners(algorithm, time.process_time) for algorithm in algorithms]
+    return np.sum(runners) + time.process_time()
 
 
 def main():
     work, beside = "A PPO iteration with everything on, 2 remote runners", "Nothing of ours"
-    times = share_a_core(
-        {"ours": partial(on_one_core, True), "none": partial(on_one_core, False)}, 8
-    )
+    makers = {"ours": partial(on_one_core, True), "none": partial(on_one_core, False)}
+    times = share_a_core(makers, 8)
     report(work, beside, times["ours"], times["none"], at_most=1.05)
+
+    # CPU time leaves out waiting, as for the disk. Wall time over CPU time shows that.
     start_ray()
-    times = interleave({"ours": ppo(True).train, "none": ppo(False).train}, 10, time.perf_counter)
-    report("The same in wall time, in turn", beside, times["ours"], times["none"], at_most=1.05)
+    ours, none = ppo(True), ppo(False)
+    times = interleave(
+        {"ours": ours.train, "none": none.train},
+        8,
+        lambda: np.array([time.perf_counter(), cpu_time(ours, none)]),
+    )
+    (wall, cpu), (other_wall, other_cpu) = times["ours"].T, times["none"].T
+    report("The same in wall time, in turn", beside, wall, other_wall)
+    report("Its wall time for a second of CPU time", beside, wall / cpu, other_wall / other_cpu)
     ray.shutdown()

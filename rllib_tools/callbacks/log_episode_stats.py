@@ -103,9 +103,9 @@ class _Accountant(Listener):
 
     def on_episode(self, source: Source, episode: Episode) -> None:
         totals = self._totals
-        row = episode.runner, episode.env_index, episode.length, f"{episode.duration_s:.6f}"
         totals.rows.append(
-            ",".join(map(str, (*row, episode.episode_return, episode.ending, source)))
+            f"{episode.runner},{episode.env_index},{episode.length},{episode.duration_s:.6f},"
+            f"{episode.episode_return},{episode.ending},{source}"
         )
         totals.counts[episode.ending] += 1
         if (flag := success(episode)) is not None:
@@ -133,8 +133,10 @@ class _Accountant(Listener):
 
 def _statistics(flat: Flat, starts: np.ndarray) -> dict[str, np.ndarray]:
     found = {}
+    known_steps = edges = starts
     for name, (steps, values) in flat.numbers.items():
-        edges = np.unique(np.searchsorted(steps, starts))
+        if steps is not known_steps:  # keys that come together share their steps
+            known_steps, edges = steps, np.unique(np.searchsorted(steps, starts))
         with np.errstate(all="ignore"):
             sums = np.add.reduceat(values, edges[:-1])
             totals = values[edges[1:] - 1].sum(), sums.sum(), (sums / np.diff(edges)).sum()

@@ -34,16 +34,16 @@ class Adapter:
             slot.recording = None
 
     def reset(self, **kwargs: Any) -> Any:
-        return self._drive(self._reset, **kwargs)
+        return self._drive(lambda options: self._reset(**options), kwargs)
 
     def step(self, actions: Any) -> Any:
         return self._drive(self._step, actions)
 
-    def _drive(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _drive(self, call: Callable[[Any], Any], argument: Any) -> Any:
         self.before_call()
         self.driving = True
         try:
-            return call(*args, **kwargs)
+            return call(argument)
         except Exception as error:
             self.failure = error
             raise

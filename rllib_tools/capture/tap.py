@@ -2,7 +2,6 @@
 
 import random
 import traceback
-import uuid
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -96,8 +95,9 @@ class Tap:
         return self.adapter
 
     def new_id(self) -> str:
-        """A UUID without `uuid4`'s system call, which shows in the cost of short episodes."""
-        return str(uuid.UUID(int=self._ids.getrandbits(128), version=4))
+        """A random UUID. `uuid4()` takes long enough to show in the cost of short episodes."""
+        text = self._ids.randbytes(15).hex()
+        return f"{text[:8]}-{text[8:12]}-4{text[12:15]}-a{text[15:18]}-{text[18:]}"
 
     def flush(self) -> None:
         """Posts what the listeners have gathered."""

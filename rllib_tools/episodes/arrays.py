@@ -21,6 +21,7 @@ READABLE = {
     np.dtype(name): name
     for name in "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64".split()  # noqa: SIM905
 }
+_PAST_SAFE = {np.dtype("int64"), np.dtype("uint64")}
 # The only float32 that its shortest decimal, read through float64, does not give back.
 _DOUBLE_ROUNDED = np.array(0x15AE43FD, np.uint32).view(np.float32)
 _DTYPE = re.compile(r"bool|(u?int|float|complex)\d+|[<>|][biufcSUmM]\d+(\[\w+\])?")
@@ -32,15 +33,16 @@ def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
     """Writes nested lists of numbers, if the array is small a step and they give it back."""
     if array.dtype not in READABLE or not 0 < array.size <= MAX_SMALL * steps:
         return None
-    if array.dtype.kind == "f":
-        if not np.isfinite(array).all():
-            return None
-        if array.dtype == np.float32 and (np.abs(array) == _DOUBLE_ROUNDED).any():
-            return None
-    elif array.itemsize == 8 and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
+    if array.dtype in _PAST_SAFE and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
         return None
     plain = np.ascontiguousarray(array) if array.ndim else array[()]
-    return orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
+    # The text is quicker to search than the array: what is not finite has become null.
+    if b"n" in text or (
+        b"e" in text and array.dtype == np.float32 and (np.abs(array) == _DOUBLE_ROUNDED).any()
+    ):
+        return None
+    return text
 
 
 def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, Any]:

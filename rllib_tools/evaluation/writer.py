@@ -66,8 +66,11 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
                 written_at=episode.written_at or timestamp(),
             )
             encoder = Encoder()
+            line: tuple[bytes, ...]
             line = record.encode_line(stamped, record.encode_steps(stamped, encoder), encoder)
             self._warn.each(encoder.warnings())
+            if len(line[1]) < 2**18:  # a copy of that costs less than a second system call
+                line = (b"".join(line),)
             for part in compress(line, self._compression):
                 self._append(part, episode.iteration)
 

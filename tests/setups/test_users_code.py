@@ -128,6 +128,17 @@ def test_a_step_method_that_the_user_replaces_can_call_the_old_one(build, log):
     assert len(actions) == sum(episode.length for episode in played)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_step_hook_mixed_into_our_callback_fires(build, order):
+    class Counting(RLlibCallback):
+        def on_episode_step(self, *, metrics_logger, **kwargs):
+            metrics_logger.log_value("seen", 1, reduce="sum")
+
+    mixed = type(TraceEpisode)("Mixed", (TraceEpisode, Counting)[::order], {})
+    result = build(ppo().callbacks(mixed)).train()["env_runners"]
+    assert result["seen"] == result["num_env_steps_sampled"] == 60
+
+
 def test_episode_ids_do_not_repeat_in_runs_with_one_seed(build):
     ids = set()
     for _ in range(2):
@@ -135,3 +146,4 @@ def test_episode_ids_do_not_repeat_in_runs_with_one_seed(build):
         algorithm.evaluate()
         ids |= {uuid.UUID(episode.episode_id) for episode in read_episodes(algorithm.logdir)}
     assert len(ids) == 10
+    assert {each.version for each in ids} == {4}
