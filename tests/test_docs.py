@@ -56,3 +56,10 @@ def test_links_and_named_tests_exist():
                 assert anchor in [
                     re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
                 ]
+
+
+def test_the_readme_repeats_the_measured_figures():
+    def ratios(page):
+        return set(re.findall(r"\b\d+\.\d+x", page.read_text()))
+
+    assert set() < ratios(ROOT / "README.md") <= ratios(ROOT / "docs/performance.md")

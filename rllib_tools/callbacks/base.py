@@ -77,7 +77,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
             self._tap.add(self._name, listener)
         if type(self).on_episode_step is RLlibCallback.on_episode_step:
             # RLlib calls it at each step, and `dict` takes keywords faster than an empty method.
-            vars(self).setdefault("on_episode_step", dict)
+            self.__dict__.setdefault("on_episode_step", dict)
 
     def on_sample_end(self, **kwargs: Any) -> None:
         if self._tap is not None:

@@ -51,7 +51,7 @@ class _Wire:
 class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
     """A sub-env in all but `reset` and `step`. A gymnasium wrapper would hide its attributes.
 
-    The work is the wire's, since each attribute of a proxy takes ten times as long to get.
+    The work is the wire's, since each attribute of a proxy is slow to get.
     """
 
     # What the class has is set on the proxy, and not on the env.

@@ -26,9 +26,8 @@ def stack(values: Any) -> Any:
             return values
     if kind is np.ndarray:
         dtype, shape = values[0].dtype, values[0].shape
-        if dtype.kind in "biufc" and list(map(_LAYOUT, values)).count((dtype, shape)) == len(
-            values
-        ):
+        alike = list(map(_LAYOUT, values)).count((dtype, shape))
+        if dtype.kind in "biufc" and alike == len(values):
             return np.array(values, dtype=dtype)
     return values
 
