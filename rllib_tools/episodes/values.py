@@ -38,7 +38,7 @@ class Encoder:
 
     def encode(self, value: Any, place: str, *, keep_dtype: bool = False) -> Any:
         """Encodes one value. Numpy scalars become plain numbers unless `keep_dtype` is set."""
-        return None if value is None else self._encode(snapshot(value), place, keep_dtype)
+        return self._encode(snapshot(value), place, keep_dtype)
 
     def _encode(self, value: Any, place: str, keep_dtype: bool) -> Any:
         kind = type(value)
