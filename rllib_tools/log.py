@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Mapping
 
 
@@ -19,6 +20,11 @@ if logger.level == logging.NOTSET:
 _fallback = _Fallback()
 _fallback.setFormatter(logging.Formatter("%(name)s %(levelname)s: %(message)s"))
 logger.addHandler(_fallback)
+
+
+def describe_failure(doing: str) -> str:
+    """The warning for the exception being handled, where the run outlives it."""
+    return f"{doing} failed. The run goes on.\n{traceback.format_exc()}"
 
 
 class WarnOnce:

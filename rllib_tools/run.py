@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import traceback
 import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -18,7 +17,7 @@ from ray.rllib.utils.metrics import (
 from rllib_tools import compat
 from rllib_tools.capture import parcels
 from rllib_tools.capture.listener import Source
-from rllib_tools.log import WarnOnce
+from rllib_tools.log import WarnOnce, describe_failure
 from rllib_tools.output.folder import Folder
 from rllib_tools.paths import PathLike
 
@@ -123,8 +122,7 @@ class Run:
             try:
                 self._receivers[parcel.channel](parcel.source, parcel.contents)
             except Exception:  # this is inside RLlib's training step
-                failure = f"{parcel.channel} failed. The run goes on.\n{traceback.format_exc()}"
-                self.warn(f"exception {parcel.channel}", failure)
+                self.warn(f"exception {parcel.channel}", describe_failure(parcel.channel))
         else:
             self.warn(
                 parcel.channel,

@@ -2,13 +2,13 @@
 
 import math
 import operator
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from rllib_tools import checks
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.log import describe_failure
 
 _FOLDS: dict[str, Callable[[float, float], float]] = {
     "mean": operator.add,
@@ -53,7 +53,7 @@ class Outlet:
         except Exception:
             name = hook.__qualname__
             if name not in self.failures:
-                self.failures[name] = f"{name} failed. The run goes on.\n{traceback.format_exc()}"
+                self.failures[name] = describe_failure(name)
 
     def merge(self, other: "Outlet") -> None:
         for key, (reduce, total, count) in other.values.items():

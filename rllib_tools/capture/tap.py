@@ -1,7 +1,6 @@
 """The one tap of an env runner, which all features share."""
 
 import random
-import traceback
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -17,7 +16,7 @@ from rllib_tools.capture.slot import Slot
 from rllib_tools.capture.subprocesses import SubprocessAdapter
 from rllib_tools.capture.sync import SyncAdapter
 from rllib_tools.episodes.spaces import describe_space
-from rllib_tools.log import WarnOnce
+from rllib_tools.log import WarnOnce, describe_failure
 
 _ATTRIBUTE = "_rllib_tools_tap"
 
@@ -124,9 +123,7 @@ class Tap:
             return None
 
     def report_exception(self, doing: str) -> None:
-        self.warn(
-            f"exception {doing}", f"{doing} failed. The run goes on.\n{traceback.format_exc()}"
-        )
+        self.warn(f"exception {doing}", describe_failure(doing))
 
     def interrupt(self, reason: str) -> None:
         if self.dealer is not None:
