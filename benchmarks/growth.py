@@ -15,7 +15,7 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from benchmarks.timing import duration, interleave, row
-from benchmarks.workloads import Frames, cartpole, everything, start_ray
+from benchmarks.workloads import Frames, cartpole, everything, on_runners, start_ray
 from rllib_tools import RecordEvaluation, read_episodes
 
 
@@ -92,7 +92,7 @@ def linear_time():
         compare(what, times["usual"], times["tenfold"], duration)
 
 
-def resident(_=None):
+def resident():
     return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]) * 1024
 
 
@@ -108,9 +108,7 @@ def flat_sizes():
         with tempfile.TemporaryDirectory() as folder:
             algorithm.save_to_path(folder)
             checkpoint = sum(path.stat().st_size for path in Path(folder).rglob("*.pkl"))
-        (runner,) = algorithm.env_runner_group.foreach_env_runner(
-            lambda _: resident(), local_env_runner=False
-        )
+        (runner,) = on_runners(algorithm.env_runner_group, resident)
         sizes.append((runner, resident(), checkpoint, len(pickle.dumps(result))))
     algorithm.stop()
     names = ("A runner's memory", "The Algorithm's memory", "A checkpoint", "A result")
@@ -155,11 +153,10 @@ def who_works():
     row("`compression`", "The runner", "The Algorithm's process")
     for compression in (None, "gzip"):
         algorithm = pixel_evaluator(100, runners=1, compression=compression)
-        on_runner = algorithm.eval_env_runner_group.foreach_env_runner
         clocks = []
         for _ in range(2):
             algorithm.evaluate()
-            (runner,) = on_runner(lambda _: time.process_time(), local_env_runner=False)
+            (runner,) = on_runners(algorithm.eval_env_runner_group, time.process_time)
             clocks.append((runner, time.process_time()))
         algorithm.stop()
         row(f"`{compression}`", *map(duration, np.diff(clocks, axis=0)[0] / 100))

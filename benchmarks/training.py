@@ -7,7 +7,7 @@ import numpy as np
 import ray
 
 from benchmarks.timing import interleave, pin, report, share_a_core
-from benchmarks.workloads import cartpole, everything, start_ray
+from benchmarks.workloads import cartpole, everything, on_runners, start_ray
 
 
 def ppo(ours):
@@ -23,17 +23,14 @@ def ppo(ours):
 def on_one_core(ours):
     start_ray()
     algorithm = ppo(ours)
-    on_runners(algorithm, pin)
+    on_runners(algorithm.env_runner_group, pin)
     return algorithm.train, partial(cpu_time, algorithm)
 
 
-def on_runners(algorithm, function):
-    group = algorithm.env_runner_group
-    return group.foreach_env_runner(lambda _: function(), local_env_runner=False)
-
-
 def cpu_time(*algorithms):
-    runners = [on_runners(algorithm, time.process_time) for algorithm in algorithms]
+    runners = [
+        on_runners(algorithm.env_runner_group, time.process_time) for algorithm in algorithms
+    ]
     return np.sum(runners) + time.process_time()
 
 

@@ -45,6 +45,10 @@ def start_ray():
     ray.init(address="local", num_cpus=4, include_dashboard=False, log_to_driver=False)
 
 
+def on_runners(group, function):
+    return group.foreach_env_runner(lambda _: function(), local_env_runner=False)
+
+
 def cartpole(envs=16, runners=0):
     config = PPOConfig().environment(CartPoleWithInfos).debugging(seed=0)
     return config.env_runners(num_env_runners=runners, num_envs_per_env_runner=envs)
