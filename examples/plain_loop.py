@@ -10,11 +10,11 @@ config = (
     .environment(Rover)
     .env_runners(num_env_runners=0, num_envs_per_env_runner=8)
     .training(train_batch_size_per_learner=1024, num_epochs=4)
-    .callbacks(TraceEpisode.options(select="worst"))
     .evaluation(
         evaluation_interval=2, evaluation_duration=4, custom_evaluation_function=RecordEvaluation()
     )
 )
+TraceEpisode.options(select="worst").attach(config)
 
 algorithm = config.build_algo()
 for _ in range(4):

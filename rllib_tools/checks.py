@@ -35,6 +35,11 @@ def whole_number(option: str, value: object, *, least: int = 1) -> int:
     return int(value)
 
 
+def flag(option: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise TypeError(f"{option} must be True or False, not {value!r}.")
+
+
 def finite_number(option: str, value: object, *, least: float = -math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{option} must be a number, not {value!r}.")

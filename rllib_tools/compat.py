@@ -3,13 +3,17 @@
 tests/test_compat.py names each one, so that an upgrade that moves it fails there.
 """
 
-import inspect
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import tree
 from gymnasium.wrappers.vector import DictInfoToList
-from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.utils.metrics import (
+    EVALUATION_ITERATION_TIMER,
+    OFFLINE_EVALUATION_ITERATION_TIMER,
+    TIMERS,
+)
 
 # Takes the hook's name, a sub-env's index and the episodes of all sub-envs.
 EpisodeHook = Callable[[str, int, Any], None]
@@ -17,22 +21,49 @@ EpisodeHook = Callable[[str, int, Any], None]
 # Algorithm
 
 
-def trial_storage(algorithm: Any) -> tuple[Any, str, str] | None:
-    """The filesystem, path and name of a Tune trial's persistent folder. None outside Tune."""
+class TrialStorage(NamedTuple):
+    """A Tune trial's persistent folder.
+
+    Attributes:
+        launched: When the experiment was first started.
+        restored: Whether the trial goes on from a checkpoint.
+    """
+
+    filesystem: Any
+    path: str
+    trial_name: str
+    launched: str
+    restored: bool
+
+
+def trial_storage(algorithm: Any) -> TrialStorage | None:
+    """None outside Tune."""
     storage = algorithm._storage
     if storage is None:
         return None
-    return storage.storage_filesystem, storage.trial_fs_path, storage.trial_dir_name
+    # While the algorithm is being built, the restore is yet to come.
+    will_be_restored = algorithm.iteration == 0 and storage.current_checkpoint_index >= 0
+    return TrialStorage(
+        storage.storage_filesystem,
+        storage.trial_fs_path,
+        storage.trial_dir_name,
+        storage._timestamp,
+        will_be_restored or getattr(algorithm, "_restored", False),
+    )
+
+
+def iterations_since_restore(algorithm: Any) -> int:
+    """Those that this Algorithm object has finished, which RLlib gives only in results."""
+    return int(algorithm._iterations_since_restore)
 
 
 def is_inside_train(algorithm: Any) -> bool:
-    """Whether `train()` called us. RLlib has no flag that tells this from `evaluate()`."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_code.co_name == "step" and frame.f_locals.get("self") is algorithm:
-            return True
-        frame = frame.f_back
-    return False
+    """Whether an evaluation of `train()` is under way. Only that one runs under a timer."""
+    timers = algorithm.metrics.stats.get(TIMERS, {})
+    return any(
+        name in timers and threading.get_ident() in timers[name]._start_times
+        for name in (EVALUATION_ITERATION_TIMER, OFFLINE_EVALUATION_ITERATION_TIMER)
+    )
 
 
 def syncs_connectors_itself(config: Any) -> bool:
@@ -94,20 +125,14 @@ def drop_finished_episodes(runner: Any) -> None:
     runner._done_episodes_for_metrics.clear()
 
 
-def weights_version(runner: Any) -> int:
-    return int(runner._weights_seq_no)
+def device(runner: Any) -> Any:
+    return runner._device
 
 
-def freeze_filters(runner: Any) -> None:
-    for connector in _connectors(runner._env_to_module):
-        if isinstance(connector, MeanStdFilter):
-            connector._update_stats = False
-
-
-def _connectors(pipeline: Any) -> Iterator[Any]:
-    for connector in getattr(pipeline, "connectors", ()):
-        yield connector
-        yield from _connectors(connector)
+def set_filter_learns(connector: Any, learns: bool) -> bool:
+    """Freezes or thaws a `MeanStdFilter`, and returns whether it learnt before."""
+    before, connector._update_stats = connector._update_stats, learns
+    return bool(before)
 
 
 # Learner

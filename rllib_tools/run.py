@@ -1,11 +1,11 @@
 """What our features share in the Algorithm's process: the run's folder, names and inbox."""
 
-import hashlib
-import re
+import datetime
 import uuid
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics import (
     ALL_MODULES,
     ENV_RUNNER_RESULTS,
@@ -20,22 +20,30 @@ from rllib_tools.capture.listener import Source
 from rllib_tools.log import WarnOnce, describe_failure
 from rllib_tools.output.folder import Folder
 from rllib_tools.paths import PathLike
+from rllib_tools.run_id import TRIAL_ID, trial_run_id
 
 T = TypeVar("T")
 # Faults are reported under this key of a result. A run without any has no such key.
 RESULT_KEY = "rllib_tools"
 _ATTRIBUTE = "_rllib_tools_run"
-_TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_\d+_")
 OLD_API_STACK = (
     "rllib_tools needs RLlib's new API stack. Set config.api_stack("
     "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
 )
 
 
+def timestamp() -> str:
+    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
+
+
 class Run:
     """State that lives as long as one Algorithm object.
 
     It cannot be kept on the config's objects: RLlib copies those into every result.
+
+    Attributes:
+        resumed_from, resumed_at: The iteration from which training last went on after a start or
+            a restore, and when. None until it has.
     """
 
     def __init__(self, algorithm: Any) -> None:
@@ -43,12 +51,21 @@ class Run:
             raise ValueError(OLD_API_STACK)
         self.algorithm = algorithm
         self.warn = WarnOnce()
-        self._random_id = uuid.uuid4().hex[:12]
+        self.resumed_from: int | None = None
+        self.resumed_at: str | None = None
+        self._last_trained: int | None = None
+        self._first_acts: list[Callable[[], None]] = []
+        self._ids: dict[str | None, str] = {}
         self._receivers: dict[str, Callable[[Source, Any], None]] = {}
         self._parts: dict[Hashable, Any] = {}
         self._claims: dict[str, str] = {}
         self._last_acts: list[Callable[[], None]] = []
         parcels.intercept(algorithm.metrics, self.receive)
+        # Without one of our callbacks, we first meet the algorithm at its first evaluation.
+        if (trained := compat.iterations_since_restore(algorithm)) or self.is_inside_train:
+            self.resumed_from, self.resumed_at = max(0, algorithm.iteration - trained), timestamp()
+            self._last_trained = self.iteration
+        self._step, algorithm.step = algorithm.step, self._start_iteration
         self._cleanup = algorithm.cleanup
         algorithm.cleanup = self._stop  # RLlib has no hook for the end of a run
 
@@ -63,8 +80,21 @@ class Run:
     def run_id(self) -> str:
         """One id a Tune trial, restored or not; else one an Algorithm object."""
         storage = compat.trial_storage(self.algorithm)
-        digest = storage and hashlib.sha256(storage[2].encode()).hexdigest()[:12]
-        return f"run-{digest or self._random_id}"  # digits alone would be read as a number
+        # Tune may reuse the Algorithm object for another trial.
+        place = storage and storage.path
+        if place not in self._ids:
+            self._ids[place] = (
+                f"run-{uuid.uuid4().hex[:12]}"
+                if storage is None
+                else trial_run_id(
+                    self.folder(None),
+                    storage.trial_name,
+                    storage.launched,
+                    restored=storage.restored,
+                    outputs=map(self.folder, _output_dirs(self.algorithm.config)),
+                )
+            )
+        return self._ids[place]
 
     @property
     def trial(self) -> str:
@@ -72,13 +102,17 @@ class Run:
         storage = compat.trial_storage(self.algorithm)
         if storage is None:
             return "default"
-        found = _TRIAL_ID.search(storage[2])
-        return found[1] if found else storage[2]
+        found = TRIAL_ID.search(storage.trial_name)
+        return found[1] if found else storage.trial_name
+
+    @property
+    def is_inside_train(self) -> bool:
+        return compat.is_inside_train(self.algorithm)
 
     @property
     def iteration(self) -> int:
         """The `training_iteration` under way, or else the number of finished ones."""
-        return int(self.algorithm.iteration) + compat.is_inside_train(self.algorithm)
+        return int(self.algorithm.iteration) + self.is_inside_train
 
     @property
     def env_steps(self) -> int:
@@ -92,8 +126,9 @@ class Run:
         storage = compat.trial_storage(self.algorithm)
         if storage is None:
             return Folder.at(output_dir or self.algorithm.logdir, shared=output_dir is not None)
-        filesystem, path, name = storage
-        return Folder.at(output_dir) / name if output_dir else Folder(filesystem, path)
+        if output_dir:
+            return Folder.at(output_dir) / storage.trial_name
+        return Folder(storage.filesystem, storage.path)
 
     def claim(self, folder: Folder, owner: str, fix: str) -> None:
         """Makes sure that no other callback of this run writes there."""
@@ -130,6 +165,18 @@ class Run:
                 "Add it to the main config's .callbacks(...).",
             )
 
+    def before_iteration(self, act: Callable[[], None]) -> None:
+        self._first_acts.append(act)
+
+    def _start_iteration(self) -> Any:
+        iteration = self.algorithm.iteration
+        if iteration != self._last_trained:
+            self.resumed_from, self.resumed_at = iteration, timestamp()
+        self._last_trained = iteration + 1
+        for act in self._first_acts:
+            act()
+        return self._step()
+
     def at_stop(self, act: Callable[[], None]) -> None:
         self._last_acts.append(act)
 
@@ -139,3 +186,9 @@ class Run:
                 self._last_acts.pop()()
         finally:
             self._cleanup()
+
+
+def _output_dirs(config: Any) -> set["PathLike | None"]:
+    given = (getattr(each, "_given", {}) for each in force_list(config.callbacks_class))
+    recorders = getattr(config.custom_evaluation_function, "output_dir", None)
+    return {None, recorders, *(options.get("output_dir") for options in given)}

@@ -16,14 +16,20 @@ from tests.envs import Team
 from tests.helpers import ROOT, by_agent, evaluated, ppo
 
 PRIVATE = {
-    "algorithm": ["_storage", "_counters", "_make_on_env_runners_recreated_callbacks"],
+    "algorithm": [
+        "_storage",
+        "_counters",
+        "_make_on_env_runners_recreated_callbacks",
+        "_iterations_since_restore",
+    ],
+    "storage": ["_timestamp"],
+    "timer": ["_start_times"],
     "config": ["_dont_auto_sync_env_runner_states"],
     "group": ["_worker_manager"],
     "runner": [
         "_make_on_episode_callback",
         "_done_episodes_for_metrics",
-        "_weights_seq_no",
-        "_env_to_module",
+        "_device",
     ],
     "learner": ["_update"],
     "filter": ["_update_stats"],
@@ -42,10 +48,12 @@ def private_attributes(path):
 
 
 @pytest.mark.parametrize("multi_agent", [False, True])
-def test_each_private_attribute_is_still_there(build, multi_agent):
+def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
     algorithm = build(evaluated(by_agent(ppo(Team)) if multi_agent else ppo()))
     owners = {
         "algorithm": algorithm,
+        "storage": StorageContext(str(tmp_path), "experiment"),
+        "timer": algorithm.metrics.log_time("timer"),
         "config": algorithm.config,
         "group": algorithm.eval_env_runner_group,
         "runner": algorithm.env_runner,

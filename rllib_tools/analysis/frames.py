@@ -11,7 +11,7 @@ from rllib_tools.analysis.steps import Flattener, summary_of
 from rllib_tools.analysis.sweep import swept
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
-from rllib_tools.episodes.series import Flat
+from rllib_tools.episodes.series import Flat, Time
 from rllib_tools.paths import PathLike
 
 Iterations = int | str | range | Iterable[int] | None
@@ -63,7 +63,10 @@ def _steps(episode: Episode, flat: Flat) -> pd.DataFrame:
     columns: dict[str, Any] = {name: getattr(episode, name) for name in ID_COLUMNS}
     columns["step"] = steps = pd.RangeIndex(episode.length + 1)
     for name, series in (*flat.numbers.items(), *flat.texts.items()):
-        column = pd.Series(series.values, series.steps)
+        values: Any = series.values
+        if values.dtype == object and all(isinstance(value, Time) for value in values):
+            values = [value.value for value in values]
+        column = pd.Series(values, series.steps)
         columns[name] = pd.concat([columns[name], column]) if name in columns else column
     return pd.DataFrame(columns, index=steps)
 

@@ -26,6 +26,7 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "return_iqm": statistics.interquartile_mean(returns),
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
+                "abandoned": own[0] in episodes.abandoned,
             }
         )
     return rows
@@ -54,7 +55,8 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
             f"{number} {ending}" for ending, number in sorted(row["endings"].items())
         )
         figures = ("return_mean", "return_interval_over_episodes", "return_iqm", "length_mean")
-        return [row["trial"], row["iteration"], count, *(row[name] for name in figures), endings]
+        iteration = f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
+        return [row["trial"], iteration, count, *(row[name] for name in figures), endings]
 
     header = (
         "trial",
@@ -69,11 +71,16 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     lines = [text.table(header, map(cells, rows)), ""]
     means = defaultdict(list)
     for row in rows:
-        means[row["trial"]].append(row["return_mean"])
+        if not row["abandoned"]:
+            means[row["trial"]].append(row["return_mean"])
     for trial, own in means.items():
         ends = f"{text.cell(own[0])} to {text.cell(own[-1])}"
         lines.append(f"{text.cell(trial)}  {text.sparkline(own)}  {ends}")
     lines += ["", statistics.NOTE]
+    if any(row["abandoned"] for row in rows):
+        lines.append(
+            "Abandoned iterations are those after a checkpoint that training went back to."
+        )
     if num_superseded:
         lines.append(
             f"{num_superseded} episodes are left out: their iterations were evaluated again."

@@ -2,12 +2,14 @@
 
 import heapq
 import math
+import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rllib_tools.analysis.history import History, RunKey
 from rllib_tools.episodes.catalog import Catalog, Entry
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reader import contents, is_trial
@@ -44,43 +46,49 @@ class Episodes:
     """The episodes under a path, each iteration of a run counted once.
 
     Of two evaluations at one iteration, as after a restore, the later counts. The earlier one's
-    episodes can still be picked by their ids.
+    episodes can still be picked by their ids. So can those that a restore has abandoned, and by
+    the number of their iteration.
     """
 
     def __init__(self, path: PathLike, track: Track = untracked) -> None:
         self.path = path
         self.track = track
         self._catalog = Catalog(path, track=lambda files: track(files, "Reading"))
-        latest = {_slot(entry): entry.evaluation_id for entry in self._catalog.entries}
-        self._current = [e for e in self._catalog.entries if latest[_slot(e)] == e.evaluation_id]
-        self.num_superseded = len(self._catalog.entries) - len(self._current)
+        history = History.of(self._catalog.entries)
+        self._current = history.current
+        self.abandoned = set(history.abandoned)
+        self.num_superseded = len(history.superseded)
         self._catalog.check_whole(self._current)
-        self._runs: dict[str | None, set[str | None]] = defaultdict(set)
-        for entry in self._current:
-            self._runs[entry.trial].add(entry.run_id)
+        self._names = _run_names({RunKey.of(entry) for entry in self._catalog.entries})
 
-    def trial_of(self, episode: Entry | Episode) -> str:
-        """The trial's id; or the `run_id` where several plain loops share a folder."""
-        name = episode.run_id if len(self._runs[episode.trial]) > 1 else episode.trial
-        return name or "default"
+    def trial_of(self, entry: Entry) -> str:
+        """The trial's id; or the `run_id` where several runs have that id."""
+        return self._names[RunKey.of(entry)]
 
-    def pick(self, pick: Pick) -> list[Entry]:
-        entries = self._catalog.entries if pick.ids else self._current
+    def pick(self, pick: Pick, *, with_abandoned: bool = False) -> list[Entry]:
+        named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
+        counted = {
+            *self._current,
+            *(e for e in self.abandoned if with_abandoned or e.iteration in named),
+        }
         entries = [
             entry
-            for entry in entries
-            if (not pick.trials or any(is_trial(entry, name) for name in pick.trials))
+            for entry in self._catalog.entries
+            if (pick.ids or entry in counted)
+            and (not pick.trials or any(self._is_trial(entry, name) for name in pick.trials))
             and (not pick.seeds or entry.seed in pick.seeds)
             and (not pick.ids or (entry.episode_id or "").startswith(tuple(pick.ids)))
         ]
         by_trial: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
             by_trial[self.trial_of(entry)].append(entry)
-        entries = [e for own in by_trial.values() for e in _at_iterations(own, pick.iterations)]
+        entries = [e for own in by_trial.values() for e in self._at(own, pick.iterations)]
         if not entries:
             raise ValueError(
                 f"No episode in {self.path} passes the filters. {contents(self._current)}"
             )
+        if not with_abandoned and self.abandoned.intersection(entries):
+            logger.warning("Some of these episodes are of iterations that a restore abandoned.")
         if pick.best or pick.worst:
             extremes = heapq.nlargest(pick.best, entries, key=score) + heapq.nsmallest(
                 pick.worst, entries, key=score
@@ -111,10 +119,28 @@ class Episodes:
     ) -> Iterator[Episode]:
         return self._catalog.load(self.track(entries, doing) if doing else entries, steps=steps)
 
+    def load_with_entries(
+        self, entries: Sequence[Entry], doing: str
+    ) -> Iterator[tuple[Entry, Episode]]:
+        return self._catalog.load_with_entries(self.track(entries, doing))
+
     def load_one(self, entry: Entry) -> Episode:
         for episode in self.load([entry]):
             return episode
         raise ValueError(f"{entry.file}, line {entry.line}, is damaged. Pick another episode.")
+
+    def _is_trial(self, entry: Entry, name: str) -> bool:
+        return is_trial(entry, name) or name == self.trial_of(entry)
+
+    def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
+        if not wanted:
+            return entries
+        standing = [entry for entry in entries if entry not in self.abandoned] or entries
+        present = [entry.iteration for entry in standing if entry.iteration is not None] or [0]
+        spans = [_span(each, min(present), max(present)) for each in wanted]
+        return [
+            e for e in entries if e.iteration is not None and any(e.iteration in s for s in spans)
+        ]
 
 
 def score(entry: Entry) -> float:
@@ -122,16 +148,17 @@ def score(entry: Entry) -> float:
     return -math.inf if math.isnan(entry.episode_return) else entry.episode_return
 
 
-def _slot(entry: Entry) -> tuple[Any, ...]:
-    return entry.trial, entry.run_id, entry.iteration, entry.evaluation_id is None
-
-
-def _at_iterations(entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
-    if not wanted:
-        return entries
-    present = [entry.iteration for entry in entries if entry.iteration is not None] or [0]
-    spans = [_span(each, min(present), max(present)) for each in wanted]
-    return [e for e in entries if e.iteration is not None and any(e.iteration in s for s in spans)]
+def _run_names(runs: set[RunKey]) -> dict[RunKey, str]:
+    """The shortest of trial, id and folder that tells each run from the others."""
+    trials, ids = Counter(run.trial for run in runs), Counter(run[:2] for run in runs)
+    folders = [run.folder for run in runs if run.folder]
+    names = {}
+    for run in runs:
+        if run.folder and ids[run[:2]] > 1:
+            names[run] = posixpath.relpath(run.folder, posixpath.commonpath(folders))
+        else:
+            names[run] = (run.run_id if trials[run.trial] > 1 else run.trial) or "default"
+    return names
 
 
 def _span(wanted: int | range | str, first: int, last: int) -> range:

@@ -15,7 +15,7 @@ from rllib_tools.analysis.difference import Difference, find
 from rllib_tools.analysis.envs import build_env
 from rllib_tools.analysis.picking import Episodes
 from rllib_tools.episodes.catalog import Entry
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, end_flags
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.imports import need
 from rllib_tools.output.folder import open_output
@@ -36,7 +36,7 @@ def replay_all(
         raise ValueError(f"--video must end in .mp4 or .gif, not {options.video!r}.")
     if options.video and len(entries) > 1:
         raise ValueError(f"A video is of one episode, and {len(entries)} fit. Add --best or --id.")
-    for episode in episodes.load(entries, "Replaying"):
+    for entry, episode in episodes.load_with_entries(entries, "Replaying"):
         episode._need("actions")
         if episode.seed is None:
             raise ValueError(
@@ -51,7 +51,7 @@ def replay_all(
             else:
                 found = replay(episode, env, options.skip_infos)
         yield {
-            "trial": episodes.trial_of(episode),
+            "trial": episodes.trial_of(entry),
             **{
                 name: getattr(episode, name)
                 for name in ("iteration", "index", "seed", "episode_id")
@@ -90,9 +90,11 @@ def replay(
             checks.append(("reward", episode.rewards[step - 1], reward))
         if episode.infos is not None and not skip_infos:
             checks.append(("info", episode.infos[step], info))
+        last = step == episode.length
+        if step and isinstance(flags[0], dict):
+            flags = list(end_flags(flags[0], flags[1], last and episode.ending != "cut"))
         for name, flag in zip(("terminated", "truncated"), flags if step else (), strict=False):
-            given = flag.get("__all__", False) if isinstance(flag, dict) else flag
-            checks.append((name, getattr(episode, name) and step == episode.length, bool(given)))
+            checks.append((name, getattr(episode, name) and last, bool(flag)))
         for name, recorded, given in checks:
             if found := find(step, name, recorded, snapshot(given)):
                 return found

@@ -32,11 +32,11 @@ def write_traces(
         root = Folder(root.filesystem, parent) / "traces" / _LABEL
     several = len({episodes.trial_of(entry) for entry in entries}) > 1
     count = 0
-    for episode in episodes.load(entries, "Tracing"):
+    for entry, episode in episodes.load_with_entries(entries, "Tracing"):
         flatten.require(episode)
         trace = Trace.of(episode, flatten.selection)
         flatten.warn.each(trace.warnings())
-        trial = episodes.trial_of(episode)
+        trial = episodes.trial_of(entry)
         name = f"{iteration_name(episode.iteration or 0)}_{_safe(episode.episode_id)[:8]}"
         folder = root / _safe(trial) / name if several else root / name
         earlier = [file for file in folder.files() if re.search(rf"\.{_LABEL}(_\d+)?$", file)]

@@ -5,10 +5,11 @@ import copy
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
+from rllib_tools.callbacks.attaching import Attach
 from rllib_tools.callbacks.options import ConfiguredMeta, build_settings
 from rllib_tools.callbacks.schedule import Schedule
 from rllib_tools.capture.listener import Listener, Source
@@ -19,6 +20,18 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.reprs import describe_options
 from rllib_tools.run import RESULT_KEY, Run
 
+# RLlib's hooks in which we have work, which the method of that name with an underscore does.
+_OUR_HOOKS = frozenset(
+    {
+        "on_environment_created",
+        "on_sample_end",
+        "on_algorithm_init",
+        "on_evaluate_start",
+        "on_evaluate_end",
+        "on_train_result",
+    }
+)
+
 
 @dataclass(frozen=True)
 class _NoSettings:
@@ -28,13 +41,14 @@ class _NoSettings:
 class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
     """Connects a feature's two halves: a listener on each runner, and a receiver in the Algorithm.
 
-    No state is set up in `__init__`, so a subclass may have its own without calling this one.
+    A subclass may override `__init__` and any of RLlib's hooks without calling `super()`'s.
     """
 
     _settings_type: ClassVar[Any] = _NoSettings
     _given: dict[str, Any] = {}  # noqa: RUF012
     _tap: Tap | None = None
     _run: Run
+    attach = Attach()
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
@@ -47,6 +61,23 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
         fresh = object.__new__(type(self))
         fresh.__dict__.update(copy.deepcopy(vars(self)))
         return fresh
+
+    if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+
+        def __getattribute__(self, name: str) -> Any:
+            found = super().__getattribute__(name)
+            if name not in _OUR_HOOKS:
+                return found
+
+            def ours_then_theirs(*args: Any, **kwargs: Any) -> Any:
+                getattr(Callback, f"_{name}")(self, **kwargs)
+                return found(*args, **kwargs)
+
+            return ours_then_theirs
+
+    @classmethod
+    def _prepare_config(cls, config: Any) -> None:
+        """Does what `attach` must do besides adding the callback."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({describe_options(self._settings)})"
@@ -71,7 +102,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
     def _end_iteration(self, result: dict[str, Any]) -> None:
         """Gets an iteration's result."""
 
-    def on_environment_created(self, *, env_runner: Any, **kwargs: Any) -> None:
+    def _on_environment_created(self, *, env_runner: Any, **kwargs: Any) -> None:
         if self._tap is None and (listener := self._listener(env_runner)) is not None:
             self._tap = Tap.of(env_runner)
             self._tap.add(self._name, listener)
@@ -79,11 +110,11 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
             # RLlib calls it at each step, and `dict` takes keywords faster than an empty method.
             self.__dict__.setdefault("on_episode_step", dict)
 
-    def on_sample_end(self, **kwargs: Any) -> None:
+    def _on_sample_end(self, **kwargs: Any) -> None:
         if self._tap is not None:
             self._tap.flush()
 
-    def on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
+    def _on_algorithm_init(self, *, algorithm: Any, **kwargs: Any) -> None:
         self._run = Run.of(algorithm)
         if (recorder := recorder_of(algorithm.config)) is not None:
             recorder._check_setup(self._run)  # now, and not only at the first evaluation
@@ -91,16 +122,16 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):  # type: ignore[misc]
         self._schedule = Schedule.of(self._run)
         self._start()
 
-    def on_evaluate_start(self, *, algorithm: Any, **kwargs: Any) -> None:
+    def _on_evaluate_start(self, *, algorithm: Any, **kwargs: Any) -> None:
         if algorithm.eval_env_runner_group is None:
             Tap.lend(algorithm.env_runner, "evaluation")
 
-    def on_evaluate_end(self, *, algorithm: Any, evaluation_metrics: Any, **kwargs: Any) -> None:
+    def _on_evaluate_end(self, *, algorithm: Any, evaluation_metrics: Any, **kwargs: Any) -> None:
         if algorithm.eval_env_runner_group is None:
             Tap.lend(algorithm.env_runner, "train")
         self._end_evaluation(evaluation_metrics)
 
-    def on_train_result(self, *, algorithm: Any, result: Any, **kwargs: Any) -> None:
+    def _on_train_result(self, *, algorithm: Any, result: Any, **kwargs: Any) -> None:
         self._end_iteration(result)
 
     @property

@@ -3,9 +3,7 @@
 import dataclasses
 import difflib
 from collections.abc import Iterable
-from typing import Any, TypeVar
-
-from ray.rllib.utils import force_list
+from typing import Any
 
 from rllib_tools import checks
 from rllib_tools.callbacks import events
@@ -15,8 +13,6 @@ from rllib_tools.callbacks.outlet import Outlet
 from rllib_tools.callbacks.schedule import Report, Stage
 from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Step, Wants
 from rllib_tools.episodes.episode import Episode
-
-Config = TypeVar("Config")
 
 
 class Hooks(Callback):
@@ -54,17 +50,8 @@ class Hooks(Callback):
         """At the end of an iteration, in the Algorithm's process."""
 
     @classmethod
-    def attach(cls, config: Config) -> Config:
-        """Adds this class to the config's callbacks, and to its Learner if need be.
-
-        Call it after `.callbacks(...)` and `.learners(learner_class=...)`, which replace those.
-        """
-        settings: Any = config
-        present = force_list(settings.callbacks_class)
-        if cls not in present:
-            settings.callbacks([*present, cls])
-        mix_into_learner(settings, [cls])
-        return config
+    def _prepare_config(cls, config: Any) -> None:
+        mix_into_learner(config, [cls])
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -13,6 +13,12 @@ from rllib_tools.results import scalars
 from rllib_tools.run import RESULT_KEY, Run
 
 DEFAULT_METRIC = "evaluation/env_runners/episode_return_mean"
+_OFFLINE = "evaluation/offline_eval_runners/"
+
+
+def is_of_episodes(metric: str) -> bool:
+    """Whether an evaluation on envs gives this metric."""
+    return metric.startswith("evaluation/") and not metric.startswith(_OFFLINE)
 
 
 def check_metric(metric: object) -> None:
@@ -41,11 +47,14 @@ class Metric:
         self.path = path
         self._run = run
         self._state = Schedule.of(run).state(f"{channel} metric", judged=False)
-        if path.startswith("evaluation/") and not run.algorithm.config.evaluation_interval:
+        method, setting = "evaluate", "evaluation_interval"
+        if path.startswith(_OFFLINE):
+            method, setting = "evaluate_offline", "offline_evaluation_interval"
+        if path.startswith("evaluation/") and not getattr(run.algorithm.config, setting):
             run.warn(
                 f"no interval {path}",
-                f"{path} gets a value only when you call evaluate(). To evaluate while training, "
-                "set .evaluation(evaluation_interval=...).",
+                f"{path} gets a value only when you call {method}(). To evaluate while training, "
+                f"set .evaluation({setting}=...).",
             )
 
     def read(self, report: Report) -> float | None:
@@ -58,7 +67,7 @@ class Metric:
         if not report.ends_iteration and not self.path.startswith("evaluation/"):
             return None
         values = dict(scalars(report.fresh))
-        if self.path.startswith("evaluation/") and values.get(
+        if is_of_episodes(self.path) and values.get(
             f"evaluation/{RESULT_KEY}/num_episodes_missing"
         ):
             return None
@@ -73,6 +82,8 @@ class Metric:
 
     def _has_data(self, values: dict[str, float]) -> bool:
         """Whether the part of the result that the path leads into has been filled."""
+        if self.path.startswith(_OFFLINE):
+            return any(path.startswith(_OFFLINE) for path in values)
         if self.path.startswith("evaluation/"):
             return values.get("evaluation/env_runners/num_episodes", 0) > 0
         if self.path.startswith("env_runners/"):

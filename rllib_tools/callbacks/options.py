@@ -68,6 +68,16 @@ def configure(cls: Any, options: dict[str, Any]) -> Any:
     return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
 
 
+def is_same_callback(one: Any, other: Any) -> bool:
+    """Each call of `options` makes a new class, also with the same options."""
+
+    def identity(callback: Any) -> tuple[Any, Any]:
+        cls = callback if isinstance(callback, type) else type(callback)
+        return vars(cls).get("_unconfigured", cls), getattr(callback, "_given", None)
+
+    return identity(one) == identity(other)
+
+
 class Options(Generic[P]):
     """The `options` class method, with the signature of a settings dataclass."""
 

@@ -32,6 +32,7 @@ class Outlet:
         return bool(self.values or self.reasons or self.failures or self.episodes)
 
     def log(self, key: str, value: float, reduce: str, count: int = 1) -> None:
+        key = str(key)
         if key in self.values:
             known, total, before = self.values[key]
             if known == reduce:
@@ -40,7 +41,7 @@ class Outlet:
                 self.failures[key] = f"{key!r} is logged by {known} and by {reduce}. Use two keys."
             return
         checks.one_of("reduce", reduce, _FOLDS)
-        self.values[str(key)] = reduce, float(value), count
+        self.values[key] = reduce, float(value), count
 
     def stop(self, reason: str) -> None:
         if reason not in self.reasons and len(self.reasons) < 10:

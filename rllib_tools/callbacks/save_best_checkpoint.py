@@ -16,11 +16,12 @@ from ray.rllib.core import (
 
 from rllib_tools import compat
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.metric import DEFAULT_METRIC, Metric, MetricSettings
+from rllib_tools.callbacks.metric import DEFAULT_METRIC, Metric, MetricSettings, is_of_episodes
 from rllib_tools.callbacks.options import Options, OutputSettings
 from rllib_tools.callbacks.schedule import Report, Stage
-from rllib_tools.evaluation.function import Ledger, recorder_of
-from rllib_tools.evaluation.staging import CONNECTORS
+from rllib_tools.evaluation import connectors
+from rllib_tools.evaluation.function import Ledger
+from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
 
@@ -53,7 +54,7 @@ class SaveBestCheckpoint(Callback):
         algorithm, run_id = self._run.algorithm, self._run.run_id
         config = algorithm.config
         asynchronous = compat.syncs_connectors_itself(config)
-        of_evaluation = self._settings.metric.startswith("evaluation/")
+        of_evaluation = is_of_episodes(self._settings.metric)
         if asynchronous and (not of_evaluation or algorithm.eval_env_runner_group is None):
             raise ValueError(
                 "This algorithm's learner never pauses, so only evaluation runners know which "
@@ -73,7 +74,9 @@ class SaveBestCheckpoint(Callback):
         with self._writing("the best checkpoint", report.result):
             folder, pointer = self._find_best()
             if pointer is None or self._settings.gain(value, pointer["value"]) > 0:
-                shipment = Ledger.of(self._run).latest if report.evaluation is not None else None
+                ledger = Ledger.of(self._run)
+                shipment = ledger.latest if report.played_episodes else None
+                played = ledger.played if is_of_episodes(self._settings.metric) else None
                 facts = {
                     "metric": self._settings.metric,
                     "mode": self._settings.mode,
@@ -82,7 +85,7 @@ class SaveBestCheckpoint(Callback):
                     "episodes": shipment and shipment.path,
                     "run_id": self._run.run_id,
                 }
-                best.replace_best(folder, facts, self._save)
+                best.replace_best(folder, facts, lambda new: self._save(new, played))
 
     def _find_best(self) -> tuple[Folder, dict[str, Any] | None]:
         """The disk is the judge: it may hold a best that is newer than the restored checkpoint."""
@@ -109,30 +112,34 @@ class SaveBestCheckpoint(Callback):
             settings.mode,
         )
 
-    def _save(self, folder: Folder) -> None:
+    def _save(self, folder: Folder, played: PolicyState | None) -> None:
         algorithm = self._run.algorithm
-        state = self._as_evaluated(copy.deepcopy(algorithm.get_state())) if self._outrun else None
+        if played is None and self._outrun:
+            played = self._held_by_runners()
+        state = played and _as_played(copy.deepcopy(algorithm.get_state()), played)
         algorithm.save_to_path(folder.path, state=state, filesystem=folder.filesystem)
 
-    def _as_evaluated(self, state: dict[str, Any]) -> dict[str, Any]:
-        """Training has gone on since the evaluation began, but its runners hold their weights."""
+    def _held_by_runners(self) -> PolicyState:
+        """Training has gone on since RLlib's own loop began, but its runners hold their weights."""
         algorithm = self._run.algorithm
         group = algorithm.eval_env_runner_group
-        played, *_ = group.foreach_env_runner(
-            lambda runner: runner.get_state(),
+        weights, *_ = group.foreach_env_runner(
+            lambda runner: runner.module.get_state(),
             local_env_runner=not group.num_remote_env_runners(),
             remote_worker_ids=group.healthy_worker_ids()[:1],
             timeout_seconds=algorithm.config.evaluation_sample_timeout_s,
         )
-        weights = played[COMPONENT_RL_MODULE]
-        modules = state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_RL_MODULE]
-        for module, own in (
-            weights if algorithm.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
-        ).items():
-            if unknown := own.keys() - modules[module].keys():
-                raise ValueError(f"the learner has no place for the evaluated weights {unknown}")
-            modules[module].update(own)
-        if recorder_of(algorithm.config) is not None:  # RLlib's own loop does not sync these
-            holder = state.get(COMPONENT_ENV_RUNNER, state)
-            holder.update({name: played[name] for name in CONNECTORS if name in holder})
-        return state
+        by_module = weights if algorithm.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
+        return PolicyState(by_module, self._run.env_steps)
+
+
+def _as_played(state: dict[str, Any], played: PolicyState) -> dict[str, Any]:
+    """Puts the policy that earned the score into the algorithm's state."""
+    modules = state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_RL_MODULE]
+    for module in played.weights.keys() & modules.keys():
+        if unknown := played.weights[module].keys() - modules[module].keys():
+            raise ValueError(f"the learner has no place for the evaluated weights {unknown}")
+        modules[module].update(played.weights[module])
+    if played.connectors:
+        state.get(COMPONENT_ENV_RUNNER, state).update(connectors.nested(played.connectors))
+    return state

@@ -2,15 +2,24 @@
 
 import copy
 import enum
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ray.rllib.utils.metrics import EVALUATION_RESULTS
+from ray.rllib.utils.metrics import EVALUATION_RESULTS, OFFLINE_EVAL_RUNNER_RESULTS
 
 from rllib_tools import compat
+from rllib_tools.evaluation.policy_state import resend_weights
 from rllib_tools.log import logger
 from rllib_tools.run import RESULT_KEY, Run
+
+_OFFLINE_KEYS = (
+    OFFLINE_EVAL_RUNNER_RESULTS,
+    "num_healthy_offline_eval_runners",
+    "offline_runners_actor_manager_num_outstanding_async_reqs",
+    "num_remote_offline_eval_runners_restarts",
+)
 
 
 class Stage(enum.IntEnum):
@@ -28,19 +37,26 @@ class Report:
 
     Attributes:
         result: What `train()` or `evaluate()` returns.
-        evaluation: The evaluation's result, if one ran just now.
+        played_episodes: Whether an evaluation on envs ran just now.
+        evaluated_offline: Whether one on a data set did.
     """
 
     result: dict[str, Any]
-    evaluation: dict[str, Any] | None
     ends_iteration: bool
+    played_episodes: bool
+    evaluated_offline: bool
 
     @property
     def fresh(self) -> dict[str, Any]:
-        """The result without the evaluation that RLlib repeats in the iteration after it."""
-        own = self.result.items() if self.ends_iteration else ()
-        fresh = {key: value for key, value in own if key != EVALUATION_RESULTS}
-        return fresh if self.evaluation is None else {**fresh, EVALUATION_RESULTS: self.evaluation}
+        """The result without the earlier evaluations that RLlib repeats in it."""
+        whole = self.result if self.ends_iteration else {EVALUATION_RESULTS: self.result}
+        fresh = {key: value for key, value in whole.items() if key != EVALUATION_RESULTS}
+        evaluation = {
+            key: value
+            for key, value in whole.get(EVALUATION_RESULTS, {}).items()
+            if (self.evaluated_offline if key in _OFFLINE_KEYS else self.played_episodes)
+        }
+        return {**fresh, EVALUATION_RESULTS: evaluation} if evaluation else fresh
 
 
 class Schedule:
@@ -55,9 +71,13 @@ class Schedule:
         self._acts: list[tuple[Stage, Callable[[Report], None]]] = []
         self._states: dict[str, dict[str, Any]] = {}
         self._reasons: list[str] = []
-        self._evaluated = False
+        self._evaluated: set[str] = set()
+        self._restored = False
         self._log_result, algorithm.log_result = algorithm.log_result, self._end_iteration
-        self._evaluate, algorithm.evaluate = algorithm.evaluate, self._end_evaluation
+        algorithm.evaluate = functools.partial(self._evaluate, algorithm.evaluate, "envs")
+        algorithm.evaluate_offline = functools.partial(
+            self._evaluate, algorithm.evaluate_offline, "offline"
+        )
         self._get_state, algorithm.get_state = algorithm.get_state, self._save
         self._set_state, algorithm.set_state = algorithm.set_state, self._restore
 
@@ -87,8 +107,8 @@ class Schedule:
         for add in self._additions:
             add(result)
         self._log_result(result)
-        evaluated, self._evaluated = self._evaluated, False
-        self._act(Report(result, result.get(EVALUATION_RESULTS) if evaluated else None, True))
+        evaluated, self._evaluated = self._evaluated, set()
+        self._act(Report(result, True, "envs" in evaluated, "offline" in evaluated))
         if self._reasons:
             result.update(done=True, stop_reason="; ".join(self._reasons))
             self._reasons = []
@@ -96,12 +116,15 @@ class Schedule:
                 "Stopping at iteration %d: %s", self._algorithm.iteration, result["stop_reason"]
             )
 
-    def _end_evaluation(self, *args: Any, **kwargs: Any) -> Any:
-        result = self._evaluate(*args, **kwargs)
+    def _evaluate(self, evaluate: Callable[..., Any], kind: str, *args: Any, **kwargs: Any) -> Any:
+        if kind == "envs" and self._restored:
+            self._restored = False
+            resend_weights(self._algorithm)
+        result = evaluate(*args, **kwargs)
         if compat.is_inside_train(self._algorithm):
-            self._evaluated = True
+            self._evaluated.add(kind)
         else:
-            self._act(Report(result, result, False))
+            self._act(Report(result, False, kind == "envs", kind == "offline"))
         return result
 
     def _act(self, report: Report) -> None:
@@ -116,6 +139,7 @@ class Schedule:
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._set_state(state)
+        self._restored = True
         for channel, saved in state.get(RESULT_KEY, {}).items():
             if channel in self._states:
                 self._states[channel].update(copy.deepcopy(saved))

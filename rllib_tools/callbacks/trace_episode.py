@@ -17,6 +17,8 @@ from rllib_tools.output.shelf import Shelf
 from rllib_tools.output.trace import Trace, viewing_hint
 
 Scorer = Callable[[Episode], float | None]
+# A function may pick rare episodes, which must not give way. It may also pick in each iteration.
+MAX_PICKS = 50
 
 
 def _position(episode: Episode) -> float:
@@ -46,7 +48,8 @@ class TraceSettings(SeriesSettings):
         is traced, and None skips one.
     source: Whether to trace training, evaluation or both.
     every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
-        and the latest and those of iterations 1, 2, 4, 8, ... are kept.
+        and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept, as are the
+        first 50 that a `select` function picks.
     keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
         images and wide arrays.
     exclude: Glob patterns of series to leave out.
@@ -137,11 +140,10 @@ class TraceEpisode(Callback):
         folder = root / "traces" / settings.name if settings.name else root / "traces"
         self._best: dict[Source, _Candidate] = {}
         self._shelves: dict[Source, Shelf] = {}
+        keep_first = math.inf if settings.every else MAX_PICKS if callable(settings.select) else 0
         for source in sources_of(settings.source):
             self._claim(folder / source, "Give one of them a name: .options(name='second').")
-            self._shelves[source] = Shelf(
-                folder / source, run.run_id, keep_all=bool(settings.every)
-            )
+            self._shelves[source] = Shelf(folder / source, run.run_id, keep_first=keep_first)
         run.part(
             ("hint", str(root)), lambda: logger.info("To see the traces:\n%s", viewing_hint(root))
         )
@@ -170,4 +172,10 @@ class TraceEpisode(Callback):
             self._run.warn.each(candidate.trace.warnings())
             chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
             heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
-            self._shelves[source].add(candidate.trace, iteration, heading)
+            stays = self._shelves[source].add(candidate.trace, iteration, heading)
+            if callable(select) and not stays:
+                self._run.warn(
+                    f"picks {self._channel}",
+                    f"{self!r} has kept {MAX_PICKS} traces. From now on it keeps the latest and "
+                    "the first at or after each power of two. To keep all, set every=1.",
+                )

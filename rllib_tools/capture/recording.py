@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rllib_tools.capture.listener import Wants
-from rllib_tools.episodes.episode import Episode, ending_of
+from rllib_tools.episodes.episode import Episode, end_flags, ending_of
 from rllib_tools.episodes.snapshot import NUMBERS, snapshot
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 
@@ -84,6 +84,10 @@ class Recording:
         observation, reward, terminated, _, info = result
         return observation, reward, terminated, True, info
 
+    def close(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The last step's result as the vector env must see it to reset the sub-env."""
+        return result
+
     def finish(self, **summary: Any) -> Episode:
         if self._wide:  # otherwise only series are made of the steps, and lists do for that
             self._observations, self._actions = stack(self._observations), stack(self._actions)
@@ -130,8 +134,16 @@ class MultiAgentRecording(Recording):
             flags = bool(terminated.get(agent)), bool(truncated.get(agent))
             if any(flags):
                 self._flags[agent] = (*flags, self.length)
-        self._terminated = bool(terminated.get("__all__"))
-        self._truncated = bool(truncated.get("__all__"))
+        all_left = bool(self._latest) and self._latest.keys() <= self._flags.keys()
+        self._terminated, self._truncated = end_flags(terminated, truncated, all_left)
+
+    def close(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = result
+        if any(end_flags(terminated, truncated, all_left=False)):
+            return result
+        if self._terminated:
+            return observation, reward, {**terminated, "__all__": True}, truncated, info
+        return observation, reward, terminated, {**truncated, "__all__": True}, info
 
     def cut(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
         observation, reward, terminated, truncated, info = result

@@ -29,6 +29,7 @@ class Slot:
     Attributes:
         ticket: The evaluation episode that this sub-env is playing.
         idle: Whether it has nothing to play, and only waits for the other sub-envs.
+        first_observation: That of the evaluation episode.
     """
 
     def __init__(self, tap: Tap, index: int) -> None:
@@ -36,6 +37,7 @@ class Slot:
         self.index = index
         self.ticket: Ticket | None = None
         self.idle = False
+        self.first_observation: Any = None
         self.recording: recording.Recording | None = None
         self.finished: tuple[Episode, list[Listener]] | None = None
         self._source: Source = "train"
@@ -49,6 +51,8 @@ class Slot:
             return
         self._source = self.tap.source
         try:
+            if self.ticket is not None:
+                self.first_observation = snapshot(observation)
             asked = [(each, each.wants(self._source, self.index)) for each in self.tap.listeners]
             wanted = {listener: wants for listener, wants in asked if wants is not None}
             if wanted:
@@ -85,6 +89,8 @@ class Slot:
                 self._warn_of_overflow()
             if not ended and self.ticket is not None and current.length >= self.ticket.max_steps:
                 ended, result = True, current.cut(result)
+            elif ended and self.ticket is not None:
+                result = current.close(result)
             if ended:
                 self._finish(current)
         except Exception:
@@ -104,7 +110,11 @@ class Slot:
     def _finish(self, current: recording.Recording) -> None:
         index = None if self.ticket is None else self.ticket.index
         episode = current.finish(
-            episode_id=self.tap.new_id(), index=index, env_index=self.index, **self.tap.summary
+            episode_id=self.tap.new_id(),
+            index=index,
+            env_index=self.index,
+            explore=bool(self.tap.runner.config.explore),
+            **self.tap.summary,
         )
         self.finished, self.recording = (episode, self._listeners), None
 

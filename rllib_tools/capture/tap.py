@@ -1,5 +1,6 @@
 """The one tap of an env runner, which all features share."""
 
+import functools
 import random
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -15,6 +16,8 @@ from rllib_tools.capture.native import NativeAdapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.capture.subprocesses import SubprocessAdapter
 from rllib_tools.capture.sync import SyncAdapter
+from rllib_tools.episodes.fingerprint import fingerprint
+from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.spaces import describe_space
 from rllib_tools.log import WarnOnce, describe_failure
 
@@ -39,6 +42,7 @@ class Tap:
 
     Attributes:
         summary: The fields that all episodes of this runner share.
+        env_config: What the env was built with. The config may have changed since.
     """
 
     def __init__(self, runner: Any) -> None:
@@ -54,6 +58,8 @@ class Tap:
         self.dealer: Dealer | None = None
         self.adapter: Adapter | None = None
         self.summary: dict[str, Any] = {}
+        self.env_config = _copy_containers(runner.config.env_config)
+        self._num_rebuilds = 0
         self._channels: dict[str, Listener] = {}
         self._ids = random.Random()  # seeded by the system, and apart from training's
         self._warned: set[str] = set()
@@ -93,6 +99,18 @@ class Tap:
             self.summary = _summary(self.runner, self.multi_agent)
         return self.adapter
 
+    @functools.cached_property
+    def env_version(self) -> str:
+        """Changes when the env gets another config, or is rebuilt other than by `renew_env`."""
+        return fingerprint([self._num_rebuilds, snapshot(self.env_config, wide=False)])
+
+    def renew_env(self) -> None:
+        """Builds the env anew, with the user's wrappers and callbacks."""
+        self.env_config = _copy_containers(self.runner.config.env_config)
+        vars(self).pop("env_version", None)
+        self._make_env()
+        self.attach()
+
     def new_id(self) -> str:
         """A random UUID. `uuid4()` takes long enough to show in the cost of short episodes."""
         text = self._ids.randbytes(15).hex()
@@ -131,8 +149,8 @@ class Tap:
 
     def _remake_env(self) -> None:
         failure = self.adapter and self.adapter.failure
-        self._make_env()
-        self.attach()
+        self._num_rebuilds += 1
+        self.renew_env()
         self.interrupt(f"the env raised {failure!r}" if failure else "the env was rebuilt")
 
     def _gate(self, which: str, idx: int, episodes: Any) -> None:
@@ -152,6 +170,13 @@ class Tap:
             if hook == "on_episode_created":
                 self.dealer.deal(slot)
         return not slot.idle
+
+
+def _copy_containers(value: Any) -> Any:
+    """Leaves what they hold uncopied: an env's config may hold a whole data set."""
+    if isinstance(value, dict):
+        return {key: _copy_containers(item) for key, item in value.items()}
+    return list(value) if isinstance(value, list) else value
 
 
 def _adapter_for(vector: Any) -> type[Adapter]:
@@ -185,6 +210,5 @@ def _summary(runner: Any, multi_agent: bool) -> dict[str, Any]:
     return {
         "runner": runner.worker_index or 0,
         "env_id": source,
-        "explore": bool(runner.config.explore),
         "spaces": dict(zip(("observation", "action"), spaces, strict=True)),
     }

@@ -21,9 +21,9 @@ def ls(
     from rllib_tools.analysis import listing
 
     episodes = shared.open_episodes(path)
-    entries = episodes.pick(pick)
     # A mean of the best few would pass for an evaluation's.
     each = each or pick.best or pick.worst
+    entries = episodes.pick(pick, with_abandoned=not each)
     rows = (listing.episode_rows if each else listing.evaluation_rows)(episodes, entries)
     if as_json:
         shared.print_json(rows)

@@ -35,6 +35,8 @@ def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
         return None
     if array.dtype in _PAST_SAFE and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
         return None
+    # longlong equals int64, but is a type of its own, which orjson does not know.
+    array = array.view(READABLE[array.dtype])
     plain = np.ascontiguousarray(array) if array.ndim else array[()]
     text = orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
     # The text is quicker to search than the array: what is not finite has become null.

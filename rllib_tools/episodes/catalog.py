@@ -31,6 +31,8 @@ class Entry:
     run_id: str | None
     evaluation_id: str | None
     written_at: str | None
+    resumed_from: int | None
+    resumed_at: str | None
     iteration: int | None
     index: int | None
     seed: int | None
@@ -96,6 +98,11 @@ class Catalog:
 
     def load(self, entries: Iterable[Entry], *, steps: bool = True) -> Iterator[Episode]:
         """Reads these episodes, one at a time."""
+        return (episode for _, episode in self.load_with_entries(entries, steps=steps))
+
+    def load_with_entries(
+        self, entries: Iterable[Entry], *, steps: bool = True
+    ) -> Iterator[tuple[Entry, Episode]]:
         with Cursor() as cursor:
             for entry in entries:
                 try:
@@ -105,7 +112,7 @@ class Catalog:
                 except Exception as error:
                     self._complain(_problem(entry.file, entry.line, error))
                 else:
-                    yield episode
+                    yield entry, episode
 
     def _without_copies(self, entries: list[Entry]) -> list[Entry]:
         kept, seen = [], set()
@@ -160,10 +167,11 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
 
 
 def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:
-    shared = ("trial", "run_id", "evaluation_id", "written_at", "ending")
+    shared = ("trial", "run_id", "evaluation_id", "written_at", "resumed_at", "ending")
     own = (
         "episode_id",
         "iteration",
+        "resumed_from",
         "index",
         "seed",
         "num_played",

@@ -20,6 +20,16 @@ def ending_of(terminated: bool, truncated: bool) -> str:
     return "terminated" if terminated else "truncated" if truncated else "cut"
 
 
+def end_flags(
+    terminated: Mapping[Any, Any], truncated: Mapping[Any, Any], all_left: bool
+) -> tuple[bool, bool]:
+    """A multi-agent step's flags for the episode. Without `__all__`, the last agents end it."""
+    flags = bool(terminated.get("__all__")), bool(truncated.get("__all__"))
+    if any(flags) or not all_left:
+        return flags
+    return any(terminated.values()), any(truncated.values())
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Episode:
     """What an env received and returned from one reset to the end. See docs/format.md.
@@ -39,6 +49,8 @@ class Episode:
     index: int | None = None
     env_steps_trained: int | None = None
     written_at: str | None = None
+    resumed_from: int | None = None
+    resumed_at: str | None = None
     num_played: int | None = None
     num_written: int | None = None
     num_missing: int | None = None

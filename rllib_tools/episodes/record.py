@@ -25,15 +25,18 @@ SUMMARY_FIELDS = tuple(
 )
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("episode_id", "run_id", "trial", "evaluation_id"), (str,)),
-    **dict.fromkeys(("written_at", "env_id", "ending"), (str,)),
+    **dict.fromkeys(("written_at", "resumed_at", "env_id", "ending"), (str,)),
     **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
     **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
+    "resumed_from": (int,),
     **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
     **dict.fromkeys(("duration_s", "episode_return"), (int, float)),
     **dict.fromkeys(("spaces", "agents", "env_config"), (dict,)),
 }
 _REQUIRED = ("length", "terminated", "truncated", "ending")
-_ALWAYS_WRITTEN = _TYPES.keys() - {"env_config"}
+# Written only where they have a value.
+_OPTIONAL = ("env_config", "resumed_from", "resumed_at")
+_ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
 _MAX_SUMMARY_BYTES = 2**20
@@ -47,8 +50,9 @@ class ForeignRecordError(ValueError):
 def encode_line(episode: Episode, steps: bytes, encoder: Encoder) -> tuple[bytes, bytes]:
     """A line in two parts: the summary, and what `encode_steps` gave, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
-    if episode.env_config is None:
-        del record["env_config"]
+    for name in _OPTIONAL:
+        if record[name] is None:
+            del record[name]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
     text = dump_plain(record) or orjson.dumps(
@@ -158,7 +162,7 @@ def decode(record: dict[str, Any], *, steps: bool = True) -> Episode:
     """Builds the `Episode` of a parsed line, with or without its steps."""
     decoder = Decoder()
     values = {name: record.get(name) for name in SUMMARY_FIELDS}
-    for name in ("agents", "env_config"):
+    for name in ("agents", "env_config", "spaces"):
         values[name] = decoder.decode(values[name])
     values["episode_return"] = return_of(record)
     dtypes = record.get("dtypes") or {}

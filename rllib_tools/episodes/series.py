@@ -21,6 +21,20 @@ ALL = Selection()
 _CONTAINERS = (dict, list, tuple, np.ndarray)
 
 
+class Time(str):
+    """A numpy date or duration as text. A frame gives it back as `value`."""
+
+    value: np.datetime64 | np.timedelta64
+
+    def __new__(cls, value: Any) -> "Time":
+        text = super().__new__(cls, value)
+        text.value = value
+        return text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Time, (self.value,)
+
+
 class Series(NamedTuple):
     """Values at the env steps where they were present. Step 0 is the reset."""
 
@@ -170,12 +184,12 @@ class _Walker:
         """Sorts steps by what they hold, and goes on with each sort."""
         sorts: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
         for step, value in zip(steps.tolist(), values, strict=True):
-            if type(value) not in _CONTAINERS:
+            if type(value) not in (*_CONTAINERS, Time):
                 value = snapshot(value)
             if self._is_left_out(path, value):
                 continue
             if isinstance(value, np.ndarray):
-                value = value.tolist()
+                value = _items(value)
             if isinstance(value, list | tuple):
                 value = dict(enumerate(value))
             sort = "number" if type(value) in NUMBERS else "dict" if type(value) is dict else "text"
@@ -199,6 +213,13 @@ class _Walker:
             return False
         self.left_out[path] = shape
         return True
+
+
+def _items(array: np.ndarray) -> Any:
+    """Like `tolist`, which would turn a time in nanoseconds into a bare number."""
+    if array.dtype.kind not in "mM":
+        return array.tolist()
+    return [_items(array[i, ...]) for i in range(len(array))] if array.ndim else Time(array[()])
 
 
 def _array_name(path: Path) -> str:

@@ -8,9 +8,10 @@ from gymnasium import spaces
 
 
 def describe_space(space: Any) -> dict[str, Any]:
-
     if isinstance(space, spaces.Box):
         bounds = {"low": _bound(space.low), "high": _bound(space.high)}
+        if np.issubdtype(space.dtype, np.integer) and not space.is_bounded():
+            bounds["bounded"] = False  # an integer Box holds infinity as its dtype's largest value
         return {"type": "Box", "dtype": str(space.dtype), "shape": list(space.shape), **bounds}
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}

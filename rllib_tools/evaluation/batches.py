@@ -11,6 +11,7 @@ import tree
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch, concat_samples
 
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.rllib_episode import as_in_space
 
 
 def to_batch(episode: Episode) -> Any:
@@ -39,15 +40,17 @@ def _rows(episode: Episode) -> SampleBatch:
         SampleBatch.EPS_ID: np.full(episode.length, int.from_bytes(digest[:6], "big")),
         SampleBatch.T: steps,
         SampleBatch.TERMINATEDS: last & episode.terminated,
-        SampleBatch.TRUNCATEDS: last & episode.truncated,
+        # RLlib knows no third ending, and to bootstrap is right after a cut too.
+        SampleBatch.TRUNCATEDS: last & (episode.truncated or episode.ending == "cut"),
     }
+    spaces = episode.spaces or {}
     if (observations := episode.observations) is not None:
         if observations[-1] is None:  # an agent left unseen; RLlib repeats its last one too
             observations = [*observations[:-1], observations[-2]]
-        columns[SampleBatch.OBS] = _stacked(observations[:-1])
-        columns[SampleBatch.NEXT_OBS] = _stacked(observations[1:])
+        columns[SampleBatch.OBS] = _stacked(observations[:-1], spaces.get("observation"))
+        columns[SampleBatch.NEXT_OBS] = _stacked(observations[1:], spaces.get("observation"))
     if episode.actions is not None:
-        columns[SampleBatch.ACTIONS] = _stacked(episode.actions)
+        columns[SampleBatch.ACTIONS] = _stacked(episode.actions, spaces.get("action"))
     if episode.rewards is not None:
         columns[SampleBatch.REWARDS] = np.asarray(episode.rewards)
     if episode.infos is not None:
@@ -55,9 +58,10 @@ def _rows(episode: Episode) -> SampleBatch:
     return SampleBatch(columns)
 
 
-def _stacked(steps: Any) -> Any:
+def _stacked(steps: Any, space: dict[str, Any] | None) -> Any:
     if isinstance(steps, np.ndarray):
         return steps
+    steps = [as_in_space(step, space) for step in steps]
     return tree.map_structure(lambda *leaves: np.stack(leaves), *steps)
 
 

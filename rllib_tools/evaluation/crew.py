@@ -8,23 +8,26 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
-from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
-from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
 from rllib_tools import compat
 from rllib_tools.capture.slot import Ticket
 from rllib_tools.evaluation import play
+from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.log import logger
 
 MAX_ATTEMPTS = 3
 
 
 class Crew:
-    """The runners of one evaluation."""
+    """The runners of one evaluation.
 
-    def __init__(self, order: play.Order, connectors: dict[str, Any]) -> None:
+    Attributes:
+        problem: Why an episode was last not finished.
+    """
+
+    def __init__(self, order: play.Order) -> None:
+        self.problem: str | None = None
         self._order = order
-        self._connectors = connectors
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Ticket] = deque()
 
@@ -51,6 +54,7 @@ class Crew:
         if failed:
             indices = [ticket.index for ticket in failed]
             logger.warning("Evaluation episodes %s were not finished: %s", indices, batch.problem)
+            self.problem = batch.problem
             self._attempts.update(indices)
             self._replays.extend(t for t in failed if self._attempts[t.index] < MAX_ATTEMPTS)
 
@@ -58,10 +62,10 @@ class Crew:
 class LocalCrew(Crew):
     """One runner in the Algorithm's process."""
 
-    def __init__(self, runner: Any, order: play.Order, connectors: dict[str, Any]) -> None:
-        super().__init__(order, connectors)
+    def __init__(self, runner: Any, order: play.Order, policy: PolicyState) -> None:
+        super().__init__(order)
         self._runner = runner
-        self._ready = play.prepare(runner, order.evaluation_id, connectors)
+        self._ready = play.prepare(runner, order, policy)
 
     def deal(self, tickets: list[Ticket]) -> Iterator[play.Batch]:
         own = deque(tickets)
@@ -87,13 +91,13 @@ class _Member:
 class RemoteCrew(Crew):
     """The evaluation group's remote runners. No runner waits for another's batch."""
 
-    def __init__(self, algorithm: Any, order: play.Order, connectors: dict[str, Any]) -> None:
-        super().__init__(order, connectors)
+    def __init__(self, algorithm: Any, order: play.Order, policy: PolicyState) -> None:
+        super().__init__(order)
         self._algorithm = algorithm
         self._group = algorithm.eval_env_runner_group
         self._timeout: float = algorithm.config.evaluation_sample_timeout_s or float("inf")
         self._members: dict[int, _Member] = {}
-        self._weights: dict[str, Any] | None = None
+        self._policy = ray.put(policy)  # once, however many runners there are
         self._enlist(self._group.healthy_worker_ids())
 
     def deal(self, tickets: list[Ticket]) -> Iterator[play.Batch]:
@@ -132,27 +136,12 @@ class RemoteCrew(Crew):
         return list(self._ask(list(self._members), play.finish).values())
 
     def _enlist(self, indices: list[int]) -> None:
-        """Prepares these runners, and makes sure that all hold the evaluation's weights."""
-        answers = self._ask(indices, play.prepare, self._order.evaluation_id, self._connectors)
-        if self._weights is None:
-            # RLlib has sent the weights, but not to a runner that restarted unnoticed.
-            for index in [i for i, ready in answers.items() if ready.weights_version]:
-                if (weights := self._ask([index], play.get_weights).get(index)) is not None:
-                    self._weights = weights
-                    break
-                del answers[index]
-            self._weights = self._weights or learner_weights(self._algorithm)
-            blank = [index for index, ready in answers.items() if not ready.weights_version]
-        else:
-            blank = list(answers)
-        loaded = self._ask(blank, play.set_weights, self._weights)
-        for index, ready in answers.items():
-            if index in loaded or index not in blank:
-                self._members[index] = _Member(index, ready, ready.num_envs)
+        for index, ready in self._ask(indices, play.prepare, self._order, self._policy).items():
+            self._members[index] = _Member(index, ready, ready.num_envs)
 
     def _revive(self) -> bool:
         """Waits for a lost runner to come back."""
-        config = self._algorithm.config
+        config = self._algorithm.evaluation_config
         deadline = time.monotonic() + config.env_runner_health_probe_timeout_s
         while (
             config.restart_failed_env_runners and not self._members and time.monotonic() < deadline
@@ -160,7 +149,7 @@ class RemoteCrew(Crew):
             # `restore_env_runners` does nothing in offline training.
             restored = (
                 self._algorithm.restore_env_runners(self._group)
-                if config.is_online
+                if self._algorithm.config.is_online
                 else self._group.probe_unhealthy_env_runners()
             )
             if restored:
@@ -174,7 +163,9 @@ class RemoteCrew(Crew):
         """Calls runners at once, and returns the answers of those that are still with us."""
         calls = {index: self._call(index, function, *args) for index in indices}
         # A runner may still be starting, which is no part of the time to sample.
-        patience = max(self._timeout, self._algorithm.config.env_runner_health_probe_timeout_s)
+        patience = max(
+            self._timeout, self._algorithm.evaluation_config.env_runner_health_probe_timeout_s
+        )
         timeout = _time_left(time.monotonic() + patience)
         done = (
             ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)[0]
@@ -199,20 +190,13 @@ class RemoteCrew(Crew):
                 if not isinstance(result, _Failure):
                     return result
                 problem = result.text
-        elif self._algorithm.config.restart_failed_env_runners:
+        elif self._algorithm.evaluation_config.restart_failed_env_runners:
             # A hung runner would stay hung. Ray starts it anew.
             ray.kill(compat.remote_runner(self._group, index), no_restart=False)
         logger.warning("Evaluation runner %d is out of service: %s", index, problem)
         compat.mark_unhealthy(self._group, index)
         self._members.pop(index, None)
         return None
-
-
-def learner_weights(algorithm: Any) -> dict[str, Any]:
-    component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
-    state = algorithm.learner_group.get_state(components=component, inference_only=True)
-    # A runner takes version 0 whatever version it has.
-    return {COMPONENT_RL_MODULE: state[COMPONENT_LEARNER][COMPONENT_RL_MODULE], WEIGHTS_SEQ_NO: 0}
 
 
 @dataclass(frozen=True)

@@ -11,18 +11,19 @@ from rllib_tools import checks, compat
 from rllib_tools.capture.slot import Ticket
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 from rllib_tools.episodes.record import MAX_LENGTH, SUMMARY_FIELDS
-from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.values import Encoder
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.outbox import Outbox, Shipment, Spool
 from rllib_tools.evaluation.play import Order
+from rllib_tools.evaluation.policy_state import PolicyState
+from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.evaluation.staging import open_crew
-from rllib_tools.evaluation.writer import timestamp
+from rllib_tools.evaluation.starts import Start, compare_starts
 from rllib_tools.log import logger
 from rllib_tools.output.compression import check_compression
 from rllib_tools.paths import PathLike, absolute
 from rllib_tools.reprs import describe_options
-from rllib_tools.run import OLD_API_STACK, Run
+from rllib_tools.run import OLD_API_STACK, Run, timestamp
 
 
 class Ledger:
@@ -30,6 +31,8 @@ class Ledger:
 
     Attributes:
         latest: The latest evaluation, if that was to be written.
+        played: The policy of the latest evaluation.
+        starts: How each seed of the latest evaluation began.
     """
 
     def __init__(self, run: Run) -> None:
@@ -37,7 +40,25 @@ class Ledger:
         self.latest: Shipment | None = None
         self.checked = False
         self.num_manual = 0
+        self.played: PolicyState | None = None
+        self.starts: dict[int, Start] = {}
+        self._run = run
+        self._upcoming: PolicyState | None = None
+        run.before_iteration(self._take_policy_early)
         run.at_stop(self.outbox.close)
+
+    def take_policy(self) -> PolicyState:
+        early, self._upcoming = self._upcoming, None
+        self.played = early if early and self._run.is_inside_train else PolicyState.of(self._run)
+        return self.played
+
+    def _take_policy_early(self) -> None:
+        """Once a parallel evaluation has begun, training is changing the policy."""
+        algorithm = self._run.algorithm
+        config, interval = algorithm.config, algorithm.config.evaluation_interval
+        due = interval and (algorithm.iteration + 1) % interval == 0
+        if due and config.evaluation_parallel_to_training:
+            self._upcoming = PolicyState.of(self._run)
 
     @classmethod
     def of(cls, run: Run) -> "Ledger":
@@ -59,6 +80,7 @@ class RecordEvaluation:
         compression: None, "gzip" or "zstd".
         writer: A function from a folder to an RLlib `OutputWriter`, in place of `JsonlWriter`.
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+        fresh_envs: Builds the env anew for each episode, for envs that keep state between them.
     """
 
     seed: int | Literal["fresh"] | None = 1_000_000
@@ -69,6 +91,7 @@ class RecordEvaluation:
     compression: Literal["gzip", "zstd"] | None = None
     writer: Callable[[str], Any] | None = None
     output_dir: "PathLike | None" = None
+    fresh_envs: bool = False
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         # Given the class instead of an instance, RLlib calls it with the algorithm and the group.
@@ -92,6 +115,7 @@ class RecordEvaluation:
             for name in self.fields:
                 checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
         check_compression(self.compression)
+        checks.flag("fresh_envs", self.fresh_envs)
         if self.writer is not None and not callable(self.writer):
             raise TypeError(
                 "writer must be a function from a folder to an OutputWriter, as in "
@@ -113,22 +137,28 @@ class RecordEvaluation:
         run = Run.of(algorithm)
         self._check_setup(run)
         ledger = Ledger.of(run)
+        policy = ledger.take_policy()
         stamp: dict[str, Any] = {
             "run_id": run.run_id,
             "trial": run.trial,
             "evaluation_id": str(uuid.uuid4()),
             "iteration": run.iteration,
-            "env_steps_trained": run.env_steps,
+            "env_steps_trained": policy.env_steps,
+            "resumed_from": run.resumed_from,
+            "resumed_at": run.resumed_at,
         }
         limit = math.inf if self.write_episodes is None else self.write_episodes
         fields = frozenset(STEP_FIELDS if self.fields is None else self.fields)
         write_below = limit if self._is_due(run) else 0
-        order = Order(stamp["evaluation_id"], fields, write_below, self.compression)
+        order = Order(
+            stamp["evaluation_id"], fields, write_below, self.compression, self.fresh_envs
+        )
 
         episodes: list[Episode] = []
+        starts: dict[int, Start] = {}
         spool = Spool()
         num_planned = 0
-        with open_crew(run, order) as crew:
+        with open_crew(run, order, policy) as crew:
             for tickets in self._rounds(algorithm.config, episodes):
                 num_planned += len(tickets)
                 for batch in crew.deal(tickets):
@@ -136,6 +166,8 @@ class RecordEvaluation:
                         run.receive(parcel)
                     for played in batch.played:
                         episodes.append(played.summary)
+                        if played.summary.seed is not None:
+                            starts[played.summary.seed] = played.start
                         if played.steps is not None:
                             spool.add(played.summary.index or 0, played.steps)
             logged = crew.finish()
@@ -144,7 +176,9 @@ class RecordEvaluation:
         num_missing = num_planned - len(episodes)
         stamp.update(num_played=len(episodes), num_missing=num_missing)
         self._write(run, order, episodes, spool, stamp)
-        self._complain(run, episodes, num_missing)
+        compare_starts(ledger.starts, starts, run.warn, fresh_envs=self.fresh_envs)
+        ledger.starts = starts
+        self._complain(run, episodes, num_missing, crew.problem)
         faults = {"num_episodes_missing": num_missing, **ledger.outbox.faults()}
         metrics.report(algorithm, episodes, logged, faults)
         # RLlib ignores these three, but up to Ray 2.54 it refuses an empty dict or a zero.
@@ -156,11 +190,11 @@ class RecordEvaluation:
         ledger = Ledger.of(run)
         if ledger.checked:
             return
-        if run.algorithm.config.evaluation_duration == "auto":
-            raise ValueError(
-                "RLlib gives a custom evaluation function no way to honour evaluation_duration="
-                "'auto'. Give a number of episodes, as in .evaluation(evaluation_duration=10)."
-            )
+        check_settings(run.algorithm.config)
+        group = run.algorithm.eval_env_runner_group
+        if group is not None and recorder_of(run.algorithm.config) is not None:
+            # The policy state replaces it, and it raises on an agent that only training has.
+            group.sync_env_runner_states = lambda **_: None
         if self.write_episodes != 0:
             run.folder(self.output_dir).check_writable()
         ledger.checked = True
@@ -168,7 +202,7 @@ class RecordEvaluation:
     def _is_due(self, run: Run) -> bool:
         """Counts by iteration where it can, so that a restore does not shift the count."""
         interval = run.algorithm.config.evaluation_interval
-        if interval and compat.is_inside_train(run.algorithm):
+        if interval and run.is_inside_train:
             return bool(run.iteration // interval % self.write_every == 0)
         ledger = Ledger.of(run)
         ledger.num_manual += 1
@@ -217,11 +251,10 @@ class RecordEvaluation:
             ledger.outbox.send()
             return
         stamp = {**stamp, "num_written": len(kept), "written_at": timestamp()}
-        if "env_config" in order.fields:
-            stamp["env_config"] = snapshot(dict(run.algorithm.evaluation_config.env_config))
-            encoder = Encoder()
-            encoder.encode(stamp["env_config"], "env_config")
-            run.warn.each(encoder.warnings())
+        encoder = Encoder()
+        for episode in kept:
+            encoder.encode(episode.env_config, "env_config")
+        run.warn.each(encoder.warnings())
         summaries = [episode._with(**stamp) for episode in kept]
         folder = run.folder(self.output_dir) / "episodes"
         ledger.latest = Shipment(
@@ -229,7 +262,9 @@ class RecordEvaluation:
         )
         ledger.outbox.add(ledger.latest)
 
-    def _complain(self, run: Run, episodes: list[Episode], num_missing: int) -> None:
+    def _complain(
+        self, run: Run, episodes: list[Episode], num_missing: int, problem: str | None
+    ) -> None:
         if any(episode.ending == "cut" for episode in episodes):
             run.warn(
                 "cut",
@@ -239,17 +274,19 @@ class RecordEvaluation:
         if num_missing:
             logger.error(
                 "The evaluation of iteration %d is short: %d episodes were played and %d could "
-                "not be. Its figures cover only those played.",
+                "not be. Its figures cover only those played. The last cause: %s",
                 run.iteration,
                 len(episodes),
                 num_missing,
+                problem or "no runner was left",
             )
         skipped = compat.count_skipped_evaluations(run.algorithm, not episodes)
         limit = getattr(run.algorithm.config, "evaluation_error_after_n_consecutive_skips", None)
         if limit is not None and skipped >= limit:
             raise RuntimeError(
                 f"{skipped} evaluations in a row played no episode. To train on regardless, set "
-                "evaluation_error_after_n_consecutive_skips=None."
+                "evaluation_error_after_n_consecutive_skips=None. The last cause: "
+                f"{problem or 'no runner was left'}"
             )
 
 

@@ -5,8 +5,6 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from ray.rllib.core import COMPONENT_RL_MODULE
-
 from rllib_tools import compat
 from rllib_tools.capture import parcels
 from rllib_tools.capture.listener import Listener, Source, Wants
@@ -14,7 +12,13 @@ from rllib_tools.capture.slot import Slot, Ticket
 from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes import record
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.fingerprint import fingerprint
+from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.values import Encoder
+from rllib_tools.evaluation.held_connectors import HeldConnectors
+from rllib_tools.evaluation.policy_state import PolicyState
+from rllib_tools.evaluation.starts import Start
+from rllib_tools.evaluation.wrappers import running_statistics
 from rllib_tools.output.compression import compress_early
 
 _PREPARED = "_rllib_tools_prepared_for"
@@ -32,6 +36,7 @@ class Order:
     fields: frozenset[str]
     write_below: float
     compression: str | None
+    fresh_envs: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Played:
 
     summary: Episode
     steps: bytes | None
+    start: Start
 
 
 @dataclass
@@ -58,43 +64,46 @@ class Ready:
 
     num_envs: int
     max_batch: int
-    weights_version: int
 
 
-def prepare(runner: Any, evaluation_id: str, connectors: dict[str, Any]) -> Ready:
-    adapter = Tap.of(runner).attach()
+@dataclass(frozen=True)
+class _Prepared:
+    evaluation_id: str
+    connectors: HeldConnectors
+
+
+def prepare(runner: Any, order: Order, policy: PolicyState) -> Ready:
+    tap = Tap.of(runner)
+    adapter = tap.attach()
     if getattr(runner, _PREPARED, None) is not None:
         # The last evaluation gave up on this runner, and what it logged then is not ours.
-        runner.get_metrics()
-    if connectors:
-        runner.set_state(connectors)
-        compat.freeze_filters(runner)
-    setattr(runner, _PREPARED, evaluation_id)
+        finish(runner)
+    policy.load_modules(runner)
+    connectors = HeldConnectors(runner, policy.connectors, tap.warn)
+    setattr(runner, _PREPARED, _Prepared(order.evaluation_id, connectors))
+    for topic, warning in running_statistics(runner.env):
+        tap.warn(topic, warning)
+    one_each = order.fresh_envs or connectors.may_drift or not adapter.refills
     # RLlib holds all episodes of a `sample()` call in memory, so a batch is kept small.
-    max_batch = max(4, 2 * runner.num_envs) if adapter.refills else runner.num_envs
-    return Ready(runner.num_envs, max_batch, compat.weights_version(runner))
-
-
-def get_weights(runner: Any) -> dict[str, Any]:
-    state = runner.get_state(components=COMPONENT_RL_MODULE)
-    return {COMPONENT_RL_MODULE: state[COMPONENT_RL_MODULE]}
-
-
-def set_weights(runner: Any, weights: dict[str, Any]) -> bool:
-    runner.set_state(weights)
-    return True
+    return Ready(runner.num_envs, runner.num_envs if one_each else max(4, 2 * runner.num_envs))
 
 
 def finish(runner: Any) -> Any:
+    if (prepared := getattr(runner, _PREPARED, None)) is not None:
+        prepared.connectors.release()
     setattr(runner, _PREPARED, None)
     return runner.get_metrics()
 
 
 def play(runner: Any, order: Order, tickets: list[Ticket]) -> Batch:
     """Plays these episodes. If the env fails, returns those that were finished by then."""
-    if getattr(runner, _PREPARED, None) != order.evaluation_id:
+    prepared = getattr(runner, _PREPARED, None)
+    if prepared is None or prepared.evaluation_id != order.evaluation_id:
         raise RuntimeError("the runner was restarted, and has lost the weights")
     tap = Tap.of(runner)
+    if order.fresh_envs:
+        tap.renew_env()
+    prepared.connectors.set_back()
     table = _Table(tap, order, tickets)
     tap.dealer = table
     tap.listeners.append(table)
@@ -116,10 +125,21 @@ def play(runner: Any, order: Order, tickets: list[Ticket]) -> Batch:
         for slot in tap.attach().slots:
             slot.ticket, slot.idle, slot.recording, slot.finished = None, False, None, None
         compat.drop_finished_episodes(runner)
+    batch = table.batch
+    if batch.problem and table.failed_in_reset and tickets[0].seed is not None:
+        batch.problem += (
+            f" in reset(seed={tickets[0].seed}). If it does not take that seed, choose others, as "
+            "with RecordEvaluation(seed=0), or none with seed=None."
+        )
+    if runner.num_envs > 1:
+        prepared.connectors.check_drift()
+    for played in batch.played:
+        agents = played.summary.agents or {}
+        prepared.connectors.check_agents(agent for agent, own in agents.items() if own["length"])
     tap.flush()
-    table.batch.unstarted = list(table.queue)
-    table.batch.mail = parcels.take(runner.metrics)
-    return table.batch
+    batch.unstarted = list(table.queue)
+    batch.mail = parcels.take(runner.metrics)
+    return batch
 
 
 class _InterruptedError(Exception):
@@ -134,10 +154,16 @@ class _Table(Listener):
         self.batch = Batch()
         self._tap = tap
         self._order = order
+        self._adapter = tap.attach()
+        self._has_begun = False
+
+    @property
+    def failed_in_reset(self) -> bool:
+        return self._adapter.failure is not None and not self._has_begun
 
     def deal(self, slot: Slot) -> None:
         if slot.ticket is not None and slot.recording is not None and slot.recording.length:
-            self.interrupt("RLlib ended an episode whose env did not set `__all__`")
+            self.interrupt("RLlib ended an episode as all its agents left, although others came")
             self.check()
         slot.ticket = self.queue.popleft() if self.queue else None
         slot.idle = slot.ticket is None
@@ -154,6 +180,7 @@ class _Table(Listener):
         slot = self._tap.attach().slots[env_index]
         if slot.ticket is None:
             return None
+        self._has_begun = True
         written = slot.ticket.index < self._order.write_below
         return Wants(self._order.fields, wide=True) if written else Wants()
 
@@ -162,7 +189,12 @@ class _Table(Listener):
         if episode.index is not None and episode.index < self._order.write_below:
             steps = self._tap.guard(self._encode, episode)
         summary = episode._summary()
-        self.batch.played.append(Played(summary, steps))
+        if steps is not None and "env_config" in self._order.fields:
+            summary = summary._with(env_config=snapshot(self._tap.env_config))
+        slot = self._adapter.slots[episode.env_index or 0]
+        modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
+        start = Start(self._tap.env_version, fingerprint(slot.first_observation), modules)
+        self.batch.played.append(Played(summary, steps, start))
 
     def _encode(self, episode: Episode) -> bytes:
         encoder = Encoder()

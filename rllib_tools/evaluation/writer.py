@@ -1,7 +1,6 @@
 """`JsonlWriter`."""
 
 import contextlib
-import datetime
 import uuid
 import weakref
 from collections.abc import Iterable
@@ -18,6 +17,7 @@ from rllib_tools.log import WarnOnce
 from rllib_tools.output.compression import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.paths import PathLike
+from rllib_tools.run import timestamp
 
 _STORED_COLUMNS = {
     "obs",
@@ -30,10 +30,6 @@ _STORED_COLUMNS = {
     "eps_id",
     "t",
 }
-
-
-def timestamp() -> str:
-    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
 
 
 class JsonlWriter(OutputWriter):  # type: ignore[misc]

@@ -128,6 +128,19 @@ def test_to_rllib(record):
     )
 
 
+def test_a_dataset_of_lists_integer_actions_and_a_cut(cli, save):
+    import pyarrow.parquet
+
+    rows = [[t, t + 10, t + 100] for t in range(4)]
+    box = {"type": "Box", "dtype": "int64", "shape": [1], "low": 5, "high": 9}
+    steps = {"observations": rows, "actions": np.array([[5], [9], [7]]), "terminated": False}
+    cli("export", save(sample(count=1, spaces={"action": box}, **steps)), "--to", "rllib")
+    table = pyarrow.parquet.read_table("dataset/steps.parquet").to_pydict()
+    assert np.array(table["obs"]).tolist() == rows[:-1]
+    assert np.array(table["actions"]).tolist() == [[0], [4], [2]]
+    assert table["truncateds"] == [False, False, True]
+
+
 def test_a_dataset_is_of_one_agent(cli, record):
     run = record(evaluated(by_agent(ppo(Team))))
     assert "--agent with one of 0, 1, 2" in cli("export", run, "--to", "rllib", status=2).err

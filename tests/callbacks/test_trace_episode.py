@@ -201,6 +201,25 @@ def test_patterns_pick_series_and_a_miss_lists_what_there_is(build, said):
     assert "info/luck" in message
 
 
+def test_the_first_trace_at_or_after_each_power_of_two_stays(build):
+    config = ppo(batch=10).callbacks(TraceEpisode.options(source="evaluation"))
+    algorithm = build(evaluated(config, episodes=1, evaluation_interval=5))
+    for _ in range(30):
+        algorithm.train()
+    assert list(traces(algorithm.logdir, "evaluation")) == [f"iter_{i:06}" for i in (5, 10, 20, 30)]
+
+
+def test_a_functions_picks_stay_up_to_a_number(build, monkeypatch, said):
+    monkeypatch.setattr("rllib_tools.callbacks.trace_episode.MAX_PICKS", 4)
+    picking = []
+    algorithm = build(ppo().callbacks(TraceEpisode.options(select=lambda _: picking[-1])))
+    for iteration in range(1, 14):
+        picking.append(1 if iteration > 1 and iteration % 2 else None)
+        algorithm.train()
+    assert list(traces(algorithm.logdir)) == [f"iter_{i:06}" for i in (3, 5, 7, 9, 13)]
+    assert len(said("every=1")) == 1
+
+
 def test_old_traces_give_way_and_only_ours_are_removed(build):
     every_third = TraceEpisode.options(every=3, name="third")
     algorithm = build(ppo(batch=30).callbacks([TraceEpisode, every_third]))

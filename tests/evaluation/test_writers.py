@@ -8,7 +8,7 @@ from ray.rllib.policy.sample_batch import SampleBatch, concat_samples
 
 from rllib_tools import JsonlWriter, RecordEvaluation, read_episodes
 from rllib_tools.evaluation.batches import to_batch
-from tests.envs import Turns
+from tests.envs import Endless, Turns
 from tests.episodes.samples import sample
 from tests.helpers import assert_all_recorded, assert_same, by_agent, evaluated, ppo
 
@@ -45,7 +45,7 @@ def test_a_batch_of_several_episodes(tmp_path):
             [original.observations, original.actions, original.rewards],
         )
         assert_same(got.infos, [None, *original.infos[1:]])
-        assert got.ending == original.ending
+        assert got.ending == original.ending.replace("cut", "truncated")
 
 
 def test_what_rllibs_own_batch_lacks_is_not_made_up(build, log, tmp_path, said):
@@ -103,6 +103,17 @@ def test_another_writer_gets_one_aligned_batch_an_episode(build, log, writers):
         assert batch["terminateds"].tolist() == [*before, episode.terminated]
         assert batch["truncateds"].tolist() == [*before, episode.truncated]
     assert len({batch["eps_id"][0] for batch in writers[0].batches}) == 5
+
+
+def test_rllibs_reader_takes_an_episode_that_was_cut(build):
+    function = RecordEvaluation(writer=JsonWriter, max_steps=5)
+    algorithm = build(evaluated(ppo(Endless), function, episodes=1))
+    algorithm.evaluate()
+    (path,) = Path(algorithm.logdir).rglob("output-*.json")
+    batch = next(JsonReader(str(path)).read_all_files())
+    assert batch.is_single_trajectory()
+    assert batch.is_terminated_or_truncated()
+    assert batch["truncateds"].tolist() == [False] * 4 + [True]
 
 
 def test_a_multi_agent_episode_gives_a_batch_by_module(build, log, writers):

@@ -1,11 +1,12 @@
 import json
+from pathlib import Path
 
 import pytest
 from ray.rllib.algorithms.bc import BCConfig
 
-from rllib_tools import TraceEpisode, read_episodes
+from rllib_tools import LogResults, SaveBestCheckpoint, StopOnThreshold, TraceEpisode, read_episodes
 from tests.envs import Walk
-from tests.helpers import assert_all_recorded, evaluated, shown_in, traces
+from tests.helpers import assert_all_recorded, curves, evaluated, shown_in, traces
 from tests.setups.algorithms import tiny
 
 BOTH = TraceEpisode.options(select="best", source="both", every=1)
@@ -31,8 +32,7 @@ def test_traces_and_records(build, log, name):
         assert max(e.total for e in shown) == max(e.total for e in logged)
 
 
-@pytest.mark.slow
-def test_bc_is_evaluated(build, log, tmp_path, said):
+def bc(log, tmp_path):
     row = {
         "obs": [0.0, 1.0],
         "new_obs": [1.0, 0.0],
@@ -42,7 +42,7 @@ def test_bc_is_evaluated(build, log, tmp_path, said):
         "truncateds": False,
     }
     (tmp_path / "data.json").write_text("\n".join([json.dumps(row)] * 64))
-    config = (
+    return (
         BCConfig()
         .environment(Walk, env_config={"log": str(log.folder)})
         .offline_data(
@@ -51,7 +51,46 @@ def test_bc_is_evaluated(build, log, tmp_path, said):
             dataset_num_iters_per_learner=1,
         )
         .training(train_batch_size_per_learner=16)
-        .callbacks([TraceEpisode.options(source="evaluation"), TraceEpisode.options(name="idle")])
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("on_envs_too", [False, True])
+def test_offline_evaluation_reaches_stop_rules_the_best_and_the_log(
+    build, log, tmp_path, said, on_envs_too
+):
+    metric = "evaluation/offline_eval_runners/default_policy/total_eval_loss"
+    config = bc(log, tmp_path).environment(
+        observation_space=Walk.observation_space, action_space=Walk.action_space
+    )
+    config.evaluation(
+        offline_evaluation_interval=2,
+        offline_evaluation_type="eval_loss",
+        offline_eval_batch_size_per_runner=16,
+    )
+    if on_envs_too:
+        evaluated(config, evaluation_interval=3)
+    stop = StopOnThreshold.options(metric=metric, mode="min", threshold=99, hold=2)
+    config.callbacks([stop, SaveBestCheckpoint.options(metric=metric, mode="min"), LogResults])
+    algorithm = build(config)
+    results = [algorithm.train() for _ in range(4)]
+    assert [result["done"] for result in results] == [False, False, False, True]
+    losses = [
+        float(results[i]["evaluation"]["offline_eval_runners"]["default_policy"]["total_eval_loss"])
+        for i in (1, 3)
+    ]
+    logged = curves(Path(algorithm.logdir, "results"))
+    assert [value for _, value in logged[metric]] == pytest.approx(losses)
+    assert len(logged.get("evaluation/env_runners/episode_return_mean", ())) == on_envs_too
+    best = json.loads(Path(algorithm.logdir, "best/best.json").read_text())
+    assert (best["value"], best["episodes"]) == (min(losses), None)
+    assert not said("only when you call")
+
+
+@pytest.mark.slow
+def test_bc_is_evaluated(build, log, tmp_path, said):
+    config = bc(log, tmp_path).callbacks(
+        [TraceEpisode.options(source="evaluation"), TraceEpisode.options(name="idle")]
     )
     algorithm = build(evaluated(config))
     algorithm.train()

@@ -1,13 +1,16 @@
+import importlib
+import pkgutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from pettingzoo import ParallelEnv
 from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes, steps_frame
 from rllib_tools.analysis.replay import replay
-from tests.envs import Team, Turns
+from tests.envs import Team, Turns, Walk
 from tests.helpers import (
     assert_all_recorded,
     assert_replays,
@@ -132,3 +135,78 @@ def test_pettingzoo(build, parallel):
     for episode in episodes:
         assert_replays(episode, rock_paper_scissors({"parallel": parallel}))
     assert len(traces(algorithm.logdir)["iter_000001"]["trace_action/player_1/0"]) == 4
+
+
+class Duel(ParallelEnv):
+    """With an even seed, `a` terminates with 10 at the very step at which `b` is truncated."""
+
+    metadata = {}  # noqa: RUF012
+    possible_agents = ("a", "b")
+
+    def observation_space(self, agent):
+        return Walk.observation_space
+
+    def action_space(self, agent):
+        return Walk.action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.t, self.wins = ["a", "b"], 0, (seed or 0) % 2 == 0
+        return self.look(), {}
+
+    def step(self, actions):
+        self.t += 1
+        over = self.t == 3
+        won = over and self.wins
+        ends = {"a": won, "b": False}, {"a": over and not won, "b": over}
+        return self.look(), {"a": 10.0 * won, "b": 0.0}, *ends, {}
+
+    def look(self):
+        return dict.fromkeys(self.agents, np.full(2, self.t, np.float32))
+
+
+@pytest.mark.parametrize("envs", [1, 3])
+def test_an_episode_ends_with_its_last_agent_when_nothing_sets_all(build, envs):
+    tune.register_env("duel", lambda _: ParallelPettingZooEnv(Duel()))
+    config = by_agent(ppo("duel", envs=envs)).multi_agent(policies={"rest"})
+    algorithm = build(evaluated(config, episodes=4))
+    reported = algorithm.evaluate()["env_runners"]
+    assert (reported["num_episodes"], reported["episode_return_mean"]) == (4, 5)
+    episodes = list(read_episodes(algorithm.logdir))
+    assert [(e.length, e.ending) for e in episodes] == [(3, "terminated"), (3, "truncated")] * 2
+    assert [own["ending"] for own in episodes[0].agents.values()] == ["terminated", "truncated"]
+    for episode in episodes:
+        assert replay(episode, ParallelPettingZooEnv(Duel())) is None
+        assert episode.to_rllib().is_done
+
+
+def pursuit():
+    from pettingzoo import sisl
+
+    name = next(m.name for m in pkgutil.iter_modules(sisl.__path__) if "pursuit_v" in m.name)
+    module = importlib.import_module(f"pettingzoo.sisl.{name}")
+    return module.env(max_cycles=10, x_size=6, y_size=6, n_pursuers=3, n_evaders=9, obs_range=3)
+
+
+def test_in_a_turn_based_game_the_return_is_what_the_env_paid(build):
+    from ray.rllib.connectors.env_to_module import FlattenObservations
+
+    def note(*, episode, metrics_logger, **kwargs):
+        metrics_logger.log_value("rllibs", episode.get_return(), reduce="item_series")
+
+    tune.register_env("pursuit", lambda _: PettingZooEnv(pursuit()))
+    config = by_agent(ppo("pursuit")).multi_agent(policies={"rest"}).callbacks(on_episode_end=note)
+    config.env_runners(env_to_module_connector=lambda *_: FlattenObservations(multi_agent=True))
+    algorithm = build(evaluated(config, episodes=3))
+    rllibs = algorithm.evaluate()["env_runners"]["rllibs"]
+    for episode, theirs in zip(read_episodes(algorithm.logdir), rllibs, strict=True):
+        env, paid, before_first_turn, acted = pursuit(), 0.0, 0.0, set()
+        env.reset(seed=episode.seed)
+        for actions in episode.actions:
+            acted |= set(actions)
+            env.step(*actions.values())
+            paid += sum(env.rewards.values())
+            before_first_turn += sum(r for agent, r in env.rewards.items() if agent not in acted)
+        assert episode.episode_return == pytest.approx(paid)
+        # RLlib leaves out what an agent is paid before its first turn.
+        assert before_first_turn != 0
+        assert theirs == pytest.approx(paid - before_first_turn)

@@ -42,6 +42,11 @@ def gather(episodes: Episodes, entries: list[Entry], flatten: Flattener) -> dict
         notes.append(
             f"{episodes.num_superseded:,} episodes are left out: later evaluations replace them."
         )
+    if abandoned := episodes.abandoned.difference(entries):
+        notes.append(
+            f"{len(abandoned):,} episodes are left out: training went back to a checkpoint from "
+            "before them."
+        )
     if odd := sum(not math.isfinite(entry.episode_return) for entry in entries):
         notes.append(
             f"{odd:,} episodes have a return that is not finite. They are in the table only."

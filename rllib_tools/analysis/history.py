@@ -1,0 +1,70 @@
+"""Sorts out the evaluations that a restore has left behind."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rllib_tools.episodes.catalog import Entry
+from rllib_tools.run_id import id_from
+
+
+class RunKey(NamedTuple):
+    """Tells runs apart.
+
+    Attributes:
+        folder: Only where version 0.1.0 gave one id to all trials whose folders had one name.
+    """
+
+    trial: str | None
+    run_id: str | None
+    folder: str | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "RunKey":
+        ambiguous = entry.trial is not None and entry.run_id == id_from(entry.trial)
+        return cls(entry.trial, entry.run_id, _trial_folder(entry) if ambiguous else None)
+
+
+def _trial_folder(entry: Entry) -> str | None:
+    folder = entry.file.path.rpartition("/episodes/")[0]
+    return folder if posixpath.basename(folder) == entry.trial else None
+
+
+@dataclass
+class History:
+    """Each entry is in one of these, in the order given.
+
+    Attributes:
+        current: The runs as they stand.
+        superseded: Their iterations were evaluated again.
+        abandoned: Training went back to a checkpoint from before them.
+    """
+
+    current: list[Entry] = field(default_factory=list)
+    superseded: list[Entry] = field(default_factory=list)
+    abandoned: list[Entry] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> "History":
+        """Takes entries in the catalog's order, in which the later of two attempts comes later."""
+        runs = list(map(RunKey.of, entries))
+        latest = {}
+        resumes: dict[RunKey, dict[str, int]] = defaultdict(dict)
+        for run, entry in zip(runs, entries, strict=True):
+            latest[run, entry.iteration, entry.evaluation_id is None] = entry.evaluation_id
+            if entry.resumed_at is not None and entry.resumed_from is not None:
+                resumes[run][entry.resumed_at] = entry.resumed_from
+        history = cls()
+        for run, entry in zip(runs, entries, strict=True):
+            if latest[run, entry.iteration, entry.evaluation_id is None] != entry.evaluation_id:
+                history.superseded.append(entry)
+            elif any(
+                (entry.written_at or when) < when and (entry.iteration or 0) > iteration
+                for when, iteration in resumes[run].items()
+            ):
+                history.abandoned.append(entry)
+            else:
+                history.current.append(entry)
+        return history

@@ -1,0 +1,104 @@
+"""Reads and writes the state of connectors one by one.
+
+A pipeline's own `get_state` and `merge_states` go by class name and by position, and so lose or
+mix up the state of some connectors.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR
+
+if TYPE_CHECKING:
+    from ray.rllib.env.env_runner import EnvRunner
+
+COMPONENTS = (COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR)
+
+
+class ConnectorKey(NamedTuple):
+    """Names the same connector on each runner.
+
+    Attributes:
+        path: Where a runner's state has it: the component, then class names.
+        twin: How many connectors with that path come before it.
+    """
+
+    path: tuple[str, ...]
+    twin: int
+
+    @property
+    def name(self) -> str:
+        return self.path[-1]
+
+
+Pipelines = Mapping[str, ConnectorPipelineV2]
+States = dict[ConnectorKey, dict[Any, Any]]
+
+
+def pipelines_of(runner: EnvRunner) -> Pipelines:
+    components = dict(runner.get_checkpointable_components())
+    return {name: components[name] for name in COMPONENTS}
+
+
+def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
+    found = {}
+    seen: Counter[tuple[str, ...]] = Counter()
+    for component, pipeline in pipelines.items():
+        for path, connector in _leaves(pipeline, (component,)):
+            if type(connector).get_state is not ConnectorV2.get_state:
+                found[ConnectorKey(path, seen[path])] = connector
+                seen[path] += 1
+    return found
+
+
+def _leaves(
+    pipeline: ConnectorPipelineV2, path: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], ConnectorV2]]:
+    for connector in pipeline.connectors:
+        own = (*path, type(connector).__name__)
+        if isinstance(connector, ConnectorPipelineV2):
+            yield from _leaves(connector, own)
+        else:
+            yield own, connector
+
+
+def get_states(pipelines: Pipelines) -> States:
+    return {key: copy.deepcopy(each.get_state()) for key, each in stateful(pipelines).items()}
+
+
+def set_states(pipelines: Pipelines, states: States) -> None:
+    for key, connector in stateful(pipelines).items():
+        state = states.get(key)
+        if state and isinstance(connector, MeanStdFilter):
+            # It raises on an agent that its own env does not have.
+            state = {agent: state[agent] for agent in connector.get_state() if agent in state}
+        if state:
+            connector.set_state(copy.deepcopy(state))
+
+
+def nested(states: States) -> dict[str, Any]:
+    """The states as a runner's `get_state` gives them. Of twins, that has only the last."""
+    tree: dict[str, Any] = {component: {} for component in COMPONENTS}
+    for key, state in states.items():
+        if state:
+            parent = tree
+            for name in key.path[:-1]:
+                parent = parent.setdefault(name, {})
+            parent[key.name] = copy.deepcopy(state)
+    return tree
+
+
+def agents_seen(state: Mapping[Any, Any]) -> set[Any]:
+    """The agents of whom a `MeanStdFilter` has statistics. A single agent is None."""
+    return {
+        agent
+        for agent, own in state.items()
+        if any(stats["num_pushes"] for stats in own["running_stats"])
+    }

@@ -1,0 +1,40 @@
+"""Warns of env wrappers whose running statistics evaluation cannot take over from training."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+
+# By the attribute in which each of gymnasium's wrappers keeps its statistics.
+_WARNINGS = {
+    "obs_rms": "The evaluation's env has a NormalizeObservation wrapper with statistics of its "
+    "own, so the policy sees other observations than in training. Use RLlib's MeanStdFilter "
+    "connector in its place: evaluation gets that one's statistics.",
+    "return_rms": "The evaluation's env has a NormalizeReward wrapper, so its returns are on a "
+    "scale that changes as it plays. Leave the wrapper out of the evaluation's env.",
+}
+
+
+def running_statistics(env: Any) -> Iterator[tuple[str, str]]:
+    """Yields a topic and a warning for each such wrapper, around a vector env or within it."""
+    for attribute, warning in _WARNINGS.items():
+        if _is_around(env, attribute) or _is_within(env.unwrapped, attribute):
+            yield attribute, warning
+
+
+def _is_around(env: Any, attribute: str) -> bool:
+    while env is not env.unwrapped:
+        if hasattr(env, attribute) and getattr(env, "update_running_mean", False):
+            return True
+        env = env.env
+    return False
+
+
+def _is_within(vector: Any, attribute: str) -> bool:
+    # By calls, since a sub-env may be in another process.
+    return (
+        isinstance(vector, SyncVectorEnv | AsyncVectorEnv)
+        and all(vector.call("has_wrapper_attr", attribute))
+        and all(vector.call("has_wrapper_attr", "update_running_mean"))
+        and any(vector.get_attr("update_running_mean"))
+    )
