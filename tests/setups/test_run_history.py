@@ -156,4 +156,4 @@ def test_a_trial_that_0_1_started_keeps_its_id_and_its_best(tmp_path, own_name):
     assert {episode.run_id for episode in episodes} == {before["run_id"]}
     assert list(tmp_path.glob("run/*/best*/best.json")) == [pointer]
     assert json.loads(pointer.read_text()) == before
-    assert Path(before["path"], "state.pkl").exists()
+    assert Path(before["path"], "algorithm_state.pkl").exists()
