@@ -1,0 +1,62 @@
+"""The run whose best checkpoint is kept in tests/data. Checkpoints pickle this module by name."""
+
+from ray.rllib.algorithms.ppo import PPOConfig
+
+import rllib_tools as rt
+from tests.envs import Script
+
+# By iteration. The checkpoint is of the third.
+SCORES = [1, 2, 7, 5, 6, 9]
+PROGRESS = [5, 4, 3, 2, 1, 0]
+
+
+def add_scores(*, result, **kwargs):
+    at = result["training_iteration"] - 1
+    result.update(score=SCORES[at], progress=PROGRESS[at])
+
+
+def longest(episode):
+    return episode.length
+
+
+class Watch(rt.Hooks):
+    def on_train_step(self, event):
+        event.log("steps", 1, reduce="sum")
+
+    def on_test_step(self, event):
+        event.log("steps", 1, reduce="sum")
+
+    def on_update_end(self, event):
+        event.log("updates", 1, reduce="sum")
+
+
+def configure():
+    """Two episodes an iteration, with every callback."""
+    infos = [{"x": t, "is_success": True} for t in range(6)]
+    config = (
+        PPOConfig()
+        .environment(Script, env_config={"infos": infos})
+        .env_runners(num_env_runners=0)
+        .training(train_batch_size_per_learner=10, minibatch_size=10, num_epochs=1)
+        .rl_module(model_config={"fcnet_hiddens": [2]})
+        .debugging(seed=0)
+        .evaluation(
+            evaluation_interval=1,
+            evaluation_duration=2,
+            custom_evaluation_function=rt.RecordEvaluation(
+                seed=7, max_steps=50, fields=["actions", "rewards"], compression="gzip"
+            ),
+        )
+    )
+    callbacks = [
+        rt.TraceEpisode.options(select=longest, source="both", keys=["info/*"], name="long"),
+        rt.LogEpisodeStats.options(exclude=["info/is_success"]),
+        rt.LogPerEnv.options(every_steps=5),
+        rt.LogResults,
+        rt.SaveBestCheckpoint.options(metric="score"),
+        rt.StopOnEpisode.options(when="any", count=12),
+        rt.StopOnNonFinite.options(metric="score"),
+        rt.StopOnPlateau.options(metric="progress", patience=3),
+        rt.StopOnThreshold.options(metric="score", threshold=2, hold=4),
+    ]
+    return Watch.attach(config.callbacks(callbacks, on_train_result=add_scores))
