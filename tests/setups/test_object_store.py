@@ -88,7 +88,7 @@ def test_output_dir_on_s3_and_the_store_down_then_back(build, store, log, tmp_pa
     assert_all_recorded(list(read_episodes(out, iteration=2)), during)
     assert [e.iteration for e in read_episodes(out, strict=True)][::5] == [1, 2, 3, 4, 5]
     found = traces(store.download("out", tmp_path / "copy"))
-    assert [name[:11] for name in found] == ["iter_000001", "iter_000004", "iter_000005"]
+    assert [name[:11] for name in found] == [f"iter_{i:06}" for i in (1, 3, 4, 5)]
     assert all(shown_in(trace, log.episodes("train")) for trace in found.values())
 
 
