@@ -32,6 +32,7 @@ bench: $(VENV)/installed-bench
 lint: install
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
+	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/mypy" --strict
 
 install: $(VENV)/installed

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from benchmarks.timing import interleave, report
 from benchmarks.workloads import small, wide
-from rllib_tools.episodes import record
-from rllib_tools.episodes.values import Encoder
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import with_fields
 
 PARSE = """
 import sys, pathlib, {0}
@@ -37,13 +38,14 @@ def write_a_gigabyte(folder, episode):
         with Path(folder, f"iter_{iteration:06}.jsonl").open("wb") as file:
             for index in range(100):
                 ids = {"evaluation_id": str(iteration), "episode_id": f"{iteration}-{index}"}
-                own = episode._with(
+                own = with_fields(
+                    episode,
                     iteration=iteration,
                     index=index,
                     episode_return=float(index),
                     **ids,
                 )
-                file.writelines(record.encode_line(own, steps, Encoder()))
+                file.write(record.encode_summary(own, Encoder()) + steps)
 
 
 def listing(name, episode):

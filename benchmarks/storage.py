@@ -17,7 +17,7 @@ from benchmarks.timing import duration, interleave, report, row
 from rllib_tools import Episode, JsonlWriter, read_episodes
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.trace import Trace
+from rllib_tools.output.tensorboard.trace import Trace
 
 COPIES = 5
 

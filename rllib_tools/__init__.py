@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.frames import episodes_frame, steps_frame
+    from rllib_tools.analysis.reader import read_episodes
     from rllib_tools.callbacks.hooks import Hooks
     from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
     from rllib_tools.callbacks.log_per_env import LogPerEnv
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from rllib_tools.callbacks.trace_episode import TraceEpisode
     from rllib_tools.episodes.episode import Episode
     from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
-    from rllib_tools.episodes.reader import read_episodes
     from rllib_tools.evaluation.function import RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter
 
@@ -64,7 +64,7 @@ _HOMES = {
     "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
     "episodes_frame": "analysis.frames",
-    "read_episodes": "episodes.reader",
+    "read_episodes": "analysis.reader",
     "steps_frame": "analysis.frames",
 }
 

@@ -11,7 +11,8 @@ from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics.stats import MeanStats
 from ray.train._internal.storage import StorageContext
 
-from rllib_tools import compat
+from rllib_tools import TraceEpisode
+from rllib_tools.compat import patches
 from tests.envs import Team
 from tests.helpers import ROOT, by_agent, evaluated, ppo
 
@@ -21,6 +22,7 @@ PRIVATE = {
         "_counters",
         "_make_on_env_runners_recreated_callbacks",
         "_iterations_since_restore",
+        "_restored",
     ],
     "storage": ["_timestamp"],
     "timer": ["_start_times"],
@@ -92,17 +94,63 @@ def test_the_protocol_of_async_sub_envs():
         assert part in source
 
 
-def test_the_list_is_complete_and_only_compat_touches_them():
-    assert private_attributes(ROOT / compat.__file__) == {
-        name for names in PRIVATE.values() for name in names
-    }
-    others = [path for path in (ROOT / "rllib_tools").rglob("*.py") if path.name != "compat.py"]
-    used = set().union(*map(private_attributes, others))
-    defined = set()
-    for node in (node for path in others for node in ast.walk(ast.parse(path.read_text()))):
+PACKAGE = ROOT / "rllib_tools"
+
+
+def test_the_list_is_complete():
+    used = set().union(*map(private_attributes, (PACKAGE / "compat").glob("*.py")))
+    assert used - {"_asdict"} == {name for names in PRIVATE.values() for name in names}
+
+
+@pytest.mark.parametrize("package", [p.parent.name for p in PACKAGE.glob("*/__init__.py")])
+def test_no_other_package_uses_an_underscore_name_that_is_not_its_own(package):
+    paths = list((PACKAGE / package).rglob("*.py"))
+    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
+    used, defined = set().union(*map(private_attributes, paths)), set()
+    for node in nodes:
         if isinstance(node, ast.FunctionDef):
             defined.add(node.name)
         elif isinstance(getattr(node, "ctx", None), ast.Store):
             defined.add(getattr(node, "attr", None) or getattr(node, "id", None))
+        elif isinstance(node, ast.ImportFrom):
+            used |= {alias.name for alias in node.names if alias.name.startswith("_")}
     # `_replace` is public API of named tuples, and `_unconfigured` is set through a dict.
-    assert used - defined <= {"_replace", "_unconfigured"}
+    foreign = used - defined - {"_replace", "_unconfigured"}
+    assert bool(foreign) == (package == "compat"), foreign
+
+
+PATCHED = {
+    "algorithm": {
+        "step": [],
+        "log_result": ["result"],
+        "evaluate": ["parallel_train_future"],
+        "evaluate_offline": [],
+        "get_state": ["components", "not_components", "kwargs"],
+        "set_state": ["state"],
+        "cleanup": [],
+    },
+    "metrics": {"aggregate": ["stats_dicts", "key"]},
+    "group": {"sync_env_runner_states": None},
+    "runner": {"make_env": [], "_make_on_episode_callback": ["which", "idx", "episodes"]},
+    "env": {"reset": ["seed", "options"], "step": ["actions"], "_convert_info_to_list": None},
+}
+
+
+def test_each_patched_method_is_still_there_and_nothing_else_is_patched(build):
+    algorithm = build(evaluated(ppo().callbacks(TraceEpisode)))
+    algorithm.train()
+    owners = {
+        "algorithm": algorithm,
+        "metrics": algorithm.metrics,
+        "group": algorithm.eval_env_runner_group,
+        "runner": algorithm.env_runner,
+        "env": algorithm.env_runner.env,
+    }
+    for kind, owner in owners.items():
+        shadowed = {name for name in vars(owner) if callable(getattr(type(owner), name, None))}
+        assert shadowed == set(PATCHED[kind])
+        for name, parameters in PATCHED[kind].items():
+            original = inspect.signature(getattr(type(owner), name))
+            assert parameters in (None, list(original.parameters)[1:]), name
+            if name not in patches.VectorCalls._fields or kind != "env":
+                assert getattr(owner, name).__module__ == patches.__name__

@@ -7,9 +7,9 @@ from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.difference import parting
-from rllib_tools.analysis.picking import Episodes, Pick, score
-from rllib_tools.checks import listing
-from rllib_tools.episodes.catalog import Entry
+from rllib_tools.analysis.query import Episodes, Query, score
+from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.support.checks import listing
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Side:
         return {e.seed: e for e in self.entries if e.seed is not None and counts[e.seed] == 1}
 
 
-def sides(first: Episodes, second: Episodes | None, pick: Pick) -> tuple[Side, Side]:
+def sides(first: Episodes, second: Episodes | None, pick: Query) -> tuple[Side, Side]:
     """Two paths or trials meet at their last iteration, and one trial's first meets its last."""
     if len(pick.trials) > 2 or len(pick.iterations) > 2:
         raise ValueError("compare takes --trial or --iteration twice at most.")
@@ -32,9 +32,9 @@ def sides(first: Episodes, second: Episodes | None, pick: Pick) -> tuple[Side, S
     if (
         one_trial
         and not pick.trials
-        and len({key[0] for key in first.evaluations(first.pick(pick))}) == 2
+        and len({trial for trial, _ in first.evaluations(first.pick(pick))}) == 2
     ):
-        trials = dict.fromkeys(key[0] for key in first.evaluations(first.pick(pick)))
+        trials = dict.fromkeys(trial for trial, _ in first.evaluations(first.pick(pick)))
         pick, one_trial = dataclasses.replace(pick, trials=list(trials)), False
     iterations = list(pick.iterations) or (["first", "last"] if one_trial else ["last"])
     if one_trial and len(iterations) == 1:

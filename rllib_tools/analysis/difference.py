@@ -78,9 +78,9 @@ def parting(one: Episode, other: Episode) -> Difference | None:
     return None
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
     return type(value) in NUMBERS or isinstance(value, np.ndarray | np.generic)
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return value.repr if isinstance(value, Opaque) else f"{value!r:.60}"

@@ -6,8 +6,10 @@ from typing import Any
 
 import gymnasium
 
-from rllib_tools import imports
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.support import imports
+
+Env = gymnasium.Env[Any, Any]
 
 
 class _EnvConfig(dict[str, Any]):
@@ -19,7 +21,7 @@ class _EnvConfig(dict[str, Any]):
 
 def build_env(
     episode: Episode, named: str | None, config: dict[str, Any] | None, render: bool
-) -> Any:
+) -> Env:
     """Args:
     named: The user's choice: a Gymnasium id, or a class or factory as module:name.
     config: The user's env_config, in place of the recorded one.
@@ -44,10 +46,13 @@ def build_env(
                 f"it, add --env {episode.env_id}."
             )
     imports.search_also(os.getcwd())
+    env: Env
     try:
         if named is None or not imports.is_import_path(named):
-            return gymnasium.make(named or gymnasium.registry[str(episode.env_id)], **settings)
-        factory = imports.load(named)
-        return factory(settings) if inspect.signature(factory).parameters else factory()
+            env = gymnasium.make(named or gymnasium.registry[str(episode.env_id)], **settings)
+        else:
+            factory = imports.load(named)
+            env = factory(settings) if inspect.signature(factory).parameters else factory()
     except Exception as error:
         raise ValueError(f"Cannot build the env: {error!r}. See --env and --env-config.") from error
+    return env

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
-from rllib_tools.analysis.picking import Episodes
+from rllib_tools.analysis.query import Episodes
 from rllib_tools.analysis.steps import Flattener, step_columns
-from rllib_tools.checks import listing
-from rllib_tools.episodes.catalog import Entry
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import printable
-from rllib_tools.episodes.series import Flat
+from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.episodes.series.flatten import Flat
 from rllib_tools.output.folder import Folder, open_output
+from rllib_tools.support.checks import listing
 
 _TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
 _IDS = {
@@ -71,7 +71,7 @@ def export_table(
 
 
 def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[dict[str, list[Any]]]) -> int:
-    def write(rows: Iterable[Iterable[Any]]) -> None:
+    def write(rows: Iterable[Iterable[object]]) -> None:
         buffer = io.StringIO()
         csv.writer(buffer).writerows(map(_guarded, row) for row in rows)
         file.write(buffer.getvalue().encode())
@@ -85,11 +85,11 @@ def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[dict[str, li
     return count
 
 
-def _guarded(value: Any) -> Any:
+def _guarded(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
 
 
-def _write_parquet(file: IO[bytes], tables: Iterator[Any]) -> int:
+def _write_parquet(file: IO[bytes], tables: Iterator[pyarrow.Table]) -> int:
     waiting = [next(tables, None)]
     if waiting[0] is None:
         raise ValueError("None of these episodes could be read, or has a step.")
@@ -133,15 +133,15 @@ def _view(episode: Episode, agent: str | None) -> Episode | None:
     return next((episode.agent(each) for each in episode.agents if str(each) == agent), None)
 
 
-def _transitions(episode: Episode, normalize_actions: bool) -> Any:
+def _transitions(episode: Episode, normalize_actions: bool) -> pyarrow.Table:
     from ray.data.extensions import ArrowTensorArray
 
-    from rllib_tools.episodes.rllib_episode import module_scale
-    from rllib_tools.evaluation.batches import to_batch
+    from rllib_tools.episodes.convert.rllib_episode import module_scale
+    from rllib_tools.episodes.convert.sample_batch import single_agent_batch
 
     for field in ("observations", "actions", "rewards"):
-        episode._need(field)
-    batch = to_batch(episode)
+        recorded_field(episode, field)
+    batch = single_agent_batch(episode)
     names = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")
     columns = {name: batch[name] for name in names}
     if not all(isinstance(column, np.ndarray) for column in columns.values()):
@@ -150,7 +150,7 @@ def _transitions(episode: Episode, normalize_actions: bool) -> Any:
         )
     if normalize_actions:
         columns["actions"] = module_scale(columns["actions"], (episode.spaces or {}).get("action"))
-    columns["rewards"] = columns["rewards"].astype(np.float64)
+    columns["rewards"] = np.asarray(columns["rewards"], np.float64)
     return pyarrow.table(
         {k: ArrowTensorArray.from_numpy(v) if v.ndim > 1 else v for k, v in columns.items()}
     )

@@ -1,25 +1,24 @@
 """`episodes_frame` and `steps_frame`."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from rllib_tools.analysis.picking import Episodes, Pick
+from rllib_tools.analysis.query import Episodes, Iterations, Query, Trials
 from rllib_tools.analysis.steps import Flattener, summary_of
 from rllib_tools.analysis.sweep import swept
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
-from rllib_tools.episodes.series import Flat, Time
-from rllib_tools.paths import PathLike
+from rllib_tools.episodes.series.flatten import Flat, Time
+from rllib_tools.support.paths import PathLike
 
-Iterations = int | str | range | Iterable[int] | None
 ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
 
 
 def episodes_frame(
-    path: PathLike, *, iteration: Iterations = None, trial: str | Iterable[str] | None = None
+    path: PathLike, *, iteration: Iterations = None, trial: Trials = None
 ) -> pd.DataFrame:
     """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
 
@@ -28,8 +27,8 @@ def episodes_frame(
         iteration: A number, a list, a range, "first" or "last". Each iteration counts once.
         trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
     """
-    episodes = Episodes(path)
-    entries = episodes.pick(_pick(iteration, trial))
+    query, episodes = Query.of(iteration, trial), Episodes(path)
+    entries = episodes.pick(query)
     params = swept({entry.file for entry in entries})
     rows = []
     for file, own in itertools.groupby(entries, lambda entry: entry.file):
@@ -45,7 +44,7 @@ def steps_frame(
     path: PathLike,
     *,
     iteration: Iterations = None,
-    trial: str | Iterable[str] | None = None,
+    trial: Trials = None,
     keys: Sequence[str] | None = None,
     exclude: Sequence[str] | None = None,
 ) -> pd.DataFrame:
@@ -55,7 +54,9 @@ def steps_frame(
     """
     episodes = Episodes(path)
     flatten = Flattener(keys, exclude)
-    frames = [_steps(e, flatten(e)) for e in episodes.load(episodes.pick(_pick(iteration, trial)))]
+    frames = [
+        _steps(e, flatten(e)) for e in episodes.load(episodes.pick(Query.of(iteration, trial)))
+    ]
     return pd.concat(frames, ignore_index=True)
 
 
@@ -69,13 +70,3 @@ def _steps(episode: Episode, flat: Flat) -> pd.DataFrame:
         column = pd.Series(values, series.steps)
         columns[name] = pd.concat([columns[name], column]) if name in columns else column
     return pd.DataFrame(columns, index=steps)
-
-
-def _pick(iteration: Iterations, trial: str | Iterable[str] | None) -> Pick:
-    def several(value: Any) -> list[Any]:
-        if value is None:
-            return []
-        one = isinstance(value, str | range) or not isinstance(value, Iterable)
-        return [value] if one else list(value) or [range(0)]
-
-    return Pick(trials=list(map(str, several(trial))), iterations=several(iteration))

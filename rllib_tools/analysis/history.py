@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rllib_tools.episodes.catalog import Entry
-from rllib_tools.run_id import id_from
+from rllib_tools.episodes.episode import id_from
+from rllib_tools.episodes.reading.catalog import Entry
 
 
 class RunKey(NamedTuple):

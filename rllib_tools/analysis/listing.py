@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
-from rllib_tools.analysis.picking import Episodes
-from rllib_tools.episodes.catalog import Entry
+from rllib_tools.analysis.query import Episodes
+from rllib_tools.episodes.reading.catalog import Entry
 
 Row = dict[str, Any]
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from rllib_tools.analysis import text
 from rllib_tools.analysis.difference import Difference, find
-from rllib_tools.analysis.envs import build_env
-from rllib_tools.analysis.picking import Episodes
-from rllib_tools.episodes.catalog import Entry
-from rllib_tools.episodes.episode import Episode, end_flags
+from rllib_tools.analysis.envs import Env, build_env
+from rllib_tools.analysis.query import Episodes
+from rllib_tools.episodes.episode import Episode, end_flags, recorded_field
+from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.imports import need
 from rllib_tools.output.folder import open_output
+from rllib_tools.support.imports import need
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +37,7 @@ def replay_all(
     if options.video and len(entries) > 1:
         raise ValueError(f"A video is of one episode, and {len(entries)} fit. Add --best or --id.")
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
-        episode._need("actions")
+        recorded_field(episode, "actions")
         if episode.seed is None:
             raise ValueError(
                 f"Episode {episode.episode_id} has no seed, so it cannot be replayed. That takes "
@@ -69,12 +69,12 @@ def replay_all(
 
 def replay(
     episode: Episode,
-    env: Any,
+    env: Env,
     skip_infos: bool = False,
     after_step: Callable[[], None] = lambda: None,
 ) -> Difference | None:
     for step in range(episode.length + 1):
-        checks: list[tuple[str, Any, Any]] = []
+        checks: list[tuple[str, object, object]] = []
         try:
             if step == 0:
                 observation, info = env.reset(seed=episode.seed)
@@ -102,7 +102,7 @@ def replay(
     return None
 
 
-def _film(episode: Episode, env: Any, path: str, skip_infos: bool) -> Difference | None:
+def _film(episode: Episode, env: Env, path: str, skip_infos: bool) -> Difference | None:
     """Keeps the video only if the replay is the recorded episode."""
     imageio = need("imageio.v2", "video")
     rate = getattr(env, "metadata", {}).get("render_fps") or 30
@@ -120,9 +120,9 @@ def _film(episode: Episode, env: Any, path: str, skip_infos: bool) -> Difference
     return found
 
 
-def _frame(env: Any) -> np.ndarray:
+def _frame(env: Env) -> np.ndarray:
     try:
-        frame = env.render()
+        frame: object = env.render()
     except Exception as error:
         raise ValueError(f"The env cannot render: {error!r}") from error
     if not isinstance(frame, np.ndarray):

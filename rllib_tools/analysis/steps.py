@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rllib_tools import checks
 from rllib_tools.analysis import text
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import FIELD_OF, Selection
-from rllib_tools.episodes.series import Flat, flatten
-from rllib_tools.log import WarnOnce
+from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.support import checks
+from rllib_tools.support.log import WarnOnce
 
 
 class Flattener:
@@ -27,7 +27,7 @@ class Flattener:
         """Raises if a pattern asks for a field that was not recorded."""
         for pattern in self.selection.keys or ():
             if (field := FIELD_OF.get(pattern.split("/")[0])) is not None:
-                episode._need(field)
+                recorded_field(episode, field)
 
     def __call__(self, episode: Episode) -> Flat:
         self.require(episode)

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow.fs
 
-from rllib_tools.episodes.files import EpisodeFile
+from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.output.folder import Folder
 
 

@@ -2,11 +2,11 @@
 
 import re
 
-from rllib_tools.analysis.picking import Episodes, Pick
+from rllib_tools.analysis.query import Episodes, Query
 from rllib_tools.analysis.steps import Flattener
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.output.trace import Trace
-from rllib_tools.paths import PathLike
+from rllib_tools.output.tensorboard.trace import Trace
+from rllib_tools.support.paths import PathLike
 
 # TensorBoard selects no run once there are 500.
 MAX_TRACES = 400
@@ -14,7 +14,7 @@ _LABEL = "recorded"
 
 
 def write_traces(
-    episodes: Episodes, pick: Pick, flatten: Flattener, output: "PathLike | None"
+    episodes: Episodes, pick: Query, flatten: Flattener, output: "PathLike | None"
 ) -> tuple[Folder, int]:
     """Unless single episodes are picked, each evaluation's first is traced: one seed over time."""
     entries = episodes.pick(pick)

@@ -9,13 +9,13 @@ from ray.rllib.utils import force_list
 
 from rllib_tools.callbacks.options import is_same_callback
 
-Config = TypeVar("Config")
+Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
 class Attach:
     """Like a class method, but an instance attaches itself, with the options that it was given."""
 
-    def __get__(self, instance: Any, owner: Any) -> Callable[[Config], Config]:
+    def __get__(self, instance: object, owner: Any) -> Callable[[Config], Config]:
         callback = owner if instance is None else instance
 
         def attach(config: Config) -> Config:
@@ -23,20 +23,19 @@ class Attach:
 
             Call it after `.callbacks(...)` and `.learners(learner_class=...)`, which replace those.
             """
-            settings: Any = config
-            if not isinstance(settings, AlgorithmConfig):
+            if not isinstance(config, AlgorithmConfig):
                 raise TypeError(
                     f"attach takes an AlgorithmConfig such as PPOConfig(), not {config!r:.60}."
                 )
             # Not through `.callbacks()`, which refuses a grid.
-            settings.callbacks_class = _with(settings.callbacks_class, callback)
-            owner._prepare_config(settings)
+            config.callbacks_class = _with(config.callbacks_class, callback)
+            owner._prepare_config(config)
             return config
 
         return attach
 
 
-def _with(present: Any, callback: Any) -> Any:
+def _with(present: object, callback: object) -> Any:
     if isinstance(present, dict) and "grid_search" in present:
         return {"grid_search": [_with(choice, callback) for choice in present["grid_search"]]}
     others = [each for each in force_list(present) if each is not RLlibCallback]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rllib_tools.callbacks.outlet import Outlet
+from rllib_tools.callbacks.hook_output import HookOutput
 from rllib_tools.episodes.episode import Episode
 
 
@@ -11,17 +11,17 @@ from rllib_tools.episodes.episode import Episode
 class Event:
     """Any event can log a value and stop the run."""
 
-    _outlet: Outlet = field(repr=False)
+    _output: HookOutput = field(repr=False)
 
     def log(
         self, key: str, value: float, reduce: Literal["mean", "sum", "min", "max", "last"] = "mean"
     ) -> None:
         """Puts `hooks/<key>` into the iteration's result, or that of the evaluation under way."""
-        self._outlet.log(key, value, reduce)
+        self._output.log(key, value, reduce)
 
     def stop(self, reason: str = "a hook called stop()") -> None:
         """Ends the run at the end of the iteration."""
-        self._outlet.stop(str(reason))
+        self._output.stop(str(reason))
 
 
 @dataclass(frozen=True)

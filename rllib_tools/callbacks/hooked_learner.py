@@ -1,53 +1,69 @@
 """The Learner's side of `Hooks`. RLlib runs no callbacks on learners."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core import COMPONENT_METRICS_LOGGER
 from ray.rllib.utils import force_list
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools import compat
 from rllib_tools.callbacks import events
-from rllib_tools.callbacks.outlet import Outlet
-from rllib_tools.capture import parcels
+from rllib_tools.callbacks.hook_output import HookOutput
+from rllib_tools.capture import messages
+from rllib_tools.compat.patches import Batch, GradientStepMixin
+from rllib_tools.compat.types import State
 
 UPDATE_HOOKS = ("on_update_start", "on_update_end", "on_update_agent_wise", "on_train_epochs_end")
 
 
-def needs_learner(callback: Any) -> bool:
+def needs_learner(callback: object) -> bool:
     overrides = getattr(callback, "_overrides", None)
     return overrides is not None and any(map(overrides, UPDATE_HOOKS))
 
 
 @dataclasses.dataclass
-class _Seat:
+class _Attached:
     hooks: Any
     channel: str
-    outlet: Outlet
+    output: HookOutput
 
 
-class HookedLearner(compat.GradientStepMixin):
+class HookedLearner(GradientStepMixin):
     """Calls the update hooks of all `Hooks` among the config's callbacks."""
 
-    config: Any
-    metrics: Any
-    _seats: list[_Seat] | None = None
+    config: AlgorithmConfig
+    metrics: MetricsLogger
+    _attached: list[_Attached] | None = None
 
-    def before_gradient_based_update(self, **kwargs: Any) -> None:
+    def before_gradient_based_update(self, **kwargs: object) -> None:
         super().before_gradient_based_update(**kwargs)  # type: ignore[misc]
-        if self._seats is None:
-            self._seats = []
+        if self._attached is None:
+            self._attached = []
             for make in filter(needs_learner, force_list(self.config.callbacks_class)):
                 hooks = make()
-                channel = parcels.free_channel(hooks._name, [seat.channel for seat in self._seats])
-                self._seats.append(_Seat(hooks, channel, Outlet()))
-        self._step_losses: dict[str, Any] = {}
+                channel = messages.free_channel(
+                    hooks._name, [each.channel for each in self._attached]
+                )
+                self._attached.append(_Attached(hooks, channel, HookOutput()))
+        self._step_losses: dict[str, torch.Tensor] = {}
         self._steps_this_round = 0
 
-    def before_gradient_step(self, batch: Any) -> None:
+    def get_state(self, *args: object, **kwargs: object) -> State:
+        """Keeps unsent messages out of checkpoints, from which they would be sent again."""
+        state: State = super().get_state(*args, **kwargs)  # type: ignore[misc]
+        return _without_messages(state)
+
+    def set_state(self, state: State) -> None:
+        # Checkpoints of 0.1.0 have them.
+        super().set_state(_without_messages(state))  # type: ignore[misc]
+
+    def before_gradient_step(self, batch: Batch) -> None:
         self._fire("on_update_start", events.UpdateStartEvent, batch)
 
-    def after_gradient_step(self, batch: Any, losses: dict[str, Any]) -> None:
+    def after_gradient_step(self, batch: Batch, losses: dict[str, torch.Tensor]) -> None:
         self._steps_this_round += 1
         self._step_losses = {
             module: torch.as_tensor(loss).detach() for module, loss in losses.items()
@@ -59,7 +75,7 @@ class HookedLearner(compat.GradientStepMixin):
         if self._wanted("on_update_end"):
             self._fire("on_update_end", events.UpdateEndEvent, batch, self._read_losses())
 
-    def after_gradient_based_update(self, **kwargs: Any) -> None:
+    def after_gradient_based_update(self, **kwargs: object) -> None:
         super().after_gradient_based_update(**kwargs)  # type: ignore[misc]
         if self._wanted("on_train_epochs_end"):
             self._fire(
@@ -68,22 +84,30 @@ class HookedLearner(compat.GradientStepMixin):
                 self._read_losses(),
                 self._steps_this_round,
             )
-        for seat in self._seats or ():
-            if seat.outlet:
-                parcels.post(
+        for each in self._attached or ():
+            if each.output:
+                messages.post(
                     self.metrics,
-                    parcels.Parcel(seat.channel, "train", seat.outlet),
-                    from_learner=True,
+                    messages.Message(each.channel, "train", each.output),
+                    messages.LEARNER_KEY,
                 )
                 # IMPALA drops a result now and then, so a call of `stop` is sent with each.
-                seat.outlet = Outlet(reasons=list(seat.outlet.reasons))
+                each.output = HookOutput(reasons=list(each.output.reasons))
 
     def _read_losses(self) -> dict[str, float]:
         return {module: float(loss) for module, loss in self._step_losses.items()}
 
-    def _wanted(self, hook: str) -> list[_Seat]:
-        return [seat for seat in self._seats or () if seat.hooks._overrides(hook)]
+    def _wanted(self, hook: str) -> list[_Attached]:
+        return [each for each in self._attached or () if each.hooks._overrides(hook)]
 
-    def _fire(self, hook: str, event: Any, *fields: Any) -> None:
-        for seat in self._wanted(hook):
-            seat.outlet.call(getattr(seat.hooks, hook), event(seat.outlet, *fields))
+    def _fire(self, hook: str, event: Callable[..., events.Event], *fields: object) -> None:
+        for each in self._wanted(hook):
+            each.output.call(getattr(each.hooks, hook), event(each.output, *fields))
+
+
+def _without_messages(state: State) -> State:
+    if COMPONENT_METRICS_LOGGER not in state:
+        return state
+    logged = state[COMPONENT_METRICS_LOGGER]
+    stats = {key: each for key, each in logged["stats"].items() if "rllib_tools_" not in key}
+    return {**state, COMPONENT_METRICS_LOGGER: {**logged, "stats": stats}}

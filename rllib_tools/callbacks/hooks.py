@@ -2,17 +2,21 @@
 
 import dataclasses
 import difflib
+import types
 from collections.abc import Iterable
-from typing import Any
 
-from rllib_tools import checks
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
 from rllib_tools.callbacks import events
 from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.hook_output import HookOutput
 from rllib_tools.callbacks.hooked_learner import HookedLearner, needs_learner
-from rllib_tools.callbacks.outlet import Outlet
-from rllib_tools.callbacks.schedule import Report, Stage
-from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Step, Wants
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source, Step
+from rllib_tools.compat.types import Result, Runner
+from rllib_tools.episodes.episode import Episode, without_steps
+from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.run import Run
+from rllib_tools.support import checks
 
 
 class Hooks(Callback):
@@ -50,10 +54,10 @@ class Hooks(Callback):
         """At the end of an iteration, in the Algorithm's process."""
 
     @classmethod
-    def _prepare_config(cls, config: Any) -> None:
+    def _prepare_config(cls, config: AlgorithmConfig) -> None:
         mix_into_learner(config, [cls])
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         known = [name for name in dir(Hooks) if name.startswith("on_")]
         for name, value in vars(cls).items():
@@ -67,98 +71,109 @@ class Hooks(Callback):
     def _overrides(cls, hook: str) -> bool:
         return getattr(cls, hook) is not getattr(Hooks, hook)
 
-    def _listener(self, runner: Any) -> Listener | None:
-        relay = _Relay(self)
-        return relay if relay.wants("train", 0) or relay.wants("evaluation", 0) else None
+    def _listener(self, runner: Runner) -> Listener | None:
+        listener = _RunnerHooks(self)
+        return (
+            listener
+            if listener.capture_spec("train", 0) or listener.capture_spec("evaluation", 0)
+            else None
+        )
 
-    def _start(self) -> None:
-        if needs_learner(self) and not issubclass(
-            self._run.algorithm.config.learner_class, HookedLearner
-        ):
+    def _feature(self, run: Run, channel: str) -> Feature:
+        if needs_learner(self) and not issubclass(run.config.learner_class, HookedLearner):
             raise ValueError(
                 f"The update hooks of {type(self).__name__} run in the Learner. Write "
                 f"{type(self).__name__}.attach(config), after any .learners(learner_class=...)."
             )
-        self._outlets: dict[Source, Outlet] = {"train": Outlet(), "evaluation": Outlet()}
-        self._schedule.before_callbacks(lambda result: self._report("train", result))
-        self._schedule.after_callbacks(Stage.HOOKS, self._finish_iteration)
+        return _AlgorithmHooks(run, self)
 
-    def _receive(self, source: Source, contents: Outlet) -> None:
-        self._outlets[source].merge(contents)
 
-    def _end_evaluation(self, result: dict[str, Any]) -> None:
-        outlet = self._outlets["evaluation"]
-        episodes, outlet.episodes = sorted(outlet.episodes, key=lambda e: e.index or 0), []
-        outlet.call(self.on_test_end, events.EvaluationEvent(outlet, episodes, self._run.iteration))
-        self._report("evaluation", result)
+class _AlgorithmHooks(Feature):
+    """Calls the hooks that run in the Algorithm's process, and reports what all hooks said."""
 
-    def _finish_iteration(self, report: Report) -> None:
+    stage = Stage.HOOKS
+
+    def __init__(self, run: Run, hooks: Hooks) -> None:
+        self._run = run
+        self._hooks = hooks
+        self._outputs: dict[Source, HookOutput] = {
+            "train": HookOutput(),
+            "evaluation": HookOutput(),
+        }
+
+    def receive(self, source: Source, contents: HookOutput) -> None:
+        self._outputs[source].merge(contents)
+
+    def add_to_result(self, source: Source, result: Result) -> None:
+        output = self._outputs[source]
+        if source == "evaluation":
+            episodes, output.episodes = sorted(output.episodes, key=lambda e: e.index or 0), []
+            event = events.EvaluationEvent(output, episodes, self._run.iteration)
+            output.call(self._hooks.on_test_end, event)
+        self._report(output, result)
+
+    def react(self, report: Report) -> None:
         if report.ends_iteration:
-            outlet = self._outlets["train"]
-            outlet.call(
-                self.on_train_step_end,
-                events.IterationEvent(outlet, report.result, self._run.iteration),
-            )
-            self._report("train", report.result)
+            output = self._outputs["train"]
+            event = events.IterationEvent(output, report.result, self._run.iteration)
+            output.call(self._hooks.on_train_step_end, event)
+            self._report(output, report.result)
 
-    def _report(self, source: Source, result: dict[str, Any]) -> None:
-        outlet = self._outlets[source]
-        if values := outlet.take_values():
+    def _report(self, output: HookOutput, result: Result) -> None:
+        if values := output.take_values():
             result.setdefault("hooks", {}).update(values)
-        for topic, message in outlet.failures.items():
+        for topic, message in output.failures.items():
             self._run.warn(f"hook {topic}", message)
-        while outlet.reasons:
-            self._schedule.stop(outlet.reasons.pop(0))
+        while output.reasons:
+            self._run.request_stop(output.reasons.pop(0))
 
 
-class _Relay(Listener):
+class _RunnerHooks(Listener):
     """Calls the hooks that run on an env runner."""
 
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
-        self._outlet = Outlet()
+        self._output = HookOutput()
         steps, episodes = (
             hooks._overrides("on_train_step"),
             hooks._overrides("on_train_episode_info"),
         )
         test_steps, test_end = hooks._overrides("on_test_step"), hooks._overrides("on_test_end")
         self._gathers = {"train": episodes, "evaluation": test_end}
-        self._wants: dict[Source, Wants] = {}
+        self._spec: dict[Source, CaptureSpec] = {}
         if steps or episodes:
-            self._wants["train"] = dataclasses.replace(
-                EVERYTHING if episodes else Wants(), steps=steps
+            self._spec["train"] = dataclasses.replace(
+                EVERYTHING if episodes else CaptureSpec(), steps=steps
             )
         if test_steps or test_end:
-            self._wants["evaluation"] = Wants(steps=test_steps)
+            self._spec["evaluation"] = CaptureSpec(steps=test_steps)
 
-    def wants(self, source: Source, env_index: int) -> Wants | None:
-        return self._wants.get(source)
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
+        return self._spec.get(source)
 
     def on_step(self, source: Source, step: Step) -> None:
         hook = self._hooks.on_train_step if source == "train" else self._hooks.on_test_step
-        self._outlet.call(hook, events.StepEvent(self._outlet, *step))
+        self._output.call(hook, events.StepEvent(self._output, *step))
 
     def on_episode(self, source: Source, episode: Episode) -> None:
-        outlet = self._outlet
+        output = self._output
         if not self._gathers[source]:
             return
         if source == "evaluation":
-            outlet.episodes.append(episode._summary())
+            output.episodes.append(without_steps(episode))
         else:
             event = events.EpisodeEvent(
-                outlet, episode, episode.runner or 0, episode.env_index or 0
+                output, episode, episode.runner or 0, episode.env_index or 0
             )
-            outlet.call(self._hooks.on_train_episode_info, event)
+            output.call(self._hooks.on_train_episode_info, event)
 
-    def collect(self) -> Outlet | None:
-        outlet, self._outlet = self._outlet, Outlet()
-        return outlet or None
+    def collect(self) -> HookOutput | None:
+        output, self._output = self._output, HookOutput()
+        return output or None
 
 
-def mix_into_learner(config: Any, callbacks: Iterable[Any]) -> None:
-    if any(map(needs_learner, callbacks)) and not issubclass(
-        base := config.learner_class, HookedLearner
-    ):
-        config.learners(
-            learner_class=type(base)(f"Hooked{base.__name__}", (HookedLearner, base), {})
-        )
+def mix_into_learner(config: AlgorithmConfig, callbacks: Iterable[object]) -> None:
+    base = config.learner_class
+    if any(map(needs_learner, callbacks)) and not issubclass(base, HookedLearner):
+        hooked = types.new_class(f"Hooked{base.__name__}", (HookedLearner, base))
+        config.learners(learner_class=hooked)

@@ -2,19 +2,23 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
-from rllib_tools.capture.listener import Listener, Source, Wants
+from rllib_tools.capture.listener import CaptureSpec, Listener, Source
+from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import success
 from rllib_tools.episodes.naming import FIELD_OF, Selection
-from rllib_tools.episodes.series import Flat, flatten_several
+from rllib_tools.episodes.series.flatten import Flat, flatten_several
+from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import CsvJournal
-from rllib_tools.results import merge_into
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.results import merge_into
+from rllib_tools.runtime.run import Run
 
 MAX_SERIES = 1000
 _COLUMNS = ("iteration", "runner", "env", "length", "seconds", "return", "ending", "source")
@@ -29,18 +33,40 @@ class StatsSettings(SeriesSettings):
     """
 
 
+class _SeriesTotals(NamedTuple):
+    """One series over the episodes that had it: the sums of three statistics, and the extremes."""
+
+    episodes: int
+    last: float
+    sum: float
+    mean: float
+    lowest: float
+    highest: float
+
+    def merged(self, other: "_SeriesTotals") -> "_SeriesTotals":
+        return _SeriesTotals(
+            self.episodes + other.episodes,
+            self.last + other.last,
+            self.sum + other.sum,
+            self.mean + other.mean,
+            # Unlike `min` and `max`, these keep a NaN.
+            float(np.minimum(self.lowest, other.lowest)),
+            float(np.maximum(self.highest, other.highest)),
+        )
+
+    def as_result(self) -> dict[str, float]:
+        sums = {"last": self.last, "sum": self.sum, "mean": self.mean}
+        means = {name: total / self.episodes for name, total in sums.items()}
+        return {**means, "min": self.lowest, "max": self.highest}
+
+
 @dataclass
 class _Totals:
-    """Sums over finished episodes, which merge exactly whichever runner played them.
-
-    Attributes:
-        series: For each name: the episodes that had it; the sums of their last, sum and mean;
-            the lowest and the highest value.
-    """
+    """Sums over finished episodes, which merge exactly whichever runner played them."""
 
     rows: list[str] = field(default_factory=list)
     counts: dict[str, float] = field(default_factory=Counter)  # type: ignore[arg-type]
-    series: dict[str, np.ndarray] = field(default_factory=dict)
+    series: dict[str, _SeriesTotals] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
 
     def merge(self, other: "_Totals") -> None:
@@ -50,9 +76,7 @@ class _Totals:
             self.counts[name] += count
         for name, new in other.series.items():
             if (old := self.series.get(name)) is not None:
-                with np.errstate(all="ignore"):
-                    extremes = np.minimum(old[4], new[4]), np.maximum(old[5], new[5])
-                    self.series[name] = np.append(old[:4] + new[:4], extremes)
+                self.series[name] = old.merged(new)
             elif len(self.series) < MAX_SERIES:
                 self.series[name] = new
             else:
@@ -61,45 +85,41 @@ class _Totals:
                     "them with keys= or exclude=."
                 )
 
-    def as_result(self) -> dict[str, Any]:
+    def as_result(self) -> Result:
         counts, total = self.counts, len(self.rows)
-        result: dict[str, Any] = {
-            f"{end}_rate": counts[end] / total for end in ("terminated", "truncated")
-        }
+        result: Result = {f"{end}_rate": counts[end] / total for end in ("terminated", "truncated")}
         if counts["judged"]:
             result["success_rate"] = counts["successes"] / counts["judged"]
         # Shorter names first, so that info/a has its statistics before info/a/last needs a place.
         for name in sorted(self.series, key=len):
-            count, last, total_sum, mean, low, high = self.series[name].tolist()
-            stats = {"last": last / count, "sum": total_sum / count, "mean": mean / count}
-            _place(result, name).update(stats, min=low, max=high)
+            _place(result, name).update(self.series[name].as_result())
         return result
 
 
-def _place(result: dict[str, Any], name: str) -> dict[str, Any]:
+def _place(result: Result, name: str) -> Result:
     """The nested dict at a slash path. Where a number is in the way, the rest stays one key."""
     head, _, rest = name.partition("/")
-    inner: Any = result.setdefault(head, {})
+    inner = result.setdefault(head, {})
     if not isinstance(inner, dict):
         inner = result.setdefault(f"{name}/", {})
     elif "/" in name:
         inner = _place(inner, rest)
-    place: dict[str, Any] = inner
+    place: Result = inner
     return place
 
 
-class _Accountant(Listener):
+class _Summer(Listener):
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
         fields = {"infos", *(selection.fields() if selection.keys is not None else ())}
         self._groups = [group for group, name in FIELD_OF.items() if name in fields]
-        self._wants = Wants(frozenset(fields), wide=selection.keys is not None)
+        self._spec = CaptureSpec(frozenset(fields), wide=selection.keys is not None)
         self._totals = _Totals()
         self._waiting: list[Episode] = []
         self._num_steps = 0
 
-    def wants(self, source: Source, env_index: int) -> Wants:
-        return self._wants
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec:
+        return self._spec
 
     def on_episode(self, source: Source, episode: Episode) -> None:
         totals = self._totals
@@ -131,17 +151,35 @@ class _Accountant(Listener):
             self._totals.merge(_Totals(series=_statistics(flat, starts), warnings=flat.warnings()))
 
 
-def _statistics(flat: Flat, starts: np.ndarray) -> dict[str, np.ndarray]:
+def _statistics(flat: Flat, starts: np.ndarray) -> dict[str, _SeriesTotals]:
     found = {}
-    known_steps = edges = starts
     for name, (steps, values) in flat.numbers.items():
-        if steps is not known_steps:  # keys that come together share their steps
-            known_steps, edges = steps, np.unique(np.searchsorted(steps, starts))
+        edges = np.unique(np.searchsorted(steps, starts))
         with np.errstate(all="ignore"):
             sums = np.add.reduceat(values, edges[:-1])
             totals = values[edges[1:] - 1].sum(), sums.sum(), (sums / np.diff(edges)).sum()
-        found[name] = np.array([len(sums), *totals, values.min(), values.max()])
+        found[name] = _SeriesTotals(len(sums), *map(float, (*totals, values.min(), values.max())))
     return found
+
+
+class _EpisodeLog(Feature):
+    def __init__(self, run: Run, root: Folder) -> None:
+        self._run = run
+        self._journal = CsvJournal(root, "episode_log", _COLUMNS)
+        self._totals: dict[Source, _Totals] = {}
+
+    def receive(self, source: Source, contents: _Totals) -> None:
+        self._totals.setdefault(source, _Totals()).merge(contents)
+
+    def add_to_result(self, source: Source, result: Result) -> None:
+        totals = self._totals.pop(source, _Totals())
+        self._run.warn.each(totals.warnings)
+        if totals.rows:
+            stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
+            merge_into(stats, totals.as_result())
+        iteration = self._run.iteration
+        with self._run.writing("the episode log", source, result):
+            self._journal.append("".join(f"{iteration},{row}\n" for row in totals.rows).encode())
 
 
 class LogEpisodeStats(Callback):
@@ -150,28 +188,10 @@ class LogEpisodeStats(Callback):
     options = Options(StatsSettings)
     _settings: StatsSettings
 
-    def _listener(self, runner: Any) -> Listener:
-        return _Accountant(self._settings.selection)
+    def _listener(self, runner: Runner) -> Listener:
+        return _Summer(self._settings.selection)
 
-    def _start(self) -> None:
-        root = self._root()
-        self._claim(root / "episode_log.csv", "Use one, with the keys of both.")
-        self._journal = CsvJournal(root, "episode_log", _COLUMNS)
-        self._totals: dict[Source, _Totals] = {}
-        self._schedule.before_callbacks(lambda result: self._report("train", result))
-
-    def _receive(self, source: Source, contents: _Totals) -> None:
-        self._totals.setdefault(source, _Totals()).merge(contents)
-
-    def _end_evaluation(self, result: dict[str, Any]) -> None:
-        self._report("evaluation", result)
-
-    def _report(self, source: Source, result: dict[str, Any]) -> None:
-        totals = self._totals.pop(source, _Totals())
-        self._run.warn.each(totals.warnings)
-        if totals.rows:
-            stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
-            merge_into(stats, totals.as_result())
-        iteration = self._run.iteration
-        with self._writing("the episode log", result):
-            self._journal.append("".join(f"{iteration},{row}\n" for row in totals.rows).encode())
+    def _feature(self, run: Run, channel: str) -> Feature:
+        root = run.writable_folder(self._settings.output_dir)
+        run.claim(root / "episode_log.csv", repr(self), "Use one, with the keys of both.")
+        return _EpisodeLog(run, root)

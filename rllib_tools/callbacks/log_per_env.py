@@ -3,18 +3,22 @@
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from rllib_tools import checks
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
-from rllib_tools.capture.listener import Listener, Source, Step, Wants
+from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
+from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import last_infos
-from rllib_tools.episodes.series import flatten
+from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.episodes.stacking import as_float
-from rllib_tools.output import events
+from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import EventJournal, append_all
+from rllib_tools.output.tensorboard import events
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run import Run
+from rllib_tools.support import checks
 
 # TensorBoard has seven colours, and selects no run once there are 500.
 MAX_ENVS = 64
@@ -48,22 +52,22 @@ class _Points:
 
 
 class _Sampler(Listener):
-    def __init__(self, settings: PerEnvSettings, runner: Any) -> None:
+    def __init__(self, settings: PerEnvSettings, runner: Runner) -> None:
         self._selection = settings.selection
         self._every = settings.every_steps
         self._runner = runner.worker_index or 0
         self._multi_agent = runner.config.is_multi_agent
         self._num_charted = MAX_ENVS - max(0, self._runner - 1) * runner.num_envs
-        self._wants = Wants(
+        self._spec = CaptureSpec(
             frozenset({"infos"}), settings.keys is not None, steps=bool(self._every)
         )
         self._life = uuid.uuid4().hex
         self._steps: dict[int, int] = defaultdict(int)
         self._own: dict[int, list[tuple[int, dict[str, float]]]] = defaultdict(list)
-        self._infos: list[tuple[dict[str, float], str, Any]] = []
+        self._infos: list[tuple[dict[str, float], str, object]] = []
 
-    def wants(self, source: Source, env_index: int) -> Wants | None:
-        return self._wants if source == "train" and env_index < self._num_charted else None
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
+        return self._spec if source == "train" and env_index < self._num_charted else None
 
     def on_step(self, source: Source, step: Step) -> None:
         self._steps[step.env] += 1
@@ -106,22 +110,22 @@ class _Sampler(Listener):
         return _Points(self._runner, self._life, dict(own), warnings) if own else None
 
 
-class LogPerEnv(Callback):
-    """Charts each training sub-env as a curve of its own, over the steps that it has taken."""
+class _Clock(NamedTuple):
+    """A sub-env's runner process, the step at which that began, and its latest step."""
 
-    options = Options(PerEnvSettings)
-    _settings: PerEnvSettings
+    life: str | None = None
+    start: int = 0
+    latest: int = 0
 
-    def _listener(self, runner: Any) -> Listener:
-        return _Sampler(self._settings, runner)
 
-    def _start(self) -> None:
-        self._folder = self._claim(self._root() / "per_env")
+class _Curves(Feature):
+    def __init__(self, run: Run, channel: str, folder: Folder) -> None:
+        self._run = run
+        self._folder = folder
         self._journals: dict[str, EventJournal] = {}
         self._events: dict[str, list[bytes]] = defaultdict(list)
-        # For each sub-env: its runner's life, the step at which that began, and its latest step.
-        self._clocks = self._schedule.state(self._channel)
-        config = self._run.algorithm.config
+        self._clocks = run.saved[channel] = {}
+        config = run.config
         envs = config.num_envs_per_env_runner
         if (total := max(1, config.num_env_runners) * envs) > MAX_ENVS:
             runner = MAX_ENVS // envs + bool(config.num_env_runners)
@@ -131,22 +135,39 @@ class LogPerEnv(Callback):
                 f"runner_{runner}_env_{MAX_ENVS % envs} and all after it.",
             )
 
-    def _receive(self, source: Source, contents: _Points) -> None:
+    def receive(self, source: Source, contents: _Points) -> None:
         self._run.warn.each(contents.warnings)
         for env, points in contents.by_env.items():
             name = f"runner_{contents.runner}_env_{env}"
-            life, start, latest = self._clocks.get(name, (None, 0, 0))
-            if life != contents.life:  # a restarted runner counts from 0 again
-                start = latest
+            clock = _Clock(*self._clocks.get(name, ()))
+            # A restarted runner counts from 0 again.
+            start = clock.start if clock.life == contents.life else clock.latest
             self._events[name] += [events.point(start + step, values) for step, values in points]
-            self._clocks[name] = [contents.life, start, start + max(step for step, _ in points)]
+            latest = start + max(step for step, _ in points)
+            self._clocks[name] = list(_Clock(contents.life, start, latest))
 
-    def _end_iteration(self, result: dict[str, Any]) -> None:
+    def add_to_result(self, source: Source, result: Result) -> None:
+        if source != "train":
+            return
         waiting, self._events = self._events, defaultdict(list)
         for name in waiting.keys() - self._journals.keys():
-            self._journals[name] = EventJournal(self._folder / name, self._run.run_id)
-        with self._writing("the curves per env", result):
+            self._journals[name] = EventJournal(self._folder / name, lambda: self._run.run_id)
+        with self._run.writing("the curves per env", source, result):
             append_all(
                 (journal, b"".join(waiting.get(name, ())))
                 for name, journal in self._journals.items()
             )
+
+
+class LogPerEnv(Callback):
+    """Charts each training sub-env as a curve of its own, over the steps that it has taken."""
+
+    options = Options(PerEnvSettings)
+    _settings: PerEnvSettings
+
+    def _listener(self, runner: Runner) -> Listener:
+        return _Sampler(self._settings, runner)
+
+    def _feature(self, run: Run, channel: str) -> Feature:
+        folder = run.writable_folder(self._settings.output_dir) / "per_env"
+        return _Curves(run, channel, run.claim(folder, repr(self)))

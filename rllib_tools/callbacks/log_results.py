@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, OutputSettings
-from rllib_tools.callbacks.schedule import Report, Stage
+from rllib_tools.capture.listener import Source
 from rllib_tools.episodes.naming import printable
-from rllib_tools.output import events
+from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import EventJournal
-from rllib_tools.results import scalars
+from rllib_tools.output.tensorboard import events
+from rllib_tools.runtime.feature import Feature, Report
+from rllib_tools.runtime.results import scalars
+from rllib_tools.runtime.run import Run
 
 _HOUSEKEEPING = {"done", "pid", "timestamp"}
 
@@ -21,22 +24,29 @@ class ResultsSettings(OutputSettings):
     """
 
 
-class LogResults(Callback):
-    """Writes each result's numbers to TensorBoard, over env steps. A plain loop writes none."""
+class _ResultLog(Feature):
+    def __init__(self, run: Run, folder: Folder) -> None:
+        self._run = run
+        self._journal = EventJournal(folder, lambda: run.run_id)
 
-    options = Options(ResultsSettings)
-    _settings: ResultsSettings
-
-    def _start(self) -> None:
-        # Not beside Tune's event file: TensorBoard follows only one live file in a folder.
-        self._journal = EventJournal(self._claim(self._root() / "results"), self._run.run_id)
-        self._schedule.after_callbacks(Stage.LOG, self._write)
-
-    def _write(self, report: Report) -> None:
-        with self._writing("the results", report.result):
+    def react(self, report: Report) -> None:
+        source: Source = "train" if report.ends_iteration else "evaluation"
+        with self._run.writing("the results", source, report.result):
             values = {
                 printable(path): value
                 for path, value in scalars(report.fresh)
                 if path not in _HOUSEKEEPING and not math.isnan(value)  # NaN is RLlib's "no data"
             }
             self._journal.append(events.point(self._run.env_steps, values))
+
+
+class LogResults(Callback):
+    """Writes each result's numbers to TensorBoard, over env steps. A plain loop writes none."""
+
+    options = Options(ResultsSettings)
+    _settings: ResultsSettings
+
+    def _feature(self, run: Run, channel: str) -> Feature:
+        # Not beside Tune's event file: TensorBoard follows only one live file in a folder.
+        folder = run.writable_folder(self._settings.output_dir) / "results"
+        return _ResultLog(run, run.claim(folder, repr(self)))

@@ -5,23 +5,20 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
-from ray.rllib.callbacks.callbacks import RLlibCallback
-
-from rllib_tools import checks
 from rllib_tools.capture.listener import Source
+from rllib_tools.compat.types import CallbackMeta
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.paths import PathLike, absolute
-from rllib_tools.reprs import describe_options
+from rllib_tools.support import checks
+from rllib_tools.support.paths import PathLike, absolute
+from rllib_tools.support.reprs import describe_options
 
 P = ParamSpec("P")
 C = TypeVar("C")
 
-_RLlibMeta = type if TYPE_CHECKING else type(RLlibCallback)
 
-
-class ConfiguredMeta(_RLlibMeta):  # type: ignore[valid-type,misc]
+class ConfiguredMeta(CallbackMeta):
     """Makes a configured class print as the call that made it."""
 
     def __repr__(cls) -> str:
@@ -40,7 +37,7 @@ def _reduce_class(cls: Any) -> Any:
 copyreg.pickle(ConfiguredMeta, _reduce_class)
 
 
-def build_settings(cls: Any, given: dict[str, Any]) -> Any:
+def build_settings(cls: Any, given: dict[str, object]) -> Any:
     """Checks options against the callback's settings class, and returns those settings."""
     fields = dataclasses.fields(cls._settings_type)
     known = [field.name for field in fields]
@@ -54,7 +51,7 @@ def build_settings(cls: Any, given: dict[str, Any]) -> Any:
     return cls._settings_type(**given)
 
 
-def configure(cls: Any, options: dict[str, Any]) -> Any:
+def configure(cls: Any, options: dict[str, object]) -> Any:
     base = vars(cls).get("_unconfigured", cls)
     given = {**cls._given, **options}
     settings = build_settings(base, given)
@@ -68,10 +65,10 @@ def configure(cls: Any, options: dict[str, Any]) -> Any:
     return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
 
 
-def is_same_callback(one: Any, other: Any) -> bool:
+def is_same_callback(one: object, other: object) -> bool:
     """Each call of `options` makes a new class, also with the same options."""
 
-    def identity(callback: Any) -> tuple[Any, Any]:
+    def identity(callback: object) -> tuple[object, object]:
         cls = callback if isinstance(callback, type) else type(callback)
         return vars(cls).get("_unconfigured", cls), getattr(callback, "_given", None)
 
@@ -81,14 +78,14 @@ def is_same_callback(one: Any, other: Any) -> bool:
 class Options(Generic[P]):
     """The `options` class method, with the signature of a settings dataclass."""
 
-    def __init__(self, settings_type: Callable[P, Any]) -> None:
+    def __init__(self, settings_type: Callable[P, object]) -> None:
         self._settings_type = settings_type
 
     def __set_name__(self, owner: Any, name: str) -> None:
         owner._settings_type = self._settings_type
 
     def __get__(self, instance: object, owner: type[C]) -> Callable[P, type[C]]:
-        def options(*args: Any, **given: Any) -> Any:
+        def options(*args: object, **given: object) -> Any:
             if args:
                 first = next(iter(inspect.signature(self._settings_type).parameters), "name")
                 raise TypeError(

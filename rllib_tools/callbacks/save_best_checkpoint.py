@@ -3,8 +3,8 @@
 import copy
 import dataclasses
 import math
+import operator
 from dataclasses import dataclass
-from typing import Any
 
 from ray.rllib.core import (
     COMPONENT_ENV_RUNNER,
@@ -14,16 +14,20 @@ from ray.rllib.core import (
     DEFAULT_MODULE_ID,
 )
 
-from rllib_tools import compat
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.metric import DEFAULT_METRIC, Metric, MetricSettings, is_of_episodes
 from rllib_tools.callbacks.options import Options, OutputSettings
-from rllib_tools.callbacks.schedule import Report, Stage
-from rllib_tools.evaluation import connectors
-from rllib_tools.evaluation.function import Ledger
-from rllib_tools.evaluation.policy_state import PolicyState
+from rllib_tools.compat import private
+from rllib_tools.compat.types import State
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
+from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.run import RecordedEvaluation, Run
+from rllib_tools.runtime.watched_metric import (
+    DEFAULT_METRIC,
+    MetricSettings,
+    WatchedMetric,
+    is_of_episodes,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,16 +48,14 @@ class BestSettings(MetricSettings, OutputSettings):
             )
 
 
-class SaveBestCheckpoint(Callback):
-    """Keeps the checkpoint whose weights earned the best score, in best/."""
+class _Best(Feature):
+    stage = Stage.CHECKPOINT
 
-    options = Options(BestSettings)
-    _settings: BestSettings
-
-    def _start(self) -> None:
-        algorithm, run_id = self._run.algorithm, self._run.run_id
-        config = algorithm.config
-        asynchronous = compat.syncs_connectors_itself(config)
+    def __init__(self, run: Run, channel: str, settings: BestSettings, owner: str) -> None:
+        self._run = run
+        self._settings = settings
+        algorithm, config = run.algorithm, run.config
+        asynchronous = private.is_asynchronous(config)
         of_evaluation = is_of_episodes(self._settings.metric)
         if asynchronous and (not of_evaluation or algorithm.eval_env_runner_group is None):
             raise ValueError(
@@ -61,37 +63,41 @@ class SaveBestCheckpoint(Callback):
                 f"weights earned a score. Set evaluation_interval, and use {DEFAULT_METRIC}."
             )
         self._outrun = of_evaluation and (asynchronous or config.evaluation_parallel_to_training)
-        self._home = self._claim(self._root() / "best")
-        self._metric = Metric(self._settings.metric, self._run, self._channel)
+        self._home = run.claim(run.writable_folder(settings.output_dir) / "best", owner)
+        self._metric = WatchedMetric(settings.metric, run, channel)
         # After a restore: the runs that this one continues, and where the last one kept its best.
-        self._state = self._schedule.state(self._channel, runs=[run_id], folder=self._home.path)
-        self._schedule.after_callbacks(Stage.CHECKPOINT, self._judge)
+        self._state: State = {"runs": [], "folder": self._home.path}
+        run.saved[channel] = self._state
 
-    def _judge(self, report: Report) -> None:
+    def before_iteration(self) -> None:
+        if self._run.run_id not in self._state["runs"]:
+            self._state["runs"].append(self._run.run_id)
+
+    def react(self, report: Report) -> None:
         value = self._metric.read(report)
         if value is None or not math.isfinite(value):
             return
-        with self._writing("the best checkpoint", report.result):
+        with self._run.writing(
+            "the best checkpoint", "train" if report.ends_iteration else "evaluation", report.result
+        ):
             folder, pointer = self._find_best()
             if pointer is None or self._settings.gain(value, pointer["value"]) > 0:
-                ledger = Ledger.of(self._run)
-                shipment = ledger.latest if report.played_episodes else None
-                played = ledger.played if is_of_episodes(self._settings.metric) else None
+                latest = self._run.latest_evaluation if report.played_episodes else None
+                played = latest if is_of_episodes(self._settings.metric) else None
                 facts = {
                     "metric": self._settings.metric,
                     "mode": self._settings.mode,
                     "value": value,
                     "iteration": self._run.iteration,
-                    "episodes": shipment and shipment.path,
+                    "episodes": latest and latest.path,
                     "run_id": self._run.run_id,
                 }
                 best.replace_best(folder, facts, lambda new: self._save(new, played))
 
-    def _find_best(self) -> tuple[Folder, dict[str, Any] | None]:
+    def _find_best(self) -> tuple[Folder, State | None]:
         """The disk is the judge: it may hold a best that is newer than the restored checkpoint."""
         state, folder = self._state, self._home
-        if self._run.run_id not in state["runs"]:
-            state["runs"].append(self._run.run_id)
+        self.before_iteration()
         pointer = best.read_pointer(folder)
         if pointer is not None and not self._is_ours(pointer):
             folder = dataclasses.replace(folder, path=f"{folder.path}_{self._run.run_id}")
@@ -104,7 +110,7 @@ class SaveBestCheckpoint(Callback):
         state["folder"] = folder.path
         return folder, pointer or None
 
-    def _is_ours(self, pointer: dict[str, Any]) -> bool:
+    def _is_ours(self, pointer: State) -> bool:
         asked = pointer.get("metric"), pointer.get("mode")
         settings = self._settings
         return pointer.get("run_id") in self._state["runs"] and asked == (
@@ -112,28 +118,30 @@ class SaveBestCheckpoint(Callback):
             settings.mode,
         )
 
-    def _save(self, folder: Folder, played: PolicyState | None) -> None:
+    def _save(self, folder: Folder, played: RecordedEvaluation | None) -> None:
         algorithm = self._run.algorithm
         if played is None and self._outrun:
             played = self._held_by_runners()
-        state = played and _as_played(copy.deepcopy(algorithm.get_state()), played)
+        state = _as_played(copy.deepcopy(algorithm.get_state()), played) if played else None
         algorithm.save_to_path(folder.path, state=state, filesystem=folder.filesystem)
 
-    def _held_by_runners(self) -> PolicyState:
+    def _held_by_runners(self) -> RecordedEvaluation:
         """Training has gone on since RLlib's own loop began, but its runners hold their weights."""
         algorithm = self._run.algorithm
         group = algorithm.eval_env_runner_group
-        weights, *_ = group.foreach_env_runner(
-            lambda runner: runner.module.get_state(),
+        assert group is not None
+        held, *_ = group.foreach_env_runner(
+            operator.methodcaller("get_state", COMPONENT_RL_MODULE),
             local_env_runner=not group.num_remote_env_runners(),
             remote_worker_ids=group.healthy_worker_ids()[:1],
-            timeout_seconds=algorithm.config.evaluation_sample_timeout_s,
+            timeout_seconds=self._run.config.evaluation_sample_timeout_s,
         )
-        by_module = weights if algorithm.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
-        return PolicyState(by_module, self._run.env_steps)
+        weights = held[COMPONENT_RL_MODULE]
+        by_module = weights if self._run.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
+        return RecordedEvaluation(by_module)
 
 
-def _as_played(state: dict[str, Any], played: PolicyState) -> dict[str, Any]:
+def _as_played(state: State, played: RecordedEvaluation) -> State:
     """Puts the policy that earned the score into the algorithm's state."""
     modules = state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_RL_MODULE]
     for module in played.weights.keys() & modules.keys():
@@ -141,5 +149,15 @@ def _as_played(state: dict[str, Any], played: PolicyState) -> dict[str, Any]:
             raise ValueError(f"the learner has no place for the evaluated weights {unknown}")
         modules[module].update(played.weights[module])
     if played.connectors:
-        state.get(COMPONENT_ENV_RUNNER, state).update(connectors.nested(played.connectors))
+        state.get(COMPONENT_ENV_RUNNER, state).update(copy.deepcopy(played.connectors))
     return state
+
+
+class SaveBestCheckpoint(Callback):
+    """Keeps the checkpoint whose weights earned the best score, in best/."""
+
+    options = Options(BestSettings)
+    _settings: BestSettings
+
+    def _feature(self, run: Run, channel: str) -> Feature:
+        return _Best(run, channel, self._settings, repr(self))

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from rllib_tools import checks
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, sources_of
-from rllib_tools.callbacks.schedule import Report, Stage
-from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Wants
+from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.run import Run
+from rllib_tools.support import checks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +39,10 @@ class _Counter(Listener):
         self._sources = sources_of(settings.source)
         self._count = 0
 
-    def wants(self, source: Source, env_index: int) -> Wants | None:
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         if source not in self._sources:
             return None
-        return EVERYTHING if callable(self._when) else Wants()
+        return EVERYTHING if callable(self._when) else CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
         when = self._when
@@ -51,27 +53,34 @@ class _Counter(Listener):
         return count or None
 
 
+class _Rule(Feature):
+    stage = Stage.STOP_RULES
+
+    def __init__(self, run: Run, channel: str, settings: EpisodeSettings) -> None:
+        self._run = run
+        self._settings = settings
+        # One count a source: with parallel evaluation they arrive on two threads.
+        self._counts = run.saved[channel] = {"train": 0, "evaluation": 0}
+
+    def receive(self, source: Source, contents: int) -> None:
+        self._counts[source] += contents
+
+    def react(self, report: Report) -> None:
+        when, count = self._settings.when, sum(self._counts.values())
+        if report.ends_iteration and count >= self._settings.count:
+            name = getattr(when, "__name__", "the function")
+            kind = f"met {name}" if callable(when) else "ended" if when == "any" else when
+            self._run.request_stop(f"{count} episode{'s' * (count > 1)} {kind}")
+
+
 class StopOnEpisode(Callback):
     """Ends the run after an episode of some kind; bare, after the first truncated one."""
 
     options = Options(EpisodeSettings)
     _settings: EpisodeSettings
 
-    def _listener(self, runner: Any) -> Listener:
+    def _listener(self, runner: Runner) -> Listener:
         return _Counter(self._settings)
 
-    def _start(self) -> None:
-        # One count a source: with parallel evaluation they arrive on two threads.
-        self._state = self._schedule.state(self._channel, train=0, evaluation=0)
-        self._schedule.after_callbacks(Stage.STOP_RULES, self._judge)
-
-    def _receive(self, source: Source, contents: int) -> None:
-        self._state[source] += contents
-
-    def _judge(self, report: Report) -> None:
-        settings, count = self._settings, sum(self._state.values())
-        if report.ends_iteration and count >= settings.count:
-            when = settings.when
-            name = getattr(when, "__name__", "the function")
-            kind = f"met {name}" if callable(when) else "ended" if when == "any" else when
-            self._schedule.stop(f"{count} episode{'s' * (count > 1)} {kind}")
+    def _feature(self, run: Run, channel: str) -> Feature:
+        return _Rule(run, channel, self._settings)

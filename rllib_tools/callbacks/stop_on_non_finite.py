@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_MODULE_STEPS_TRAINED
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.metric import Metric, check_metric
 from rllib_tools.callbacks.options import Options
-from rllib_tools.callbacks.schedule import Report, Stage
+from rllib_tools.compat.types import Result
+from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.watched_metric import WatchedMetric, check_metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,38 +26,32 @@ class NonFiniteSettings:
             check_metric(self.metric)
 
 
-class StopOnNonFinite(Callback):
-    """Ends the run when a loss, or another metric, is NaN or infinite."""
+class _Rule(Feature):
+    stage = Stage.STOP_RULES
 
-    options = Options(NonFiniteSettings)
-    _settings: NonFiniteSettings
+    def __init__(self, run: Run, channel: str, settings: NonFiniteSettings) -> None:
+        self._run = run
+        self._settings = settings
+        self._metric = WatchedMetric(settings.metric, run, channel) if settings.metric else None
 
-    def _start(self) -> None:
-        path = self._settings.metric
-        if path is not None:
-            self._metric = Metric(path, self._run, self._channel)
-            self._schedule.after_callbacks(Stage.STOP_RULES, self._judge)
-        metrics = self._run.algorithm.metrics
-        self._aggregate, metrics.aggregate = metrics.aggregate, self._watch_updates
-
-    def _watch_updates(self, stats_dicts: Any, **kwargs: Any) -> Any:
+    def watch_update(self, by_module: Result) -> None:
         """Looks at each update's values, since RLlib's mean over an iteration skips NaN."""
-        if kwargs.get("key") == LEARNER_RESULTS:
-            for module, stats in (item for each in stats_dicts for item in each.items()):
-                if not isinstance(stats, dict):  # a user's Learner may log outside any module
-                    continue
-                path = self._settings.metric or f"{LEARNER_RESULTS}/{module}/total_loss"
-                name = path.removeprefix(f"{LEARNER_RESULTS}/{module}/")
-                # Without an update the value is NaN too.
-                if (
-                    name in stats
-                    and NUM_MODULE_STEPS_TRAINED in stats
-                    and stats[NUM_MODULE_STEPS_TRAINED].peek() > 0
-                ):
-                    self._check(path, float(stats[name].peek()))
-        return self._aggregate(stats_dicts, **kwargs)
+        for module, stats in by_module.items():
+            if not isinstance(stats, dict):  # a user's Learner may log outside any module
+                continue
+            path = self._settings.metric or f"{LEARNER_RESULTS}/{module}/total_loss"
+            name = path.removeprefix(f"{LEARNER_RESULTS}/{module}/")
+            # Without an update the value is NaN too.
+            if (
+                name in stats
+                and NUM_MODULE_STEPS_TRAINED in stats
+                and stats[NUM_MODULE_STEPS_TRAINED].peek() > 0
+            ):
+                self._check(path, float(stats[name].peek()))
 
-    def _judge(self, report: Report) -> None:
+    def react(self, report: Report) -> None:
+        if self._metric is None:
+            return
         path = self._metric.path
         # In RLlib's parts of the result NaN also means "nothing was logged".
         ambiguous = path.startswith(("learners/", "env_runners/", "evaluation/env_runners/"))
@@ -67,4 +62,14 @@ class StopOnNonFinite(Callback):
 
     def _check(self, path: str, value: float) -> None:
         if not math.isfinite(value):
-            self._schedule.stop(f"{path} is {value}")
+            self._run.request_stop(f"{path} is {value}")
+
+
+class StopOnNonFinite(Callback):
+    """Ends the run when a loss, or another metric, is NaN or infinite."""
+
+    options = Options(NonFiniteSettings)
+    _settings: NonFiniteSettings
+
+    def _feature(self, run: Run, channel: str) -> Feature:
+        return _Rule(run, channel, self._settings)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from rllib_tools import checks
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.metric import Metric, MetricSettings
 from rllib_tools.callbacks.options import Options
-from rllib_tools.callbacks.schedule import Report, Stage
+from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.watched_metric import MetricSettings, WatchedMetric
+from rllib_tools.support import checks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,28 +30,44 @@ class PlateauSettings(MetricSettings):
         checks.whole_number("warmup", self.warmup, least=0)
 
 
+@dataclass
+class _State:
+    best: float | None = None
+    seen: int = 0
+    waited: int = 0
+
+
+class _Rule(Feature):
+    stage = Stage.STOP_RULES
+
+    def __init__(self, run: Run, channel: str, settings: PlateauSettings) -> None:
+        self._run = run
+        self._settings = settings
+        self._metric = WatchedMetric(settings.metric, run, channel)
+        self._state = _State()
+        run.saved[channel] = vars(self._state)
+
+    def react(self, report: Report) -> None:
+        settings, state = self._settings, self._state
+        if (value := self._metric.read(report)) is None:
+            return
+        state.seen += 1
+        if state.best is None or settings.gain(value, state.best) > settings.min_delta:
+            state.best, state.waited = value, 0
+        elif state.seen > settings.warmup:
+            state.waited += 1
+        if state.waited >= settings.patience:
+            self._run.request_stop(
+                f"{settings.metric} has not improved on {state.best:.6g} in its last "
+                f"{state.waited} values"
+            )
+
+
 class StopOnPlateau(Callback):
     """Ends the run when a metric no longer improves: `StopOnPlateau.options(patience=10)`."""
 
     options = Options(PlateauSettings)
     _settings: PlateauSettings
 
-    def _start(self) -> None:
-        self._metric = Metric(self._settings.metric, self._run, self._channel)
-        self._state = self._schedule.state(self._channel, best=None, seen=0, waited=0)
-        self._schedule.after_callbacks(Stage.STOP_RULES, self._judge)
-
-    def _judge(self, report: Report) -> None:
-        settings, state = self._settings, self._state
-        if (value := self._metric.read(report)) is None:
-            return
-        state["seen"] += 1
-        if state["best"] is None or settings.gain(value, state["best"]) > settings.min_delta:
-            state.update(best=value, waited=0)
-        elif state["seen"] > settings.warmup:
-            state["waited"] += 1
-        if state["waited"] >= settings.patience:
-            self._schedule.stop(
-                f"{settings.metric} has not improved on {state['best']:.6g} in its last "
-                f"{state['waited']} values"
-            )
+    def _feature(self, run: Run, channel: str) -> Feature:
+        return _Rule(run, channel, self._settings)

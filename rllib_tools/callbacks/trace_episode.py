@@ -5,16 +5,19 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
-from rllib_tools import checks
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
-from rllib_tools.capture.listener import EVERYTHING, Listener, Source, Wants
+from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.log import logger
-from rllib_tools.output.shelf import Shelf
-from rllib_tools.output.trace import Trace, viewing_hint
+from rllib_tools.output.tensorboard.retention import Retention
+from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run import Run
+from rllib_tools.support import checks
+from rllib_tools.support.log import logger
 
 Scorer = Callable[[Episode], float | None]
 # A function may pick rare episodes, which must not give way. It may also pick in each iteration.
@@ -81,30 +84,38 @@ class TraceSettings(SeriesSettings):
             )
 
 
+class _Rank(NamedTuple):
+    """A tie goes to the lowest index, so that it does not depend on the number of envs."""
+
+    score: float
+    earliness: int
+
+
 @dataclass(frozen=True)
 class _Candidate:
-    rank: tuple[float, int]
+    rank: _Rank
     trace: Trace
 
 
-class _Scout(Listener):
+class _Selector(Listener):
     """Keeps the best episode of one `sample()` call."""
 
     def __init__(self, settings: TraceSettings) -> None:
         self._settings = settings
         self._sources = sources_of(settings.source)
-        self._best: tuple[tuple[float, int], Episode] | None = None
+        self._best: Episode | None = None
+        self._rank = _Rank(0, 0)
         if callable(settings.select):
-            self._score, self._wants = settings.select, EVERYTHING
+            self._score, self._spec = settings.select, EVERYTHING
         else:
             selection = settings.selection
             self._score = _SCORERS[settings.select]
-            self._wants = Wants(selection.fields(), wide=selection.keys is not None)
+            self._spec = CaptureSpec(selection.fields(), wide=selection.keys is not None)
 
-    def wants(self, source: Source, env_index: int) -> Wants | None:
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         # In an evaluation no one sub-env is sure to finish an episode.
         spared = self._settings.select == "any" and source == "train" and env_index > 0
-        return self._wants if source in self._sources and not spared else None
+        return self._spec if source in self._sources and not spared else None
 
     def on_episode(self, source: Source, episode: Episode) -> None:
         if episode.rewards is None:  # past the memory cap
@@ -112,14 +123,61 @@ class _Scout(Listener):
         score = self._score(episode)
         if score is None or math.isnan(score):
             return
-        # A tie goes to the lowest index, so that it does not depend on the number of envs.
-        rank = float(score), -(episode.index or 0)
-        if self._best is None or rank > self._best[0]:
-            self._best = rank, episode
+        rank = _Rank(float(score), -(episode.index or 0))
+        if self._best is None or rank > self._rank:
+            self._best, self._rank = episode, rank
 
     def collect(self) -> _Candidate | None:
         best, self._best = self._best, None
-        return best and _Candidate(best[0], Trace.of(best[1], self._settings.selection))
+        if best is None:
+            return None
+        return _Candidate(self._rank, Trace.of(best, self._settings.selection))
+
+
+class _Traces(Feature):
+    def __init__(self, run: Run, settings: TraceSettings, owner: str) -> None:
+        self._run = run
+        self._settings = settings
+        self._owner = owner
+        self._best: dict[Source, _Candidate] = {}
+        self._folders: dict[Source, Retention] = {}
+        self.root = run.writable_folder(settings.output_dir)
+        folder = self.root / "traces" / settings.name if settings.name else self.root / "traces"
+        keep_first = math.inf if settings.every else MAX_PICKS if callable(settings.select) else 0
+        for source in sources_of(settings.source):
+            run.claim(folder / source, owner, "Give one of them a name: .options(name='second').")
+            self._folders[source] = Retention(folder / source, keep_first=keep_first)
+        if all(
+            str(other.root) != str(self.root)
+            for other in run.features
+            if isinstance(other, _Traces)
+        ):
+            logger.info("To see the traces:\n%s", viewing_hint(self.root))
+        if settings.source == "train" and run.algorithm.env_runner_group is None:
+            run.warn(
+                "offline", "Offline training plays no episodes. Trace with source='evaluation'."
+            )
+
+    def receive(self, source: Source, contents: _Candidate) -> None:
+        if source not in self._best or contents.rank > self._best[source].rank:
+            self._best[source] = contents
+
+    def add_to_result(self, source: Source, result: Result) -> None:
+        run, select = self._run, self._settings.select
+        candidate, iteration = self._best.pop(source, None), run.iteration
+        with run.writing(f"the trace of iteration {iteration}", source, result):
+            if candidate is None or iteration % (self._settings.every or 1):
+                return
+            run.warn.each(candidate.trace.warnings())
+            chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
+            heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
+            stays = self._folders[source].add(candidate.trace, run.run_id, iteration, heading)
+            if callable(select) and not stays:
+                run.warn(
+                    f"picks {self._owner}",
+                    f"{self._owner} has kept {MAX_PICKS} traces. From now on it keeps the latest "
+                    "and the first at or after each power of two. To keep all, set every=1.",
+                )
 
 
 class TraceEpisode(Callback):
@@ -131,51 +189,8 @@ class TraceEpisode(Callback):
     options = Options(TraceSettings)
     _settings: TraceSettings
 
-    def _listener(self, runner: Any) -> Listener:
-        return _Scout(self._settings)
+    def _listener(self, runner: Runner) -> Listener:
+        return _Selector(self._settings)
 
-    def _start(self) -> None:
-        settings, run = self._settings, self._run
-        root = self._root()
-        folder = root / "traces" / settings.name if settings.name else root / "traces"
-        self._best: dict[Source, _Candidate] = {}
-        self._shelves: dict[Source, Shelf] = {}
-        keep_first = math.inf if settings.every else MAX_PICKS if callable(settings.select) else 0
-        for source in sources_of(settings.source):
-            self._claim(folder / source, "Give one of them a name: .options(name='second').")
-            self._shelves[source] = Shelf(folder / source, run.run_id, keep_first=keep_first)
-        run.part(
-            ("hint", str(root)), lambda: logger.info("To see the traces:\n%s", viewing_hint(root))
-        )
-        if settings.source == "train" and run.algorithm.env_runner_group is None:
-            run.warn(
-                "offline",
-                "Offline training plays no episodes. Trace with source='evaluation'.",
-            )
-
-    def _receive(self, source: Source, contents: _Candidate) -> None:
-        if source not in self._best or contents.rank > self._best[source].rank:
-            self._best[source] = contents
-
-    def _end_evaluation(self, result: dict[str, Any]) -> None:
-        self._write("evaluation", result)
-
-    def _end_iteration(self, result: dict[str, Any]) -> None:
-        self._write("train", result)
-
-    def _write(self, source: Source, result: dict[str, Any]) -> None:
-        candidate = self._best.pop(source, None)
-        iteration, select = self._run.iteration, self._settings.select
-        with self._writing(f"the trace of iteration {iteration}", result):
-            if candidate is None or iteration % (self._settings.every or 1):
-                return
-            self._run.warn.each(candidate.trace.warnings())
-            chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
-            heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
-            stays = self._shelves[source].add(candidate.trace, iteration, heading)
-            if callable(select) and not stays:
-                self._run.warn(
-                    f"picks {self._channel}",
-                    f"{self!r} has kept {MAX_PICKS} traces. From now on it keeps the latest and "
-                    "the first at or after each power of two. To keep all, set every=1.",
-                )
+    def _feature(self, run: Run, channel: str) -> Feature:
+        return _Traces(run, self._settings, repr(self))

@@ -1,9 +1,13 @@
 """What the tap does to a vector env of any kind."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from rllib_tools.capture.slot import Slot
+from rllib_tools.compat.patches import VectorCalls, route_vector_calls
+from rllib_tools.compat.types import Vector
+
+T = TypeVar("T")
 
 
 class Adapter:
@@ -18,32 +22,31 @@ class Adapter:
     # Whether a sub-env can start another episode of an evaluation while the others play on.
     refills = True
 
-    def __init__(self, outer: Any, slots: list[Slot]) -> None:
+    def __init__(self, outer: Vector, slots: list[Slot]) -> None:
         self.outer = outer
         self.slots = slots
         self.driving = False
         self.failure: Exception | None = None
-        self._reset, self._step = outer.reset, outer.step
-        outer.reset, outer.step = self.reset, self.step
+        self._originals = route_vector_calls(outer, VectorCalls(self.reset, self.step))
         self.attach()
 
     def remove(self) -> None:
-        self.outer.reset, self.outer.step = self._reset, self._step
+        route_vector_calls(self.outer, self._originals)
         self.detach()
         for slot in self.slots:  # a logged traceback can keep the old env alive
             slot.recording = None
 
-    def reset(self, **kwargs: Any) -> Any:
-        return self._drive(lambda options: self._reset(**options), kwargs)
+    def reset(self, **kwargs: Any) -> tuple[Any, Any]:
+        return self._drive(lambda: self._originals.reset(**kwargs))
 
-    def step(self, actions: Any) -> Any:
-        return self._drive(self._step, actions)
+    def step(self, actions: Any) -> tuple[Any, ...]:
+        return self._drive(lambda: self._originals.step(actions))
 
-    def _drive(self, call: Callable[[Any], Any], argument: Any) -> Any:
+    def _drive(self, call: Callable[[], T]) -> T:
         self.before_call()
         self.driving = True
         try:
-            return call(argument)
+            return call()
         except Exception as error:
             self.failure = error
             raise

@@ -1,6 +1,5 @@
 """What a feature tells the tap, and what it gets back."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +9,7 @@ Source = Literal["train", "evaluation"]
 
 
 @dataclass(frozen=True)
-class Wants:
+class CaptureSpec:
     """What to copy of one episode. Rewards and the summary always are.
 
     Attributes:
@@ -24,17 +23,15 @@ class Wants:
     steps: bool = False
 
     @staticmethod
-    @functools.lru_cache  # it is asked at each reset
-    def union(*several: "Wants") -> "Wants":
-        total, *others = several
-        for wants in others:
-            total = Wants(
-                total.fields | wants.fields, total.wide or wants.wide, total.steps or wants.steps
-            )
-        return total
+    def union(*several: "CaptureSpec") -> "CaptureSpec":
+        return CaptureSpec(
+            frozenset().union(*(spec.fields for spec in several)),
+            any(spec.wide for spec in several),
+            any(spec.steps for spec in several),
+        )
 
 
-EVERYTHING = Wants(frozenset(STEP_FIELDS), wide=True)
+EVERYTHING = CaptureSpec(frozenset(STEP_FIELDS), wide=True)
 
 
 class Step(NamedTuple):
@@ -54,15 +51,16 @@ class Step(NamedTuple):
 class Listener:
     """The part of a feature that lives on an env runner."""
 
-    def wants(self, source: Source, env_index: int) -> Wants | None:
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         """Asked at each reset. None leaves that episode unwatched."""
         raise NotImplementedError
 
     def on_step(self, source: Source, step: Step) -> None:
-        """Gets each step of a watched episode, if `Wants.steps` was set."""
+        """Gets each step of a watched episode, if `CaptureSpec.steps` was set."""
 
     def on_episode(self, source: Source, episode: Episode) -> None:
         """Gets each watched episode at its end. One past the memory cap has no step fields."""
 
-    def collect(self) -> Any:
+    def collect(self) -> object:
         """After each `sample()`, returns what to send to the Algorithm's process, or None."""
+        return None

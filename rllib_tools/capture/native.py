@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector.utils import iterate
 
 from rllib_tools.capture.adapter import Adapter
+from rllib_tools.compat.types import StepResult
 
 
 class NativeAdapter(Adapter):
@@ -21,9 +22,9 @@ class NativeAdapter(Adapter):
     def attach(self) -> None:
         self._ended = np.zeros(len(self.slots), dtype=bool)
 
-    def reset(self, **kwargs: Any) -> Any:
-        if (ticket := self.slots[0].ticket) is not None:
-            kwargs["seed"] = ticket.seed
+    def reset(self, **kwargs: Any) -> tuple[Any, Any]:
+        if (assignment := self.slots[0].assignment) is not None:
+            kwargs["seed"] = assignment.seed
         observations, infos = super().reset(**kwargs)
         self._ended[:] = False
         for slot, observation, info in zip(
@@ -32,7 +33,7 @@ class NativeAdapter(Adapter):
             slot.begin(observation, info, None)
         return observations, infos
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: Any) -> tuple[Any, ...]:
         each_action = iterate(self.outer.action_space, actions)
         for slot, action in zip(self.slots, each_action, strict=True):
             slot.before_step(action)
@@ -45,10 +46,10 @@ class NativeAdapter(Adapter):
             elif self._ended[i]:
                 slot.begin(observation, infos[i], None)
             else:
-                result = observation, rewards[i], terminated[i], truncated[i], infos[i]
-                truncated[i] = slot.after_step(result)[3]
+                result = StepResult(observation, rewards[i], terminated[i], truncated[i], infos[i])
+                truncated[i] = slot.after_step(result).truncated
         self._ended = np.logical_or(terminated, truncated)
         return observations, rewards, terminated, truncated, infos
 
-    def _each(self, observations: Any) -> Iterator[Any]:
+    def _each(self, observations: object) -> Iterator[object]:
         return iterate(self.outer.observation_space, observations)

@@ -4,13 +4,14 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_tools.capture.listener import Wants
-from rllib_tools.episodes.episode import Episode, end_flags, ending_of
-from rllib_tools.episodes.snapshot import NUMBERS, snapshot
+from rllib_tools.capture.listener import CaptureSpec
+from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes.episode import Episode, end_flags, ending_of, with_fields
+from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 
 # For one sub-env, outside RecordEvaluation, where `max_steps` is the bound.
@@ -23,52 +24,48 @@ _BLANK = Episode(length=0)
 class Recording:
     """Copies of a single-agent episode's steps so far."""
 
-    def __init__(self, wants: Wants, seed: Any, observation: Any, info: Any, capped: bool) -> None:
+    def __init__(
+        self, spec: CaptureSpec, seed: int | None, observation: Any, info: Any, capped: bool
+    ) -> None:
         self.length = 0
         self.overflowed = False
         self._seed = None if seed is None else int(seed)
-        self._wide = wants.wide
+        self._wide = spec.wide
         self._started = time.perf_counter()
         self._return = 0.0
         self._terminated = self._truncated = False
         self._bytes = 0
         self._next_check = _WEIGH_EVERY if capped else -1
-        fields = wants.fields
+        fields = spec.fields
         self._observations = (
-            [snapshot(observation, wants.wide)] if "observations" in fields else None
+            [snapshot(observation, spec.wide)] if "observations" in fields else None
         )
-        self._infos = [snapshot(info, wants.wide)] if "infos" in fields else None
-        self._actions: list[Any] | None = [] if "actions" in fields else None
-        self._rewards: list[Any] | None = []
+        self._infos = [snapshot(info, spec.wide)] if "infos" in fields else None
+        self._actions: list[object] | None = [] if "actions" in fields else None
+        self._rewards: list[object] | None = []
 
     def act(self, action: Any) -> None:
         """Call before the step: an env may change its action in place."""
         if self._actions is not None:
-            plain = type(action) in NUMBERS
-            self._actions.append(action if plain else snapshot(action, self._wide))
+            self._actions.append(snapshot(action, self._wide))
 
-    def add(self, result: tuple[Any, ...]) -> bool:
+    def add(self, result: StepResult) -> bool:
         """Adds what the step gave, and returns whether the env ended the episode."""
-        observation, reward, terminated, truncated, info = result
         self.length += 1
         if self._observations is not None:
-            self._observations.append(snapshot(observation, self._wide))
+            self._observations.append(snapshot(result.observation, self._wide))
         if self._infos is not None:
-            self._infos.append(snapshot(info, self._wide))
-        plain = type(reward) is float
+            self._infos.append(snapshot(result.info, self._wide))
         if self._rewards is not None:
-            self._rewards.append(reward if plain else snapshot(reward))
+            self._rewards.append(snapshot(result.reward))
         if self.length == self._next_check:
             self._enforce_cap()
-        if plain and terminated is truncated is False:  # most steps
-            self._return += reward
-            return False
-        self._count(observation, reward, terminated, truncated)
+        self._count(result)
         return self._terminated or self._truncated
 
-    def _count(self, observation: Any, reward: Any, terminated: Any, truncated: Any) -> None:
-        self._return += as_float(reward)
-        self._terminated, self._truncated = bool(terminated), bool(truncated)
+    def _count(self, result: StepResult) -> None:
+        self._return += as_float(result.reward)
+        self._terminated, self._truncated = bool(result.terminated), bool(result.truncated)
 
     def _enforce_cap(self) -> None:
         columns = (self._observations, self._actions, self._rewards, self._infos)
@@ -79,20 +76,20 @@ class Recording:
             self.overflowed = True
             self._next_check = -1
 
-    def cut(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+    def cut(self, result: StepResult) -> StepResult:
         """The step's result as RLlib must see it to end the episode here."""
-        observation, reward, terminated, _, info = result
-        return observation, reward, terminated, True, info
+        return result._replace(truncated=True)
 
-    def close(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
+    def close(self, result: StepResult) -> StepResult:
         """The last step's result as the vector env must see it to reset the sub-env."""
         return result
 
-    def finish(self, **summary: Any) -> Episode:
+    def finish(self) -> Episode:
         if self._wide:  # otherwise only series are made of the steps, and lists do for that
             self._observations, self._actions = stack(self._observations), stack(self._actions)
             self._rewards = stack_rewards(self._rewards)
-        return _BLANK._with(
+        return with_fields(
+            _BLANK,
             seed=self._seed,
             length=self.length,
             duration_s=time.perf_counter() - self._started,
@@ -104,26 +101,34 @@ class Recording:
             actions=self._actions,
             rewards=self._rewards,
             infos=self._infos,
-            **summary,
         )
+
+
+class _AgentEnd(NamedTuple):
+    terminated: bool
+    truncated: bool
+    step: int
 
 
 class MultiAgentRecording(Recording):
     """Also keeps each agent's return and ending."""
 
-    def __init__(self, wants: Wants, seed: Any, observation: Any, info: Any, capped: bool) -> None:
-        super().__init__(wants, seed, observation, info, capped)
-        self._latest: dict[Hashable, Any] = dict(observation)
+    def __init__(
+        self, spec: CaptureSpec, seed: int | None, observation: Any, info: Any, capped: bool
+    ) -> None:
+        super().__init__(spec, seed, observation, info, capped)
+        self._latest: dict[Hashable, object] = dict(observation)
         self._returns: dict[Hashable, float] = defaultdict(float, dict.fromkeys(observation, 0.0))
         self._steps: dict[Hashable, int] = defaultdict(int)
-        self._flags: dict[Hashable, tuple[bool, bool, int]] = {}
+        self._flags: dict[Hashable, _AgentEnd] = {}
 
     def act(self, action: Any) -> None:
         super().act(action)
         for agent in action:
             self._steps[agent] += 1
 
-    def _count(self, observation: Any, reward: Any, terminated: Any, truncated: Any) -> None:
+    def _count(self, result: StepResult) -> None:
+        observation, reward, terminated, truncated, _ = result
         self._latest.update(observation)
         for agent in observation:
             self._returns.setdefault(agent, 0.0)
@@ -133,29 +138,30 @@ class MultiAgentRecording(Recording):
         for agent in self._returns.keys() - self._flags.keys():
             flags = bool(terminated.get(agent)), bool(truncated.get(agent))
             if any(flags):
-                self._flags[agent] = (*flags, self.length)
+                self._flags[agent] = _AgentEnd(*flags, self.length)
         all_left = bool(self._latest) and self._latest.keys() <= self._flags.keys()
         self._terminated, self._truncated = end_flags(terminated, truncated, all_left)
 
-    def close(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
-        observation, reward, terminated, truncated, info = result
-        if any(end_flags(terminated, truncated, all_left=False)):
+    def close(self, result: StepResult) -> StepResult:
+        if any(end_flags(result.terminated, result.truncated, all_left=False)):
             return result
         if self._terminated:
-            return observation, reward, {**terminated, "__all__": True}, truncated, info
-        return observation, reward, terminated, {**truncated, "__all__": True}, info
+            return result._replace(terminated={**result.terminated, "__all__": True})
+        return result._replace(truncated={**result.truncated, "__all__": True})
 
-    def cut(self, result: tuple[Any, ...]) -> tuple[Any, ...]:
-        observation, reward, terminated, truncated, info = result
+    def cut(self, result: StepResult) -> StepResult:
         # RLlib raises if an agent is truncated without a last observation and reward.
         waiting = {agent: seen for agent, seen in self._latest.items() if agent not in self._flags}
-        rewards = {**dict.fromkeys(waiting, 0.0), **reward}
-        return {**waiting, **observation}, rewards, terminated, {**truncated, "__all__": True}, info
+        return result._replace(
+            observation={**waiting, **result.observation},
+            reward={**dict.fromkeys(waiting, 0.0), **result.reward},
+            truncated={**result.truncated, "__all__": True},
+        )
 
-    def finish(self, **summary: Any) -> Episode:
+    def finish(self) -> Episode:
         agents = {}
         for agent, total in self._returns.items():
-            with_all = self._terminated, self._truncated, self.length
+            with_all = _AgentEnd(self._terminated, self._truncated, self.length)
             terminated, truncated, step = self._flags.get(agent, with_all)
             agents[agent] = {
                 "module": None,
@@ -166,7 +172,7 @@ class MultiAgentRecording(Recording):
                 "ending": ending_of(terminated, truncated),
                 "ended_at": step,
             }
-        return super().finish(agents=agents, **summary)
+        return with_fields(super().finish(), agents=agents)
 
 
 def _weight(value: Any) -> int:

@@ -1,16 +1,19 @@
 """`rllib-tools compare`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
+
 
 @shared.picks_episodes
 def compare(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     other: Annotated[str | None, typer.Argument(help="A second run to compare with.")] = None,
     as_json: shared.Json = False,
 ) -> None:

@@ -1,17 +1,20 @@
 """`rllib-tools export`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rllib_tools import checks
 from rllib_tools.cli import shared
+from rllib_tools.support import checks
+
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
 
 
 @shared.picks_episodes
 def export(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     to: Annotated[
         str, typer.Option(help="parquet, csv, or rllib for a dataset that BC trains on.")
     ],

@@ -1,16 +1,19 @@
 """`rllib-tools ls`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
+
 
 @shared.picks_episodes
 def ls(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     each: Annotated[bool, typer.Option("--episodes", help="List episodes.")] = False,
     as_json: shared.Json = False,
 ) -> None:
@@ -19,11 +22,12 @@ def ls(
     Example: rllib-tools ls runs/my_run --episodes --iteration last
     """
     from rllib_tools.analysis import listing
+    from rllib_tools.analysis.query import Scope
 
     episodes = shared.open_episodes(path)
     # A mean of the best few would pass for an evaluation's.
-    each = each or pick.best or pick.worst
-    entries = episodes.pick(pick, with_abandoned=not each)
+    each = each or bool(pick.best or pick.worst)
+    entries = episodes.pick(pick, Scope.CURRENT if each else Scope.WITH_ABANDONED)
     rows = (listing.episode_rows if each else listing.evaluation_rows)(episodes, entries)
     if as_json:
         shared.print_json(rows)

@@ -1,11 +1,14 @@
 """`rllib-tools replay`."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rllib_tools.cli import shared
+
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
 
 
 def _mapping(text: str | None) -> dict[str, Any] | None:
@@ -20,7 +23,7 @@ def _mapping(text: str | None) -> dict[str, Any] | None:
 @shared.picks_episodes
 def replay(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     env: Annotated[
         str | None, typer.Option(help="A class or factory as module:name, or a Gymnasium id.")
     ] = None,

@@ -1,16 +1,19 @@
 """`rllib-tools report`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
+
 
 @shared.picks_episodes
 def report(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     output: Annotated[
         str, typer.Option("--output", "-o", help="The file to write.")
     ] = "report.html",
@@ -22,7 +25,7 @@ def report(
     Example: rllib-tools report runs/my_run -o report.html
     """
     from rllib_tools.analysis import steps
-    from rllib_tools.analysis.report import data, page
+    from rllib_tools.viewer import data, page
 
     episodes = shared.open_episodes(path)
     gathered = data.gather(episodes, episodes.pick(pick), steps.Flattener(keys, exclude))

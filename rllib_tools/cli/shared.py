@@ -4,13 +4,14 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.picking import Episodes, Pick
+    from rllib_tools.analysis.query import Episodes, Query
 
+T = TypeVar("T")
 Path = Annotated[
     str, typer.Argument(help="An episode file, a run or an experiment; local or a URI.")
 ]
@@ -40,12 +41,12 @@ def _pick(
     count: Annotated[
         int, typer.Option("--count", "-n", min=1, help="How many of the best or worst.")
     ] = 1,
-) -> "Pick":
-    from rllib_tools.analysis.picking import Pick
+) -> "Query":
+    from rllib_tools.analysis.query import Query
 
     if count > 1 and not (best or worst):
         raise ValueError("--count goes with --best or --worst.")
-    return Pick(trial or (), iteration or (), seed or (), id or (), best * count, worst * count)
+    return Query(trial or (), iteration or (), seed or (), id or (), best * count, worst * count)
 
 
 def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
@@ -64,12 +65,12 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_episodes(path: str) -> "Episodes":
-    from rllib_tools.analysis.picking import Episodes
+    from rllib_tools.analysis.query import Episodes
 
     return Episodes(path, _track)
 
 
-def _track(items: Sequence[Any], doing: str) -> Iterable[Any]:
+def _track(items: Sequence[T], doing: str) -> Iterable[T]:
     if not sys.stderr.isatty():
         return items
     from rich.console import Console
@@ -78,7 +79,7 @@ def _track(items: Sequence[Any], doing: str) -> Iterable[Any]:
     return track(items, doing, console=Console(stderr=True), transient=True)
 
 
-def print_json(data: Any) -> None:
+def print_json(data: object) -> None:
     """Prints strict JSON, in which a number that is not finite is null."""
     import orjson
 

@@ -1,14 +1,17 @@
 """`rllib-tools show`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rllib_tools.cli import shared
+
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
 
 
 @shared.picks_episodes
 def show(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
     as_json: shared.Json = False,

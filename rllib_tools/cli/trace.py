@@ -1,16 +1,19 @@
 """`rllib-tools trace`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
+
 
 @shared.picks_episodes
 def trace(
     path: shared.Path,
-    pick: Any,
+    pick: "Query",
     output: Annotated[
         str | None, typer.Option("--output", "-o", help="By default PATH/traces/recorded.")
     ] = None,
@@ -22,7 +25,7 @@ def trace(
     Example: rllib-tools trace runs/my_run --seed 1000003
     """
     from rllib_tools.analysis import steps, tracing
-    from rllib_tools.output.trace import viewing_hint
+    from rllib_tools.output.tensorboard.trace import viewing_hint
 
     flatten = steps.Flattener(keys, exclude)
     folder, count = tracing.write_traces(shared.open_episodes(path), pick, flatten, output)

@@ -1,19 +1,37 @@
 """The record of one episode."""
 
+import copy
 import dataclasses
+import datetime
+import functools
+import hashlib
 import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rllib_tools.checks import listing
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
+from rllib_tools.support.checks import listing
+
+if TYPE_CHECKING:
+    from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+    from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 FORMAT = 1
 STEP_FIELDS = ("observations", "actions", "rewards", "infos")
 ENDINGS = ("terminated", "truncated", "cut")
+
+
+@functools.lru_cache
+def id_from(text: str) -> str:
+    """A `run_id`. Digits alone would be read as a number."""
+    return f"run-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def timestamp() -> str:
+    return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
 
 
 def ending_of(terminated: bool, truncated: bool) -> str:
@@ -114,7 +132,9 @@ class Episode:
             raise ValueError("This is a single-agent episode: use it as it is.")
         if agent_id not in self.agents:
             raise KeyError(f"No agent {agent_id!r}. There are {listing(map(repr, self.agents))}.")
-        turns = [t for t, actions in enumerate(self._need("actions")) if agent_id in actions]
+        turns = [
+            t for t, actions in enumerate(recorded_field(self, "actions")) if agent_id in actions
+        ]
         spans = list(zip([0, *(t + 1 for t in turns)], [*turns, self.length], strict=True))
 
         def last_given(steps: Any) -> list[Any] | None:
@@ -148,36 +168,40 @@ class Episode:
             infos=last_given(self.infos),
         )
 
-    def to_rllib(self, *, normalize_actions: bool = False) -> Any:
+    def to_rllib(
+        self, *, normalize_actions: bool = False
+    ) -> "SingleAgentEpisode | MultiAgentEpisode":
         """Returns a `SingleAgentEpisode` or a `MultiAgentEpisode`. A cut counts as truncated.
 
         Args:
             normalize_actions: Scales Box actions to [-1, 1], as RLlib's modules have them by
                 default. Set it to train on the episode.
         """
-        from rllib_tools.episodes.rllib_episode import convert
+        from rllib_tools.episodes.convert.rllib_episode import convert
 
         return convert(self, normalize_actions)
 
-    def _summary(self) -> "Episode":
-        """This episode without its steps."""
-        return self._with(observations=None, actions=None, rewards=None, infos=None)
 
-    def _with(self, **changes: Any) -> "Episode":
-        """A quick `dataclasses.replace`, for changes that nothing is worked out from."""
-        changed = object.__new__(type(self))
-        vars(changed).update(vars(self), **changes)
-        return changed
+def with_fields(episode: Episode, **changes: object) -> Episode:
+    """Like `dataclasses.replace`, but leaves the steps as they are: lists are not stacked."""
+    changed = copy.copy(episode)
+    vars(changed).update(changes)
+    return changed
 
-    def _need(self, field: str) -> Any:
-        """Returns a step field, or says which option records it."""
-        steps = getattr(self, field)
-        if steps is None:
-            raise ValueError(
-                f"This episode's {field} were not recorded. Add {field!r} to "
-                "RecordEvaluation(fields=[...]), or leave `fields` out to record all."
-            )
-        return steps
+
+def without_steps(episode: Episode) -> Episode:
+    return with_fields(episode, **dict.fromkeys(STEP_FIELDS))
+
+
+def recorded_field(episode: Episode, field: str) -> Any:
+    """Returns a step field, or says which option records it."""
+    steps = getattr(episode, field)
+    if steps is None:
+        raise ValueError(
+            f"This episode's {field} were not recorded. Add {field!r} to "
+            "RecordEvaluation(fields=[...]), or leave `fields` out to record all."
+        )
+    return steps
 
 
 def _total(rewards: Any) -> float:
@@ -190,7 +214,7 @@ def _total(rewards: Any) -> float:
     return total
 
 
-def _shape(steps: Any) -> str:
+def _shape(steps: "np.ndarray | list[object] | None") -> str:
     if isinstance(steps, np.ndarray):
         return f"{steps.dtype}{list(steps.shape)}"
     return "None" if steps is None else f"list[{len(steps)}]"

@@ -26,7 +26,7 @@ def success(episode: Episode) -> float | None:
     return sum(flags) / len(flags) if flags else None
 
 
-def _flag(info: Any) -> float | None:
+def _flag(info: object) -> float | None:
     value = info.get("is_success") if isinstance(info, dict) else None
     try:
         return None if value is None or isinstance(value, str) else float(value)

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
-from rllib_tools.checks import listing
 from rllib_tools.episodes.snapshot import Opaque
+from rllib_tools.support.checks import listing
 
 Path = tuple[Hashable, ...]
 FIELD_OF = {"obs": "observations", "action": "actions", "reward": "rewards", "info": "infos"}

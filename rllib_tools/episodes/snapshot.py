@@ -58,8 +58,7 @@ def snapshot(value: Any, wide: bool = True, _parents: tuple[int, ...] = ()) -> A
     if kind in _IMMUTABLE:
         return value
     if kind is np.ndarray and value.dtype.kind not in "OVT":
-        wanted = wide or (value.ndim == 1 and len(value) <= MAX_SMALL) or not is_wide(value)
-        return value.copy() if wanted else NotCopied(value.shape)
+        return value.copy() if wide or not is_wide(value) else NotCopied(value.shape)
     if kind is dict and _IMMUTABLE.issuperset(map(type, value.values())):
         return value.copy()
     if len(_parents) >= MAX_DEPTH or id(value) in _parents:
@@ -70,7 +69,7 @@ def snapshot(value: Any, wide: bool = True, _parents: tuple[int, ...] = ()) -> A
         return Opaque.of(value)
 
 
-def _convert(value: Any, wide: bool, parents: tuple[int, ...]) -> Any:
+def _convert(value: Any, wide: bool, parents: tuple[int, ...]) -> object:
     if isinstance(value, Mapping):
         return {key: snapshot(item, wide, parents) for key, item in value.items()}
     for container in (list, tuple, frozenset, set):

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 
-def describe_space(space: Any) -> dict[str, Any]:
+def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
         bounds = {"low": _bound(space.low), "high": _bound(space.high)}
         if np.issubdtype(space.dtype, np.integer) and not space.is_bounded():
@@ -28,7 +28,7 @@ def describe_space(space: Any) -> dict[str, Any]:
     return {"type": type(space).__name__}
 
 
-def _bound(bound: np.ndarray) -> Any:
+def _bound(bound: np.ndarray) -> object:
     """One number if all are the same, else a flat list. JSON has no infinity, so that is text."""
     flat = bound.reshape(-1)
     uniform = flat.size > 0 and bool((flat == flat[0]).all())

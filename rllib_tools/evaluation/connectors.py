@@ -4,20 +4,18 @@ A pipeline's own `get_state` and `merge_states` go by class name and by position
 mix up the state of some connectors.
 """
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR
+from ray.rllib.utils.checkpoints import Checkpointable
 
-if TYPE_CHECKING:
-    from ray.rllib.env.env_runner import EnvRunner
+from rllib_tools.compat.types import Runner, State
 
 COMPONENTS = (COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR)
 
@@ -42,9 +40,9 @@ Pipelines = Mapping[str, ConnectorPipelineV2]
 States = dict[ConnectorKey, dict[Any, Any]]
 
 
-def pipelines_of(runner: EnvRunner) -> Pipelines:
-    components = dict(runner.get_checkpointable_components())
-    return {name: components[name] for name in COMPONENTS}
+def pipelines_of(runner: Runner) -> Pipelines:
+    components = dict(cast(Checkpointable, runner).get_checkpointable_components())
+    return {name: cast(ConnectorPipelineV2, components[name]) for name in COMPONENTS}
 
 
 def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
@@ -83,9 +81,9 @@ def set_states(pipelines: Pipelines, states: States) -> None:
             connector.set_state(copy.deepcopy(state))
 
 
-def nested(states: States) -> dict[str, Any]:
+def nested(states: States) -> State:
     """The states as a runner's `get_state` gives them. Of twins, that has only the last."""
-    tree: dict[str, Any] = {component: {} for component in COMPONENTS}
+    tree: State = {component: {} for component in COMPONENTS}
     for key, state in states.items():
         if state:
             parent = tree

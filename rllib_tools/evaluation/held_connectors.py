@@ -1,18 +1,13 @@
 """Keeps a runner's connectors at training's state while it plays an evaluation."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING
 
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-from rllib_tools import compat
-from rllib_tools.episodes.fingerprint import fingerprint
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.evaluation import connectors
-
-if TYPE_CHECKING:
-    from ray.rllib.env.env_runner import EnvRunner
 
 
 class HeldConnectors:
@@ -25,7 +20,7 @@ class HeldConnectors:
 
     def __init__(
         self,
-        runner: EnvRunner,
+        runner: Runner,
         states: connectors.States | None,
         warn: Callable[[str, str], None],
     ) -> None:
@@ -81,11 +76,11 @@ class HeldConnectors:
     def release(self) -> None:
         # A factory may have given the same filter to training.
         for connector, learnt in self._frozen:
-            compat.set_filter_learns(connector, learnt)
+            private.set_filter_learns(connector, learnt)
 
     def _hold_filter(self, connector: MeanStdFilter, state: dict[Hashable, object]) -> None:
         if seen := connectors.agents_seen(state):
-            self._frozen.append((connector, compat.set_filter_learns(connector, False)))
+            self._frozen.append((connector, private.set_filter_learns(connector, False)))
             self._agents_seen.append(seen)
         else:
             # Frozen, it would divide by a deviation of 0.

@@ -10,9 +10,10 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools import compat
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Result
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.run import RESULT_KEY
+from rllib_tools.runtime.run import RESULT_KEY
 
 # A runner's counts include the steps of idle sub-envs.
 _COUNTS = (
@@ -25,7 +26,10 @@ _REPLACED = {*_COUNTS, *(f"{name}_lifetime" for name in _COUNTS)}
 
 
 def report(
-    algorithm: Any, episodes: Sequence[Episode], logged: list[Any], faults: dict[str, int]
+    metrics: MetricsLogger,
+    episodes: Sequence[Episode],
+    logged: list[Result],
+    faults: dict[str, int],
 ) -> None:
     """Puts the evaluation where `evaluate()` looks for it.
 
@@ -38,8 +42,7 @@ def report(
     if episodes:
         _log_means(ours, episodes)
     theirs = [{k: v for k, v in stats.items() if k not in _REPLACED} for stats in logged]
-    metrics = algorithm.metrics
-    compat.forget_latest_round(metrics, EVALUATION_RESULTS)
+    private.forget_latest_round(metrics, EVALUATION_RESULTS)
     metrics.aggregate([*theirs, ours.reduce()], key=(EVALUATION_RESULTS, ENV_RUNNER_RESULTS))
     if any(faults.values()) or (EVALUATION_RESULTS, RESULT_KEY) in metrics:
         trouble = MetricsLogger()

@@ -1,28 +1,22 @@
 """The one source of what an evaluation plays, for runners of every kind."""
 
-from __future__ import annotations
-
 import copy
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import cast
 
-from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
+import torch
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME, WEIGHTS_SEQ_NO
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
-from rllib_tools import compat
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Runner
 from rllib_tools.evaluation.connectors import States
 from rllib_tools.evaluation.training_connectors import training_connectors
-
-if TYPE_CHECKING:
-    from ray.rllib.algorithms.algorithm import Algorithm
-    from ray.rllib.env.env_runner import EnvRunner
-
-    from rllib_tools.run import Run
-
-Weights = dict[str, dict[str, Any]]
+from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.weights import Weights, learner_weights, load_weights
 
 
 @dataclass(frozen=True)
@@ -44,82 +38,67 @@ class PolicyState:
     mapping: Callable[..., str] | None = None
 
     @classmethod
-    def of(cls, run: Run) -> PolicyState:
+    def of(cls, run: Run) -> "PolicyState":
         """What training has at this moment."""
         algorithm = run.algorithm
-        config = algorithm.config
+        config = run.config
         weights, env_steps = learner_weights(algorithm), run.env_steps
         connectors = None
         # A runner that lives for one evaluation has no state of its own to keep.
         if (
-            algorithm.evaluation_config.broadcast_env_runner_states
+            run.evaluation_config.broadcast_env_runner_states
             or algorithm.eval_env_runner_group is None
         ):
             merge_is_due = (
-                compat.is_inside_train(algorithm)
+                run.is_inside_train
                 and not config.evaluation_parallel_to_training
-                and not compat.syncs_connectors_itself(config)
+                and not private.is_asynchronous(config)
             )
-            connectors = training_connectors(algorithm, run.warn, merge_is_due=merge_is_due)
+            connectors = training_connectors(run, merge_is_due=merge_is_due)
         if not config.is_multi_agent:
             return cls(weights, env_steps, connectors)
 
-        # `add_module` and users change the runners, and never `algorithm.evaluation_config`.
+        # `add_module` and users change the runners, and never `run.evaluation_config`.
         group = algorithm.eval_env_runner_group or algorithm.env_runner_group
-        runner = group and group.local_env_runner
+        runner = cast(MultiAgentEnvRunner | None, group and group.local_env_runner)
         added = {}
-        for name, spec in _module_specs(algorithm, runner).items():
-            if name not in algorithm.evaluation_config.policies:
+        for name, spec in _module_specs(run, runner).items():
+            if name not in run.evaluation_config.policies:
                 added[name] = spec
-                if name not in weights:  # it was added to the runners alone
-                    weights[name] = copy.deepcopy(runner.module[name].get_state())
-        return cls(weights, env_steps, connectors, added, _changed_mapping(algorithm, runner))
+                if runner is not None and name not in weights:  # it was added to the runners alone
+                    weights[name] = copy.deepcopy(_modules(runner)[name].get_state())
+        return cls(weights, env_steps, connectors, added, _changed_mapping(run, runner))
 
-    def load_modules(self, runner: EnvRunner) -> None:
+    def load_modules(self, runner: Runner) -> None:
         for name, spec in self.added_modules.items():
-            if name not in runner.module:
-                runner.module.add_module(name, spec.build().to(compat.device(runner)))
+            if name not in _modules(runner):
+                module = spec.build()
+                cast(torch.nn.Module, module).to(private.device(runner))
+                _modules(runner).add_module(name, module)
         if self.mapping is not None:
             runner.config.multi_agent(policy_mapping_fn=self.mapping)
         load_weights(runner, self.weights)
         runner.set_state({NUM_ENV_STEPS_SAMPLED_LIFETIME: self.env_steps})
 
 
-def learner_weights(algorithm: Algorithm) -> Weights:
-    component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
-    state = algorithm.learner_group.get_state(components=component, inference_only=True)
-    # A local learner's arrays share their memory with the tensors that it trains.
-    weights: Weights = copy.deepcopy(state[COMPONENT_LEARNER][COMPONENT_RL_MODULE])
-    return weights
+def _modules(runner: Runner) -> MultiRLModule:
+    return cast(MultiRLModule, runner.module)
 
 
-def load_weights(runner: EnvRunner, weights: Weights) -> None:
-    # A runner ignores weights that are older than its own, unless their version is 0.
-    runner.set_state({COMPONENT_RL_MODULE: weights, WEIGHTS_SEQ_NO: 0})
-
-
-def resend_weights(algorithm: Algorithm) -> None:
-    """After a restore to an older checkpoint, RLlib's own loop would play the newer weights."""
-    if algorithm.eval_env_runner_group is not None:
-        algorithm.eval_env_runner_group.foreach_env_runner(
-            functools.partial(load_weights, weights=learner_weights(algorithm)),
-            timeout_seconds=algorithm.config.evaluation_sample_timeout_s,
-        )
-
-
-def _module_specs(algorithm: Algorithm, runner: EnvRunner | None) -> dict[str, RLModuleSpec]:
+def _module_specs(run: Run, runner: Runner | None) -> dict[str, RLModuleSpec]:
     if runner is None:
-        return dict(getattr(algorithm.config.rl_module_spec, "rl_module_specs", {}))
-    return {name: RLModuleSpec.from_module(module) for name, module in runner.module.items()}
+        return dict(getattr(run.config.rl_module_spec, "rl_module_specs", {}))
+    return {name: RLModuleSpec.from_module(module) for name, module in _modules(runner).items()}
 
 
-def _changed_mapping(algorithm: Algorithm, runner: EnvRunner | None) -> Callable[..., str] | None:
+def _changed_mapping(run: Run, runner: Runner | None) -> Callable[..., str] | None:
     """The mapping, if it is no longer the one with which evaluation runners are built."""
+    overrides: dict[str, object] = run.config.evaluation_config or {}
     mapping: Callable[..., str]
     if runner is not None and runner.config.in_evaluation:
         mapping = runner.config.policy_mapping_fn
-    elif (algorithm.config.evaluation_config or {}).get("policy_mapping_fn"):
+    elif overrides.get("policy_mapping_fn"):
         return None
     else:
-        mapping = (runner or algorithm).config.policy_mapping_fn
-    return None if mapping is algorithm.evaluation_config.policy_mapping_fn else mapping
+        mapping = (runner or run).config.policy_mapping_fn
+    return None if mapping is run.evaluation_config.policy_mapping_fn else mapping

@@ -1,15 +1,10 @@
 """Refuses those of RLlib's evaluation settings that a recorded evaluation cannot honour."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 
 def check_settings(config: AlgorithmConfig) -> None:
-    if config.evaluation_duration == "auto":
+    if str(config.evaluation_duration) == "auto":
         raise ValueError(
             "RLlib gives a custom evaluation function no way to honour evaluation_duration="
             "'auto'. Give a number of episodes, as in .evaluation(evaluation_duration=10)."

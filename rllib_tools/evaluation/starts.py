@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from rllib_tools.log import WarnOnce
+from rllib_tools.support.log import WarnOnce
 
 
 @dataclass(frozen=True)

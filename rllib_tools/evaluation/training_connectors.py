@@ -5,48 +5,42 @@ go into checkpoints and hold what RLlib has merged. But RLlib does not merge eve
 then only the runners that sample have its state.
 """
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
-from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECTOR
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from rllib_tools import compat
-from rllib_tools.episodes.fingerprint import fingerprint
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Runner, State
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.evaluation import connectors
 from rllib_tools.evaluation.connectors import ConnectorKey, Pipelines, States
 from rllib_tools.evaluation.generators import Generators
-
-if TYPE_CHECKING:
-    from ray.rllib.algorithms.algorithm import Algorithm
-    from ray.rllib.env.env_runner import EnvRunner
-
-    from rllib_tools.log import WarnOnce
+from rllib_tools.runtime.run import Run
 
 
-def training_connectors(algorithm: Algorithm, warn: WarnOnce, *, merge_is_due: bool) -> States:
+def training_connectors(run: Run, *, merge_is_due: bool) -> States:
     """Args:
     merge_is_due: RLlib has yet to merge what the runners saw in this iteration. It does that
         after the evaluation, and the result is what the iteration's checkpoint holds.
     """
-    if algorithm.env_runner_group is None:
+    if (group := run.algorithm.env_runner_group) is None:
         return {}
-    central = connectors.get_states(_central_pipelines(algorithm))
-    runner_ids = algorithm.env_runner_group.healthy_worker_ids()
+    central = connectors.get_states(_central_pipelines(run))
+    runner_ids = group.healthy_worker_ids()
     if not central or not runner_ids:
         return central
 
     # Pipelines of its own: merging changes a connector, and the user's code may draw lots.
     with Generators().in_use():
-        scratch = _build_pipelines(algorithm)
+        scratch = _build_pipelines(run)
     blank = {key: fingerprint(state) for key, state in connectors.get_states(scratch).items()}
 
     def has_learnt(states: States, key: ConnectorKey) -> bool:
         return key in states and fingerprint(states[key]) != blank.get(key)
 
-    config = algorithm.config
+    config = run.config
     merges = bool(config.merge_env_runner_states)
     merged_keys = _merged_keys(scratch, central) if merges else set()
     shared = merged_keys if config.broadcast_env_runner_states else set()
@@ -56,7 +50,7 @@ def training_connectors(algorithm: Algorithm, warn: WarnOnce, *, merge_is_due: b
     if not merge_is_due and all(key in shared and has_learnt(central, key) for key in central):
         return central
 
-    sampled = _ask_runners(algorithm, runner_ids if merge_is_due else runner_ids[:1], warn)
+    sampled = _ask_runners(run, group, runner_ids if merge_is_due else runner_ids[:1])
     if sampled and merge_is_due:
         connectors.set_states(scratch, central)
         merged = _merge(scratch, sampled)
@@ -67,7 +61,7 @@ def training_connectors(algorithm: Algorithm, warn: WarnOnce, *, merge_is_due: b
         from_central = key in shared and has_learnt(central, key)
         states[key] = central[key] if from_central or not has_learnt(own, key) else own[key]
         if merges and key not in merged_keys and has_learnt(own, key):
-            warn(
+            run.warn(
                 f"unmerged {key}",
                 f"RLlib does not merge the state of {key.name} from the training runners, so "
                 "evaluation takes the first runner's, and RLlib's own checkpoints lack it. Put "
@@ -76,26 +70,28 @@ def training_connectors(algorithm: Algorithm, warn: WarnOnce, *, merge_is_due: b
     return states
 
 
-def _central_pipelines(algorithm: Algorithm) -> Pipelines:
+def _central_pipelines(run: Run) -> Pipelines:
+    algorithm = run.algorithm
     if algorithm.env_runner is not None:
         return connectors.pipelines_of(algorithm.env_runner)
-    return {
-        COMPONENT_ENV_TO_MODULE_CONNECTOR: algorithm.env_to_module_connector,
-        COMPONENT_MODULE_TO_ENV_CONNECTOR: algorithm.module_to_env_connector,
-    }
+    return _by_component(algorithm.env_to_module_connector, algorithm.module_to_env_connector)
 
 
-def _build_pipelines(algorithm: Algorithm) -> Pipelines:
+def _build_pipelines(run: Run) -> Pipelines:
     """With the arguments that the central ones got, which the user's factory may read."""
-    config = algorithm.config
+    algorithm = run.algorithm
+    config = run.config
     given = {"env": algorithm.env_runner and algorithm.env_runner.env, "spaces": algorithm.spaces}
-    return {
-        COMPONENT_ENV_TO_MODULE_CONNECTOR: config.build_env_to_module_connector(**given),
-        COMPONENT_MODULE_TO_ENV_CONNECTOR: config.build_module_to_env_connector(**given),
-    }
+    return _by_component(
+        config.build_env_to_module_connector(**given), config.build_module_to_env_connector(**given)
+    )
 
 
-def _merge(pipelines: Pipelines, several: list[States]) -> dict[str, Any]:
+def _by_component(*pipelines: Any) -> Pipelines:
+    return dict(zip(connectors.COMPONENTS, pipelines, strict=True))
+
+
+def _merge(pipelines: Pipelines, several: list[States]) -> State:
     trees = [connectors.nested(states) for states in several]
     return {
         name: pipeline.merge_states([tree[name] for tree in trees])
@@ -109,21 +105,18 @@ def _merged_keys(scratch: Pipelines, states: States) -> set[ConnectorKey]:
     return {key for key in states if _at(merged, key)}
 
 
-def _at(tree: dict[str, Any], key: ConnectorKey) -> dict[Any, Any]:
+def _at(tree: State, key: ConnectorKey) -> dict[Any, Any]:
     return functools.reduce(lambda parent, name: parent.get(name, {}), key.path, tree)
 
 
-def _states_of(runner: EnvRunner) -> States:
+def _states_of(runner: Runner) -> States:
     return connectors.get_states(connectors.pipelines_of(runner))
 
 
-def _ask_runners(algorithm: Algorithm, runner_ids: list[int], warn: WarnOnce) -> list[States]:
+def _ask_runners(run: Run, group: EnvRunnerGroup, runner_ids: list[int]) -> list[States]:
     """Not through the group, which would take a slow runner out of training."""
-    timeout = algorithm.config.evaluation_sample_timeout_s
-    calls = [
-        compat.remote_runner(algorithm.env_runner_group, index).apply.remote(_states_of)
-        for index in runner_ids
-    ]
+    timeout = run.config.evaluation_sample_timeout_s
+    calls = [private.remote_runner(group, index).apply.remote(_states_of) for index in runner_ids]
     arrived, _ = ray.wait(calls, num_returns=len(calls), timeout=timeout)
     answers = []
     for call in arrived:
@@ -132,7 +125,7 @@ def _ask_runners(algorithm: Algorithm, runner_ids: list[int], warn: WarnOnce) ->
         except ray.exceptions.RayError:
             continue
     if len(answers) < len(calls):
-        warn(
+        run.warn(
             "no connector state",
             "A training runner did not give its connectors' state within "
             "evaluation_sample_timeout_s, so an evaluation went without its latest statistics.",

@@ -1,9 +1,10 @@
 """Warns of env wrappers whose running statistics evaluation cannot take over from training."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
+
+from rllib_tools.compat.types import Vector
 
 # By the attribute in which each of gymnasium's wrappers keeps its statistics.
 _WARNINGS = {
@@ -15,22 +16,22 @@ _WARNINGS = {
 }
 
 
-def running_statistics(env: Any) -> Iterator[tuple[str, str]]:
+def running_statistics(env: Vector) -> Iterator[tuple[str, str]]:
     """Yields a topic and a warning for each such wrapper, around a vector env or within it."""
     for attribute, warning in _WARNINGS.items():
         if _is_around(env, attribute) or _is_within(env.unwrapped, attribute):
             yield attribute, warning
 
 
-def _is_around(env: Any, attribute: str) -> bool:
-    while env is not env.unwrapped:
+def _is_around(env: Vector, attribute: str) -> bool:
+    while isinstance(env, VectorWrapper):
         if hasattr(env, attribute) and getattr(env, "update_running_mean", False):
             return True
         env = env.env
     return False
 
 
-def _is_within(vector: Any, attribute: str) -> bool:
+def _is_within(vector: Vector, attribute: str) -> bool:
     # By calls, since a sub-env may be in another process.
     return (
         isinstance(vector, SyncVectorEnv | AsyncVectorEnv)

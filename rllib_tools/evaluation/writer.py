@@ -3,21 +3,20 @@
 import contextlib
 import uuid
 import weakref
-from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO
 
 from ray.rllib.offline.output_writer import OutputWriter
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+from ray.rllib.utils.typing import SampleBatchType
 
-from rllib_tools.episodes import record
-from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.values import Encoder
-from rllib_tools.evaluation.batches import to_episodes
-from rllib_tools.log import WarnOnce
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.convert.sample_batch import to_episodes
+from rllib_tools.episodes.episode import Episode, timestamp, with_fields
 from rllib_tools.output.compression import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.paths import PathLike
-from rllib_tools.run import timestamp
+from rllib_tools.support.log import WarnOnce
+from rllib_tools.support.paths import PathLike
 
 _STORED_COLUMNS = {
     "obs",
@@ -32,7 +31,7 @@ _STORED_COLUMNS = {
 }
 
 
-class JsonlWriter(OutputWriter):  # type: ignore[misc]
+class JsonlWriter(OutputWriter):
     """Writes episodes, one a line, to a new file in a folder. It never overwrites a file.
 
     On a local disk an episode can be read as soon as `write` returns. On an object store the file
@@ -54,20 +53,18 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
         self._file: IO[bytes] | None = None
         self._warn = WarnOnce()
 
-    def write(self, sample_batch: "Episode | SampleBatch | MultiAgentBatch") -> None:
+    def write(self, sample_batch: Episode | SampleBatchType) -> None:
         """Writes an `Episode`, or each episode in a `SampleBatch`."""
         for episode in self._episodes(sample_batch):
-            stamped = episode._with(
+            stamped = with_fields(
+                episode,
                 episode_id=episode.episode_id or str(uuid.uuid4()),
                 written_at=episode.written_at or timestamp(),
             )
             encoder = Encoder()
-            line: tuple[bytes, ...]
-            line = record.encode_line(stamped, record.encode_steps(stamped, encoder), encoder)
+            line = record.encode_summary(stamped, encoder) + record.encode_steps(stamped, encoder)
             self._warn.each(encoder.warnings())
-            if len(line[1]) < 2**18:  # a copy of that costs less than a second system call
-                line = (b"".join(line),)
-            for part in compress(line, self._compression):
+            for part in compress([line], self._compression):
                 self._append(part, episode.iteration)
 
     def close(self) -> None:
@@ -81,13 +78,6 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _write_evaluation(self, iteration: int, parts: Iterable[bytes]) -> None:
-        """Writes lines that runners have encoded, to a file that appears whole or not at all."""
-        suffix = SUFFIXES[self._compression]
-        with self._folder.publish(iteration_name(iteration), suffix) as draft:
-            draft.file.writelines(compress(parts, self._compression))
-        self.path = str(self._folder / draft.name)
 
     def _append(self, data: bytes, iteration: int | None) -> None:
         if self._file is None:
@@ -105,7 +95,7 @@ class JsonlWriter(OutputWriter):  # type: ignore[misc]
                 self.close()
             raise
 
-    def _episodes(self, data: Any) -> list[Episode]:
+    def _episodes(self, data: object) -> list[Episode]:
         if isinstance(data, Episode):
             return [data]
         if isinstance(data, MultiAgentBatch) and list(data.policy_batches) == ["default_policy"]:

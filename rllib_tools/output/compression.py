@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow
 
-from rllib_tools import checks
-from rllib_tools.episodes.streams import GZIP_MAGIC, ZSTD_MAGIC
+from rllib_tools.episodes.reading.streams import GZIP_MAGIC, ZSTD_MAGIC
+from rllib_tools.support import checks
 
 SUFFIXES = {None: ".jsonl", "gzip": ".jsonl.gz", "zstd": ".jsonl.zst"}
 _PIECE_BYTES = 2**20

@@ -14,7 +14,7 @@ from typing import IO
 import pyarrow
 import pyarrow.fs
 
-from rllib_tools.paths import PathLike, display, locate
+from rllib_tools.support.paths import PathLike, display, locate
 
 
 def iteration_name(iteration: int) -> str:

@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from rllib_tools.log import logger
-from rllib_tools.output import events
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.tensorboard import events
+from rllib_tools.support.log import logger
 
 MAX_WAITING_BYTES = 4 * 2**20
 
@@ -76,15 +76,15 @@ class Journal:
 class EventJournal(Journal):
     """One TensorBoard run."""
 
-    def __init__(self, folder: Folder, run_id: str) -> None:
+    def __init__(self, folder: Folder, run_id: Callable[[], str]) -> None:
         super().__init__(folder, events.header())
         self._run_id = run_id
 
     def _new_file(self) -> str:
-        return self._claim(events.file_name(self._run_id), "")
+        return self._claim(events.file_name(self._run_id()), "")
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
-        return self.folder, events.file_name(f"{self._run_id}.{number:06d}"), ""
+        return self.folder, events.file_name(f"{self._run_id()}.{number:06d}"), ""
 
 
 class CsvJournal(Journal):

@@ -9,14 +9,14 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rllib_tools
-from rllib_tools import checks, imports
+from rllib_tools.support import checks, imports
 
 # Options and settings whose value is a function or a class, given as module:name.
 _CODE_KEYS = ("select", "when", "writer")
 _CODE_SUFFIXES = ("_fn", "_class", "_cls", "_connector", "_function")
 
 
-def is_grid(value: Any) -> bool:
+def is_grid(value: object) -> bool:
     if not isinstance(value, dict) or "grid_search" not in value:
         return False
     if len(value) > 1 or not isinstance(value["grid_search"], list) or not value["grid_search"]:
@@ -24,7 +24,7 @@ def is_grid(value: Any) -> bool:
     return True
 
 
-def check_grids(value: Any) -> None:
+def check_grids(value: object) -> None:
     is_grid(value)
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
@@ -43,14 +43,14 @@ def variants(value: Any) -> list[Any]:
     return [value]
 
 
-def over_grid(build: Callable[[Any], Any], value: Any) -> Any:
+def over_grid(build: Callable[[Any], object], value: object) -> object:
     """Builds each variant, since Tune does not look for grids inside objects."""
     built = [build(each) for each in variants(value)]
     return built[0] if len(built) == 1 else tune.grid_search(built)
 
 
 def with_code(settings: dict[str, Any]) -> dict[str, Any]:
-    def load(value: Any) -> Any:
+    def load(value: Any) -> object:
         return imports.load(value) if imports.is_import_path(value) else value
 
     return {
@@ -61,14 +61,14 @@ def with_code(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def callback(spec: Any) -> Any:
+def callback(spec: object) -> object:
     found, options = _named(spec, _is_callback)
     if options and not hasattr(found, "options"):
         raise ValueError(f"{found.__name__} takes no options.")
     return found.options(**options) if hasattr(found, "options") else found
 
 
-def evaluation_function(spec: Any) -> Any:
+def evaluation_function(spec: object) -> object:
     if spec is None:
         return None
     found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
@@ -78,7 +78,7 @@ def evaluation_function(spec: Any) -> Any:
     return found(**options) if isinstance(found, type) or options else found
 
 
-def env(name: Any) -> Any:
+def env(name: object) -> object:
     """An env class, or the id of an env that gymnasium or Tune knows."""
     if not isinstance(name, str):
         raise ValueError(f"env must be a Gymnasium id or module:name, not {name!r}.")
@@ -95,11 +95,11 @@ def env(name: Any) -> Any:
     return registered
 
 
-def _is_callback(value: Any) -> bool:
+def _is_callback(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, RLlibCallback)
 
 
-def _named(spec: Any, fits: Callable[[Any], bool]) -> tuple[Any, dict[str, Any]]:
+def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str, Any]]:
     """Reads `Name` or `{Name: {option: value}}`."""
     name, options = (
         next(iter(spec.items())) if isinstance(spec, dict) and len(spec) == 1 else (spec, {})

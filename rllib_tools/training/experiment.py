@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ray import tune
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.tune.registry import get_trainable_cls
 
-from rllib_tools import checks, imports
 from rllib_tools.callbacks.hooks import mix_into_learner
-from rllib_tools.paths import absolute
+from rllib_tools.support import checks, imports
+from rllib_tools.support.paths import absolute
 from rllib_tools.training import components
 
 _METHODS = (
@@ -40,9 +41,9 @@ _SECTIONS = ("algorithm", *_METHODS, "callbacks", "run", "tune")
 
 @dataclass(frozen=True)
 class Experiment:
-    config: Any
-    run_config: Any
-    tune_config: Any
+    config: AlgorithmConfig
+    run_config: tune.RunConfig
+    tune_config: tune.TuneConfig
 
 
 def build_experiment(sections: dict[str, Any]) -> Experiment:
@@ -81,24 +82,26 @@ def build_experiment(sections: dict[str, Any]) -> Experiment:
     return Experiment(config, tune.RunConfig(**{"verbose": 0, **run}), tune.TuneConfig(**search))
 
 
-def _default_config(name: Any) -> Any:
+def _default_config(name: Any) -> AlgorithmConfig:
     if imports.is_import_path(name):
         found = imports.load(name)
     else:
         checks.one_of("algorithm", name, ALGORITHMS)
         found = get_trainable_cls(name)
-    return found.get_default_config() if hasattr(found, "get_default_config") else found()
+    config: AlgorithmConfig = getattr(found, "get_default_config", found)()
+    return config
 
 
-def _add_callbacks(config: Any, specs: Any) -> None:
-    def build(listed: Any) -> list[Any]:
+def _add_callbacks(config: AlgorithmConfig, specs: object) -> None:
+    def build(listed: object) -> list[object]:
         return [
             components.callback(spec) for spec in (listed if isinstance(listed, list) else [listed])
         ]
 
     if specs:
         # Not through `.callbacks()`, which refuses a grid.
-        config.callbacks_class = built = components.over_grid(build, specs)
+        built: Any = components.over_grid(build, specs)
+        config.callbacks_class = built
         mix_into_learner(config, [each for listed in components.variants(built) for each in listed])
 
 
@@ -122,7 +125,7 @@ def _section(sections: dict[str, Any], name: str, known: Iterable[str]) -> dict[
 
 def _parameters(config_type: type, method: str) -> list[str]:
     """Each subclass's method takes its own arguments, and passes the rest on."""
-    methods: list[Callable[..., Any]] = [
+    methods: list[Callable[..., object]] = [
         vars(c)[method] for c in config_type.__mro__ if method in vars(c)
     ]
     parameters = [p for each in methods for p in inspect.signature(each).parameters.values()]

@@ -3,14 +3,19 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from rllib_tools import imports
+from rllib_tools.support import imports
 from rllib_tools.training.quiet import hush
 from rllib_tools.training.yaml_file import read_yaml
 
+if TYPE_CHECKING:
+    from ray.tune import ResultGrid
 
-def load_experiment(path: Path) -> Any:
+    from rllib_tools.training.experiment import Experiment
+
+
+def load_experiment(path: Path) -> "Experiment":
     """Reads and checks a config file. It may import modules next to it or in the current folder."""
     try:
         sections = read_yaml(path)
@@ -23,8 +28,7 @@ def load_experiment(path: Path) -> Any:
         raise ValueError(f"{path}: {error}") from error
 
 
-def train(experiment: Any) -> Any:
-    """Returns Tune's ResultGrid."""
+def train(experiment: "Experiment") -> "ResultGrid":
     import ray
     from ray import tune
 
@@ -40,7 +44,7 @@ def train(experiment: Any) -> Any:
         run_config.callbacks = [*(run_config.callbacks or ()), Progress(run_config.stop)]
     tuner = tune.Tuner(
         experiment.config.algo_class,
-        param_space=experiment.config,
+        param_space=experiment.config,  # type: ignore[arg-type]
         run_config=run_config,
         tune_config=experiment.tune_config,
     )

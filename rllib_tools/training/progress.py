@@ -2,21 +2,22 @@
 
 import difflib
 import math
-from typing import Any
 
 from ray import tune
+from ray.tune.experiment import Trial
 
-from rllib_tools.log import WarnOnce
-from rllib_tools.results import scalars
+from rllib_tools.compat.types import Result
+from rllib_tools.runtime.results import scalars
+from rllib_tools.support.log import WarnOnce
 
 
-class Progress(tune.Callback):  # type: ignore[misc]
-    def __init__(self, stop: Any) -> None:
+class Progress(tune.Callback):
+    def __init__(self, stop: object) -> None:
         self._stop = stop if isinstance(stop, dict) else {}
         self._warn = WarnOnce()
 
     def on_trial_result(
-        self, iteration: int, trials: list[Any], trial: Any, result: Any, **info: Any
+        self, iteration: int, trials: list[Trial], trial: Trial, result: Result, **info: object
     ) -> None:
         values = {path: value for path, value in scalars(result) if not math.isnan(value)}
         number = result["training_iteration"]

@@ -1,6 +1,7 @@
 """Reads YAML the way people write it."""
 
 import re
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import yaml
 
 
 class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # PyYAML would let the later of two equal keys win without a word.
         seen = set()
         for key, _ in node.value:
@@ -20,7 +21,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _exponent(loader: yaml.SafeLoader, node: Any) -> float:
+def _exponent(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> float:
     number = float(node.value)
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 

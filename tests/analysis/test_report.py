@@ -9,8 +9,8 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from rllib_tools.analysis.report import data
-from rllib_tools.episodes.series import Series
+from rllib_tools.episodes.series.flatten import Series
+from rllib_tools.viewer import data
 from tests.episodes.samples import sample
 
 

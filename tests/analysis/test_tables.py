@@ -163,9 +163,9 @@ def test_a_name_in_a_record_is_never_a_path(cli, save, tmp_path):
     assert len(list(tmp_path.glob("out/*/*/events*"))) == 2
 
 
-def test_each_command_has_an_example_and_none_loads_ray_or_torch(cli, experiment, tmp_path):
-    commands = ["ls", "show", "compare", "trace", "report", "export", "replay"]
-    for command in [*commands, "train"]:
+def test_each_command_has_an_example_and_none_but_trace_loads_torch(cli, experiment, tmp_path):
+    commands = ["ls", "show", "compare", "report", "export", "replay"]
+    for command in [*commands, "trace", "train"]:
         assert f"Example: rllib-tools {command}" in cli(command, "--help").out
     code = f"""
 import sys, rllib_tools
@@ -175,6 +175,9 @@ for command in {commands}:
     more = {{"export": ["--to", "csv"], "replay": ["--env", "examples.rover:Rover"]}}
     app([command, "experiment", *more.get(command, [])], standalone_mode=False)
 rllib_tools.steps_frame("experiment")
+import rllib_tools.analysis.tracing
 assert not {{"ray", "torch"}} & set(sys.modules)
+app(["trace", "experiment"], standalone_mode=False)
+assert "ray" not in sys.modules
 """
     assert "0 of 16 episodes confirmed" in python("-c", code, cwd=tmp_path).stdout

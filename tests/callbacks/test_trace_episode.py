@@ -16,7 +16,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from tensorboard.plugin_util import markdown_to_safe_html
 
 from rllib_tools import RecordEvaluation, TraceEpisode, read_episodes
-from rllib_tools.capture import parcels
+from rllib_tools.capture import messages
 from tests.envs import Odd, Script, Spaces
 from tests.helpers import assert_shows, card, evaluated, points, ppo, shown_in, traces
 
@@ -296,18 +296,18 @@ def test_the_episode_is_in_no_result_and_no_checkpoint(build, tmp_path):
         algorithm.train()
     assert len(traces(algorithm.logdir)) == len(traces(algorithm.logdir, "evaluation")) == 2
     assert len(seen) == 4
-    assert not [text for text in seen if "rllib_tools" in text or "Parcel" in text]
+    assert not [text for text in seen if "rllib_tools" in text or "Message" in text]
     algorithm.save_to_path(tmp_path / "checkpoint")
     for path in (tmp_path / "checkpoint").rglob("*.pkl"):
-        assert b"Parcel" not in path.read_bytes()
-        assert parcels.KEY.encode() not in path.read_bytes()
+        assert b"Message" not in path.read_bytes()
+        assert messages.KEY.encode() not in path.read_bytes()
 
 
 def test_one_candidate_a_sample_call_travels_through_the_logger(build):
     runner = build(ppo(envs=4).callbacks(TraceEpisode.options(select="best"))).env_runner
     assert sum(episode.is_done for episode in runner.sample(num_timesteps=200)) > 10
-    (parcel,) = runner.get_metrics()[parcels.KEY].peek()
-    assert len(pickle.dumps(parcel)) < 10_000
+    (message,) = runner.get_metrics()[messages.KEY].peek()
+    assert len(pickle.dumps(message)) < 10_000
 
 
 def test_a_select_function_that_raises_costs_one_warning(build, said):

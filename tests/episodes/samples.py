@@ -3,8 +3,8 @@
 import numpy as np
 
 from rllib_tools import Episode
-from rllib_tools.episodes import record
-from rllib_tools.episodes.values import Encoder
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
 
 
 def sample(index=0, *, iteration=1, trial="a", count=3, **fields):
@@ -29,7 +29,7 @@ def sample(index=0, *, iteration=1, trial="a", count=3, **fields):
 
 def line(episode):
     encoder = Encoder()
-    return b"".join(record.encode_line(episode, record.encode_steps(episode, encoder), encoder))
+    return record.encode_summary(episode, encoder) + record.encode_steps(episode, encoder)
 
 
 def evaluation(count=3, **fields):

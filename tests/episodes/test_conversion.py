@@ -10,9 +10,9 @@ from gymnasium import spaces
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unsquash_action
 
 from rllib_tools import steps_frame
-from rllib_tools.episodes.series import flatten
+from rllib_tools.episodes.convert.sample_batch import to_batch
+from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.episodes.spaces import describe_space
-from rllib_tools.evaluation.batches import to_batch
 from tests.episodes.samples import line, round_trip, sample
 from tests.helpers import assert_same
 

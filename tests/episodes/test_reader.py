@@ -9,8 +9,9 @@ import pyarrow
 import pytest
 
 from rllib_tools import EpisodeFileError, EpisodeFileWarning, read_episodes
-from rllib_tools.episodes import lines, record
-from rllib_tools.episodes.catalog import Catalog
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.reading import lines
+from rllib_tools.episodes.reading.catalog import Catalog
 from tests.episodes.samples import evaluation, line, sample
 from tests.helpers import ROOT
 
@@ -90,8 +91,10 @@ def test_order_and_filters_across_an_experiment(save, tmp_path):
     assert found(trial=["run-b"], iteration=2) == [("b", 2)]
     with pytest.warns(EpisodeFileWarning, match="Trials: a, b. Iterations: 2, 9, 10, 100"):
         assert found(iteration=3) == []
+    assert found(iteration="last") == [("a", 100), ("b", 10)]
+    assert found(iteration=["first", "9-10"], trial="b") == [("b", 2), ("b", 10)]
     with pytest.raises(TypeError, match="iteration must be like"):
-        found(iteration="3")
+        found(iteration=1.5)
 
 
 @pytest.mark.parametrize(
@@ -254,7 +257,7 @@ def test_an_info_that_looks_like_a_record_stays_an_info(save, padding):
 
 def test_long_records_that_share_a_line_are_parted(save):
     bare = len(line(sample(infos=[{"pad": ""}, {}, {}, {}], count=2)))
-    for size in (*range(4080, 4120), 50_000):  # around where the search changes its method
+    for size in (4096, 2**20 - 30, 2**20, 2**21):  # around the end of one read
         infos = [{"pad": "." * (size - bare)}, {}, {}, {}]
         path = save(evaluation(2, infos=infos).replace(b"\n", b""))
         assert [episode.index for episode in read_episodes(path, strict=True)] == [0, 1]

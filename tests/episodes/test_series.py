@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from rllib_tools import Episode
 from rllib_tools.episodes.naming import Selection, matches
-from rllib_tools.episodes.series import flatten
+from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.trace import Trace
+from rllib_tools.output.tensorboard.trace import Trace
 from tests.helpers import card, curves
 
 

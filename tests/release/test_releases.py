@@ -1,6 +1,7 @@
 """What each release stored still opens, and nothing that it offered has gone."""
 
 import json
+import pickle
 import pkgutil
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import ray
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools import read_episodes
 from tests.helpers import ROOT, curves, traces
@@ -38,6 +40,22 @@ def test_nothing_public_has_gone(build, release):
 )
 def test_what_checkpoints_pickle_stays_where_it_is(name):
     assert pkgutil.resolve_name(f"rllib_tools.{name}").__module__ in f"rllib_tools.{name}"
+
+
+def test_a_learners_unsent_message_in_a_checkpoint_of_0_1_is_passed_over(build):
+    # As pickle writes an instance of each: by its class's path, with its attributes.
+    unsent = [
+        pickle.loads(b"c%b\n)\x81}Vchannel\nVWatch()#0\nsb." % path)
+        for path in (
+            b"rllib_tools.capture.parcels\nParcel",
+            b"rllib_tools.callbacks.outlet\nOutlet",
+        )
+    ]
+    logger = MetricsLogger()
+    logger.log_value(("__all_modules__", "rllib_tools_parcels"), unsent, reduce="item_series")
+    algorithm = build(setup.configure())
+    algorithm.learner_group.set_state({"learner": {"metrics_logger": logger.get_state()}})
+    assert "rllib_tools" not in str(algorithm.train()["learners"])
 
 
 @each_release

@@ -12,7 +12,8 @@ import time
 
 import numpy as np
 
-from rllib_tools import JsonlWriter
+from rllib_tools.output.episode_files import publish_episodes
+from rllib_tools.output.folder import Folder
 from tests.episodes.samples import line, sample
 
 
@@ -23,7 +24,7 @@ def write_for_ever(folder, start, started):
             line(sample(i, count=4, iteration=iteration, observations=observations))
             for i in range(4)
         )
-        JsonlWriter(folder)._write_evaluation(iteration, lines)
+        publish_episodes(Folder.at(folder), iteration, lines, None)
         os.write(1, b"%d\n" % iteration)
         os.write(started, b"x")
 

@@ -12,17 +12,13 @@ import numpy as np
 import pytest
 import ray
 
-from rllib_tools import (
-    JsonlWriter,
-    LogPerEnv,
-    RecordEvaluation,
-    TraceEpisode,
-    compat,
-    read_episodes,
-)
+from rllib_tools import JsonlWriter, LogPerEnv, RecordEvaluation, TraceEpisode, read_episodes
 from rllib_tools.capture import recording
 from rllib_tools.capture.tap import Tap
-from rllib_tools.evaluation import outbox
+from rllib_tools.compat import private
+from rllib_tools.evaluation import saving
+from rllib_tools.output import episode_files
+from rllib_tools.runtime.feature import Feature
 from tests.envs import Endless, Faulty, Walk
 from tests.episodes.samples import sample
 from tests.helpers import ROOT, assert_all_recorded, disk_full, evaluated, ppo, shown_in, traces
@@ -68,7 +64,7 @@ def test_missing_episodes_are_replayed_with_the_same_seeds(build, log, how, runn
 def test_a_runner_that_restarted_unnoticed_gets_the_weights(build):
     algorithm = build(evaluated(ppo(lengths=[30]).training(lr=0.1), runners=1))
     algorithm.train()
-    runner = compat.remote_runner(algorithm.eval_env_runner_group, 1)
+    runner = private.remote_runner(algorithm.eval_env_runner_group, 1)
     before = ray.get(runner.apply.remote(lambda _: os.getpid()))
 
     def restart(**kwargs):
@@ -173,9 +169,13 @@ def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap
 
 
 def test_a_fault_in_taking_in_what_runners_send_does_not_end_training(build, said):
-    class Broken(LogPerEnv):
-        def _receive(self, source, contents):
+    class Buggy(Feature):
+        def receive(self, source, contents):
             raise KeyError("a bug")
+
+    class Broken(LogPerEnv):
+        def _feature(self, run, channel):
+            return Buggy()
 
     algorithm = build(ppo().callbacks([Broken, TraceEpisode]))
     for _ in range(2):
@@ -204,7 +204,7 @@ def test_a_full_disk_and_then_room_again(build):
 def test_what_waits_is_bounded_and_gets_a_last_try_at_the_end(build, tmp_path, monkeypatch, said):
     algorithm = build(evaluated(ppo(), RecordEvaluation(output_dir=tmp_path)))
     (tmp_path / "episodes").touch()
-    monkeypatch.setattr(outbox, "MAX_PENDING_BYTES", 15_000)
+    monkeypatch.setattr(saving, "MAX_PENDING_BYTES", 15_000)
     for _ in range(4):
         faults = algorithm.train()["evaluation"]["rllib_tools"]
     assert faults["num_episodes_lost"] == 5 * len(said("are lost")) > 0
@@ -216,7 +216,7 @@ def test_what_waits_is_bounded_and_gets_a_last_try_at_the_end(build, tmp_path, m
 
 
 def test_a_large_evaluation_waits_on_disk(build, log, monkeypatch):
-    monkeypatch.setattr(outbox, "_IN_MEMORY_BYTES", 2000)
+    monkeypatch.setattr(episode_files, "_SPILL_BYTES", 2000)
     algorithm = build(evaluated(ppo(log=log, envs=3), episodes=9))
     algorithm.evaluate()
     assert_all_recorded(list(read_episodes(algorithm.logdir)), log.episodes())

@@ -12,8 +12,9 @@ import pytest
 from ray import tune
 
 from rllib_tools import LogResults, SaveBestCheckpoint, episodes_frame, read_episodes
+from rllib_tools.episodes.episode import id_from
 from rllib_tools.output.folder import Folder
-from rllib_tools.run_id import id_from, trial_run_id
+from rllib_tools.runtime.run_id import trial_run_id
 from tests.episodes.samples import evaluation
 from tests.helpers import ROOT, evaluated, ppo, python
 

@@ -46,7 +46,7 @@ def test_several_trials_write_to_their_persistent_folders(tmp_path, log):
         assert params["callbacks"] == f"TraceEpisode.options(select={select!r})"
         assert params["custom_eval_function"] == "RecordEvaluation()"
         for name in ("result.json", "progress.csv"):
-            assert "parcel" not in Path(result.path, name).read_text().lower()
+            assert "message" not in Path(result.path, name).read_text().lower()
     table = episodes_frame(tmp_path / "run")
     assert table["run_id"].nunique() == 2
     assert [name for name in table if name.startswith("config/")] == ["config/callbacks"]

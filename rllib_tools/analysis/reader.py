@@ -1,0 +1,36 @@
+"""`read_episodes`."""
+
+import warnings
+from collections.abc import Iterator
+
+from rllib_tools.analysis.query import Episodes, Iterations, NoMatchError, Query, Scope, Trials
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.errors import EpisodeFileWarning
+from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.support.paths import PathLike
+
+
+def read_episodes(
+    path: PathLike, *, iteration: Iterations = None, trial: Trials = None, strict: bool = False
+) -> Iterator[Episode]:
+    """Streams recorded episodes in order of trial, iteration and index.
+
+    It gives all that is stored, so also both evaluations of an iteration that was evaluated twice.
+
+    Args:
+        path: An episode file, a run folder or an experiment folder; local or a URI.
+        iteration: A number, a list, a range, "first" or "last".
+        trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
+        strict: Raises where a damaged line or a part of an evaluation would give a warning.
+
+    Raises:
+        EpisodeFileError: If the path holds no episodes, or with `strict`, at any damage.
+    """
+    query = Query.of(iteration, trial)
+    episodes = Episodes(path, strict=strict)
+    try:
+        entries = episodes.pick(query, Scope.STORED)
+    except NoMatchError as error:
+        warnings.warn(str(error), EpisodeFileWarning, stacklevel=2)
+        entries = []
+    return episodes.load(sorted(entries, key=Entry.order))

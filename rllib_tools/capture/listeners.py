@@ -1,0 +1,58 @@
+"""The listeners of one runner, kept from harming it."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from rllib_tools.capture import messages
+from rllib_tools.capture.listener import Listener, Source
+from rllib_tools.support.log import WarnOnce, describe_failure
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Listeners:
+    """Attributes:
+    source: What the runner is playing.
+    active: All that are asked at each reset.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.active: list[Listener] = []
+        self._channels: dict[str, Listener] = {}
+        self._warned: set[str] = set()
+        self._warnings: dict[str, str] = {}
+
+    def add(self, name: str, listener: Listener) -> None:
+        """Adds a listener whose messages go to the feature of the same name."""
+        self._channels[messages.free_channel(name, self._channels)] = listener
+        self.active.append(listener)
+
+    def flush(self, metrics: MetricsLogger) -> None:
+        """Posts what the listeners have gathered."""
+        for channel, listener in self._channels.items():
+            if (contents := self.guard(listener.collect)) is not None:
+                messages.post(metrics, messages.Message(channel, self.source, contents))
+        if self._warnings:
+            messages.post(metrics, messages.Message(messages.WARNINGS, self.source, self._warnings))
+            self._warnings = {}
+
+    def warn(self, topic: str, message: str) -> None:
+        """Has the Algorithm's process log this once, however many runners say it."""
+        if topic not in self._warned and len(self._warned) < WarnOnce.MAX_TOPICS:
+            self._warned.add(topic)
+            self._warnings[topic] = message
+
+    def guard(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """An exception on a remote runner would cost a silent minute and the sample."""
+        try:
+            return call(*args, **kwargs)
+        except Exception:
+            self.report_exception(call.__qualname__)
+            return None
+
+    def report_exception(self, doing: str) -> None:
+        self.warn(f"exception {doing}", describe_failure(doing))

@@ -1,0 +1,209 @@
+"""Every place where we step into an object of Ray or gymnasium, each with the reason.
+
+Only single objects are changed, never a class. tests/test_compat.py fails if an upgrade moves one
+of these methods, or if an object is patched anywhere else.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from torch import Tensor
+
+from rllib_tools.compat.types import Result, Runner, State, Vector
+
+Act = Callable[[], None]
+Episodes = Sequence[SingleAgentEpisode | MultiAgentEpisode]
+# Takes the hook's name, a sub-env's index and the episodes of all sub-envs.
+EpisodeHook = Callable[[str, int, Episodes], None]
+Batch = dict[str, Any]
+
+
+def _replace(owner: object, method: Callable[..., object]) -> None:
+    """Shadows the owner's method of that name."""
+    setattr(owner, method.__name__, method)
+
+
+def before_iteration(algorithm: Algorithm, before: Act) -> None:
+    """RLlib has no hook for the start of an iteration."""
+    original = algorithm.step
+
+    def step() -> Result:
+        before()
+        return original()
+
+    _replace(algorithm, step)
+
+
+def around_result_callbacks(
+    algorithm: Algorithm, before: Callable[[Result], None], after: Callable[[Result], None]
+) -> None:
+    """`on_train_result` goes by the order of the user's list, and we must be first and last."""
+    original = algorithm.log_result
+
+    def log_result(result: Result) -> None:
+        before(result)
+        original(result)
+        after(result)
+
+    _replace(algorithm, log_result)
+
+
+def around_evaluation(algorithm: Algorithm, before: Act, after: Callable[[Result], None]) -> None:
+    """Likewise for `on_evaluate_end`, in which a later callback may add a metric."""
+    original = algorithm.evaluate
+
+    def evaluate(*args: Any, **kwargs: Any) -> Result:
+        before()
+        after(result := original(*args, **kwargs))
+        return result
+
+    _replace(algorithm, evaluate)
+
+
+def after_offline_evaluation(algorithm: Algorithm, after: Callable[[Result], None]) -> None:
+    """Likewise for `on_evaluate_offline_end`."""
+    original = algorithm.evaluate_offline
+
+    def evaluate_offline() -> Result:
+        after(result := original())
+        return result
+
+    _replace(algorithm, evaluate_offline)
+
+
+def extend_checkpoints(
+    algorithm: Algorithm, save: Callable[[State], None], restore: Callable[[State], None]
+) -> None:
+    """RLlib has no hook for saving, and `on_checkpoint_loaded` misses `from_checkpoint`."""
+    original_get, original_set = algorithm.get_state, algorithm.set_state
+
+    def get_state(components: str | None = None, **kwargs: Any) -> State:
+        state: State = original_get(components, **kwargs)
+        if components is None:
+            save(state)
+        return state
+
+    def set_state(state: State) -> None:
+        original_set(state)
+        restore(state)
+
+    _replace(algorithm, get_state)
+    _replace(algorithm, set_state)
+
+
+def before_stop(algorithm: Algorithm, before: Act) -> None:
+    """RLlib has no hook for the end of a run."""
+    original = algorithm.cleanup
+
+    def cleanup() -> None:
+        try:
+            before()
+        finally:
+            original()
+
+    _replace(algorithm, cleanup)
+
+
+def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], Result]) -> None:
+    """No hook sees what each runner or learner sent. Once merged, it is averaged and saved."""
+    original = metrics.aggregate
+
+    def aggregate(stats_dicts: list[Result], *, key: str | None = None) -> None:
+        original([screen(stats, key) for stats in stats_dicts], key=key)
+
+    _replace(metrics, aggregate)
+
+
+def skip_connector_sync(group: EnvRunnerGroup) -> None:
+    """It raises on an agent that only training has, and its setting also means another thing."""
+
+    def sync_env_runner_states(**kwargs: object) -> None:
+        pass
+
+    _replace(group, sync_env_runner_states)
+
+
+def gate_episode_hooks(runner: Runner, gate: EpisodeHook) -> EpisodeHook:
+    """A callback cannot hide an idle sub-env from other callbacks. Returns what fires them."""
+    original: Callable[..., None] = runner._make_on_episode_callback
+
+    def _make_on_episode_callback(which: str, idx: int, episodes: Episodes) -> None:
+        gate(which, idx, episodes)
+
+    _replace(runner, _make_on_episode_callback)
+    return original
+
+
+def after_make_env(runner: Runner, after: Act) -> Act:
+    """`RecordEvaluation` has no callback for `on_environment_created`. Returns the original."""
+    original: Act = runner.make_env
+
+    def make_env() -> None:
+        original()
+        after()
+
+    _replace(runner, make_env)
+    return original
+
+
+class VectorCalls(NamedTuple):
+    reset: Callable[..., tuple[Any, Any]]
+    step: Callable[..., tuple[Any, ...]]
+
+
+def route_vector_calls(env: Vector, calls: VectorCalls) -> VectorCalls:
+    """RLlib's hooks see steps only after connectors have changed them. Returns the originals.
+
+    A wrapper would not do: RLlib and users hold on to the vector env, and check its type.
+    """
+    originals = VectorCalls(env.reset, env.step)
+    vars(env).update(calls._asdict())
+    return originals
+
+
+def replace_sub_env(vector: SyncVectorEnv, index: int, env: Any) -> None:
+    """Only between the vector env and a sub-env are infos not yet retyped."""
+    vector.envs[index] = env
+
+
+def replace_pipes(vector: AsyncVectorEnv, replace: Callable[[int, Any], Any]) -> None:
+    """Likewise for sub-envs in processes of their own. A pipe is None once its process failed."""
+    vector.parent_pipes = [pipe and replace(i, pipe) for i, pipe in enumerate(vector.parent_pipes)]
+
+
+def tolerate_any_info_key(wrapper: Vector) -> None:
+    """`DictInfoToList` raises on an info key that is not a string. We record such keys."""
+    if not isinstance(wrapper, DictInfoToList) or "_convert_info_to_list" in vars(wrapper):
+        return
+    original = wrapper._convert_info_to_list
+
+    def _convert_info_to_list(infos: dict[Any, object]) -> object:
+        try:
+            return original(infos)
+        except AttributeError:
+            return original({key: value for key, value in infos.items() if isinstance(key, str)})
+
+    _replace(wrapper, _convert_info_to_list)
+
+
+class GradientStepMixin:
+    """The public methods of a Learner run once for all epochs, or inside `torch.compile`."""
+
+    def _update(self, batch: Batch, *args: object, **kwargs: object) -> object:
+        self.before_gradient_step(batch)
+        outputs, losses, metrics = super()._update(batch, *args, **kwargs)  # type: ignore[misc]
+        self.after_gradient_step(batch, losses)
+        return outputs, losses, metrics
+
+    def before_gradient_step(self, batch: Batch) -> None:
+        raise NotImplementedError
+
+    def after_gradient_step(self, batch: Batch, losses: dict[str, Tensor]) -> None:
+        raise NotImplementedError

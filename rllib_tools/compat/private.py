@@ -1,0 +1,143 @@
+"""Every private attribute of Ray that we read or call, each with the reason.
+
+tests/test_compat.py fails if an upgrade moves one, or if one is used anywhere else.
+"""
+
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import pyarrow.fs
+import torch
+import tree
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+from ray.rllib.offline import JsonWriter, OutputWriter
+from ray.rllib.utils.metrics import (
+    EVALUATION_ITERATION_TIMER,
+    OFFLINE_EVALUATION_ITERATION_TIMER,
+    TIMERS,
+)
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from rllib_tools.compat.types import Runner
+
+
+class TrialStorage(NamedTuple):
+    """A Tune trial's persistent folder.
+
+    Attributes:
+        launched: When the experiment was first started.
+        restored: Whether the trial has gone on from a checkpoint.
+    """
+
+    filesystem: pyarrow.fs.FileSystem
+    path: str
+    trial_name: str
+    launched: str
+    restored: bool
+
+
+def trial_storage(algorithm: Algorithm) -> TrialStorage | None:
+    """None outside Tune. `logdir` is only a working folder, which Tune does not keep."""
+    storage = algorithm._storage
+    if storage is None:
+        return None
+    return TrialStorage(
+        storage.storage_filesystem,
+        storage.trial_fs_path,
+        str(storage.trial_dir_name),
+        storage._timestamp,
+        algorithm._restored,
+    )
+
+
+def iterations_since_restore(algorithm: Algorithm) -> int:
+    """Those that this Algorithm object has finished, which RLlib gives only in results."""
+    return algorithm._iterations_since_restore
+
+
+def is_inside_train(algorithm: Algorithm) -> bool:
+    """No flag tells an evaluation of `train()` from a manual one, but only it runs on a timer."""
+    assert algorithm.metrics is not None
+    timers = algorithm.metrics.stats.get(TIMERS, {})
+    return any(
+        name in timers and threading.get_ident() in timers[name]._start_times
+        for name in (EVALUATION_ITERATION_TIMER, OFFLINE_EVALUATION_ITERATION_TIMER)
+    )
+
+
+def is_asynchronous(config: AlgorithmConfig) -> bool:
+    """True for IMPALA, APPO and their like, which share no public flag."""
+    return config._dont_auto_sync_env_runner_states
+
+
+def count_skipped_evaluations(algorithm: Algorithm, skipped: bool) -> int:
+    """RLlib counts evaluations in a row that had no runner, but not for a custom function."""
+    key = "num_consecutive_eval_no_workers_iterations"
+    algorithm._counters[key] = algorithm._counters[key] + 1 if skipped else 0
+    return int(algorithm._counters[key])
+
+
+def announce_restored_runners(
+    algorithm: Algorithm, group: EnvRunnerGroup, indices: list[int]
+) -> None:
+    """The public `restore_env_runners` does not call users' `on_env_runners_recreated`."""
+    algorithm._make_on_env_runners_recreated_callbacks(
+        config=algorithm.evaluation_config,
+        env_runner_group=group,
+        restored_env_runner_indices=indices,
+    )
+
+
+def forget_latest_round(metrics: MetricsLogger, key: str) -> None:
+    """`evaluate()` shows each key's latest merge, however many rounds ago that was."""
+    for stats in tree.flatten(metrics.stats.get(key, {})):
+        stats.latest_merged = None
+
+
+def remote_runner(group: EnvRunnerGroup, index: int) -> Any:
+    """The group's own calls wait for all runners, and cannot restart one that hangs."""
+    return group._worker_manager.actors()[index]
+
+
+def mark_unhealthy(group: EnvRunnerGroup, index: int) -> None:
+    """The group notices only failures of its own calls."""
+    group._worker_manager.set_actor_state(index, healthy=False)
+
+
+def is_supported_runner(runner: object) -> bool:
+    """Whether it has the episode hooks that `patches.gate_episode_hooks` stands before."""
+    return hasattr(runner, "_make_on_episode_callback")
+
+
+def drop_finished_episodes(runner: Runner) -> None:
+    """A runner keeps each finished episode until `get_metrics()`, which resets the metrics."""
+    runner._done_episodes_for_metrics.clear()
+
+
+def device(runner: Runner) -> torch.device:
+    """`MultiRLModule.add_module` leaves a module on the CPU."""
+    found: torch.device = runner._device
+    return found
+
+
+def set_filter_learns(connector: MeanStdFilter, learns: bool) -> bool:
+    """Returns whether the filter learnt before. RLlib offers the choice only at construction."""
+    before, connector._update_stats = connector._update_stats, learns
+    return before
+
+
+def known_modules(episode: MultiAgentEpisode) -> dict[Hashable, str]:
+    """Unlike `module_for`, this never calls the user's mapping function, which may draw lots."""
+    return dict(episode._agent_to_module_mapping)
+
+
+def close_writer(writer: OutputWriter) -> None:
+    """`OutputWriter` has no `close`, and an upload is finished only by closing its file."""
+    closable = writer.cur_file if isinstance(writer, JsonWriter) else writer
+    if (close := getattr(closable, "close", None)) is not None:
+        close()

@@ -1,0 +1,1 @@
+"""An episode as one line of JSON, and back."""

@@ -1,0 +1,94 @@
+"""The JSON form of a column: one field's values over all steps."""
+
+from collections.abc import Hashable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import orjson
+
+from rllib_tools.episodes.codec.arrays import TAG
+from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain, has_tag
+from rllib_tools.episodes.naming import segment
+from rllib_tools.episodes.stacking import stack
+
+_JSON_SCALARS = frozenset({bool, int, float, str, type(None)})
+
+
+def encode_column(steps: Any, place: str, encoder: Encoder) -> object:
+    """Encodes observations, actions or rewards so that dtypes and shapes come back.
+
+    Dicts and tuples of arrays are turned inside out, so that each leaf is one array over steps.
+    """
+    steps = stack(steps)
+    if isinstance(steps, np.ndarray) and steps.dtype.kind in "biufc":
+        return encoder.encode_array(steps, len(steps))
+    kinds = set(map(type, steps))
+    if kinds == {tuple} and len(set(map(len, steps))) == 1 and steps[0]:
+        parts = [encode_column(list(part), place, encoder) for part in zip(*steps, strict=True)]
+        return {TAG: "tuple_column", "items": parts}
+    if kinds == {dict}:
+        nested = not _JSON_SCALARS.issuperset(map(type, chain(*map(dict.values, steps))))
+        if nested and (present := _steps_by_key(steps)):
+            items = [
+                {
+                    "key": encoder.encode_key(key, place),
+                    "steps": None if len(at) == len(steps) else at,
+                    "column": encode_column(
+                        [steps[t][key] for t in at], f"{place}/{segment(key)}", encoder
+                    ),
+                }
+                for key, at in present.items()
+            ]
+            return {TAG: "dict_column", "items": items}
+    return [encoder.encode(step, place, keep_dtype=True) for step in steps]
+
+
+def decode_column(column: Any, count: int, decoder: Decoder) -> Any:
+    kind = column.get(TAG) if isinstance(column, dict) else None
+    steps: Any
+    if kind == "tuple_column":
+        parts = [decode_column(part, count, decoder) for part in column["items"]]
+        steps = list(zip(*parts, strict=True))
+    elif kind == "dict_column":
+        steps = [{} for _ in range(count)]
+        for item in column["items"]:
+            key = decoder.decode(item["key"])
+            at = range(count) if item["steps"] is None else item["steps"]
+            for t, value in zip(at, decode_column(item["column"], len(at), decoder), strict=True):
+                steps[t][key] = value
+    else:
+        steps = decoder.decode(column)
+    if not isinstance(steps, list | np.ndarray) or len(steps) != count:
+        raise ValueError(f"a field does not have the {count} items that `length` calls for")
+    return steps
+
+
+def _steps_by_key(steps: list[dict[Hashable, object]]) -> dict[Hashable, list[int]] | None:
+    """The steps at which each key is present, or None if one order of keys does not fit all.
+
+    The order matters: an env that goes through its action dict draws random numbers in it.
+    """
+    present: dict[Hashable, list[int]] = {}
+    for t, step in enumerate(steps):
+        for key in step:
+            present.setdefault(key, []).append(t)
+    rank = {key: position for position, key in enumerate(present)}
+    orders = set(map(tuple, steps))
+    return (
+        present
+        if all(list(keys) == sorted(keys, key=rank.__getitem__) for keys in orders)
+        else None
+    )
+
+
+def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
+    """The JSON of infos, which come back equal in value."""
+    return dump_plain(list(infos)) or orjson.dumps([encoder.encode(info, "info") for info in infos])
+
+
+def decode_infos(infos: object, decoder: Decoder) -> object:
+    if not isinstance(infos, list):
+        raise ValueError("`infos` is not a list")
+    # Writing the JSON again is several times faster than a search for tags in Python.
+    return decoder.decode(infos) if has_tag(orjson.dumps(infos)) else infos

@@ -1,0 +1,178 @@
+"""One episode as one line of JSON. docs/format.md is the specification."""
+
+import dataclasses
+import json
+import math
+import re
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import orjson
+
+from rllib_tools.episodes.codec import arrays
+from rllib_tools.episodes.codec.columns import (
+    decode_column,
+    decode_infos,
+    encode_column,
+    encode_infos,
+)
+from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
+from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode
+
+MAX_LINE_BYTES = 2 * 2**30
+MAX_LENGTH = 10_000_000
+
+SUMMARY_FIELDS = tuple(
+    field.name for field in dataclasses.fields(Episode) if field.name not in STEP_FIELDS
+)
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("episode_id", "run_id", "trial", "evaluation_id"), (str,)),
+    **dict.fromkeys(("written_at", "resumed_at", "env_id", "ending"), (str,)),
+    **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
+    **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
+    "resumed_from": (int,),
+    **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
+    **dict.fromkeys(("duration_s", "episode_return"), (int, float)),
+    **dict.fromkeys(("spaces", "agents", "env_config"), (dict,)),
+}
+_REQUIRED = ("length", "terminated", "truncated", "ending")
+# Written only where they have a value.
+_OPTIONAL = ("env_config", "resumed_from", "resumed_at")
+_ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
+# The first key after the summary. A reader that wants no steps stops there.
+_STEPS_MARK = b',"dtypes":'
+_MAX_SUMMARY_BYTES = 2**20
+_MINUS_ZERO = re.compile(rb"-0[,\]}\s]")
+
+
+class ForeignRecordError(ValueError):
+    """The line is JSON, but not an episode that this version can read."""
+
+
+def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
+    """The start of a line. `encode_steps` gives the rest, perhaps on a runner."""
+    record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
+    for name in _OPTIONAL:
+        if record[name] is None:
+            del record[name]
+    if not math.isfinite(episode.episode_return):
+        record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
+    text = dump_plain(record) or orjson.dumps(
+        {name: encoder.encode(value, name) for name, value in record.items()}
+    )
+    return text[:-1]
+
+
+def encode_steps(
+    episode: Episode, encoder: Encoder, fields: Collection[str] = STEP_FIELDS
+) -> bytes:
+    """The end of a line, from the comma after the summary."""
+    dtypes: dict[str, str] = {}
+    pieces: list[bytes] = []
+    for name, place in zip(STEP_FIELDS, ("obs", "action", "reward", "info"), strict=True):
+        steps = getattr(episode, name)
+        if steps is None or name not in fields:
+            continue
+        if name == "infos":
+            column = encode_infos(steps, encoder)
+        elif isinstance(steps, np.ndarray) and (plain := arrays.as_numbers(steps, len(steps))):
+            column, dtypes[name] = plain, arrays.READABLE[steps.dtype]
+        else:
+            column = orjson.dumps(encode_column(steps, place, encoder))
+        pieces += b',"%b":' % name.encode(), column
+    # Joined here, since a result of orjson can hold on to ten times its size.
+    text = b"".join((_STEPS_MARK, orjson.dumps(dtypes), *pieces, b"}\n"))
+    if (
+        len(text) > MAX_LINE_BYTES - _MAX_SUMMARY_BYTES
+        or encoder.array_bytes > arrays.MAX_ARRAY_BYTES
+        or episode.length > MAX_LENGTH
+    ):
+        raise ValueError(
+            f"An episode of {episode.length} steps is too large to be read back. Leave out the "
+            "observations with fields=['actions', 'rewards', 'infos'], or lower max_steps."
+        )
+    return text
+
+
+def parse(line: bytes) -> dict[str, Any]:
+    """Parses a whole line and checks its summary fields."""
+    record = orjson.loads(line)
+    if _MINUS_ZERO.search(line):
+        # jq writes -0.0 as -0, which orjson reads as 0.
+        record = json.loads(line, parse_int=lambda text: -0.0 if text == "-0" else int(text))
+    return _checked(record)
+
+
+def parse_start(start: bytes) -> dict[str, Any] | None:
+    """Parses only the summary of a line as we wrote it. None if the keys were moved."""
+    end = start.find(_STEPS_MARK, 0, _MAX_SUMMARY_BYTES)
+    if end < 0:
+        return None
+    try:
+        record = orjson.loads(start[:end] + b"}")
+    except orjson.JSONDecodeError:
+        return None
+    whole = isinstance(record, dict) and record.keys() >= _ALWAYS_WRITTEN
+    return _checked(record) if whole else None
+
+
+def _checked(record: object) -> dict[str, Any]:
+    if isinstance(record, dict) and type(record.get("format")) is float:
+        # A tool that knows one kind of number has written 1 as 1.0.
+        for name in ("format", *(name for name, kinds in _TYPES.items() if kinds == (int,))):
+            if type(record.get(name)) is float and record[name].is_integer():
+                record[name] = int(record[name])
+    if (
+        not isinstance(record, dict)
+        or type(record.get("format")) is not int
+        or record["format"] < 1
+    ):
+        ours = "it has no number in a `format` field, so it is not an rllib_tools episode"
+        if isinstance(record, dict) and record.get("type") in ("SampleBatch", "MultiAgentBatch"):
+            ours += " (it was written by RLlib's JsonWriter: read it with JsonReader)"
+        raise ForeignRecordError(ours)
+    if record["format"] > FORMAT:
+        raise ForeignRecordError(
+            f"it has format {record['format']}, and this version reads up to format {FORMAT}. "
+            "Upgrade rllib_tools"
+        )
+    if type(record.get("seed")) is dict:  # past 2**53
+        record["seed"] = Decoder().decode(record["seed"])
+    for name, kinds in _TYPES.items():
+        value = record.get(name)
+        if type(value) not in kinds and (value is not None or name in _REQUIRED):
+            raise ValueError(f"`{name}` is {value!r:.60}")
+    if not 0 <= record["length"] <= MAX_LENGTH:
+        raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
+    if record["ending"] not in ENDINGS:
+        raise ValueError(f"`ending` is {record['ending']!r:.60}")
+    return record
+
+
+def return_of(record: dict[str, Any]) -> float:
+    total = record.get("episode_return")
+    return float(record.get("return_not_finite", "nan") if total is None else total)
+
+
+def decode(record: dict[str, Any], *, steps: bool = True) -> Episode:
+    """Builds the `Episode` of a parsed line, with or without its steps."""
+    decoder = Decoder()
+    values = {name: record.get(name) for name in SUMMARY_FIELDS}
+    for name in ("agents", "env_config", "spaces"):
+        values[name] = decoder.decode(values[name])
+    values["episode_return"] = return_of(record)
+    dtypes = record.get("dtypes") or {}
+    for name in STEP_FIELDS if steps else ():
+        column = record.get(name)
+        if column is None:
+            continue
+        if name == "infos":
+            values[name] = decode_infos(column, decoder)
+        elif name in dtypes:
+            values[name] = arrays.from_numbers(column, arrays.parse_dtype(dtypes[name]))
+        else:
+            values[name] = decode_column(
+                column, record["length"] + (name == "observations"), decoder
+            )
+    return Episode(**values)  # type: ignore[arg-type]

@@ -1,0 +1,164 @@
+"""The JSON form of any value. What JSON cannot say is an object with the key `$type`."""
+
+import math
+from typing import Any
+
+import numpy as np
+import orjson
+import pybase64
+
+from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER, TAG, ArrayDecoder, encode_array
+from rllib_tools.episodes.naming import segment
+from rllib_tools.episodes.snapshot import NUMPY_NUMBERS, Opaque, snapshot
+
+_CONTAINERS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_STRICT = (
+    orjson.OPT_STRICT_INTEGER
+    | orjson.OPT_PASSTHROUGH_SUBCLASS
+    | orjson.OPT_PASSTHROUGH_DATACLASS
+    | orjson.OPT_PASSTHROUGH_DATETIME
+)
+
+
+def has_tag(text: bytes) -> bool:
+    return TAG.encode() in text
+
+
+def dump_plain(value: object) -> bytes | None:
+    """The JSON of a value that needs no tags, or None.
+
+    orjson writes a tuple as a list and NaN as null, so its output counts only if it reads back.
+    """
+    try:
+        text = orjson.dumps(value, _as_builtin, _STRICT)
+    except orjson.JSONEncodeError:
+        return None
+    return text if not has_tag(text) and orjson.loads(text) == value else None
+
+
+def _as_builtin(value: Any) -> object:
+    if type(value) not in NUMPY_NUMBERS:
+        raise TypeError
+    return value.item()
+
+
+class Encoder:
+    """Turns values into what orjson writes without loss.
+
+    Attributes:
+        array_bytes: The size of all arrays so far, which the reader has a limit for.
+    """
+
+    def __init__(self) -> None:
+        self._opaque: dict[str, str] = {}
+        self.array_bytes = 0
+
+    def warnings(self) -> dict[str, str]:
+        """A warning for each key that held an object with no JSON form."""
+        return {
+            f"opaque {place}": f"{place} holds a {kind}, which has no JSON form. Only its type "
+            "and repr are written."
+            for place, kind in self._opaque.items()
+        }
+
+    def encode_array(self, array: np.ndarray, steps: int = 1) -> dict[str, object]:
+        self.array_bytes += array.nbytes
+        return encode_array(array, steps)
+
+    def encode(self, value: object, place: str, *, keep_dtype: bool = False) -> object:
+        """Encodes one value. Numpy scalars become plain numbers unless `keep_dtype` is set."""
+        return self._encode(snapshot(value), place, keep_dtype)
+
+    def _encode(self, value: Any, place: str, keep_dtype: bool) -> object:
+        kind = type(value)
+        if kind in NUMPY_NUMBERS:
+            if keep_dtype:
+                return {**encode_array(np.asarray(value)), TAG: "scalar"}
+            value = value.item()
+            kind = type(value)
+        if kind is float:
+            return value if math.isfinite(value) else {TAG: "float", "value": repr(value)}
+        if kind is int:
+            return value if abs(value) <= MAX_SAFE_INTEGER else {TAG: "int", "hex": hex(value)}
+        if kind is bool or value is None:
+            return value
+        if kind is str:
+            if _is_unicode(value):
+                return value
+            return {TAG: "str", "base64": _base64(value.encode("utf-8", "surrogatepass"))}
+        if kind is dict:
+            return self._encode_dict(value, place, keep_dtype)
+        if kind is np.ndarray:
+            return self.encode_array(value)
+        if kind is bytes:
+            return {TAG: "bytes", "base64": _base64(value)}
+        if kind in (list, tuple, set, frozenset):
+            items = [self._encode(item, place, keep_dtype) for item in value]
+            return items if kind is list else {TAG: kind.__name__, "items": items}
+        marker = value if kind is Opaque else Opaque.of(value)
+        self._opaque.setdefault(place, marker.type)
+        return {TAG: "opaque", "type": marker.type, "repr": self._encode(marker.repr, place, False)}
+
+    def _encode_dict(self, value: dict[Any, object], place: str, keep_dtype: bool) -> object:
+        if TAG not in value and all(type(key) is str and _is_unicode(key) for key in value):
+            return {k: self._encode(v, f"{place}/{k}", keep_dtype) for k, v in value.items()}
+        items = []
+        for key, item in value.items():
+            inner = f"{place}/{segment(key)}"
+            items.append([self.encode_key(key, place), self._encode(item, inner, keep_dtype)])
+        return {TAG: "dict", "items": items}
+
+    def encode_key(self, key: object, place: str) -> object:
+        plain = snapshot(key)
+        try:
+            hash(plain)
+        except TypeError:  # a tensor is a valid key, and the array made of it is not
+            plain = Opaque.of(key)
+        return self._encode(plain, f"a key in {place}", False)
+
+
+class Decoder:
+    """Reverses `Encoder` for one episode. It builds data only: nothing is imported or called."""
+
+    def __init__(self) -> None:
+        self._array = ArrayDecoder()
+
+    def decode(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is list:
+            return [self.decode(item) for item in value]
+        if kind is not dict:
+            return value
+        if TAG not in value:
+            return {key: self.decode(item) for key, item in value.items()}
+        match value[TAG]:
+            case "array":
+                return self._array(value)
+            case "scalar":
+                return self._array(value)[()]
+            case "float":
+                return {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}[value["value"]]
+            case "int":
+                return int(value["hex"], 16)
+            case "bytes":
+                return pybase64.b64decode(value["base64"], validate=True)
+            case "str":
+                raw = pybase64.b64decode(value["base64"], validate=True)
+                return raw.decode("utf-8", "surrogatepass")
+            case "dict":
+                return {self.decode(key): self.decode(item) for key, item in value["items"]}
+            case "opaque":
+                return Opaque(str(value["type"]), str(self.decode(value["repr"])))
+            case "tuple" | "set" | "frozenset" as name:
+                return _CONTAINERS[name](self.decode(value["items"]))
+            case other:
+                raise ValueError(f"{other!r:.60} is not a {TAG} of this format")
+
+
+def _base64(raw: bytes) -> str:
+    return pybase64.b64encode(raw).decode()
+
+
+def _is_unicode(text: str) -> bool:
+    """False for text with lone surrogates, which file names can hold and UTF-8 cannot."""
+    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)

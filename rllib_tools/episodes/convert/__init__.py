@@ -1,0 +1,1 @@
+"""Episodes as RLlib's own types. These modules load Ray."""

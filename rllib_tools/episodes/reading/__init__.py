@@ -1,0 +1,1 @@
+"""Finds episode files, and the records in them."""

@@ -1,0 +1,201 @@
+"""A first pass over episode files: which episodes there are, and where."""
+
+import functools
+import io
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
+from rllib_tools.episodes.reading import lines, streams
+from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, find_files
+from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
+from rllib_tools.support.paths import PathLike
+
+# A file with this many lines and no episode among them is not worth a warning for each.
+_MAX_BAD_START = 20
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    """One episode's place and the summary fields by which episodes are picked and tabled."""
+
+    file: EpisodeFile
+    line: int
+    offset: int
+    size: int
+    episode_id: str | None
+    trial: str | None
+    run_id: str | None
+    evaluation_id: str | None
+    written_at: str | None
+    resumed_from: int | None
+    resumed_at: str | None
+    iteration: int | None
+    index: int | None
+    seed: int | None
+    num_played: int | None
+    num_written: int | None
+    num_missing: int | None
+    length: int
+    episode_return: float
+    ending: str
+
+    def order(self) -> tuple[str, int, str, str, int]:
+        if self.evaluation_id is None:
+            return (self.trial or "", self.iteration or 0, "", "", self.index or 0)
+        evaluation = (self.written_at or "", self.evaluation_id)
+        return (self.trial or "", self.iteration or 0, *evaluation, self.index or 0)
+
+
+class Catalog:
+    """The episodes under a path, in order of trial, iteration and index.
+
+    Args:
+        path: A file, a run folder or an experiment folder.
+        strict: Whether to raise where a lenient read warns.
+        track: Wraps the list of files, for a progress bar.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        strict: bool = False,
+        track: Callable[[list[EpisodeFile]], Iterable[EpisodeFile]] = iter,
+    ) -> None:
+        self._strict = strict
+        files, is_file = find_files(path)
+        found: list[Entry] = []
+        refusals = []
+        for file in track(files):
+            entries, problems = _scan(file)
+            found += entries
+            if not entries:
+                refusals.append(problems[0] if problems else f"{file} is empty.")
+                continue
+            for problem in problems:
+                self._complain(problem)
+        if not found:
+            raise EpisodeFileError(
+                refusals[0] if is_file else f"{path} holds no episodes. {refusals[0]}"
+            )
+        for refusal in refusals:
+            self._complain(f"{refusal} The file is passed over.")
+        self.entries = sorted(self._without_copies(found), key=Entry.order)
+
+    def check_whole(self, entries: Iterable[Entry]) -> None:
+        """Complains of each of these entries' evaluations of which the files hold only a part."""
+        counts = Counter(entry.evaluation_id for entry in self.entries)
+        for entry in {e.evaluation_id: e for e in entries if e.evaluation_id}.values():
+            if counts[entry.evaluation_id] < (entry.num_written or 0):
+                self._complain(
+                    f"{entry.file} holds only {counts[entry.evaluation_id]} of the "
+                    f"{entry.num_written} episodes written at iteration {entry.iteration}."
+                )
+
+    def load(self, entries: Iterable[Entry], *, steps: bool = True) -> Iterator[Episode]:
+        """Reads these episodes, one at a time."""
+        return (episode for _, episode in self.load_with_entries(entries, steps=steps))
+
+    def load_with_entries(
+        self, entries: Iterable[Entry], *, steps: bool = True
+    ) -> Iterator[tuple[Entry, Episode]]:
+        with Cursor() as cursor:
+            for entry in entries:
+                try:
+                    text = cursor.read(entry.file, entry.offset, entry.size).strip(BLANK)
+                    parsed = (not steps and record.parse_start(text)) or record.parse(text)
+                    episode = record.decode(parsed, steps=steps)
+                except Exception as error:
+                    self._complain(_problem(entry.file, entry.line, error))
+                else:
+                    yield entry, episode
+
+    def _without_copies(self, entries: list[Entry]) -> list[Entry]:
+        kept, seen = [], set()
+        copies: Counter[EpisodeFile] = Counter()
+        for entry in entries:
+            identity = (entry.evaluation_id, entry.episode_id, entry.index)
+            if entry.evaluation_id and entry.episode_id and identity in seen:
+                copies[entry.file] += 1
+            else:
+                seen.add(identity)
+                kept.append(entry)
+        for file, count in copies.items():
+            self._complain(f"{file} repeats {count} episodes. Each is read once.")
+        return kept
+
+    def _complain(self, message: str) -> None:
+        if self._strict:
+            raise EpisodeFileError(message)
+        warnings.warn(message, EpisodeFileWarning, stacklevel=4)
+
+
+def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
+    entries: list[Entry] = []
+    problems: list[str] = []
+    number = 0
+    # Damage can surface as nearly any exception of zlib, pyarrow or numpy, so all are caught.
+    try:
+        with streams.open_text(file.filesystem, file.path) as stream, Cursor() as cursor:
+            for line in _records(stream, functools.partial(cursor.read, file)):
+                number = line.number
+                try:
+                    entries.append(_entry(file, line, _summary(file, line, cursor)))
+                except Exception as error:
+                    problems.append(_problem(file, number, error))
+                    if not entries and len(problems) == _MAX_BAD_START:
+                        break
+    except Exception as error:
+        problems.append(f"{file}, from line {number + 1} on, cannot be read: {error}.")
+    return entries, problems
+
+
+def _records(stream: io.BufferedReader, reread: Reread) -> Iterator[lines.Line]:
+    remaining = lines.read_lines(stream)
+    for line in remaining:
+        yield from [line] if line.is_one_record else salvage(line, remaining, reread)
+
+
+def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, Any]:
+    text = line.start.lstrip(BLANK)
+    if line.number == 1 and text.startswith(b"["):
+        raise record.ForeignRecordError("it starts a JSON array. Make lines of it: jq -c '.[]'")
+    if line.looks_whole and (summary := record.parse_start(text)):
+        return summary
+    if line.size > len(line.start):
+        text = cursor.read(file, line.offset, line.size)
+    return record.parse(text.strip(BLANK))
+
+
+def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:
+    shared = ("trial", "run_id", "evaluation_id", "written_at", "resumed_at", "ending")
+    own = (
+        "episode_id",
+        "iteration",
+        "resumed_from",
+        "index",
+        "seed",
+        "num_played",
+        "num_written",
+        "num_missing",
+        "length",
+    )
+    values: dict[str, Any] = {name: summary.get(name) for name in own}
+    for name in shared:
+        values[name] = summary.get(name) and sys.intern(summary[name])
+    total = record.return_of(summary)
+    return Entry(file, line.number, line.offset, line.size, episode_return=total, **values)
+
+
+def _problem(file: EpisodeFile, number: int, error: Exception) -> str:
+    if isinstance(error, record.ForeignRecordError):
+        return f"{file}, line {number}, cannot be read: {error}."
+    cause = f"{error} is missing or wrong" if isinstance(error, KeyError) else error
+    return f"{file}, line {number}, is torn, damaged or not JSON: {cause}."

@@ -1,0 +1,71 @@
+"""Finds episode files and reads records from known places in them."""
+
+import contextlib
+import io
+import re
+from dataclasses import dataclass
+
+import pyarrow
+import pyarrow.fs
+
+from rllib_tools.episodes.errors import EpisodeFileError
+from rllib_tools.episodes.reading import streams
+from rllib_tools.support.paths import PathLike, display, locate
+
+_NAME = re.compile(r"[^.].*\.(jsonl|ndjson)(\.gz|\.zst|\.zstd)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class EpisodeFile:
+    filesystem: pyarrow.fs.FileSystem
+    path: str
+
+    def __str__(self) -> str:
+        return display(self.filesystem, self.path)
+
+
+def find_files(path: PathLike) -> tuple[list[EpisodeFile], bool]:
+    """Returns the episode files at or under `path`, and whether `path` is itself the file."""
+    try:
+        filesystem, inner = locate(path)
+        kind = filesystem.get_file_info(inner).type
+        if kind == pyarrow.fs.FileType.File:
+            return [EpisodeFile(filesystem, inner)], True
+        found = None
+        if kind == pyarrow.fs.FileType.Directory:
+            found = filesystem.get_file_info(pyarrow.fs.FileSelector(inner, recursive=True))
+    except (OSError, ValueError, pyarrow.ArrowException) as error:
+        raise EpisodeFileError(f"Cannot open {path}: {error}") from error
+    if found is None:
+        raise EpisodeFileError(
+            f"{path} does not exist. Give an episode file, a run folder (`result.path` or "
+            "`algorithm.logdir`) or an experiment folder."
+        )
+    paths = sorted(info.path for info in found if info.is_file and _NAME.fullmatch(info.base_name))
+    if not paths:
+        raise EpisodeFileError(
+            f"{path} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
+            "by .evaluation(evaluation_interval=1, custom_evaluation_function=RecordEvaluation())."
+        )
+    return [EpisodeFile(filesystem, found_path) for found_path in paths], False
+
+
+class Cursor(contextlib.ExitStack):
+    """Reads ranges of decompressed files, and keeps the latest file open between reads."""
+
+    _file: EpisodeFile | None = None
+    _stream: io.BufferedReader
+    _position = 0
+
+    def read(self, file: EpisodeFile, offset: int, size: int) -> bytes:
+        reusable = file is self._file and (offset >= self._position or self._stream.seekable())
+        self._file = None  # a read that fails leaves the position unknown
+        if not reusable:
+            self.close()
+            self._stream = self.enter_context(streams.open_text(file.filesystem, file.path))
+            self._position = 0
+        if offset != self._position:
+            streams.skip(self._stream, offset - self._position)
+        text = self._stream.read(size)
+        self._file, self._position = file, offset + len(text)
+        return text

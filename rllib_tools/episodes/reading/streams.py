@@ -1,0 +1,94 @@
+"""Opens an episode file as UTF-8 bytes, however it was compressed or saved."""
+
+import codecs
+import contextlib
+import gzip
+import io
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow
+import pyarrow.fs
+
+GZIP_MAGIC = b"\x1f\x8b"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_BUFFER = 2**20
+
+
+class _Utf8(io.RawIOBase):
+    """Reads UTF-16, which is what `>` writes in Windows PowerShell, as UTF-8."""
+
+    def __init__(self, source: io.BufferedReader) -> None:
+        self._text = io.TextIOWrapper(source, "utf-16", newline="")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._text.read(len(buffer) // 4).encode()
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class _Pieces(io.RawIOBase):
+    """Reads a decompressor piecewise, so that damage loses only what comes after it."""
+
+    def __init__(self, read: Callable[[int], bytes]) -> None:
+        self._read = read
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(min(len(buffer), 2**16))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int], bytes]:
+    def open_stream() -> pyarrow.NativeFile:
+        return pyarrow.CompressedInputStream(filesystem.open_input_file(path), "zstd")
+
+    stream, position, damaged = open_stream(), 0, False
+
+    def read(size: int) -> bytes:
+        nonlocal stream, position, damaged
+        try:
+            data: bytes = stream.read(1 if damaged else size)
+        except OSError:
+            if damaged:
+                raise
+            # pyarrow drops the good part of a read that meets damage, so that is read again.
+            stream, damaged = open_stream(), True
+            for start in range(0, position, _BUFFER):
+                stream.read(min(_BUFFER, position - start))
+            data = stream.read(1)
+        position += len(data)
+        return data
+
+    return read
+
+
+@contextlib.contextmanager
+def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
+    """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
+    with filesystem.open_input_file(path) as file:
+        magic = file.read(4)
+        file.seek(0)
+        source: Any = file
+        if magic.startswith(GZIP_MAGIC):
+            source = _Pieces(gzip.GzipFile(fileobj=file).read1)
+        elif magic == ZSTD_MAGIC:
+            source = _Pieces(_zstd_reader(filesystem, path))
+        stream = io.BufferedReader(source, _BUFFER)
+        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            stream = io.BufferedReader(_Utf8(stream), _BUFFER)
+        yield stream
+
+
+def skip(stream: io.BufferedReader, count: int) -> None:
+    if stream.seekable():
+        stream.seek(count, io.SEEK_CUR)
+        return
+    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
+        count -= len(piece)

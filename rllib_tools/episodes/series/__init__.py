@@ -1,0 +1,1 @@
+"""An episode as named series over its steps."""

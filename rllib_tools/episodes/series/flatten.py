@@ -1,0 +1,251 @@
+"""Flattens an episode to named series over its env steps."""
+
+import itertools
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.naming import FIELD_OF, Path, Selection, name_paths, printable, segment
+from rllib_tools.episodes.series.transposing import by_key
+from rllib_tools.episodes.snapshot import MAX_SMALL, NUMBERS, NotCopied, Opaque, is_wide, snapshot
+from rllib_tools.episodes.stacking import as_float, stack
+from rllib_tools.support.checks import listing
+
+ALL = Selection()
+_CONTAINERS = (dict, list, tuple, np.ndarray)
+
+
+class Time(str):
+    """A numpy date or duration as text. A frame gives it back as `value`."""
+
+    value: np.datetime64 | np.timedelta64
+
+    def __new__(cls, value: Any) -> "Time":
+        text = super().__new__(cls, value)
+        text.value = value
+        return text
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Time, (self.value,)
+
+
+class Series(NamedTuple):
+    """Values at the env steps where they were present. Step 0 is the reset."""
+
+    steps: np.ndarray
+    values: np.ndarray
+
+    def stretches(self) -> list[tuple[int, int, Any]]:
+        """The first step, last step and value of each run of equal values. A gap ends a run."""
+        breaks = (np.diff(self.steps) > 1) | (self.values[1:] != self.values[:-1])
+        edges = itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(self.steps)])
+        return [(int(self.steps[a]), int(self.steps[b - 1]), self.values[a]) for a, b in edges]
+
+
+@dataclass
+class Flat:
+    """An episode's values by name.
+
+    Attributes:
+        numbers: float64 series. A bool is 0 or 1.
+        texts: Series of everything else, as text.
+        left_out: The shape of each wide array that was not asked for.
+        complaints: A warning for each pattern that matched nothing.
+    """
+
+    numbers: dict[str, Series] = field(default_factory=dict)
+    texts: dict[str, Series] = field(default_factory=dict)
+    left_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    complaints: dict[str, str] = field(default_factory=dict)
+
+    def warnings(self) -> dict[str, str]:
+        """What the series lack, by topic."""
+        found = dict(self.complaints)
+        if self.left_out:
+            shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
+            found[f"wide {list(self.left_out)}"] = (
+                f"Images and wide arrays are left out: {shapes}. To have one, name it or a part "
+                f"of it, as in keys=['*', {next(iter(self.left_out)) + '/*'!r}]."
+            )
+        return found
+
+
+def flatten(episode: Episode, selection: Selection = ALL) -> Flat:
+    """All that one `env.step` took and gave stands at the same step."""
+    return flatten_several([episode], selection)
+
+
+def flatten_several(
+    episodes: Sequence[Episode],
+    selection: Selection = ALL,
+    groups: Iterable[str] = ("info", "obs", "action", "reward"),
+) -> Flat:
+    """Flattens episodes onto one axis, on which each takes up its `length + 1` steps."""
+    multi_agent = episodes[0].agents is not None
+    walker = _Walker(selection, multi_agent)
+    starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
+    for group in groups:
+        columns = [getattr(episode, FIELD_OF[group]) for episode in episodes]
+        if group == "info" and all(column is not None for column in columns):
+            walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
+            continue
+        for end, values in zip(starts[1:], columns, strict=True):
+            if values is not None and len(values):
+                steps = np.arange(end - len(values), end)
+                if group == "reward":
+                    walker.add_rewards(steps, values)
+                else:
+                    walker.add((group,), steps, values)
+
+    names = name_paths([*walker.numbers, *walker.texts, *walker.left_out])
+    flat = Flat()
+    for found, kept, dtype in (
+        (walker.numbers, flat.numbers, np.float64),
+        (walker.texts, flat.texts, object),
+    ):
+        for path, parts in found.items():
+            if selection.allows(names[path], multi_agent):
+                kept[names[path]] = _merge(parts, dtype)
+    for path, shape in walker.left_out.items():
+        if selection.allows(f"{names[path]}/0", multi_agent):
+            flat.left_out[names[path]] = shape
+    known = [f"{name}/*" if path in walker.left_out else name for path, name in names.items()]
+    flat.complaints = selection.complaints(known, multi_agent)
+    return flat
+
+
+def _merge(parts: list[Series], dtype: type) -> Series:
+    if len(parts) == 1:
+        return Series(parts[0].steps, parts[0].values.astype(dtype))
+    steps = np.concatenate([part.steps for part in parts])
+    values: np.ndarray = np.concatenate([part.values for part in parts], dtype=dtype)
+    order = np.argsort(steps)
+    return Series(steps[order], values[order])
+
+
+class _Walker:
+    """Goes down through a field's values, all steps at once."""
+
+    def __init__(self, selection: Selection, multi_agent: bool) -> None:
+        self._selection = selection
+        self._multi_agent = multi_agent
+        self.numbers: dict[Path, list[Series]] = defaultdict(list)
+        self.texts: dict[Path, list[Series]] = defaultdict(list)
+        self.left_out: dict[Path, tuple[int, ...]] = {}
+
+    def add_rewards(self, steps: np.ndarray, rewards: Any) -> None:
+        if self._multi_agent:
+            for agent, at, values in by_key(steps, rewards):
+                self._add_reward(("reward", agent), at, values)
+            rewards = [sum(map(as_float, step.values())) for step in rewards]
+        self._add_reward(("reward",), steps, rewards)
+
+    def _add_reward(self, path: Path, steps: np.ndarray, rewards: Any) -> None:
+        plain = isinstance(rewards, np.ndarray) and rewards.ndim == 1
+        values = np.array(rewards if plain else list(map(as_float, rewards)), dtype=np.float64)
+        self.numbers[(*path, "step")].append(Series(steps, values))
+        with np.errstate(invalid="ignore", over="ignore"):
+            self.numbers[(*path, "cumulative")].append(Series(steps, np.cumsum(values)))
+
+    def add(self, path: Path, steps: np.ndarray, values: Any) -> None:
+        if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+            self._add_array(path, steps, values)
+            return
+        kinds = set(map(type, values))
+        if kinds <= NUMBERS:
+            self._add_array(path, steps, _floats(values))
+        elif kinds == {dict}:
+            for key, at, items in by_key(steps, values):
+                self.add((*path, key), at, items)
+        elif kinds == {np.ndarray} and not self._is_left_out(path, values[0]):
+            stacked = stack(list(values))
+            if isinstance(stacked, np.ndarray) and stacked.dtype.kind in "biuf":
+                self._add_array(path, steps, stacked)
+            else:
+                self._add_mixed(path, steps, values)
+        else:
+            self._add_mixed(path, steps, values)
+
+    def _add_array(self, path: Path, steps: np.ndarray, array: np.ndarray) -> None:
+        if array.ndim == 1 and path[0] != "info" and len(path) == 1 + self._multi_agent:
+            array = array[:, None]  # a scalar observation is obs/0
+        if array.ndim > 1 and self._is_left_out(path, array[0]):
+            return
+        for index in np.ndindex(array.shape[1:]):
+            self.numbers[path + index].append(Series(steps, array[(slice(None), *index)]))
+
+    def _add_mixed(self, path: Path, steps: np.ndarray, values: Any) -> None:
+        """Sorts steps by what they hold, and goes on with each sort."""
+        sorts: dict[str, dict[int, object]] = defaultdict(dict)
+        for step, value in zip(steps.tolist(), values, strict=True):
+            if type(value) not in (*_CONTAINERS, Time):
+                value = snapshot(value)
+            if self._is_left_out(path, value):
+                continue
+            if isinstance(value, np.ndarray):
+                value = _items(value)
+            if isinstance(value, list | tuple):
+                value = dict(enumerate(value))
+            sort = "number" if type(value) in NUMBERS else "dict" if type(value) is dict else "text"
+            sorts[sort][step] = value
+        for sort, by_step in sorts.items():
+            at, items = list(by_step), list(by_step.values())
+            if sort == "text":
+                texts = np.array([_text(item) for item in items], dtype=object)
+                self.texts[path].append(Series(np.array(at), texts))
+            else:
+                self.add(path, np.array(at), items)
+
+    def _is_left_out(self, path: Path, value: object) -> bool:
+        if isinstance(value, NotCopied):
+            self.left_out[path] = value.shape
+            return True
+        shape = _shape(value)
+        wide = is_wide(value) if isinstance(value, np.ndarray) else math.prod(shape) > MAX_SMALL
+        # What is inside an array that was asked for was asked for too.
+        if not wide or self._selection.asks_for(_array_name(path), self._multi_agent):
+            return False
+        self.left_out[path] = shape
+        return True
+
+
+def _items(array: np.ndarray) -> object:
+    """Like `tolist`, which would turn a time in nanoseconds into a bare number."""
+    if array.dtype.kind not in "mM":
+        return array.tolist()
+    return [_items(array[i, ...]) for i in range(len(array))] if array.ndim else Time(array[()])
+
+
+def _array_name(path: Path) -> str:
+    while len(path) > 1 and isinstance(path[-1], int):
+        path = path[:-1]
+    return "/".join(map(segment, path))
+
+
+def _shape(value: object) -> tuple[int, ...]:
+    if isinstance(value, np.ndarray):
+        return tuple(value.shape)
+    if isinstance(value, list) and value:
+        return (len(value), *_shape(value[0]))
+    # A short tuple is the parts of a Tuple space, each of which is judged by itself.
+    return (len(value),) if isinstance(value, tuple) else ()
+
+
+def _floats(values: Any) -> np.ndarray:
+    try:
+        return np.array(values, dtype=np.float64)
+    except OverflowError:  # a Python int can be larger than any float
+        top = sys.float_info.max
+        return np.array([min(max(v, -top), top) if type(v) is int else v for v in values], float)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return printable((value if isinstance(value, Opaque) else Opaque.of(value)).repr)

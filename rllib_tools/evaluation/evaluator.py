@@ -1,0 +1,163 @@
+"""The recorded evaluations of one run."""
+
+import contextlib
+import math
+import uuid
+from collections.abc import Iterator
+
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
+from rllib_tools.compat import patches, private
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.evaluation import connectors, metrics
+from rllib_tools.evaluation.generators import Generators
+from rllib_tools.evaluation.on_runner import EvaluationSpec
+from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.playing import Outcome, play_evaluation
+from rllib_tools.evaluation.policy_state import PolicyState
+from rllib_tools.evaluation.remote_pool import RemotePool
+from rllib_tools.evaluation.runner_pool import LocalPool, RunnerPool, build_runner
+from rllib_tools.evaluation.saving import EvaluationFile, PendingFiles
+from rllib_tools.evaluation.settings import check_settings
+from rllib_tools.evaluation.starts import Start, compare_starts
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run import RecordedEvaluation, Run
+from rllib_tools.support.log import logger
+
+
+class Evaluator(Feature):
+    def __init__(self, run: Run, options: EvaluationOptions) -> None:
+        check_settings(run.config)
+        if options.write_episodes != 0:
+            run.writable_folder(options.output_dir)
+        group = run.algorithm.eval_env_runner_group
+        # A function of the user's that calls ours may count on RLlib's sync.
+        if group is not None and run.config.custom_evaluation_function in (options, type(options)):
+            patches.skip_connector_sync(group)
+        self._run = run
+        self._pending = PendingFiles()
+        self._generators = Generators()
+        self._starts: dict[int, Start] = {}
+        self._early_policy: PolicyState | None = None
+        self._num_manual = 0
+
+    def before_iteration(self) -> None:
+        # Once a parallel evaluation has begun, training is changing the policy.
+        run, interval = self._run, self._run.config.evaluation_interval
+        due = interval and (run.iteration + 1) % interval == 0
+        if due and run.config.evaluation_parallel_to_training:
+            self._early_policy = PolicyState.of(run)
+
+    def stop(self) -> None:
+        self._pending.close()
+
+    def evaluate(self, options: EvaluationOptions) -> list[Episode]:
+        """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
+        run = self._run
+        early, self._early_policy = self._early_policy, None
+        policy = early if early and run.is_inside_train else PolicyState.of(run)
+        limit = math.inf if options.write_episodes is None else options.write_episodes
+        spec = EvaluationSpec(
+            str(uuid.uuid4()),
+            frozenset(STEP_FIELDS if options.fields is None else options.fields),
+            limit if self._is_due(options.write_every) else 0,
+            options.compression,
+            options.fresh_envs,
+        )
+        with self._open_pool(spec, policy) as pool:
+            outcome = play_evaluation(pool, run.config, options, run.receive)
+        states = connectors.nested(policy.connectors) if policy.connectors else None
+        run.latest_evaluation = RecordedEvaluation(policy.weights, states)
+        run.latest_evaluation.path = self._write(outcome, options, spec, policy)
+        outcome.warn(run.warn, options.max_steps)
+        compare_starts(self._starts, outcome.starts, run.warn, fresh_envs=options.fresh_envs)
+        self._starts = outcome.starts
+        self._check_shortfall(outcome)
+        faults = {"num_episodes_missing": outcome.num_missing, **self._pending.faults()}
+        metrics.report(run.metrics, outcome.episodes, outcome.logged, faults)
+        return outcome.episodes
+
+    def _is_due(self, write_every: int) -> bool:
+        """Counts by iteration where it can, so that a restore does not shift the count."""
+        interval = self._run.config.evaluation_interval
+        if interval and self._run.is_inside_train:
+            return bool(self._run.iteration // interval % write_every == 0)
+        self._num_manual += 1
+        return self._num_manual % write_every == 0
+
+    @contextlib.contextmanager
+    def _open_pool(self, spec: EvaluationSpec, policy: PolicyState) -> Iterator[RunnerPool]:
+        config, group = self._run.evaluation_config, self._run.algorithm.eval_env_runner_group
+        if group is not None and group.num_remote_env_runners():
+            yield RemotePool(group, config, lambda: self._restore_runners(group), spec, policy)
+            return
+        with self._generators.in_use(), contextlib.ExitStack() as stack:
+            if group is None:
+                # RLlib would borrow the training runner, and so reset and reseed training's envs.
+                runner = build_runner(config)
+                stack.callback(runner.stop)
+            else:
+                runner = self._run.algorithm.eval_env_runner
+            yield LocalPool(runner, spec, policy)
+
+    def _restore_runners(self, group: EnvRunnerGroup) -> list[int]:
+        algorithm = self._run.algorithm
+        # `restore_env_runners` does nothing in offline training.
+        restored: list[int] = (
+            algorithm.restore_env_runners(group)
+            if self._run.config.is_online
+            else group.probe_unhealthy_env_runners()
+        )
+        if restored:
+            private.announce_restored_runners(algorithm, group, restored)
+        return restored
+
+    def _write(
+        self,
+        outcome: Outcome,
+        options: EvaluationOptions,
+        spec: EvaluationSpec,
+        policy: PolicyState,
+    ) -> str | None:
+        run = self._run
+        summaries = outcome.summaries_to_write(
+            run_id=run.run_id,
+            trial=run.trial,
+            evaluation_id=spec.evaluation_id,
+            iteration=run.iteration,
+            env_steps_trained=policy.env_steps,
+            resumed_from=run.resumption and run.resumption.iteration,
+            resumed_at=run.resumption and run.resumption.time,
+        )
+        num_due = sum((episode.index or 0) < spec.write_below for episode in outcome.episodes)
+        if num_lost := num_due - len(summaries):
+            self._pending.num_episodes_lost += num_lost
+            logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
+        if not summaries:
+            self._pending.send()
+            return None
+        folder = run.folder(options.output_dir) / "episodes"
+        self._pending.add(
+            file := EvaluationFile(run.iteration, summaries, outcome.spool, folder, options)
+        )
+        return file.path
+
+    def _check_shortfall(self, outcome: Outcome) -> None:
+        run = self._run
+        if outcome.num_missing:
+            logger.error(
+                "The evaluation of iteration %d is short: %d episodes were played and %d could "
+                "not be. Its figures cover only those played. The last cause: %s",
+                run.iteration,
+                len(outcome.episodes),
+                outcome.num_missing,
+                outcome.problem,
+            )
+        skipped = private.count_skipped_evaluations(run.algorithm, not outcome.episodes)
+        limit = getattr(run.config, "evaluation_error_after_n_consecutive_skips", None)
+        if limit is not None and skipped >= limit:
+            raise RuntimeError(
+                f"{skipped} evaluations in a row played no episode. To train on regardless, set "
+                "evaluation_error_after_n_consecutive_skips=None. The last cause: "
+                f"{outcome.problem}"
+            )

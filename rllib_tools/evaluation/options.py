@@ -1,0 +1,55 @@
+"""The options of a recorded evaluation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ray.rllib.offline import OutputWriter
+
+from rllib_tools.episodes.codec.record import MAX_LENGTH, SUMMARY_FIELDS
+from rllib_tools.episodes.episode import STEP_FIELDS
+from rllib_tools.output.compression import check_compression
+from rllib_tools.support import checks
+from rllib_tools.support.paths import PathLike, absolute
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class EvaluationOptions:
+    """`RecordEvaluation` says what each means."""
+
+    seed: int | Literal["fresh"] | None = 1_000_000
+    max_steps: int = 100_000
+    fields: Sequence[str] | None = None
+    write_every: int = 1
+    write_episodes: int | None = None
+    compression: Literal["gzip", "zstd"] | None = None
+    writer: Callable[[str], OutputWriter] | None = None
+    output_dir: "PathLike | None" = None
+    fresh_envs: bool = False
+
+    def __post_init__(self) -> None:
+        own = vars(self)
+        if isinstance(self.seed, str):
+            checks.one_of("seed", self.seed, ("fresh",))
+        elif self.seed is not None:
+            own["seed"] = checks.whole_number("seed", self.seed, least=0)
+        if checks.whole_number("max_steps", self.max_steps) > MAX_LENGTH:
+            raise ValueError(f"max_steps must be {MAX_LENGTH:,} or less, not {self.max_steps:,}.")
+        checks.whole_number("write_every", self.write_every)
+        if self.write_episodes is not None:
+            checks.whole_number("write_episodes", self.write_episodes, least=0)
+        if self.fields is not None:
+            own["fields"] = checks.strings("fields", self.fields, "['actions', 'rewards']")
+            for name in self.fields:
+                checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
+        check_compression(self.compression)
+        checks.flag("fresh_envs", self.fresh_envs)
+        if self.writer is not None and not callable(self.writer):
+            raise TypeError(
+                "writer must be a function from a folder to an OutputWriter, as in "
+                f"writer=lambda folder: JsonWriter(folder), not {self.writer!r}."
+            )
+        if self.writer is not None and self.compression is not None:
+            raise ValueError("compression is for the default writer. Set it on your own writer.")
+        if self.output_dir is not None:
+            own["output_dir"] = absolute(self.output_dir, "output_dir")

@@ -1,0 +1,72 @@
+"""An evaluation's episodes on their way into a file."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable
+from typing import IO, NamedTuple
+
+from rllib_tools.output.compression import SUFFIXES, compress
+from rllib_tools.output.folder import Folder, iteration_name
+
+MAX_IN_MEMORY_BYTES = 256 * 2**20
+_SPILL_BYTES = 2**20
+
+
+class _Span(NamedTuple):
+    offset: int
+    size: int
+
+
+class Spool:
+    """An evaluation's encoded steps by index, since lines go in order and end up counted.
+
+    Past a megabyte they go to a temporary file, so that memory does not follow the number of
+    episodes. If that disk is full they stay in memory, up to `MAX_IN_MEMORY_BYTES`.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._places: dict[int, bytes | _Span] = {}
+        self._in_memory = 0
+        self._file: IO[bytes] | None = None
+
+    def __contains__(self, index: object) -> bool:
+        return index in self._places
+
+    def add(self, index: int, steps: bytes) -> None:
+        place = self._spill(steps) if self._in_memory + len(steps) > _SPILL_BYTES else None
+        if place is None:
+            if self._in_memory + len(steps) > MAX_IN_MEMORY_BYTES:
+                return
+            self._in_memory += len(steps)
+        self._places[index] = place or steps
+        self.size += len(steps)
+
+    def get(self, index: int) -> bytes:
+        place = self._places[index]
+        if isinstance(place, bytes):
+            return place
+        assert self._file is not None
+        self._file.seek(place.offset)
+        return self._file.read(place.size)
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+
+    def _spill(self, steps: bytes) -> _Span | None:
+        with contextlib.suppress(OSError):
+            self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            offset = self._file.seek(0, 2)
+            if self._file.write(steps) == len(steps):
+                return _Span(offset, len(steps))
+        return None
+
+
+def publish_episodes(
+    folder: Folder, iteration: int, parts: Iterable[bytes], compression: str | None
+) -> str:
+    """Writes encoded lines to a file that appears whole or not at all, and returns its path."""
+    with folder.publish(iteration_name(iteration), SUFFIXES[compression]) as draft:
+        draft.file.writelines(compress(parts, compression))
+    return str(folder / draft.name)

@@ -1,0 +1,99 @@
+"""One episode as one TensorBoard run: its curves and its text card."""
+
+import dataclasses
+import itertools
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rllib_tools.episodes.episode import Episode, without_steps
+from rllib_tools.episodes.naming import Selection, printable
+from rllib_tools.episodes.series.flatten import Flat, Series, flatten
+from rllib_tools.output.folder import Folder
+from rllib_tools.output.tensorboard import events
+
+MAX_SERIES = 10_000
+_MAX_CHANGES = 200
+_MAX_TEXT = 300
+
+
+@dataclass(frozen=True)
+class Trace:
+    """An episode's summary and series. It holds no object of the user's, so it always pickles."""
+
+    summary: Episode
+    flat: Flat
+
+    @classmethod
+    def of(cls, episode: Episode, selection: Selection) -> "Trace":
+        flat = flatten(episode, selection)
+        if len(flat.numbers) > MAX_SERIES:
+            flat.complaints["too many series"] = (
+                f"An episode has {len(flat.numbers):,} series, and only the first {MAX_SERIES:,} "
+                "are traced. Pick among them with keys= or exclude=."
+            )
+            flat.numbers = dict(itertools.islice(flat.numbers.items(), MAX_SERIES))
+        return cls(without_steps(episode), flat)
+
+    def warnings(self) -> dict[str, str]:
+        """What the curves lack, by topic."""
+        found = self.flat.warnings()
+        for name, series in self.flat.numbers.items():
+            if events.too_large(series.values).any():
+                found[f"range {name}"] = f"{name} has points past float32, which are not drawn."
+        return found
+
+    def write(self, folder: Folder, label: str, heading: str) -> str:
+        """Writes the event file into `folder` and returns its name."""
+        with dataclasses.replace(folder, shared=False).publish(events.file_name(label)) as draft:
+            file = draft.file
+            file.write(events.header())
+            file.writelines(events.scalars({f"trace_{k}": v for k, v in self.flat.numbers.items()}))
+            file.write(events.text("trace_episode", _as_code("\n".join(self._card(heading)))))
+        return draft.name
+
+    def _card(self, heading: str) -> Iterator[str]:
+        episode = self.summary
+        yield heading
+        yield (
+            f"Ending: {episode.ending} after {episode.length} steps, return "
+            f"{episode.episode_return:.6g} (terminated={episode.terminated}, "
+            f"truncated={episode.truncated})"
+        )
+        facts = ("episode_id", "runner", "env_index", "index", "seed", "env_id")
+        known = {name: getattr(episode, name) for name in facts}
+        yield ", ".join(f"{name} {value}" for name, value in known.items() if value is not None)
+        for agent, own in (episode.agents or {}).items():
+            yield f"Agent {agent!r}: {own['module']}, {own['ending']}, return {own['return']:.6g}"
+        for name, series in itertools.islice(self.flat.texts.items(), _MAX_CHANGES):
+            yield ""
+            yield name
+            changes = list(_changes(series))
+            yield from changes[:_MAX_CHANGES]
+            if len(changes) > _MAX_CHANGES:
+                yield f"  and {len(changes) - _MAX_CHANGES} more changes"
+        if len(self.flat.texts) > _MAX_CHANGES:
+            yield f"and {len(self.flat.texts) - _MAX_CHANGES} more keys with text"
+        for warning in self.warnings().values():
+            yield ""
+            yield warning
+
+
+def _changes(series: Series) -> Iterator[str]:
+    for first, last, text in series.stretches():
+        span = f"step {first}" if first == last else f"steps {first}-{last}"
+        shown = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
+        yield f"  {span}: {shown if shown.isprintable() else repr(shown)}"
+
+
+def _as_code(text: str) -> str:
+    # TensorBoard renders Markdown. Nothing can end an indented block from within.
+    return "\n".join(f"    {line}" for line in printable(text).splitlines())
+
+
+def viewing_hint(folder: object) -> str:
+    """How to see traces as they are: TensorBoard smooths and thins curves by default."""
+    return (
+        f"  tensorboard --logdir {shlex.quote(str(folder))} --samples_per_plugin scalars=1000000\n"
+        "  then open http://localhost:6006/?smoothing=0&tagFilter=trace_#timeseries"
+    )

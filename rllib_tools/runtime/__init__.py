@@ -1,0 +1,1 @@
+"""What our features share in the Algorithm's process."""

@@ -1,0 +1,81 @@
+"""What a callback or the evaluation function does in the Algorithm's process."""
+
+import enum
+from dataclasses import dataclass
+from typing import Any
+
+from ray.rllib.utils.metrics import EVALUATION_RESULTS, OFFLINE_EVAL_RUNNER_RESULTS
+
+from rllib_tools.capture.listener import Source
+from rllib_tools.compat.types import Result
+
+_OFFLINE_KEYS = (
+    OFFLINE_EVAL_RUNNER_RESULTS,
+    "num_healthy_offline_eval_runners",
+    "offline_runners_actor_manager_num_outstanding_async_reqs",
+    "num_remote_offline_eval_runners_restarts",
+)
+
+
+class Stage(enum.IntEnum):
+    """The order in which features react, whatever that of the user's list."""
+
+    HOOKS = enum.auto()
+    STOP_RULES = enum.auto()
+    CHECKPOINT = enum.auto()
+    LOG = enum.auto()
+
+
+@dataclass(frozen=True)
+class Report:
+    """The end of an iteration, or of a manual evaluation.
+
+    Attributes:
+        result: What `train()` or `evaluate()` returns.
+        played_episodes: Whether an evaluation on envs ran just now.
+        evaluated_offline: Whether one on a data set did.
+    """
+
+    result: Result
+    ends_iteration: bool = False
+    played_episodes: bool = False
+    evaluated_offline: bool = False
+
+    @property
+    def fresh(self) -> Result:
+        """The result without the earlier evaluations that RLlib repeats in it."""
+        whole = self.result if self.ends_iteration else {EVALUATION_RESULTS: self.result}
+        fresh = {key: value for key, value in whole.items() if key != EVALUATION_RESULTS}
+        evaluation = {
+            key: value
+            for key, value in whole.get(EVALUATION_RESULTS, {}).items()
+            if (self.evaluated_offline if key in _OFFLINE_KEYS else self.played_episodes)
+        }
+        return {**fresh, EVALUATION_RESULTS: evaluation} if evaluation else fresh
+
+
+class Feature:
+    """Overrides what it needs. `lifecycle.py` says when each method is called."""
+
+    stage = Stage.LOG
+
+    def before_iteration(self) -> None:
+        pass
+
+    def receive(self, source: Source, contents: Any) -> None:
+        """Gets what this feature's listener collected on a runner."""
+
+    def watch_update(self, by_module: Result) -> None:
+        """Gets what a learner logged in one round of updates, before it is averaged."""
+
+    def add_to_result(self, source: Source, result: Result) -> None:
+        """Gets an iteration's or an evaluation's result, to add values for others to see."""
+
+    def react(self, report: Report) -> None:
+        """Gets the result once all callbacks have had it."""
+
+    def after_restore(self) -> None:
+        pass
+
+    def stop(self) -> None:
+        pass

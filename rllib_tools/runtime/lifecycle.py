@@ -1,0 +1,143 @@
+"""What happens when, in the Algorithm's process. The methods stand in the order of a run."""
+
+import copy
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.utils.metrics import LEARNER_RESULTS
+
+from rllib_tools.capture import messages
+from rllib_tools.capture.tap import Tap
+from rllib_tools.compat import patches, private
+from rllib_tools.compat.types import Result, State
+from rllib_tools.episodes.episode import timestamp
+from rllib_tools.runtime.feature import Report
+from rllib_tools.runtime.run import RESULT_KEY, EvaluationFunction, Resumption, Run
+from rllib_tools.runtime.weights import resend_weights
+from rllib_tools.support.log import logger
+
+_ATTRIBUTE = "_rllib_tools_lifecycle"
+OLD_API_STACK = (
+    "rllib_tools needs RLlib's new API stack. Set config.api_stack("
+    "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
+)
+
+
+class Lifecycle:
+    """Calls the features of one run, so that none depends on the order of the user's callbacks."""
+
+    @classmethod
+    def of(cls, algorithm: Algorithm) -> "Lifecycle":
+        """Starts it when the first of our callbacks is built, or else at the first evaluation."""
+        if _ATTRIBUTE not in vars(algorithm):
+            vars(algorithm)[_ATTRIBUTE] = lifecycle = cls(algorithm)
+            lifecycle._start()
+        found: Lifecycle = vars(algorithm)[_ATTRIBUTE]
+        return found
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.run = Run(algorithm)
+        if not self.run.config.enable_env_runner_and_connector_v2:
+            raise ValueError(OLD_API_STACK)
+        self._last_trained: int | None = None
+        self._has_stale_weights = False
+        self._evaluation_is_open = False
+        self._played_episodes = self._evaluated_offline = False
+
+    def _start(self) -> None:
+        run, algorithm = self.run, self.run.algorithm
+        patches.before_iteration(algorithm, self._before_iteration)
+        patches.before_aggregate(run.metrics, self._receive)
+        patches.around_evaluation(algorithm, self._before_evaluation, self._after_evaluation)
+        patches.after_offline_evaluation(algorithm, self._after_offline_evaluation)
+        patches.around_result_callbacks(algorithm, self._add_to_iteration, self._after_iteration)
+        patches.extend_checkpoints(algorithm, self._save, self._restore)
+        patches.before_stop(algorithm, self._stop)
+        if (trained := private.iterations_since_restore(algorithm)) or run.is_inside_train:
+            run.resumption = Resumption(max(0, algorithm.iteration - trained), timestamp())
+            self._last_trained = run.iteration
+        function = run.config.custom_evaluation_function
+        if isinstance(function, type) and issubclass(function, EvaluationFunction):
+            function = function()
+        if isinstance(function, EvaluationFunction):
+            function.join(run)  # so that a mistake shows now, and not at the first evaluation
+
+    def _before_iteration(self) -> None:
+        run = self.run
+        if run.iteration != self._last_trained:
+            run.resumption = Resumption(run.iteration, timestamp())
+        self._last_trained = run.iteration + 1
+        for feature in run.features:
+            feature.before_iteration()
+
+    def _receive(self, stats: Result, key: object) -> Result:
+        """Gets what one runner or learner logged, and returns what RLlib is to merge."""
+        ours, rest = messages.split_off(stats)
+        for message in ours:
+            self.run.receive(message)
+        if key == LEARNER_RESULTS:
+            for feature in self.run.features:
+                feature.watch_update(rest)
+        return rest
+
+    def _before_evaluation(self) -> None:
+        algorithm = self.run.algorithm
+        self._evaluation_is_open = True
+        if self._has_stale_weights:
+            self._has_stale_weights = False
+            resend_weights(algorithm, self.run.config.evaluation_sample_timeout_s)
+        if algorithm.eval_env_runner_group is None:
+            Tap.lend(algorithm.env_runner, "evaluation")
+
+    def add_to_evaluation(self, result: Result) -> None:
+        """Each of our callbacks calls this in `on_evaluate_end`, so that later ones see it all."""
+        if self._evaluation_is_open:
+            self._evaluation_is_open = False
+            for feature in self.run.features:
+                feature.add_to_result("evaluation", result)
+
+    def _after_evaluation(self, result: Result) -> None:
+        Tap.lend(self.run.algorithm.env_runner, "train")
+        if self.run.is_inside_train:
+            self._played_episodes = True
+        else:
+            self._react(Report(result, played_episodes=True))
+
+    def _after_offline_evaluation(self, result: Result) -> None:
+        if self.run.is_inside_train:
+            self._evaluated_offline = True
+        else:
+            self._react(Report(result, evaluated_offline=True))
+
+    def _add_to_iteration(self, result: Result) -> None:
+        for feature in self.run.features:
+            feature.add_to_result("train", result)
+
+    def _after_iteration(self, result: Result) -> None:
+        run = self.run
+        report = Report(result, True, self._played_episodes, self._evaluated_offline)
+        self._played_episodes = self._evaluated_offline = False
+        self._react(report)
+        if run.stop_reasons:
+            result.update(done=True, stop_reason="; ".join(run.stop_reasons))
+            run.stop_reasons.clear()
+            logger.info("Stopping at iteration %d: %s", run.iteration, result["stop_reason"])
+
+    def _react(self, report: Report) -> None:
+        for feature in self.run.features:
+            feature.react(report)
+
+    def _save(self, state: State) -> None:
+        if self.run.saved:
+            state[RESULT_KEY] = copy.deepcopy(self.run.saved)
+
+    def _restore(self, state: State) -> None:
+        self._has_stale_weights = True
+        for key, values in state.get(RESULT_KEY, {}).items():
+            if key in self.run.saved:
+                self.run.saved[key].update(copy.deepcopy(values))
+        for feature in self.run.features:
+            feature.after_restore()
+
+    def _stop(self) -> None:
+        for feature in self.run.features:
+            feature.stop()

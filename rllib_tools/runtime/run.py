@@ -1,0 +1,216 @@
+"""What our features share in the Algorithm's process."""
+
+import abc
+import contextlib
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.utils.metrics import (
+    ALL_MODULES,
+    ENV_RUNNER_RESULTS,
+    LEARNER_RESULTS,
+    NUM_ENV_STEPS_SAMPLED_LIFETIME,
+    NUM_ENV_STEPS_TRAINED_LIFETIME,
+)
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from rllib_tools.capture import messages
+from rllib_tools.capture.listener import Source
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Result, State
+from rllib_tools.output.folder import Folder
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run_id import TRIAL_ID, trial_run_id
+from rllib_tools.runtime.weights import Weights
+from rllib_tools.support.log import WarnOnce, describe_failure, logger
+from rllib_tools.support.paths import PathLike
+
+F = TypeVar("F", bound=Feature)
+# Faults are reported under this key of a result, and features' state is saved under it.
+RESULT_KEY = "rllib_tools"
+_MAX_STOP_REASONS = 10
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """The iteration from which training went on after a start or a restore, and when."""
+
+    iteration: int
+    time: str
+
+
+@dataclass
+class RecordedEvaluation:
+    """What an evaluation played, in the form of a checkpoint, and the file of its episodes."""
+
+    weights: Weights
+    connectors: State | None = None
+    path: str | None = None
+
+
+class Run:
+    """State that lives as long as one Algorithm object.
+
+    It cannot be kept on the config's objects: RLlib copies those into every result.
+
+    Attributes:
+        saved: Each feature's plain values, which go into checkpoints and come back from them.
+        resumption: None until the first iteration.
+    """
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
+        self.warn = WarnOnce()
+        self.features: list[Feature] = []
+        self.receivers: dict[str, Feature] = {}
+        self.saved: dict[str, State] = {}
+        self.stop_reasons: list[str] = []
+        self.resumption: Resumption | None = None
+        self.latest_evaluation: RecordedEvaluation | None = None
+        self.callback_write_errors: Counter[Source] = Counter()
+        self._ids: dict[str | None, str] = {}
+        self._output_dirs: set[PathLike | None] = {None}
+        self._claims: dict[str, str] = {}
+
+    @property
+    def config(self) -> AlgorithmConfig:
+        return cast(AlgorithmConfig, self.algorithm.config)
+
+    @property
+    def evaluation_config(self) -> AlgorithmConfig:
+        return cast(AlgorithmConfig, self.algorithm.evaluation_config)
+
+    @property
+    def metrics(self) -> MetricsLogger:
+        return cast(MetricsLogger, self.algorithm.metrics)
+
+    @property
+    def run_id(self) -> str:
+        """One id a Tune trial, restored or not; else one an Algorithm object.
+
+        It depends on a restore and on what is in the output folders, so ask only once the
+        algorithm is built.
+        """
+        storage = private.trial_storage(self.algorithm)
+        place = storage.path if storage else None  # Tune may reuse the object for another trial
+        if place not in self._ids:
+            self._ids[place] = (
+                f"run-{uuid.uuid4().hex[:12]}"
+                if storage is None
+                else trial_run_id(
+                    self.folder(None),
+                    storage.trial_name,
+                    storage.launched,
+                    restored=storage.restored,
+                    outputs=[self.folder(each) for each in self._output_dirs],
+                )
+            )
+        return self._ids[place]
+
+    @property
+    def trial(self) -> str:
+        """Tune's trial id. RLlib drops it, so it is read from the name of the trial's folder."""
+        storage = private.trial_storage(self.algorithm)
+        if storage is None:
+            return "default"
+        found = TRIAL_ID.search(storage.trial_name)
+        return found[1] if found else storage.trial_name
+
+    @property
+    def is_inside_train(self) -> bool:
+        return private.is_inside_train(self.algorithm)
+
+    @property
+    def iteration(self) -> int:
+        """The `training_iteration` under way, or else the number of finished ones."""
+        return int(self.algorithm.iteration) + self.is_inside_train
+
+    @property
+    def env_steps(self) -> int:
+        """Env steps sampled for training so far; in offline training, those trained on."""
+        key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        if self.algorithm.env_runner_group is None:
+            key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
+        return int(self.metrics.peek(key, default=0))
+
+    def add(self, feature: F) -> F:
+        self.features.append(feature)
+        self.features.sort(key=lambda each: each.stage)
+        return feature
+
+    def find(self, kind: type[F]) -> F | None:
+        return next((each for each in self.features if isinstance(each, kind)), None)
+
+    def folder(self, output_dir: "PathLike | None") -> Folder:
+        """The run folder, or what `output_dir` puts in its place."""
+        self._output_dirs.add(output_dir)
+        storage = private.trial_storage(self.algorithm)
+        if storage is None:
+            return Folder.at(output_dir or self.algorithm.logdir, shared=output_dir is not None)
+        if output_dir:
+            return Folder.at(output_dir) / storage.trial_name
+        return Folder(storage.filesystem, storage.path)
+
+    def writable_folder(self, output_dir: "PathLike | None") -> Folder:
+        folder = self.folder(output_dir)
+        folder.check_writable()
+        return folder
+
+    def claim(
+        self, folder: Folder, owner: str, fix: str = "Give one of them another output_dir."
+    ) -> Folder:
+        """Makes sure that no other callback of this run writes there."""
+        if str(folder) in self._claims:
+            other = self._claims[str(folder)]
+            raise ValueError(f"{other} and {owner} would both write to {folder}. {fix}")
+        self._claims[str(folder)] = owner
+        return folder
+
+    def request_stop(self, reason: str) -> None:
+        """Ends the run at the end of this iteration."""
+        if reason not in self.stop_reasons and len(self.stop_reasons) < _MAX_STOP_REASONS:
+            self.stop_reasons.append(reason)
+
+    def receive(self, message: messages.Message) -> None:
+        if message.channel == messages.WARNINGS:
+            self.warn.each(message.contents)
+        elif message.channel in self.receivers:
+            try:
+                self.receivers[message.channel].receive(message.source, message.contents)
+            except Exception:  # this is inside RLlib's training step
+                self.warn(f"exception {message.channel}", describe_failure(message.channel))
+        else:
+            self.warn(
+                message.channel,
+                f"{message.channel} is only in evaluation_config, where it can write nothing. "
+                "Attach it to the main config.",
+            )
+
+    @contextlib.contextmanager
+    def writing(self, what: str, source: Source, result: Result) -> Iterator[None]:
+        """A full disk must not end the run: the error is logged, and counted in the result."""
+        try:
+            yield
+        except Exception as error:
+            self.callback_write_errors[source] += 1
+            logger.error(
+                "Cannot write %s: %r. Training goes on.",
+                what,
+                error,
+                exc_info=not isinstance(error, OSError),
+            )
+        if count := self.callback_write_errors[source]:
+            result.setdefault(RESULT_KEY, {})["num_callback_write_errors"] = count
+
+
+class EvaluationFunction(abc.ABC):
+    """A `custom_evaluation_function` that takes part in the life cycle."""
+
+    @abc.abstractmethod
+    def join(self, run: Run) -> Feature:
+        """Checks the set-up, and returns the run's feature for evaluations."""

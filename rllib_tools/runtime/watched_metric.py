@@ -1,0 +1,122 @@
+"""The `metric` and `mode` options: reading one value from results, when it is fresh."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from rllib_tools.runtime.feature import Report
+from rllib_tools.runtime.results import scalars
+from rllib_tools.runtime.run import RESULT_KEY, Run
+from rllib_tools.support import checks
+
+DEFAULT_METRIC = "evaluation/env_runners/episode_return_mean"
+_OFFLINE = "evaluation/offline_eval_runners/"
+
+
+def is_of_episodes(metric: str) -> bool:
+    """Whether an evaluation on envs gives this metric."""
+    return metric.startswith("evaluation/") and not metric.startswith(_OFFLINE)
+
+
+def check_metric(metric: object) -> None:
+    if not isinstance(metric, str) or not metric or metric != metric.strip("/ "):
+        raise TypeError(f"metric must be a slash path such as {DEFAULT_METRIC!r}, not {metric!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricSettings:
+    metric: str = DEFAULT_METRIC
+    mode: Literal["max", "min"] = "max"
+
+    def __post_init__(self) -> None:
+        check_metric(self.metric)
+        checks.one_of("mode", self.mode, ("max", "min"))
+
+    def gain(self, value: float, over: float) -> float:
+        """By how much `value` is better than `over`."""
+        return 0.0 if value == over else value - over if self.mode == "max" else over - value
+
+
+class WatchedMetric:
+    """One slash path, watched over a run."""
+
+    def __init__(self, path: str, run: Run, channel: str) -> None:
+        self.path = path
+        self._run = run
+        self._state = run.saved[f"{channel} metric"] = {"judged": False}
+        method, setting = "evaluate", "evaluation_interval"
+        if path.startswith(_OFFLINE):
+            method, setting = "evaluate_offline", "offline_evaluation_interval"
+        if path.startswith("evaluation/") and not getattr(run.config, setting):
+            run.warn(
+                f"no interval {path}",
+                f"{path} gets a value only when you call {method}(). To evaluate while training, "
+                f"set .evaluation({setting}=...).",
+            )
+
+    def read(self, report: Report) -> float | None:
+        """The value, if it is new and there. RLlib writes NaN where it has no data."""
+        value = self.read_any(report)
+        return None if value is None or math.isnan(value) else value
+
+    def read_any(self, report: Report) -> float | None:
+        """Like `read`, but NaN is a value."""
+        if not report.ends_iteration and not self.path.startswith("evaluation/"):
+            return None
+        values = dict(scalars(report.fresh))
+        if is_of_episodes(self.path) and values.get(
+            f"evaluation/{RESULT_KEY}/num_episodes_missing"
+        ):
+            return None
+        if self.path in values:
+            self._state["judged"] = True
+            stale = "/episode_" in self.path and not self._has_data(values)
+            return None if stale else values[self.path]
+        if not self._state["judged"] and self._has_data(values):
+            self._state["judged"] = True
+            self._complain(values)
+        return None
+
+    def _has_data(self, values: dict[str, float]) -> bool:
+        """Whether the part of the result that the path leads into has been filled."""
+        if self.path.startswith(_OFFLINE):
+            return any(path.startswith(_OFFLINE) for path in values)
+        if self.path.startswith("evaluation/"):
+            return values.get("evaluation/env_runners/num_episodes", 0) > 0
+        if self.path.startswith("env_runners/"):
+            return values.get("env_runners/num_episodes", 0) > 0
+        if self.path.startswith("learners/"):
+            return any(path.endswith("/total_loss") for path in values)
+        return True
+
+    def _complain(self, values: dict[str, float]) -> None:
+        if near := _near(self.path, values):
+            names = " or ".join(map(repr, near))
+            raise ValueError(f"The result has no metric {self.path!r}. Did you mean {names}?")
+        # It may be a value that comes only now and then.
+        hint = checks.suggestion(self.path, values)
+        self._run.warn(f"absent {self.path}", f"The result has no metric {self.path!r} yet. {hint}")
+
+
+def _near(path: str, known: Iterable[str]) -> list[str]:
+    """The paths that differ by a slip in one part or by parts left out, the nearest first."""
+    parts = path.split("/")
+
+    def alike(one: str, other: str) -> bool:
+        # agent_2 is not a slip for agent_1: it may just not have played yet.
+        numbered = one != other and re.sub(r"\d+", "", one) == re.sub(r"\d+", "", other)
+        return not numbered and difflib.SequenceMatcher(None, one, other).ratio() >= 0.75
+
+    def fits(other: list[str]) -> bool:
+        if len(other) == len(parts):
+            differing = [pair for pair in zip(parts, other, strict=True) if pair[0] != pair[1]]
+            return len(differing) == 1 and alike(*differing[0])
+        rest = iter(other[:-1])
+        within = len(other) > len(parts) and all(part in rest for part in parts[:-1])
+        return within and "episode_" in parts[-1] and alike(parts[-1], other[-1])
+
+    found = [name for name in known if fits(name.split("/"))]
+    return difflib.get_close_matches(path, found, n=3, cutoff=0)
