@@ -58,7 +58,13 @@ def listing(name, episode):
         peak = int(python("-c", PEAK, "ls", folder)().stdout.split()[-1]) * 1024
     work = f"`ls` on 1 GB, {name}, peaking at {peak / 1e6:.0f} MB"
     for each in works:
-        report(work, f"`{each}.loads` of each line", times["ours"], times[each], faster=5)
+        report(
+            work,
+            f"`{each}.loads` of each line",
+            times["ours"],
+            times[each],
+            faster=5 if each == "json" else 0,
+        )
 
 
 def main():

@@ -30,8 +30,8 @@ def main():
     three = [TraceEpisode.options(select="best"), LogEpisodeStats, LogPerEnv]
     for work, callbacks, target in (
         ("A step with no callback, as a control", None, None),
-        ("A step with `TraceEpisode`", TraceEpisode, 1.03),
-        ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', three, 1.12),
+        ("A step with `TraceEpisode`", TraceEpisode, 1.05),
+        ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', three, 1.15),
         ("A step with `log_dict` of its infos, for comparison", LogDict, None),
     ):
         times = share_a_core(

@@ -150,7 +150,8 @@ def test_each_patched_method_is_still_there_and_nothing_else_is_patched(build):
         shadowed = {name for name in vars(owner) if callable(getattr(type(owner), name, None))}
         assert shadowed == set(PATCHED[kind])
         for name, parameters in PATCHED[kind].items():
-            original = inspect.signature(getattr(type(owner), name))
-            assert parameters in (None, list(original.parameters)[1:]), name
+            _, *found = inspect.signature(getattr(type(owner), name)).parameters
+            # Ray adds that one once a class has been an actor.
+            assert parameters in (None, [each for each in found if each != "_ray_trace_ctx"]), name
             if name not in patches.VectorCalls._fields or kind != "env":
                 assert getattr(owner, name).__module__ == patches.__name__

@@ -1,10 +1,12 @@
 """Both features run from an installed copy, away from the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 
 import pytest
+from packaging.version import Version
 
 from tests.helpers import ROOT, python
 
@@ -50,3 +52,16 @@ def test_an_installed_copy(tmp_path, source):
     done = python("-c", PROGRAM, cwd=site.parent, env={**os.environ, "PYTHONPATH": str(site)})
     assert done.stdout.split()[-2:] == ["1", "10"]
     assert (site / "bin" / "rllib-tools").exists()
+
+
+def test_each_floor_is_the_version_that_the_oldest_environment_tests():
+    pins = dict(
+        re.findall(r"^(\S+)==([\d.]+)", (ROOT / "constraints-oldest.txt").read_text(), re.M)
+    )
+    project = (ROOT / "pyproject.toml").read_text()
+    needed = project[project.index("dependencies = [") : project.index("[project.optional")]
+    floors = dict(re.findall(r'"([\w-]+)(?:\[\w+\])?>=([\d.]+)"', needed))
+    assert {"ray", "typer", "wrapt"} <= floors.keys()
+    assert {name: Version(pins[name]) for name in floors} == {
+        name: Version(floor) for name, floor in floors.items()
+    }

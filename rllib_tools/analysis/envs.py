@@ -55,4 +55,9 @@ def build_env(
             env = factory(settings) if inspect.signature(factory).parameters else factory()
     except Exception as error:
         raise ValueError(f"Cannot build the env: {error!r}. See --env and --env-config.") from error
+    if not all(callable(getattr(env, method, None)) for method in ("reset", "step", "close")):
+        raise ValueError(
+            f"--env {named} gave a {type(env).__name__}, which is not an env. Name an env's class, "
+            "or a function that returns an env."
+        )
     return env

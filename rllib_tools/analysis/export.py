@@ -16,7 +16,8 @@ from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.episodes.series.flatten import Flat
-from rllib_tools.output.folder import Folder, open_output
+from rllib_tools.output.folder import Folder
+from rllib_tools.output.user_files import open_output
 from rllib_tools.support.checks import listing
 
 _TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
@@ -39,10 +40,14 @@ def export_table(
     """Returns the number of rows. It reads twice: a file's columns must be known at its start."""
     numbers: dict[str, None] = {}
     texts: dict[str, None] = {}
+    num_read = 0
     for episode in episodes.load(entries, "Finding columns"):
+        num_read += 1
         flat = flatten(episode)
         numbers.update(dict.fromkeys(flat.numbers))
         texts.update(dict.fromkeys(flat.texts))
+    if not num_read:
+        raise ValueError("None of these episodes could be read.")
     # A column has one type, so a key that is a number and a text by turns gets two.
     text_names = {name: f"{name}%(text)" if name in numbers else name for name in texts}
     types = {

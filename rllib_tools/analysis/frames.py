@@ -12,18 +12,19 @@ from rllib_tools.analysis.sweep import swept
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.series.flatten import Flat, Time
-from rllib_tools.support.paths import PathLike
+from rllib_tools.support.paths import Readable
 
 ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
 
 
 def episodes_frame(
-    path: PathLike, *, iteration: Iterations = None, trial: Trials = None
+    path: Readable, *, iteration: Iterations = None, trial: Trials = None
 ) -> pd.DataFrame:
     """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
 
     Args:
-        path: An episode file, a run folder or an experiment folder; local or a URI.
+        path: An episode file, a run folder or an experiment folder, local or a URI; or a result
+            of Tune.
         iteration: A number, a list, a range, "first" or "last". Each iteration counts once.
         trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
     """
@@ -41,7 +42,7 @@ def episodes_frame(
 
 
 def steps_frame(
-    path: PathLike,
+    path: Readable,
     *,
     iteration: Iterations = None,
     trial: Trials = None,

@@ -16,7 +16,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.catalog import Catalog, Entry
 from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
-from rllib_tools.support.paths import PathLike
+from rllib_tools.support.paths import Readable, describe
 
 T = TypeVar("T")
 Iterations: TypeAlias = int | str | range | Iterable[int | str] | None
@@ -92,7 +92,7 @@ class Episodes:
     the number of their iteration.
     """
 
-    def __init__(self, path: PathLike, track: Track = untracked, *, strict: bool = False) -> None:
+    def __init__(self, path: Readable, track: Track = untracked, *, strict: bool = False) -> None:
         self.path = path
         self.track = track
         self._catalog = Catalog(path, strict=strict, track=lambda files: track(files, "Reading"))
@@ -125,7 +125,9 @@ class Episodes:
             by_trial[self.trial_of(entry)].append(entry)
         entries = [e for own in by_trial.values() for e in self._at(own, pick.iterations)]
         if not entries:
-            raise NoMatchError(f"No episode in {self.path} passes the filters. {self._contents()}")
+            raise NoMatchError(
+                f"No episode in {describe(self.path)} passes the filters. {self._contents()}"
+            )
         self._catalog.check_whole(entries)
         if scope is Scope.CURRENT and self.abandoned.intersection(entries):
             logger.warning("Some of these episodes are of iterations that a restore abandoned.")

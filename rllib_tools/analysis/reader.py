@@ -7,18 +7,19 @@ from rllib_tools.analysis.query import Episodes, Iterations, NoMatchError, Query
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import EpisodeFileWarning
 from rllib_tools.episodes.reading.catalog import Entry
-from rllib_tools.support.paths import PathLike
+from rllib_tools.support.paths import Readable
 
 
 def read_episodes(
-    path: PathLike, *, iteration: Iterations = None, trial: Trials = None, strict: bool = False
+    path: Readable, *, iteration: Iterations = None, trial: Trials = None, strict: bool = False
 ) -> Iterator[Episode]:
     """Streams recorded episodes in order of trial, iteration and index.
 
     It gives all that is stored, so also both evaluations of an iteration that was evaluated twice.
 
     Args:
-        path: An episode file, a run folder or an experiment folder; local or a URI.
+        path: An episode file, a run folder or an experiment folder, local or a URI; or a result
+            of Tune.
         iteration: A number, a list, a range, "first" or "last".
         trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
         strict: Raises where a damaged line or a part of an evaluation would give a warning.

@@ -17,7 +17,7 @@ from rllib_tools.analysis.query import Episodes
 from rllib_tools.episodes.episode import Episode, end_flags, recorded_field
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.output.folder import open_output
+from rllib_tools.output.user_files import check_output, open_output
 from rllib_tools.support.imports import need
 
 
@@ -28,12 +28,16 @@ class Options:
     skip_infos: bool = False
     video: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.video is not None:
+            if not self.video.endswith((".mp4", ".gif")):
+                raise ValueError(f"--video must end in .mp4 or .gif, not {self.video!r}.")
+            check_output(self.video, "--video")
+
 
 def replay_all(
     episodes: Episodes, entries: list[Entry], options: Options
 ) -> Iterator[dict[str, Any]]:
-    if options.video and not options.video.endswith((".mp4", ".gif")):
-        raise ValueError(f"--video must end in .mp4 or .gif, not {options.video!r}.")
     if options.video and len(entries) > 1:
         raise ValueError(f"A video is of one episode, and {len(entries)} fit. Add --best or --id.")
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):

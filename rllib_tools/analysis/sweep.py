@@ -28,7 +28,9 @@ def swept(files: Iterable[EpisodeFile]) -> dict[EpisodeFile, dict[str, Any]]:
             # The siblings say what was swept, also when only one trial is being read.
             experiments.add(experiment)
             for info in file.filesystem.get_file_info(pyarrow.fs.FileSelector(experiment)):
-                with contextlib.suppress(OSError, ValueError, AttributeError):
+                with contextlib.suppress(
+                    FileNotFoundError, NotADirectoryError, ValueError, AttributeError
+                ):
                     raw = Folder(file.filesystem, info.path).read("params.json")
                     params[info.path] = dict(_leaves(json.loads(raw), "config"))
     names = dict.fromkeys(name for own in params.values() for name in own)

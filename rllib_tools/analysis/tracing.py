@@ -6,7 +6,7 @@ from rllib_tools.analysis.query import Episodes, Query
 from rllib_tools.analysis.steps import Flattener
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.tensorboard.trace import Trace
-from rllib_tools.support.paths import PathLike
+from rllib_tools.support.paths import PathLike, locate
 
 # TensorBoard selects no run once there are 500.
 MAX_TRACES = 400
@@ -25,7 +25,7 @@ def write_traces(
             f"That is {len(entries):,} traces, and the limit is {MAX_TRACES}, for TensorBoard's "
             "sake. Pick fewer with --trial or --iteration."
         )
-    root = Folder.at(output or episodes.path)
+    root = Folder(*locate(output or episodes.path))
     if output is None:
         is_file = root.path == entries[0].file.path
         parent = re.sub(r"(/episodes)?/[^/]*$" if is_file else r"/episodes$", "", root.path)

@@ -15,7 +15,7 @@ from rllib_tools.episodes.infos import success
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.series.flatten import Flat, flatten_several
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.journal import CsvJournal
+from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.results import merge_into
 from rllib_tools.runtime.run import Run
@@ -177,9 +177,9 @@ class _EpisodeLog(Feature):
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
             merge_into(stats, totals.as_result())
-        iteration = self._run.iteration
-        with self._run.writing("the episode log", source, result):
-            self._journal.append("".join(f"{iteration},{row}\n" for row in totals.rows).encode())
+            iteration, tally = self._run.iteration, self._run.faults.callbacks[source]
+            rows = "".join(f"{iteration},{row}\n" for row in totals.rows).encode()
+            self._run.writes.submit(Append(self._journal, rows, "the episode log", tally))
 
 
 class LogEpisodeStats(Callback):

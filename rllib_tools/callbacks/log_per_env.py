@@ -14,7 +14,7 @@ from rllib_tools.episodes.infos import last_infos
 from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.episodes.stacking import as_float
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.journal import EventJournal, append_all
+from rllib_tools.output.journal import Append, EventJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import Run
@@ -150,13 +150,11 @@ class _Curves(Feature):
         if source != "train":
             return
         waiting, self._events = self._events, defaultdict(list)
-        for name in waiting.keys() - self._journals.keys():
-            self._journals[name] = EventJournal(self._folder / name, lambda: self._run.run_id)
-        with self._run.writing("the curves per env", source, result):
-            append_all(
-                (journal, b"".join(waiting.get(name, ())))
-                for name, journal in self._journals.items()
-            )
+        run = self._run
+        for name, points in waiting.items():
+            journal = self._journals.setdefault(name, EventJournal(self._folder / name, run.run_id))
+            tally = run.faults.callbacks[source]
+            run.writes.submit(Append(journal, b"".join(points), "a sub-env's curves", tally))
 
 
 class LogPerEnv(Callback):

@@ -1,14 +1,14 @@
 """`LogResults`."""
 
+import functools
 import math
 from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, OutputSettings
-from rllib_tools.capture.listener import Source
 from rllib_tools.episodes.naming import printable
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.journal import EventJournal
+from rllib_tools.output.journal import Append, EventJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.results import scalars
@@ -27,17 +27,20 @@ class ResultsSettings(OutputSettings):
 class _ResultLog(Feature):
     def __init__(self, run: Run, folder: Folder) -> None:
         self._run = run
-        self._journal = EventJournal(folder, lambda: run.run_id)
+        self._folder = folder
+
+    @functools.cached_property
+    def _journal(self) -> EventJournal:
+        return EventJournal(self._folder, self._run.run_id)
 
     def react(self, report: Report) -> None:
-        source: Source = "train" if report.ends_iteration else "evaluation"
-        with self._run.writing("the results", source, report.result):
-            values = {
-                printable(path): value
-                for path, value in scalars(report.fresh)
-                if path not in _HOUSEKEEPING and not math.isnan(value)  # NaN is RLlib's "no data"
-            }
-            self._journal.append(events.point(self._run.env_steps, values))
+        values = {
+            printable(path): value
+            for path, value in scalars(report.fresh)
+            if path not in _HOUSEKEEPING and not math.isnan(value)  # NaN is RLlib's "no data"
+        }
+        event, tally = events.point(self._run.env_steps, values), self._run.faults.callbacks
+        self._run.writes.submit(Append(self._journal, event, "the results", tally[report.source]))
 
 
 class LogResults(Callback):

@@ -1,5 +1,6 @@
 """`TraceEpisode`."""
 
+import itertools
 import math
 import re
 import time
@@ -14,6 +15,7 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.output.tensorboard.retention import Retention
 from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
+from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import Run
 from rllib_tools.support import checks
@@ -139,6 +141,7 @@ class _Traces(Feature):
         self._run = run
         self._settings = settings
         self._owner = owner
+        self._numbers = itertools.count()
         self._best: dict[Source, _Candidate] = {}
         self._folders: dict[Source, Retention] = {}
         self.root = run.writable_folder(settings.output_dir)
@@ -165,19 +168,27 @@ class _Traces(Feature):
     def add_to_result(self, source: Source, result: Result) -> None:
         run, select = self._run, self._settings.select
         candidate, iteration = self._best.pop(source, None), run.iteration
-        with run.writing(f"the trace of iteration {iteration}", source, result):
-            if candidate is None or iteration % (self._settings.every or 1):
-                return
-            run.warn.each(candidate.trace.warnings())
-            chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
-            heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
-            stays = self._folders[source].add(candidate.trace, run.run_id, iteration, heading)
-            if callable(select) and not stays:
-                run.warn(
-                    f"picks {self._owner}",
-                    f"{self._owner} has kept {MAX_PICKS} traces. From now on it keeps the latest "
-                    "and the first at or after each power of two. To keep all, set every=1.",
-                )
+        if candidate is None or iteration % (self._settings.every or 1):
+            return
+        run.warn.each(candidate.trace.warnings())
+        chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
+        heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
+        folder, run_id, number = self._folders[source], run.run_id, next(self._numbers)
+
+        def write() -> None:
+            if not folder.add(candidate.trace, run_id, iteration, heading, number):
+                self._say_if_picks_give_way()
+
+        what = f"the trace of iteration {iteration} to {folder.folder}"
+        run.writes.submit(Call(write, what, run.faults.callbacks[source], candidate.trace.size))
+
+    def _say_if_picks_give_way(self) -> None:
+        if callable(self._settings.select):
+            self._run.warn(
+                f"picks {self._owner}",
+                f"{self._owner} has kept {MAX_PICKS} traces. From now on it keeps the latest and "
+                "the first at or after each power of two. To keep all, set every=1.",
+            )
 
 
 class TraceEpisode(Callback):

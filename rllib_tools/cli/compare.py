@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
@@ -14,7 +12,7 @@ if TYPE_CHECKING:
 def compare(
     path: shared.Path,
     pick: "Query",
-    other: Annotated[str | None, typer.Argument(help="A second run to compare with.")] = None,
+    other: Annotated[str | None, shared.argument(help="A second run to compare with.")] = None,
     as_json: shared.Json = False,
 ) -> None:
     """Compare two iterations or two trials, seed by seed.
@@ -26,7 +24,7 @@ def compare(
     """
     from rllib_tools.analysis import comparison
 
-    second = shared.open_episodes(other) if other else None
+    second = shared.open_episodes(other) if other is not None else None
     result = comparison.compare(*comparison.sides(shared.open_episodes(path), second, pick))
     if as_json:
         shared.print_json(result)

@@ -16,15 +16,15 @@ def export(
     path: shared.Path,
     pick: "Query",
     to: Annotated[
-        str, typer.Option(help="parquet, csv, or rllib for a dataset that BC trains on.")
+        str, shared.option(help="parquet, csv, or rllib for a dataset that BC trains on.")
     ],
     output: Annotated[
         str | None,
-        typer.Option("--output", "-o", help="By default steps.parquet, steps.csv or dataset/."),
+        shared.option("--output", "-o", help="By default steps.parquet, steps.csv or dataset/."),
     ] = None,
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
-    agent: Annotated[str | None, typer.Option(help="For rllib: whose steps to take.")] = None,
+    agent: Annotated[str | None, shared.option(help="For rllib: whose steps to take.")] = None,
     env_scale: Annotated[
         bool, typer.Option("--env-scale", help="For rllib with normalize_actions=False.")
     ] = False,
@@ -35,15 +35,17 @@ def export(
     """
     from rllib_tools.analysis import export as exporting
     from rllib_tools.analysis.steps import Flattener
+    from rllib_tools.output.user_files import check_output
 
     checks.one_of("--to", to, ("parquet", "csv", "rllib"))
     if (keys or exclude) if to == "rllib" else (agent or env_scale):
         raise ValueError(
             "--keys and --exclude are for tables; --agent and --env-scale for --to rllib."
         )
+    output = output or ("dataset" if to == "rllib" else f"steps.{to}")
+    check_output(output, is_folder=to == "rllib")
     episodes = shared.open_episodes(path)
     entries = episodes.pick(pick)
-    output = output or ("dataset" if to == "rllib" else f"steps.{to}")
     if to == "rllib":
         count = exporting.export_dataset(episodes, entries, output, agent, not env_scale)
     else:

@@ -1,7 +1,9 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+import traceback
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -27,14 +29,30 @@ for _command in (
 
 
 @app.callback()
-def _group() -> None:
+def _group(
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show an error's traceback. It may stand anywhere.")
+    ] = False,
+) -> None:
     """Train RLlib agents from a YAML file, and see what they really did."""
 
 
 def main() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    arguments = sys.argv[1:]
     try:
-        app()
-    except (ValueError, OSError, ImportError) as error:
-        print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
+        app([each for each in arguments if each != "--debug"])
+    except Exception as error:
+        if "--debug" in arguments:
+            traceback.print_exc()
+        print(f"error: {' '.join(_describe(error).split())}", file=sys.stderr)
         sys.exit(2)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Pick fewer episodes, or fewer series with --keys."
+    # Our own messages are of these kinds, and name the fix.
+    if isinstance(error, ValueError | OSError | ImportError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. To see where, add --debug."

@@ -25,11 +25,11 @@ def replay(
     path: shared.Path,
     pick: "Query",
     env: Annotated[
-        str | None, typer.Option(help="A class or factory as module:name, or a Gymnasium id.")
+        str | None, shared.option(help="A class or factory as module:name, or a Gymnasium id.")
     ] = None,
-    env_config: Annotated[str | None, typer.Option(help="The env's config, as JSON.")] = None,
+    env_config: Annotated[str | None, shared.option(help="The env's config, as JSON.")] = None,
     skip_infos: Annotated[bool, typer.Option("--skip-infos", help="Do not compare infos.")] = False,
-    video: Annotated[str | None, typer.Option(help="Render one episode to .mp4 or .gif.")] = None,
+    video: Annotated[str | None, shared.option(help="Render one episode to .mp4 or .gif.")] = None,
     as_json: shared.Json = False,
 ) -> None:
     """Replay seeds and actions in a fresh env. The exit status is 1 if anything differs.
@@ -38,9 +38,9 @@ def replay(
     """
     from rllib_tools.analysis import replay as replaying
 
+    options = replaying.Options(env, _mapping(env_config), skip_infos, video)
     episodes = shared.open_episodes(path)
     entries = episodes.pick(pick)
-    options = replaying.Options(env, _mapping(env_config), skip_infos, video)
     rows = list(replaying.replay_all(episodes, entries, options))
     confirmed = sum(row["confirmed"] for row in rows)
     if as_json:

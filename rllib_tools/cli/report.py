@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
@@ -15,7 +13,7 @@ def report(
     path: shared.Path,
     pick: "Query",
     output: Annotated[
-        str, typer.Option("--output", "-o", help="The file to write.")
+        str, shared.option("--output", "-o", help="The file to write.")
     ] = "report.html",
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
@@ -25,8 +23,10 @@ def report(
     Example: rllib-tools report runs/my_run -o report.html
     """
     from rllib_tools.analysis import steps
+    from rllib_tools.output.user_files import check_output
     from rllib_tools.viewer import data, page
 
+    check_output(output)
     episodes = shared.open_episodes(path)
     gathered = data.gather(episodes, episodes.pick(pick), steps.Flattener(keys, exclude))
     size = page.write_page(gathered, output)

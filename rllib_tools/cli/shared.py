@@ -12,29 +12,45 @@ if TYPE_CHECKING:
     from rllib_tools.analysis.query import Episodes, Query
 
 T = TypeVar("T")
-Path = Annotated[
-    str, typer.Argument(help="An episode file, a run or an experiment; local or a URI.")
-]
+
+
+def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
+    """An unset shell variable gives an empty argument."""
+    if "" in (value if isinstance(value, list | tuple) else [value]):
+        name = parameter.opts[0]
+        raise ValueError(
+            f"{name if name.startswith('-') else name.upper()} is empty. Give a value."
+        )
+    return value
+
+
+def argument(help: str) -> Any:
+    return typer.Argument(help=help, callback=_not_empty)
+
+
+def option(*flags: str, help: str) -> Any:
+    return typer.Option(*flags, help=help, callback=_not_empty)
+
+
+Path = Annotated[str, argument(help="An episode file, a run or an experiment; local or a URI.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Keys = Annotated[
     list[str] | None,
-    typer.Option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
+    option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
 ]
 Exclude = Annotated[
-    list[str] | None, typer.Option("--exclude", help="A glob pattern of series to leave out.")
+    list[str] | None, option("--exclude", help="A glob pattern of series to leave out.")
 ]
 
 
 def _pick(
-    trial: Annotated[
-        list[str] | None, typer.Option(help="A trial's id, folder name or run_id.")
-    ] = None,
+    trial: Annotated[list[str] | None, option(help="A trial's id, folder name or run_id.")] = None,
     iteration: Annotated[
-        list[str] | None, typer.Option(help="A number, a range such as 5-10, first or last.")
+        list[str] | None, option(help="A number, a range such as 5-10, first or last.")
     ] = None,
     seed: Annotated[list[int] | None, typer.Option(help="An episode's seed.")] = None,
     id: Annotated[
-        list[str] | None, typer.Option(help="An episode's id, or its first characters.")
+        list[str] | None, option(help="An episode's id, or its first characters.")
     ] = None,
     best: Annotated[bool, typer.Option("--best", help="Only the highest return.")] = False,
     worst: Annotated[bool, typer.Option("--worst", help="Only the lowest return.")] = False,

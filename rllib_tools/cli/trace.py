@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
@@ -15,7 +13,7 @@ def trace(
     path: shared.Path,
     pick: "Query",
     output: Annotated[
-        str | None, typer.Option("--output", "-o", help="By default PATH/traces/recorded.")
+        str | None, shared.option("--output", "-o", help="By default PATH/traces/recorded.")
     ] = None,
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
@@ -26,7 +24,10 @@ def trace(
     """
     from rllib_tools.analysis import steps, tracing
     from rllib_tools.output.tensorboard.trace import viewing_hint
+    from rllib_tools.output.user_files import check_output
 
+    if output is not None:
+        check_output(output, is_folder=True)
     flatten = steps.Flattener(keys, exclude)
     folder, count = tracing.write_traces(shared.open_episodes(path), pick, flatten, output)
     print(f"Wrote {count} traces. To see them:\n{viewing_hint(folder)}")

@@ -5,25 +5,34 @@ from typing import Annotated
 
 import typer
 
+from rllib_tools.cli import shared
+
 
 def train(
     config: Annotated[
-        Path, typer.Argument(help="A YAML file whose sections are AlgorithmConfig's methods.")
+        str, shared.argument(help="A YAML file whose sections are AlgorithmConfig's methods.")
     ],
     check: Annotated[
         bool, typer.Option("--check", help="Only read the file, and print what it sets.")
     ] = False,
+    resume: Annotated[
+        str | None, shared.option(help="The folder of an experiment of this file, to go on with.")
+    ] = None,
 ) -> None:
-    """Train on Ray Tune. The exit status is 1 if a trial failed.
+    """Train on Ray Tune. The exit status is 1 if a trial failed or was interrupted.
 
     Example: rllib-tools train configs/quickstart.yaml
     """
     from rllib_tools.training import launch, summary
 
-    experiment = launch.load_experiment(config)
-    if check:
-        print(summary.settings(experiment))
-        return
-    results = launch.train(experiment)
-    print(summary.outcome(results))
-    raise typer.Exit(0 if summary.succeeded(results) else 1)
+    try:
+        experiment = launch.load_experiment(Path(config))
+        if check:
+            print(summary.settings(experiment))
+            return
+        outcome = summary.Outcome(launch.train(experiment, resume))
+    except KeyboardInterrupt:
+        print("Training was interrupted.")
+        raise typer.Exit(1) from None
+    print(outcome.describe(config))
+    raise typer.Exit(0 if outcome.succeeded else 1)

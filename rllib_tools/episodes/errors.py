@@ -7,3 +7,7 @@ class EpisodeFileError(ValueError):
 
 class EpisodeFileWarning(UserWarning):
     """Something was passed over while reading episodes, or is only a part of an evaluation."""
+
+
+class StorageError(EpisodeFileError):
+    """Storage or memory has failed, which says nothing about the file. It is never passed over."""

@@ -17,11 +17,11 @@ from rllib_tools.evaluation.playing import Outcome, play_evaluation
 from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.evaluation.remote_pool import RemotePool
 from rllib_tools.evaluation.runner_pool import LocalPool, RunnerPool, build_runner
-from rllib_tools.evaluation.saving import EvaluationFile, PendingFiles
+from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.evaluation.starts import Start, compare_starts
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import RecordedEvaluation, Run
+from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
 from rllib_tools.support.log import logger
 
 
@@ -35,7 +35,6 @@ class Evaluator(Feature):
         if group is not None and run.config.custom_evaluation_function in (options, type(options)):
             patches.skip_connector_sync(group)
         self._run = run
-        self._pending = PendingFiles()
         self._generators = Generators()
         self._starts: dict[int, Start] = {}
         self._early_policy: PolicyState | None = None
@@ -47,9 +46,6 @@ class Evaluator(Feature):
         due = interval and (run.iteration + 1) % interval == 0
         if due and run.config.evaluation_parallel_to_training:
             self._early_policy = PolicyState.of(run)
-
-    def stop(self) -> None:
-        self._pending.close()
 
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
         """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
@@ -68,12 +64,12 @@ class Evaluator(Feature):
             outcome = play_evaluation(pool, run.config, options, run.receive)
         states = connectors.nested(policy.connectors) if policy.connectors else None
         run.latest_evaluation = RecordedEvaluation(policy.weights, states)
-        run.latest_evaluation.path = self._write(outcome, options, spec, policy)
+        self._write(outcome, options, spec, policy.env_steps, run.latest_evaluation.file)
         outcome.warn(run.warn, options.max_steps)
         compare_starts(self._starts, outcome.starts, run.warn, fresh_envs=options.fresh_envs)
         self._starts = outcome.starts
         self._check_shortfall(outcome)
-        faults = {"num_episodes_missing": outcome.num_missing, **self._pending.faults()}
+        faults = {"num_episodes_missing": outcome.num_missing, **run.faults.of_episodes()}
         metrics.report(run.metrics, outcome.episodes, outcome.logged, faults)
         return outcome.episodes
 
@@ -117,30 +113,30 @@ class Evaluator(Feature):
         outcome: Outcome,
         options: EvaluationOptions,
         spec: EvaluationSpec,
-        policy: PolicyState,
-    ) -> str | None:
+        env_steps: int,
+        stored: StoredFile,
+    ) -> None:
         run = self._run
         summaries = outcome.summaries_to_write(
             run_id=run.run_id,
             trial=run.trial,
             evaluation_id=spec.evaluation_id,
             iteration=run.iteration,
-            env_steps_trained=policy.env_steps,
+            env_steps_trained=env_steps,
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,
         )
         num_due = sum((episode.index or 0) < spec.write_below for episode in outcome.episodes)
         if num_lost := num_due - len(summaries):
-            self._pending.num_episodes_lost += num_lost
+            run.faults.episodes.lost += num_lost
             logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
-        if not summaries:
-            self._pending.send()
-            return None
-        folder = run.folder(options.output_dir) / "episodes"
-        self._pending.add(
-            file := EvaluationFile(run.iteration, summaries, outcome.spool, folder, options)
-        )
-        return file.path
+        if summaries:
+            folder = run.folder(options.output_dir) / "episodes"
+            tally = run.faults.episodes
+            run.writes.submit(
+                EvaluationWrite(summaries, outcome.spool, folder, options, stored, tally)
+            )
+        run.writes.flush()
 
     def _check_shortfall(self, outcome: Outcome) -> None:
         run = self._run

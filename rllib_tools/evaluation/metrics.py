@@ -13,7 +13,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.runtime.run import RESULT_KEY
+from rllib_tools.runtime.faults import RESULT_KEY
 
 # A runner's counts include the steps of idle sub-envs.
 _COUNTS = (

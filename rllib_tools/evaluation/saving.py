@@ -1,7 +1,5 @@
-"""Holds evaluations until they are written, and for another try if storage is down."""
+"""Stores one evaluation: as our own file, or through the user's output writer."""
 
-import dataclasses
-from collections import deque
 from collections.abc import Callable, Iterator
 
 from ray.rllib.offline import OutputWriter
@@ -15,105 +13,67 @@ from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.output.episode_files import Spool, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.support.log import logger
+from rllib_tools.output.write import Progress, Tally, Write
+from rllib_tools.runtime.run import StoredFile
 
-MAX_PENDING_BYTES = 256 * 2**20
 
+class EvaluationWrite(Write):
+    def __init__(
+        self,
+        summaries: list[Episode],
+        spool: Spool,
+        folder: Folder,
+        options: EvaluationOptions,
+        stored: StoredFile,
+        tally: Tally,
+    ) -> None:
+        self._iteration = summaries[0].iteration or 0
+        super().__init__(f"the evaluation of iteration {self._iteration} to {folder}", tally)
+        self.size, self.units = spool.size, len(summaries)
+        self._unsent = summaries
+        self._spool = spool
+        self._folder = folder
+        self._options = options
+        self._stored = stored
 
-@dataclasses.dataclass
-class EvaluationFile:
-    """One evaluation on its way to storage."""
-
-    iteration: int
-    summaries: list[Episode]
-    spool: Spool
-    folder: Folder
-    options: EvaluationOptions
-    path: str | None = None
-    _num_sent: int = 0
-
-    def send(self) -> None:
-        if self.options.writer is None:
-            parts = self._parts(self.summaries)
-            self.path = publish_episodes(
-                self.folder, self.iteration, parts, self.options.compression
+    def perform(self, progress: Progress) -> None:
+        if self._options.writer is None:
+            parts = (part for each in self._unsent for part in self._line(each, progress))
+            self._stored.path = publish_episodes(
+                self._folder, self._iteration, parts, self._options.compression
             )
         else:
-            self._send_through(self.options.writer)
+            self._send_through(self._options.writer, progress)
 
-    def _send_through(self, make_writer: Callable[[str], OutputWriter]) -> None:
+    def release(self, *, lost: bool) -> None:
+        self._spool.close()
+
+    def _send_through(self, make_writer: Callable[[str], OutputWriter], progress: Progress) -> None:
         # A folder of its own: two JsonWriters made within a second overwrite each other.
-        folder = self.folder.new_folder(iteration_name(self.iteration))
+        folder = self._folder.new_folder(iteration_name(self._iteration))
         try:
-            writer = make_writer(str(folder))
-        except Exception:
+            self._send(make_writer(folder.uri), progress)
+        finally:
             folder.remove_if_empty()
-            raise
+        self._stored.path = str(folder)
+
+    def _send(self, writer: OutputWriter, progress: Progress) -> None:
+        num_sent = 0
         try:
-            for summary in self.summaries[self._num_sent :]:
-                episode = record.decode(record.parse(b"".join(self._parts([summary]))))
+            for summary in self._unsent:
+                episode = record.decode(record.parse(b"".join(self._line(summary, progress))))
                 if isinstance(writer, JsonlWriter):
                     writer.write(episode)
                 else:
                     writer.write(to_batch(episode))
-                self._num_sent += 1  # another try must not send it twice
+                num_sent += 1
         finally:
             private.close_writer(writer)
-            folder.remove_if_empty()
-        self.path = str(folder)
+            # Another try must not send these twice. An upload has them only once it is closed.
+            self._unsent = self._unsent[num_sent:]
+            self.units = len(self._unsent)
 
-    def _parts(self, summaries: list[Episode]) -> Iterator[bytes]:
-        for summary in summaries:
-            yield record.encode_summary(summary, Encoder())
-            yield self.spool.get(summary.index or 0)
-
-
-class PendingFiles:
-    """A run's evaluations that are not yet written, oldest first."""
-
-    def __init__(self) -> None:
-        self.num_errors = 0
-        self.num_episodes_lost = 0
-        self._pending: deque[EvaluationFile] = deque()
-
-    def add(self, file: EvaluationFile) -> None:
-        self._pending.append(file)
-        self.send()
-        while sum(each.spool.size for each in self._pending) > MAX_PENDING_BYTES:
-            self._drop(f"more than {MAX_PENDING_BYTES >> 20} MiB wait to be written")
-
-    def send(self) -> None:
-        while self._pending:
-            file = self._pending[0]
-            try:
-                file.send()
-            except Exception as error:
-                self.num_errors += 1
-                logger.error(
-                    "Cannot write the evaluation of iteration %d to %s: %r. Training goes on, and "
-                    "it will be tried again.",
-                    file.iteration,
-                    file.folder,
-                    error,
-                    exc_info=not isinstance(error, OSError),
-                )
-                return
-            self._pending.popleft().spool.close()
-
-    def close(self) -> None:
-        self.send()
-        while self._pending:
-            self._drop("the run has stopped")
-
-    def faults(self) -> dict[str, int]:
-        return {
-            "num_write_errors": self.num_errors,
-            "num_evaluations_pending": len(self._pending),
-            "num_episodes_lost": self.num_episodes_lost,
-        }
-
-    def _drop(self, reason: str) -> None:
-        file = self._pending.popleft()
-        file.spool.close()
-        self.num_episodes_lost += len(file.summaries)
-        logger.error("The episodes of iteration %d are lost: %s.", file.iteration, reason)
+    def _line(self, summary: Episode, progress: Progress) -> Iterator[bytes]:
+        yield record.encode_summary(summary, Encoder())
+        yield self._spool.get(summary.index or 0)
+        progress()

@@ -7,14 +7,15 @@ import posixpath
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import IO
+from urllib.parse import quote, urlsplit, urlunsplit
 
 import pyarrow
 import pyarrow.fs
 
-from rllib_tools.support.paths import PathLike, display, locate
+from rllib_tools.support.paths import PathLike, absolute, display, locate
 
 
 def iteration_name(iteration: int) -> str:
@@ -36,21 +37,33 @@ class Folder:
     Attributes:
         shared: Whether another run may write here too. An object store cannot claim a name, so
             there every name in a shared folder gets a random part.
+        given: The URI that the user gave, which may hold credentials and an endpoint.
     """
 
     filesystem: pyarrow.fs.FileSystem
     path: str
     shared: bool = False
+    given: str = field(default="", repr=False)
 
     @classmethod
     def at(cls, path: PathLike, *, shared: bool = False) -> "Folder":
-        return cls(*locate(path), shared)
+        return cls(*locate(path), shared, absolute(path))
 
     def __truediv__(self, name: str) -> "Folder":
         return replace(self, path=posixpath.join(self.path, name))
 
     def __str__(self) -> str:
         return display(self.filesystem, self.path)
+
+    @property
+    def uri(self) -> str:
+        """The place with all that another program needs to open it. Do not show it."""
+        given = urlsplit(self.given)
+        if self.is_local or not (given.query or given.username):
+            return str(self)
+        # The path of an object store starts with the bucket, which a URI has as its host.
+        inner = self.path if self.path.startswith("/") else self.path.partition("/")[2]
+        return urlunsplit(given._replace(path=quote(inner)))
 
     @property
     def is_local(self) -> bool:
@@ -68,13 +81,13 @@ class Folder:
             self.make()
             with self.filesystem.open_output_stream((self / probe).path) as stream:
                 stream.write(b"rllib_tools")
-        except (OSError, pyarrow.ArrowException) as error:
+        except Exception as error:  # an fsspec filesystem raises those of its own library
             raise OSError(
                 f"Cannot write to {self}: {error}. Give a folder that can be written to as "
                 "output_dir, or as storage_path under Tune."
             ) from error
         # A bucket may let us write and not delete.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):
             self.filesystem.delete_file((self / probe).path)
 
     def exists(self, name: str) -> bool:
@@ -90,6 +103,17 @@ class Folder:
     def read(self, name: str) -> bytes:
         with self.filesystem.open_input_file((self / name).path) as file:
             return bytes(file.read())
+
+    def copy_to(self, target: "Folder", progress: Callable[[], None]) -> None:
+        for name in self.files():
+            (target / posixpath.dirname(name)).make()
+            with (
+                self.filesystem.open_input_file((self / name).path) as file,
+                target.filesystem.open_output_stream((target / name).path, None) as copy,
+            ):
+                while piece := file.read(2**23):
+                    copy.write(piece)
+                    progress()
 
     def new_folder(self, stem: str) -> "Folder":
         """Makes a subfolder that did not exist: `stem`, else `stem_2` and so on."""
@@ -150,7 +174,7 @@ class Folder:
             (self / posixpath.dirname(name)).remove_if_empty()
 
     def remove_if_empty(self) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):
             if self.is_local:
                 os.rmdir(self.path)
             elif not self.files():
@@ -163,17 +187,6 @@ class Folder:
             name = f"{stem}{suffix}" if count == 1 else f"{stem}_{count}{suffix}"
             if not self.exists(name):
                 yield name
-
-
-@contextlib.contextmanager
-def open_output(path: PathLike) -> Iterator[IO[bytes]]:
-    """Yields a file that the user has named. It replaces the old one only once it is whole."""
-    place = Folder.at(path)
-    parent, name = posixpath.split(place.path)
-    if ".jsonl" in name:
-        raise ValueError(f"{name} is named like an episode file, and those are never overwritten.")
-    with Folder(place.filesystem, parent).publish(name, overwrite=True) as draft:
-        yield draft.file
 
 
 def _claim(partial: str, path: str) -> bool:

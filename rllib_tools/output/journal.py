@@ -2,44 +2,31 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections import deque
 
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.tensorboard import events
-from rllib_tools.support.log import logger
-
-MAX_WAITING_BYTES = 4 * 2**20
+from rllib_tools.output.write import Progress, Tally, Write
 
 
 class Journal:
-    """Appends whole records and holds no file open. What fails waits for the next append."""
+    """Appends whole records in order, and holds no file open."""
 
     def __init__(self, folder: Folder, header: bytes) -> None:
         self.folder = folder
+        self.waiting: deque[bytes] = deque()
         self._header = header
-        self._waiting = b""
         self._path: str | None = None
         self._num_parts = 0
 
-    def append(self, data: bytes) -> None:
-        if not (whole := self._waiting + data):
+    def write_waiting(self) -> None:
+        """More may be added meanwhile. If this fails, all of it waits on."""
+        waiting = self.waiting
+        if not (records := list(waiting)):
             return
-        try:
-            if self.folder.is_local:
-                self._append_locally(whole)
-            else:
-                self._add_part(whole)
-        except OSError:
-            self.hold(data)
-            raise
-        self._waiting = b""
-
-    def hold(self, data: bytes) -> None:
-        """Keeps data for the next append, if there is room."""
-        if len(self._waiting) + len(data) <= MAX_WAITING_BYTES:
-            self._waiting += data
-        else:
-            logger.error("%s bytes for %s are lost: too much waits.", f"{len(data):,}", self.folder)
+        (self._append_locally if self.folder.is_local else self._add_part)(b"".join(records))
+        for _ in records:
+            waiting.popleft()
 
     def _new_file(self) -> str:
         """Returns the path of the local file to append to."""
@@ -76,15 +63,15 @@ class Journal:
 class EventJournal(Journal):
     """One TensorBoard run."""
 
-    def __init__(self, folder: Folder, run_id: Callable[[], str]) -> None:
+    def __init__(self, folder: Folder, run_id: str) -> None:
         super().__init__(folder, events.header())
         self._run_id = run_id
 
     def _new_file(self) -> str:
-        return self._claim(events.file_name(self._run_id()), "")
+        return self._claim(events.file_name(self._run_id), "")
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
-        return self.folder, events.file_name(f"{self._run_id()}.{number:06d}"), ""
+        return self.folder, events.file_name(f"{self._run_id}.{number:06d}"), ""
 
 
 class CsvJournal(Journal):
@@ -108,13 +95,18 @@ class CsvJournal(Journal):
         return self.folder / self._name, f"part_{number:06d}", ".csv"
 
 
-def append_all(appends: Iterable[tuple[Journal, bytes]]) -> None:
-    """Appends to several journals. After one has failed, the others' data waits too."""
-    rest = iter(appends)
-    try:
-        for journal, data in rest:
-            journal.append(data)
-    except OSError:
-        for journal, data in rest:
-            journal.hold(data)
-        raise
+class Append(Write):
+    """Writes this data, and all before it that still waits."""
+
+    def __init__(self, journal: Journal, data: bytes, what: str, tally: Tally) -> None:
+        super().__init__(f"{what} to {journal.folder}", tally)
+        journal.waiting.append(data)
+        self.key = self._journal = journal
+        self.size = sum(map(len, list(journal.waiting)))
+
+    def perform(self, progress: Progress) -> None:
+        self._journal.write_waiting()
+
+    def release(self, *, lost: bool) -> None:
+        if lost:
+            self._journal.waiting = deque()

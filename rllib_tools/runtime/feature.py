@@ -42,6 +42,10 @@ class Report:
     evaluated_offline: bool = False
 
     @property
+    def source(self) -> Source:
+        return "train" if self.ends_iteration else "evaluation"
+
+    @property
     def fresh(self) -> Result:
         """The result without the earlier evaluations that RLlib repeats in it."""
         whole = self.result if self.ends_iteration else {EVALUATION_RESULTS: self.result}
@@ -75,7 +79,4 @@ class Feature:
         """Gets the result once all callbacks have had it."""
 
     def after_restore(self) -> None:
-        pass
-
-    def stop(self) -> None:
         pass

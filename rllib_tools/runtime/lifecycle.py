@@ -6,16 +6,18 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics import LEARNER_RESULTS
 
 from rllib_tools.capture import messages
+from rllib_tools.capture.listener import Source
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import patches, private
 from rllib_tools.compat.types import Result, State
 from rllib_tools.episodes.episode import timestamp
 from rllib_tools.runtime.feature import Report
-from rllib_tools.runtime.run import RESULT_KEY, EvaluationFunction, Resumption, Run
+from rllib_tools.runtime.run import EvaluationFunction, Resumption, Run
 from rllib_tools.runtime.weights import resend_weights
 from rllib_tools.support.log import logger
 
 _ATTRIBUTE = "_rllib_tools_lifecycle"
+_STATE_KEY = "rllib_tools"
 OLD_API_STACK = (
     "rllib_tools needs RLlib's new API stack. Set config.api_stack("
     "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
@@ -66,6 +68,7 @@ class Lifecycle:
         if run.iteration != self._last_trained:
             run.resumption = Resumption(run.iteration, timestamp())
         self._last_trained = run.iteration + 1
+        run.writes.retry()
         for feature in run.features:
             feature.before_iteration()
 
@@ -82,6 +85,8 @@ class Lifecycle:
     def _before_evaluation(self) -> None:
         algorithm = self.run.algorithm
         self._evaluation_is_open = True
+        if not self.run.is_inside_train:
+            self.run.writes.retry()
         if self._has_stale_weights:
             self._has_stale_weights = False
             resend_weights(algorithm, self.run.config.evaluation_sample_timeout_s)
@@ -94,6 +99,7 @@ class Lifecycle:
             self._evaluation_is_open = False
             for feature in self.run.features:
                 feature.add_to_result("evaluation", result)
+            self._finish_writing("evaluation", result)
 
     def _after_evaluation(self, result: Result) -> None:
         Tap.lend(self.run.algorithm.env_runner, "train")
@@ -111,6 +117,7 @@ class Lifecycle:
     def _add_to_iteration(self, result: Result) -> None:
         for feature in self.run.features:
             feature.add_to_result("train", result)
+        self._finish_writing("train", result)
 
     def _after_iteration(self, result: Result) -> None:
         run = self.run
@@ -125,19 +132,23 @@ class Lifecycle:
     def _react(self, report: Report) -> None:
         for feature in self.run.features:
             feature.react(report)
+        self._finish_writing(report.source, report.result)
+
+    def _finish_writing(self, source: Source, result: Result) -> None:
+        self.run.writes.flush()
+        self.run.faults.add_to_result(source, result)
 
     def _save(self, state: State) -> None:
         if self.run.saved:
-            state[RESULT_KEY] = copy.deepcopy(self.run.saved)
+            state[_STATE_KEY] = copy.deepcopy(self.run.saved)
 
     def _restore(self, state: State) -> None:
         self._has_stale_weights = True
-        for key, values in state.get(RESULT_KEY, {}).items():
+        for key, values in state.get(_STATE_KEY, {}).items():
             if key in self.run.saved:
                 self.run.saved[key].update(copy.deepcopy(values))
         for feature in self.run.features:
             feature.after_restore()
 
     def _stop(self) -> None:
-        for feature in self.run.features:
-            feature.stop()
+        self.run.writes.close()

@@ -1,11 +1,8 @@
 """What our features share in the Algorithm's process."""
 
 import abc
-import contextlib
 import uuid
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -20,19 +17,19 @@ from ray.rllib.utils.metrics import (
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.capture import messages
-from rllib_tools.capture.listener import Source
 from rllib_tools.compat import private
-from rllib_tools.compat.types import Result, State
+from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.write import Call, Tally
+from rllib_tools.output.write_queue import WriteQueue
+from rllib_tools.runtime.faults import Faults
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run_id import TRIAL_ID, trial_run_id
 from rllib_tools.runtime.weights import Weights
-from rllib_tools.support.log import WarnOnce, describe_failure, logger
+from rllib_tools.support.log import WarnOnce, describe_failure
 from rllib_tools.support.paths import PathLike
 
 F = TypeVar("F", bound=Feature)
-# Faults are reported under this key of a result, and features' state is saved under it.
-RESULT_KEY = "rllib_tools"
 _MAX_STOP_REASONS = 10
 
 
@@ -45,12 +42,19 @@ class Resumption:
 
 
 @dataclass
+class StoredFile:
+    """Gets its path once it is written."""
+
+    path: str | None = None
+
+
+@dataclass(frozen=True)
 class RecordedEvaluation:
     """What an evaluation played, in the form of a checkpoint, and the file of its episodes."""
 
     weights: Weights
     connectors: State | None = None
-    path: str | None = None
+    file: StoredFile = field(default_factory=StoredFile)
 
 
 class Run:
@@ -72,9 +76,10 @@ class Run:
         self.stop_reasons: list[str] = []
         self.resumption: Resumption | None = None
         self.latest_evaluation: RecordedEvaluation | None = None
-        self.callback_write_errors: Counter[Source] = Counter()
+        self.writes = WriteQueue()
+        self.faults = Faults(self.writes)
         self._ids: dict[str | None, str] = {}
-        self._output_dirs: set[PathLike | None] = {None}
+        self._output_dirs: dict[PathLike, Folder] = {}
         self._claims: dict[str, str] = {}
 
     @property
@@ -107,7 +112,7 @@ class Run:
                     storage.trial_name,
                     storage.launched,
                     restored=storage.restored,
-                    outputs=[self.folder(each) for each in self._output_dirs],
+                    outputs=[self.folder(each) for each in (None, *self._output_dirs)],
                 )
             )
         return self._ids[place]
@@ -148,17 +153,30 @@ class Run:
 
     def folder(self, output_dir: "PathLike | None") -> Folder:
         """The run folder, or what `output_dir` puts in its place."""
-        self._output_dirs.add(output_dir)
         storage = private.trial_storage(self.algorithm)
-        if storage is None:
-            return Folder.at(output_dir or self.algorithm.logdir, shared=output_dir is not None)
-        if output_dir:
-            return Folder.at(output_dir) / storage.trial_name
-        return Folder(storage.filesystem, storage.path)
+        if output_dir is None:
+            if storage is None:
+                return Folder.at(self.algorithm.logdir)
+            return Folder(storage.filesystem, storage.path)
+        if output_dir not in self._output_dirs:  # resolving a URI may ask the network
+            self._output_dirs[output_dir] = Folder.at(output_dir, shared=storage is None)
+        root = self._output_dirs[output_dir]
+        return root if storage is None else root / storage.trial_name
 
     def writable_folder(self, output_dir: "PathLike | None") -> Folder:
-        folder = self.folder(output_dir)
-        folder.check_writable()
+        """Raises if a write fails. If storage hangs, we cannot know, and training goes on."""
+        folder, errors = self.folder(output_dir), []
+
+        def probe() -> None:
+            try:
+                folder.check_writable()
+            except OSError as error:
+                errors.append(error)
+
+        self.writes.submit(Call(probe, f"a test file to {folder}", Tally()))
+        self.writes.flush()
+        if errors:
+            raise errors[0]
         return folder
 
     def claim(
@@ -190,22 +208,6 @@ class Run:
                 f"{message.channel} is only in evaluation_config, where it can write nothing. "
                 "Attach it to the main config.",
             )
-
-    @contextlib.contextmanager
-    def writing(self, what: str, source: Source, result: Result) -> Iterator[None]:
-        """A full disk must not end the run: the error is logged, and counted in the result."""
-        try:
-            yield
-        except Exception as error:
-            self.callback_write_errors[source] += 1
-            logger.error(
-                "Cannot write %s: %r. Training goes on.",
-                what,
-                error,
-                exc_info=not isinstance(error, OSError),
-            )
-        if count := self.callback_write_errors[source]:
-            result.setdefault(RESULT_KEY, {})["num_callback_write_errors"] = count
 
 
 class EvaluationFunction(abc.ABC):

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from rllib_tools.runtime.faults import RESULT_KEY
 from rllib_tools.runtime.feature import Report
 from rllib_tools.runtime.results import scalars
-from rllib_tools.runtime.run import RESULT_KEY, Run
+from rllib_tools.runtime.run import Run
 from rllib_tools.support import checks
 
 DEFAULT_METRIC = "evaluation/env_runners/episode_return_mean"

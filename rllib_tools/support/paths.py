@@ -3,12 +3,37 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, runtime_checkable
 
 if TYPE_CHECKING:
     import pyarrow.fs
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
+
+
+@runtime_checkable
+class TuneResult(Protocol):
+    """Tune's `Result`. On an object store its path has no scheme."""
+
+    @property
+    def path(self) -> str | None: ...
+
+    @property
+    def filesystem(self) -> pyarrow.fs.FileSystem: ...
+
+
+@runtime_checkable
+class TuneResults(Protocol):
+    """Tune's `ResultGrid`."""
+
+    @property
+    def experiment_path(self) -> str: ...
+
+    @property
+    def filesystem(self) -> pyarrow.fs.FileSystem: ...
+
+
+Readable: TypeAlias = "PathLike | TuneResult | TuneResults"
 
 
 def absolute(path: PathLike, option: str = "path") -> str:
@@ -19,10 +44,14 @@ def absolute(path: PathLike, option: str = "path") -> str:
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
 
 
-def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
+def locate(path: Readable) -> tuple[pyarrow.fs.FileSystem, str]:
     """Returns the filesystem that holds `path`, and the path within it."""
     import pyarrow.fs
 
+    if isinstance(path, TuneResults):
+        return path.filesystem, path.experiment_path
+    if isinstance(path, TuneResult):
+        return path.filesystem, str(path.path)
     text = absolute(path)
     if "://" not in text:
         return pyarrow.fs.LocalFileSystem(), text.replace(os.sep, "/")
@@ -36,3 +65,14 @@ def display(filesystem: pyarrow.fs.FileSystem, path: str) -> str:
         return display(filesystem.base_fs, filesystem.base_path + path)
     scheme = {"s3": "s3", "gcs": "gs", "hdfs": "hdfs", "abfs": "abfs"}.get(filesystem.type_name)
     return f"{scheme}://{path}" if scheme else path
+
+
+def describe(path: Readable) -> str:
+    """What the user gave, for a message: a URI without its credentials and options."""
+    if isinstance(path, TuneResult | TuneResults):
+        return display(*locate(path))
+    scheme, separator, rest = str(path).rpartition("://")
+    if not scheme:
+        return rest
+    host, slash, inner = rest.partition("?")[0].partition("/")
+    return scheme + separator + host.rpartition("@")[2] + slash + inner

@@ -1,8 +1,8 @@
 """Turns the sections of a config file into what a Tuner takes."""
 
-import inspect
-import re
-from collections.abc import Callable, Iterable
+import contextlib
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,13 @@ from rllib_tools.callbacks.hooks import mix_into_learner
 from rllib_tools.support import checks, imports
 from rllib_tools.support.paths import absolute
 from rllib_tools.training import components
+from rllib_tools.training.setting_types import (
+    annotations_of,
+    check_model_config,
+    check_settings,
+    check_stop,
+)
+from rllib_tools.training.yaml_file import Keys, SettingError
 
 _METHODS = (
     "api_stack",
@@ -35,7 +42,6 @@ _METHODS = (
     "rl_module",
     "training",
 )
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SECTIONS = ("algorithm", *_METHODS, "callbacks", "run", "tune")
 
 
@@ -48,38 +54,91 @@ class Experiment:
 
 def build_experiment(sections: dict[str, Any]) -> Experiment:
     """Raises ValueError or TypeError at the first mistake, before Ray starts."""
-    _check_keys("The file", sections, _SECTIONS)
+    check_settings((), sections, dict.fromkeys(_SECTIONS, Any), {})
     components.check_grids(sections)
-    config = _default_config(sections.get("algorithm"))
+    with _at("algorithm"):
+        config = _default_config(sections.get("algorithm"))
     for method in (name for name in sections if name in _METHODS):
-        settings = _section(sections, method, _parameters(type(config), method))
-        if "env" in settings:
-            settings["env"] = components.over_grid(components.env, settings["env"])
-        if (spec := settings.get("custom_evaluation_function")) is not None:
-            built = components.over_grid(components.evaluation_function, spec)
-            settings["custom_evaluation_function"] = built
-        if isinstance(overrides := settings.get("evaluation_config"), dict):
-            _check_keys(
-                "evaluation_config", overrides, config.to_dict().keys() | vars(config).keys()
-            )
-            if "env" in overrides:
-                overrides["env"] = components.over_grid(components.env, overrides["env"])
-        getattr(config, method)(**components.with_code(settings))
+        _apply(config, method, _read_section(config, method, sections[method] or {}))
     if config.env is None and not config.is_offline:
         raise ValueError("No env is given. Add `environment: {env: CartPole-v1}`.")
-    _add_callbacks(config, sections.get("callbacks"))
+    with _at("callbacks"):
+        _add_callbacks(config, sections.get("callbacks"))
 
-    run = _section(sections, "run", inspect.signature(tune.RunConfig).parameters)
+    run = _arguments(("run",), sections.get("run"), tune.RunConfig)
+    check_stop(run.get("stop") or {})
     for name, kind in (
         ("checkpoint_config", tune.CheckpointConfig),
         ("failure_config", tune.FailureConfig),
     ):
         if name in run:
-            run[name] = kind(**_section(run, name, inspect.signature(kind).parameters))
+            with _at("run", name):
+                run[name] = kind(**_arguments(("run", name), run[name], kind))
     if "storage_path" in run:
-        run["storage_path"] = absolute(run["storage_path"], "storage_path")
-    search = _section(sections, "tune", inspect.signature(tune.TuneConfig).parameters)
+        with _at("run", "storage_path"):
+            run["storage_path"] = absolute(run["storage_path"], "storage_path")
+    search = _arguments(("tune",), sections.get("tune"), tune.TuneConfig)
     return Experiment(config, tune.RunConfig(**{"verbose": 0, **run}), tune.TuneConfig(**search))
+
+
+@contextlib.contextmanager
+def _at(*keys: str) -> Iterator[None]:
+    """Ties whatever goes wrong to a setting, so that the message can give its line."""
+    try:
+        yield
+    except SettingError:
+        raise
+    except Exception as error:  # RLlib also asserts
+        raise SettingError(keys, str(error) or f"RLlib refuses this: {error!r}") from error
+
+
+def _read_section(config: AlgorithmConfig, method: str, given: object) -> dict[str, Any]:
+    """Checks a section, and builds what it names."""
+    if method == "framework" and isinstance(given, str):
+        given = {"framework": given}
+    settings = check_settings((method,), given, _annotations(config, method), vars(config))
+    if "model_config" in settings:
+        keys = (method, "model_config")
+        check_model_config(keys, settings["model_config"], config.model_config)
+    if (spec := settings.get("custom_evaluation_function")) is not None:
+        with _at(method, "custom_evaluation_function"):
+            built = components.over_grid(components.evaluation_function, spec)
+        settings["custom_evaluation_function"] = built
+    _build_env((method,), settings)
+    if (overrides := settings.get("evaluation_config")) is not None:
+        keys = (method, "evaluation_config")
+        known: dict[str, object] = dict.fromkeys([*config.to_dict(), *vars(config)], Any)
+        known |= _annotations(config, *_METHODS)
+
+        def build(each: object) -> dict[str, Any]:
+            return _build_env(keys, check_settings(keys, each, known, vars(config)))
+
+        is_grid = components.is_grid(overrides)
+        settings[keys[-1]] = components.over_grid(build, overrides) if is_grid else build(overrides)
+    with _at(method):
+        return components.with_code(settings)
+
+
+def _build_env(keys: tuple[str, ...], settings: dict[str, Any]) -> dict[str, Any]:
+    if "env" in settings:
+        with _at(*keys, "env"):
+            settings["env"] = components.over_grid(components.env, settings["env"])
+    return settings
+
+
+def _apply(config: AlgorithmConfig, method: str, settings: dict[str, Any]) -> None:
+    """RLlib's methods compare some values, which a grid does not bear. So each choice is tried."""
+    grids = {key: value for key, value in settings.items() if components.is_grid(value)}
+    for key, grid in list(grids.items()):
+        choices = components.variants(grid)
+        for choice in choices:
+            with _at(method, key):
+                tried = getattr(copy.deepcopy(config), method)(**{key: choice})
+        if key not in vars(tried):
+            del grids[key]  # the method keeps it under another name
+    with _at(method):
+        getattr(config, method)(**{k: v for k, v in settings.items() if k not in grids})
+    vars(config).update(grids)
 
 
 def _default_config(name: Any) -> AlgorithmConfig:
@@ -105,35 +164,11 @@ def _add_callbacks(config: AlgorithmConfig, specs: object) -> None:
         mix_into_learner(config, [each for listed in components.variants(built) for each in listed])
 
 
-def _section(sections: dict[str, Any], name: str, known: Iterable[str]) -> dict[str, Any]:
-    settings = sections.get(name) or {}
-    if name == "framework" and isinstance(settings, str):
-        settings = {"framework": settings}
-    if not isinstance(settings, dict):
-        raise ValueError(f"`{name}` must hold `key: value` lines, not {settings!r}.")
-    _check_keys(f"`{name}`", settings, known)
-    stop = settings.get("stop") or {}
-    if not isinstance(stop, dict):
-        raise ValueError(f"Write `stop: {{training_iteration: 100}}`, not `stop: {stop}`.")
-    for key, value in {**settings, **stop}.items():
-        if isinstance(value, str) and key != "name" and _NUMBER.fullmatch(value):
-            raise ValueError(
-                f"{key} is the text {value!r}. Take the quotes away to make it a number."
-            )
-    return dict(settings)
+def _arguments(keys: Keys, settings: object, kind: type) -> dict[str, Any]:
+    return check_settings(keys, settings or {}, annotations_of([kind]), {})
 
 
-def _parameters(config_type: type, method: str) -> list[str]:
+def _annotations(config: AlgorithmConfig, *methods: str) -> dict[str, object]:
     """Each subclass's method takes its own arguments, and passes the rest on."""
-    methods: list[Callable[..., object]] = [
-        vars(c)[method] for c in config_type.__mro__ if method in vars(c)
-    ]
-    parameters = [p for each in methods for p in inspect.signature(each).parameters.values()]
-    return list({p.name: None for p in parameters if p.kind != p.VAR_KEYWORD and p.name != "self"})
-
-
-def _check_keys(where: str, settings: dict[Any, Any], known: Iterable[str]) -> None:
-    names = list(known)
-    for key in settings:
-        if key not in names:
-            raise ValueError(f"{where} has no key {key!r}. {checks.suggestion(key, names)}")
+    classes = type(config).__mro__
+    return annotations_of(vars(c)[name] for name in methods for c in classes if name in vars(c))

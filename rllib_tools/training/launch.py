@@ -3,11 +3,12 @@
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rllib_tools.support import imports
+from rllib_tools.support.paths import absolute
 from rllib_tools.training.quiet import hush
-from rllib_tools.training.yaml_file import read_yaml
+from rllib_tools.training.yaml_file import SettingError, line_of, read_yaml
 
 if TYPE_CHECKING:
     from ray.tune import ResultGrid
@@ -24,26 +25,35 @@ def load_experiment(path: Path) -> "Experiment":
         from rllib_tools.training.experiment import build_experiment  # loads Ray
 
         return build_experiment(sections)
+    except SettingError as error:
+        raise ValueError(f"{path}: Line {line_of(path, error.keys)}: {error}") from error
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def train(experiment: "Experiment") -> "ResultGrid":
+def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
     import ray
     from ray import tune
 
     from rllib_tools.training.progress import Progress
 
+    if resume is not None and not tune.Tuner.can_restore(resume := absolute(resume)):
+        raise ValueError(
+            f"{resume} is not an experiment's folder. Give the one that `train` named."
+        )
     if not ray.is_initialized():
         ray.init(
             logging_level=logging.ERROR,
             include_dashboard=None if "RAY_ADDRESS" in os.environ else False,
         )
+    trainable: Any = experiment.config.algo_class
+    if resume is not None:
+        return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
     run_config = experiment.run_config
     if not run_config.verbose:
         run_config.callbacks = [*(run_config.callbacks or ()), Progress(run_config.stop)]
     tuner = tune.Tuner(
-        experiment.config.algo_class,
+        trainable,
         param_space=experiment.config,  # type: ignore[arg-type]
         run_config=run_config,
         tune_config=experiment.tune_config,

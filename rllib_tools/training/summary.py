@@ -24,38 +24,54 @@ def settings(experiment: "Experiment") -> str:
     return "\n".join([*lines, f"stop: {experiment.run_config.stop!r}"])
 
 
-def succeeded(results: "ResultGrid") -> bool:
-    """False too if the run was interrupted, or a trial never started."""
-    return bool(results.num_terminated == len(results) > 0)
+class Outcome:
+    """How an experiment ended."""
 
+    def __init__(self, results: "ResultGrid") -> None:
+        from ray.tune import ExperimentAnalysis
 
-def outcome(results: "ResultGrid") -> str:
-    """Says where things are and what to run next."""
-    folder = Folder(results.filesystem, results.experiment_path)
-    files = folder.files()
-    shown = _shortest(str(folder))
-    lines = [
-        "",
-        f"{results.num_terminated} of {len(results)} trials finished. Everything is in {shown}",
-    ]
-    for result in (results[i] for i in range(len(results))):
-        if result.error is not None:
-            cause = str(result.error).strip().splitlines()[-1]
-            lines.append(f"Failed: {_shortest(result.path)}: {cause}")
-    # Where the venv is not activated, its commands need their path.
-    tools = os.path.dirname(sys.executable)
-    prefix = _shortest(tools) + os.sep if tools.startswith(os.getcwd() + os.sep) else ""
-    if any("/traces/" in file for file in files):
-        lines += [
+        self._results = results
+        self._folder = Folder(results.filesystem, results.experiment_path)
+        # `ResultGrid` counts a trial that was interrupted as terminated.
+        analysis = ExperimentAnalysis(self._folder.path, storage_filesystem=results.filesystem)
+        self._finished = sum(trial.status == trial.TERMINATED for trial in analysis.trials)
+        self._unfinished = [t for t in analysis.trials if t.status not in (t.TERMINATED, t.ERROR)]
+
+    @property
+    def succeeded(self) -> bool:
+        return self._finished == len(self._results) > 0
+
+    def describe(self, config_file: str) -> str:
+        """Says where things are and what to run next."""
+        results, shown = self._results, _shortest(str(self._folder))
+        lines = [
             "",
-            "To see the traced episodes:",
-            viewing_hint(shown).replace("  tensorboard", f"  {prefix}tensorboard"),
+            f"{self._finished} of {len(results)} trials finished. Everything is in {shown}",
         ]
-    if any("/episodes/" in file for file in files):
+        for result in (results[i] for i in range(len(results))):
+            if result.error is not None:
+                cause = str(result.error).strip().splitlines()[-1]
+                lines.append(f"Failed: {_shortest(str(result.path))}: {cause}")
+        # Where the venv is not activated, its commands need their path.
+        tools = os.path.dirname(sys.executable)
+        prefix = _shortest(tools) + os.sep if tools.startswith(os.getcwd() + os.sep) else ""
         tool, path = f"  {prefix}rllib-tools", shlex.quote(shown)
-        lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
-        lines += [f"{tool} show {path} --worst", f"{tool} report {path}"]
-    return "\n".join(lines)
+        if self._unfinished:
+            lines += ["", "Training was interrupted. To go on from the latest checkpoints:"]
+            lines.append(f"{tool} train {shlex.quote(config_file)} --resume {path}")
+            if not all(trial.checkpoint for trial in self._unfinished):
+                lines.append(
+                    "A trial without a checkpoint starts over. To have them, put "
+                    "`checkpoint_config: {checkpoint_frequency: 10}` under `run`."
+                )
+        files = self._folder.files()
+        if any("/traces/" in file for file in files):
+            hint = viewing_hint(shown).replace("  tensorboard", f"  {prefix}tensorboard")
+            lines += ["", "To see the traced episodes:", hint]
+        if any("/episodes/" in file for file in files):
+            lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
+            lines += [f"{tool} show {path} --worst", f"{tool} report {path}"]
+        return "\n".join(lines)
 
 
 def _shortest(path: str) -> str:

@@ -7,6 +7,16 @@ from typing import Any
 
 import yaml
 
+Keys = tuple[Hashable, ...]
+
+
+class SettingError(ValueError):
+    """A mistake in the setting that these keys lead to."""
+
+    def __init__(self, keys: Keys, message: str) -> None:
+        super().__init__(message)
+        self.keys = keys
+
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
@@ -31,6 +41,8 @@ _Loader.add_implicit_resolver(
     "!exponent", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
 _Loader.add_constructor("!exponent", _exponent)
+# No setting is a date, but a run may be named like one.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -54,3 +66,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
             "It must hold one set of sections, such as `algorithm: PPO` and `environment:`."
         )
     return documents[0]
+
+
+def line_of(path: Path, keys: Keys) -> int:
+    """The line of the last of these nested keys that the file spells out."""
+    documents = yaml.compose_all(path.read_bytes(), _Loader)
+    node: yaml.Node = next(each for each in documents if isinstance(each, yaml.MappingNode))
+    mark = node.start_mark
+    for wanted in keys:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if key.value == str(wanted):
+                node, mark = value, key.start_mark
+                break
+    return mark.line + 1

@@ -13,6 +13,7 @@ from rllib_tools.analysis.steps import Flattener
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series
+from rllib_tools.support.paths import describe
 
 STEP_BYTES = 12_000_000
 MAX_POINTS = 600
@@ -52,11 +53,7 @@ def gather(episodes: Episodes, entries: list[Entry], flatten: Flattener) -> dict
             f"{odd:,} episodes have a return that is not finite. They are in the table only."
         )
     return {
-        "source": str(episodes.path)
-        .split("?")[0]
-        .rstrip("/")
-        .rpartition("/")[2]
-        .rpartition("@")[2],
+        "source": describe(episodes.path).rstrip("/").rpartition("/")[2],
         "trials": list(trials),
         "notes": notes,
         "episodes": [

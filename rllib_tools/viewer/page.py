@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from rllib_tools.output.folder import open_output
+from rllib_tools.output.user_files import open_output
 from rllib_tools.support.imports import need
 
 

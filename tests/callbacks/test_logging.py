@@ -214,7 +214,7 @@ def test_what_a_full_disk_held_up_is_written_later(build):
     algorithm = build(config)
     algorithm.train()
     with disk_full(algorithm):
-        assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 3
+        assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 4
     algorithm.train()
     assert [row["iteration"] for row in rows(algorithm.logdir)] == list("112233")
     assert len(curves(Path(algorithm.logdir, "results"))["training_iteration"]) == 3
@@ -224,7 +224,9 @@ def test_what_a_full_disk_held_up_is_written_later(build):
 
 def test_a_restored_trial_goes_on_in_its_log_and_another_run_does_not(tmp_path):
     (tmp_path / "log.csv").write_text("a,b\n1,2\n3,")
-    CsvJournal(Folder.at(tmp_path), "log", ("a", "b")).append(b"5,6\n")
-    CsvJournal(Folder.at(tmp_path, shared=True), "log", ("a", "b")).append(b"7,8\n")
+    for shared, row in ((False, b"5,6\n"), (True, b"7,8\n")):
+        journal = CsvJournal(Folder.at(tmp_path, shared=shared), "log", ("a", "b"))
+        journal.waiting.append(row)
+        journal.write_waiting()
     assert (tmp_path / "log.csv").read_text() == "a,b\n1,2\n5,6\n"
     assert (tmp_path / "log_2.csv").read_text() == "a,b\n7,8\n"

@@ -1,16 +1,23 @@
 import copy
 import json
 import math
+import operator
+import os
+import signal
 from pathlib import Path
 
 import pytest
+import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import RLModule
 
 from rllib_tools import SaveBestCheckpoint, read_episodes
+from rllib_tools.output.best import Best, BestFolder, Lineage
+from rllib_tools.output.folder import Folder
+from rllib_tools.support.log import WarnOnce
 from tests.envs import Team
-from tests.helpers import assert_same, by_agent, disk_full, evaluated, ppo, scripted
+from tests.helpers import assert_same, by_agent, disk_full, evaluated, ppo, python, scripted
 from tests.setups.algorithms import tiny
 
 BY_SCORE = SaveBestCheckpoint.options(metric="score")
@@ -56,14 +63,91 @@ def test_a_best_that_is_newer_than_the_restored_checkpoint_stays(build, tmp_path
     assert best(algorithm.logdir)["value"] == 9
 
 
-def test_a_failed_save_leaves_the_old_best(build):
-    algorithm = build(scripted([1, 3, 2], BY_SCORE))
-    algorithm.train()
+def test_a_best_that_met_a_full_disk_is_saved_when_there_is_room(build):
+    algorithm = build(scripted([1, 2, 3, 9, 4, 5], BY_SCORE))
+    for _ in range(3):
+        algorithm.train()
     with disk_full(algorithm):
         assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 1
-    assert best(algorithm.logdir)["value"] == 1
+        earned = copy.deepcopy(algorithm.get_weights())
+        assert algorithm.train()["rllib_tools"]["num_callback_writes_pending"] == 1
+    assert best(algorithm.logdir)["value"] == 3
     algorithm.train()
-    assert best(algorithm.logdir)["value"] == 2
+    pointer = best(algorithm.logdir)
+    assert (pointer["value"], pointer["iteration"]) == (9, 4)
+    restored = Algorithm.from_checkpoint(pointer["path"])
+    assert restored.iteration == 4
+    assert_same(restored.get_weights(), earned)
+    restored.stop()
+
+
+@pytest.mark.slow
+def test_a_remote_learner_is_in_the_checkpoint(build):
+    algorithm = build(scripted([1], BY_SCORE).learners(num_learners=1))
+    algorithm.train()
+    modules = RLModule.from_checkpoint(
+        f"{best(algorithm.logdir)['path']}/learner_group/learner/rl_module"
+    )
+    assert_same(modules.get_state(), algorithm.get_weights())
+
+
+def test_the_pointer_follows_a_folder_that_was_moved(tmp_path):
+    def offer(run_folder, value):
+        episodes = str(tmp_path / run_folder / "episodes/iter_000001.jsonl")
+        folder = BestFolder(Folder.at(tmp_path / run_folder / "best"), operator.sub, WarnOnce())
+        new = Best("score", "max", value, 1, episodes, "run-1")
+        return folder.offer(
+            new, Folder.at(tmp_path / "files"), Lineage(["run-1"], []), lambda: None
+        )
+
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/weights").write_text("5")
+    offer("before", 5)
+    (tmp_path / "before").rename(tmp_path / "after")
+    assert offer("after", 1) == 5
+    pointer = best(tmp_path / "after")
+    assert Path(pointer["path"], "weights").read_text() == "5"
+    assert pointer["episodes"] == str(tmp_path / "after/episodes/iter_000001.jsonl")
+
+
+@pytest.mark.parametrize("kills", [10, pytest.param(200, marks=pytest.mark.slow)])
+def test_a_kill_leaves_a_whole_best_and_the_next_save_clears_up(tmp_path, kills):
+    spare = python("-m", "tests.callbacks.killed_best", tmp_path, kills).stdout.split()
+    assert len(spare) == kills
+    assert max(map(int, spare)) > 0, "no kill came in the middle of a save"
+    assert best(tmp_path)["value"] == 10**6
+
+
+KILLED = """
+import os, pathlib, signal, sys, threading
+from rllib_tools import SaveBestCheckpoint
+from tests.helpers import scripted
+
+def kill_in_the_second_save(folder):
+    while not any(folder.glob("best/iter_000002/*")):
+        pass
+    os.kill(os.getpid(), signal.SIGKILL)
+
+config = scripted([1, 2], SaveBestCheckpoint.options(metric="score", output_dir=sys.argv[1]))
+algorithm = config.rl_module(model_config={"fcnet_hiddens": [1024, 1024]}).build_algo()
+algorithm.train()
+threading.Thread(target=kill_in_the_second_save, args=[pathlib.Path(sys.argv[1])]).start()
+algorithm.train()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
+def test_a_run_that_is_killed_in_a_save_goes_on_from_its_best(tmp_path):
+    address = {**os.environ, "RAY_ADDRESS": ray.get_runtime_context().gcs_address}
+    assert python("-c", KILLED, tmp_path, check=False, env=address).returncode == -signal.SIGKILL
+    assert len(list(tmp_path.glob("best/iter_*"))) == 2
+    pointer = json.loads((tmp_path / "best/best.json").read_text())
+    restored = Algorithm.from_checkpoint(pointer["path"])
+    assert restored.iteration == pointer["iteration"] == 1
+    restored.train()
+    restored.stop()
+    assert best(tmp_path)["value"] == 2
 
 
 def test_another_runs_best_is_left_alone(build, tmp_path, said):

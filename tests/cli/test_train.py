@@ -1,5 +1,11 @@
+import functools
+import json
 import re
+import shlex
 import shutil
+import signal
+import subprocess
+import sys
 
 import pytest
 from ray import tune
@@ -7,6 +13,7 @@ from ray import tune
 from examples.rover import Rover
 from rllib_tools import RecordEvaluation, read_episodes
 from rllib_tools.training.experiment import build_experiment
+from rllib_tools.training.launch import load_experiment
 from rllib_tools.training.yaml_file import read_yaml
 from tests.helpers import ROOT, assert_replays, python, traces
 
@@ -125,3 +132,102 @@ evaluation:
 def test_a_mistake_names_its_fix(load, text, message):
     with pytest.raises((ValueError, TypeError), match=message):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("env_runners:\n  explore: flase", "Line 4: explore must be true or false, not 'flase'"),
+        ("evaluation:\n  evaluation_config:\n    explore: flase", "Line 5: explore must be true"),
+        ("training:\n  lr: 0,0006", "Line 4: lr is the text '0,0006'.* without commas"),
+        ("training: {lr: 0,0006}", "Line 3: .* a comma ends a value"),
+        ("training:\n  gamma: {grid_search: [0.9, high]}", "Line 4: gamma must be a number"),
+        ("run:\n  stop:\n    training_iteration: 1,000", "Line 5: .* without commas"),
+        ("run:\n  stop: {training_iteration: 1,000}", "Line 4: .* a comma ends a value"),
+        ("run:\n  name: 5", "Line 4: name must be text, not 5. Put it in quotes"),
+        ("run:\n  checkpoint_config: {num_to_keep: 0}", "Line 4: .*num_to_keep"),
+        ("rl_module:\n  model_config:\n    fcnet_hidens: [8]", "Line 5: .*mean 'fcnet_hiddens'"),
+        (
+            "rl_module:\n  model_config:\n    fcnet_hiddens: 8",
+            "Line 5: fcnet_hiddens must be a list",
+        ),
+        ("rl_module:\n  model_config: 5", "Line 4: `model_config` must hold `key: value` lines"),
+        ("evaluation:\n  evaluation_duration: -3", "Line 4: .* whole number, 1 or more, not -3"),
+        ("evaluation:\n  evaluation_duration: ten", "Line 4: evaluation_duration must be a number"),
+        ("evaluation:\n  evaluation_config: 5", "Line 4: `evaluation_config` must hold"),
+        ("env_runners:\n  batch_mode: whole", "Line 3: .*batch_mode"),
+        ("env_runners:\n  num_env_runners: 1.5", "Line 4: num_env_runners must be a whole number"),
+        ("callbacks:\n  - TraceEpisode: {every: 0}", "Line 3: every must be 1 or more"),
+    ],
+)
+def test_a_wrong_value_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(BASE + text)
+    with pytest.raises(ValueError, match=message):
+        load_experiment(tmp_path / "c.yaml")
+
+
+def test_env_config_must_be_a_mapping(load):
+    with pytest.raises(ValueError, match="env_config must be `key: value` lines, not 5"):
+        load("algorithm: PPO\nenvironment: {env: CartPole-v1, env_config: 5}")
+
+
+def test_values_that_are_read_as_meant(load, said):
+    experiment = load(
+        BASE
+        + """
+run: {name: 2026-01-01, stop: {env_runners/episode_return_mean: -1.5}}
+env_runners: {rollout_fragment_length: auto, num_cpus_per_env_runner: 0.5, explore: no}
+training: {lr: [[0, 1e-3], [1000, 1e-4]], grad_clip: null}
+multi_agent: {policies: [a, b], policies_to_train: [a]}
+rl_module: {model_config: {my_width: 3}}
+"""
+    )
+    assert (experiment.run_config.name, experiment.config.explore) == ("2026-01-01", False)
+    assert said("do not read the model_config key 'my_width'")
+
+
+@pytest.mark.slow
+def test_a_grid_over_a_setting_that_rllib_compares_runs(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        BASE
+        + """
+env_runners: {num_env_runners: 0, num_envs_per_env_runner: {grid_search: [1, 2]}}
+training: {train_batch_size_per_learner: 128, num_epochs: 1}
+run: {storage_path: runs, stop: {training_iteration: 1}}
+"""
+    )
+    assert "2 of 2 trials" in python("-m", "rllib_tools", "train", "c.yaml", cwd=tmp_path).stdout
+    params = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/*/params.json")]
+    assert sorted(each["num_envs_per_env_runner"] for each in params) == [1, 2]
+
+
+@pytest.mark.slow
+def test_ctrl_c_says_how_to_resume_and_that_works(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        BASE
+        + """
+env_runners: {num_env_runners: 0}
+training: {train_batch_size_per_learner: 1000, num_epochs: 1}
+run:
+  storage_path: runs
+  stop: {training_iteration: 8}
+  checkpoint_config: {checkpoint_frequency: 1}
+"""
+    )
+    command = [sys.executable, "-m", "rllib_tools", "train", "c.yaml"]
+    # A shell starts a background job, and so its children, with SIGINT ignored.
+    restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=restore
+    ) as process:
+        next(line for line in process.stdout if "iteration   2/8" in line)
+        process.send_signal(signal.SIGINT)
+        printed = process.stdout.read()
+    assert process.returncode == 1
+    assert "0 of 1 trials finished" in printed
+    assert "interrupted" in printed
+    resume = shlex.split(re.search("rllib-tools (train .*)", printed)[1])
+    resumed = python("-m", "rllib_tools", *resume, cwd=tmp_path).stdout
+    assert "1 of 1 trials finished" in resumed
+    assert "iteration   8/8" in resumed
+    assert "iteration   1/8" not in resumed

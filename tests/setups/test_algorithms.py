@@ -2,7 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
+import torch
 from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.core.rl_module import RLModule
 
 from rllib_tools import LogResults, SaveBestCheckpoint, StopOnThreshold, TraceEpisode, read_episodes
 from tests.envs import Walk
@@ -85,6 +87,14 @@ def test_offline_evaluation_reaches_stop_rules_the_best_and_the_log(
     best = json.loads(Path(algorithm.logdir, "best/best.json").read_text())
     assert (best["value"], best["episodes"]) == (min(losses), None)
     assert not said("only when you call")
+    # As the docs say to load it, since RLlib's `Algorithm.from_checkpoint` raises for BC.
+    module = RLModule.from_checkpoint(
+        f"{best['path']}/learner_group/learner/rl_module/default_policy"
+    )
+    assert module.forward_inference({"obs": torch.zeros(1, 2)})["action_dist_inputs"].shape == (
+        1,
+        2,
+    )
 
 
 @pytest.mark.slow

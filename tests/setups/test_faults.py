@@ -16,12 +16,20 @@ from rllib_tools import JsonlWriter, LogPerEnv, RecordEvaluation, TraceEpisode, 
 from rllib_tools.capture import recording
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
-from rllib_tools.evaluation import saving
-from rllib_tools.output import episode_files
+from rllib_tools.output import episode_files, write_queue
 from rllib_tools.runtime.feature import Feature
 from tests.envs import Endless, Faulty, Walk
 from tests.episodes.samples import sample
-from tests.helpers import ROOT, assert_all_recorded, disk_full, evaluated, ppo, shown_in, traces
+from tests.helpers import (
+    ROOT,
+    assert_all_recorded,
+    disk_full,
+    evaluated,
+    ppo,
+    python,
+    shown_in,
+    traces,
+)
 
 SEEDS = list(range(1_000_000, 1_000_006))
 
@@ -199,15 +207,89 @@ def test_a_full_disk_and_then_room_again(build):
     assert (faults["num_evaluations_pending"], faults["num_episodes_lost"]) == (0, 0)
     assert [e.iteration for e in read_episodes(algorithm.logdir, strict=True)][::5] == [1, 2, 3, 4]
     assert not list(Path(algorithm.logdir).rglob("*.partial"))
+    assert list(traces(algorithm.logdir)) == ["iter_000001", "iter_000002", "iter_000004"]
+
+
+def test_a_failed_write_is_counted_once_and_where_it_happened(build):
+    config = ppo().callbacks(TraceEpisode.options(source="both"))
+    algorithm = build(evaluated(config, evaluation_interval=2))
+    with disk_full(algorithm):
+        algorithm.train()
+    result = algorithm.train()
+    assert result["rllib_tools"] == {
+        "num_callback_write_errors": 1,
+        "num_callback_writes_pending": 0,
+        "num_callback_writes_lost": 0,
+    }
+    assert "rllib_tools" not in result["evaluation"]
+
+
+def test_a_writer_that_refuses_one_evaluation_loses_only_that(build, said):
+    class Choosy(JsonlWriter):
+        def write(self, episode):
+            if episode.iteration == 2:
+                raise ValueError("not this one")
+            super().write(episode)
+
+    algorithm = build(evaluated(ppo(), RecordEvaluation(writer=Choosy)))
+    faults = [algorithm.train()["evaluation"].get("rllib_tools") for _ in range(3)][-1]
+    assert (faults["num_episodes_lost"], faults["num_evaluations_pending"]) == (5, 0)
+    assert {episode.iteration for episode in read_episodes(algorithm.logdir)} == {1, 3}
+    assert len(said("Lost the evaluation of iteration 2")) == 1
+
+
+def test_an_upload_that_fails_at_its_close_is_sent_again_whole(build):
+    uploads = []
+
+    class Upload:
+        def __init__(self, folder):
+            self.batches = []
+
+        def write(self, batch):
+            self.batches.append(batch)
+
+        def close(self):
+            uploads.append(len(self.batches))
+            if len(uploads) == 1:
+                raise ConnectionResetError
+
+    algorithm = build(evaluated(ppo(), RecordEvaluation(writer=Upload)))
+    algorithm.evaluate()
+    algorithm.stop()
+    assert uploads == [5, 5]
+
+
+UNSTOPPED = """
+import sys
+from rllib_tools import RecordEvaluation
+from tests.helpers import disk_full, evaluated, ppo
+
+algorithm = evaluated(ppo(), RecordEvaluation(output_dir=sys.argv[1])).build_algo()
+algorithm.train()
+with disk_full(algorithm):
+    algorithm.train()
+if sys.argv[2] == "gone":
+    import shutil
+    shutil.rmtree(sys.argv[1] + "/episodes")
+    open(sys.argv[1] + "/episodes", "w").close()
+"""
+
+
+@pytest.mark.parametrize("disk", ["freed", pytest.param("gone", marks=pytest.mark.slow)])
+def test_a_script_that_ends_without_stop(tmp_path, disk):
+    done = python("-c", UNSTOPPED, tmp_path, disk)
+    assert ("Lost the evaluation of iteration 2" in done.stderr) == (disk == "gone")
+    if disk == "freed":
+        assert [episode.iteration for episode in read_episodes(tmp_path)][::5] == [1, 2]
 
 
 def test_what_waits_is_bounded_and_gets_a_last_try_at_the_end(build, tmp_path, monkeypatch, said):
     algorithm = build(evaluated(ppo(), RecordEvaluation(output_dir=tmp_path)))
     (tmp_path / "episodes").touch()
-    monkeypatch.setattr(saving, "MAX_PENDING_BYTES", 15_000)
+    monkeypatch.setattr(write_queue, "MAX_WAITING_BYTES", 15_000)
     for _ in range(4):
         faults = algorithm.train()["evaluation"]["rllib_tools"]
-    assert faults["num_episodes_lost"] == 5 * len(said("are lost")) > 0
+    assert faults["num_episodes_lost"] == 5 * len(said("too much waits")) > 0
     assert len(said("Cannot write the evaluation")) == 4
     (tmp_path / "episodes").unlink()
     algorithm.stop()

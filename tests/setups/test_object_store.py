@@ -2,17 +2,20 @@
 
 import json
 import socket
+import threading
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pandas as pd
 import pyarrow.fs
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, create_backend_app
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
+from werkzeug.serving import make_server
 
 from rllib_tools import (
+    EpisodeFileError,
     JsonlWriter,
     LogEpisodeStats,
     LogPerEnv,
@@ -22,8 +25,18 @@ from rllib_tools import (
     TraceEpisode,
     read_episodes,
 )
-from tests.episodes.samples import sample
-from tests.helpers import assert_all_recorded, curves, evaluated, ppo, scripted, shown_in, traces
+from rllib_tools.output import write_queue
+from tests.episodes.samples import evaluation, sample
+from tests.helpers import (
+    assert_all_recorded,
+    curves,
+    evaluated,
+    ppo,
+    python,
+    scripted,
+    shown_in,
+    traces,
+)
 
 
 class Store:
@@ -32,6 +45,9 @@ class Store:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
         self.bucket = bucket
+        self.answering = threading.Event()
+        self.answering.set()
+        self.refuses = lambda request: False
         self.start()
         self.filesystem, _ = pyarrow.fs.FileSystem.from_uri(
             self.uri("", allow_bucket_creation="true")
@@ -39,12 +55,22 @@ class Store:
         self.filesystem.create_dir(bucket)
 
     def start(self):
-        self.server = ThreadedMotoServer("127.0.0.1", self.port, verbose=False)
-        self.server.start()
+        app = DomainDispatcherApplication(create_backend_app)
+
+        def faulty(environ, respond):
+            self.answering.wait()
+            if self.refuses(environ):
+                respond("400 Bad Request", [("Content-Length", "0")])
+                return []
+            return app(environ, respond)
+
+        self.server = make_server("127.0.0.1", self.port, faulty, threaded=True)
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
 
     def stop(self):
-        self.server.stop()
-        self.server._server.server_close()
+        self.answering.set()
+        self.server.shutdown()
+        self.server.server_close()
 
     def uri(self, path, **more):
         query = {
@@ -80,15 +106,16 @@ def test_output_dir_on_s3_and_the_store_down_then_back(build, store, log, tmp_pa
     store.stop()
     result = algorithm.train()
     assert result["evaluation"]["rllib_tools"]["num_evaluations_pending"] == 1
-    assert result["rllib_tools"]["num_callback_write_errors"] == 1
+    assert result["rllib_tools"]["num_callback_writes_pending"] == 1
     during = log.take("eval")
     store.start()
     for _ in range(3):
         algorithm.train()
+    algorithm.stop()
     assert_all_recorded(list(read_episodes(out, iteration=2)), during)
     assert [e.iteration for e in read_episodes(out, strict=True)][::5] == [1, 2, 3, 4, 5]
     found = traces(store.download("out", tmp_path / "copy"))
-    assert [name[:11] for name in found] == [f"iter_{i:06}" for i in (1, 3, 4, 5)]
+    assert [name[:11] for name in found] == [f"iter_{i:06}" for i in (1, 2, 4, 5)]
     assert all(shown_in(trace, log.episodes("train")) for trace in found.values())
 
 
@@ -119,6 +146,9 @@ def test_storage_path_on_s3(store, log, tmp_path):
     config = evaluated(ppo(log=log).callbacks(TraceEpisode))
     (result,) = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
     assert_all_recorded(list(read_episodes(store.uri("run"))), log.episodes("eval"))
+    assert_all_recorded(list(read_episodes(result)), log.episodes("eval"))
+    with pytest.raises(EpisodeFileError, match="give `result` itself"):
+        read_episodes(result.path)
     trial = store.download("run", tmp_path / "copy") / Path(result.path).name
     assert (trial / "episodes/iter_000001.jsonl").exists()
     assert shown_in(traces(trial)["iter_000001"], log.episodes("train"))
@@ -141,3 +171,85 @@ def test_the_other_callbacks_on_s3(build, store, tmp_path):
     restored = Algorithm.from_checkpoint(str(checkpoint))
     assert restored.iteration == 2
     restored.stop()
+
+
+def test_training_waits_once_for_a_store_that_hangs(build, store, monkeypatch, said, tmp_path):
+    out = store.uri("out")
+    kinds = (TraceEpisode, LogEpisodeStats, LogResults, SaveBestCheckpoint.options(metric="score"))
+    config = scripted([1, 2, 9, 3, 4], [kind.options(output_dir=out) for kind in kinds])
+    algorithm = build(evaluated(config, RecordEvaluation(output_dir=out)))
+    algorithm.train()
+    store.answering.clear()
+    algorithm.train()
+    # Another wait would now outlast the test.
+    monkeypatch.setattr(write_queue, "PATIENCE", 10**4)
+    for _ in range(2):
+        result = algorithm.train()
+    assert len(said("has not answered for 5 s")) == 1
+    assert result["evaluation"]["rllib_tools"]["num_evaluations_pending"] == 3
+    store.answering.set()
+    algorithm.train()
+    algorithm.stop()
+    assert not said("Lost")
+    copy = store.download("out", tmp_path / "copy")
+    assert [e.iteration for e in read_episodes(copy, strict=True)][::5] == [1, 2, 3, 4, 5]
+    assert [score for _, score in curves(copy / "results")["score"]] == [1, 2, 9, 3, 4]
+    assert json.loads((copy / "best/best.json").read_text())["value"] == 9
+
+
+@pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
+def test_a_local_checkpoint_goes_on_in_a_trial_on_s3(build, store, tmp_path):
+    config = scripted([5, 1, 4], SaveBestCheckpoint.options(metric="score"))
+    local = build(config)
+    local.train()
+    checkpoint = local.save_to_path(tmp_path / "checkpoint")
+    config.callbacks(
+        on_algorithm_init=lambda *, algorithm, **_: algorithm.restore_from_path(checkpoint)
+    )
+    run_config = tune.RunConfig(
+        name="run",
+        storage_path=store.bucket,
+        storage_filesystem=store.filesystem,
+        stop={"training_iteration": 3},
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        verbose=0,
+    )
+    (result,) = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
+    assert "rllib_tools" not in result.metrics
+    (pointer,) = store.download("run", tmp_path / "copy").glob("*/best/best.json")
+    best = json.loads(pointer.read_text())
+    assert (best["value"], best["path"]) == (5, f"s3://{result.path}/best/iter_000001")
+    assert (pointer.parent / "iter_000001/algorithm_state.pkl").exists()
+
+
+def test_a_writer_gets_the_endpoint_with_its_folder(build, store, log):
+    function = RecordEvaluation(writer=JsonlWriter, output_dir=store.uri("my%20runs"))
+    assert "rllib_tools" not in build(evaluated(ppo(log=log), function)).evaluate()
+    assert_all_recorded(list(read_episodes(store.uri("my%20runs"))), log.episodes())
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "zstd"])
+def test_a_store_that_fails_halfway_is_an_error_and_the_old_output_stays(
+    store, tmp_path, compression
+):
+    for iteration in (1, 2):
+        path = f"{store.bucket}/run/{iteration}.jsonl"
+        with store.filesystem.open_output_stream(path, compression) as file:
+            file.write(evaluation(iteration=iteration))
+    (tmp_path / "steps.csv").write_text("good")
+    reads = []
+
+    def refuses(request):
+        if request["REQUEST_METHOD"] == "GET" and request["PATH_INFO"].endswith("2.jsonl"):
+            reads.append(request)
+        return len(reads) > 1
+
+    store.refuses = refuses
+    arguments = ["-m", "rllib_tools", "export", store.uri("run"), "--to", "csv"]
+    done = python(*arguments, cwd=tmp_path, check=False)
+    assert done.returncode == 2
+    (line,) = done.stderr.splitlines()
+    assert line.startswith(f"error: Cannot read s3://{store.bucket}/run/2.jsonl")
+    assert "400" in line
+    assert (tmp_path / "steps.csv").read_text() == "good"

@@ -35,16 +35,14 @@ def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
         return None
     if array.dtype in _PAST_SAFE and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
         return None
+    if not np.isfinite(array).all():
+        return None
+    if array.dtype == np.float32 and (np.abs(array) == _DOUBLE_ROUNDED).any():
+        return None
     # longlong equals int64, but is a type of its own, which orjson does not know.
     array = array.view(READABLE[array.dtype])
     plain = np.ascontiguousarray(array) if array.ndim else array[()]
-    text = orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
-    # The text is quicker to search than the array: what is not finite has become null.
-    if b"n" in text or (
-        b"e" in text and array.dtype == np.float32 and (np.abs(array) == _DOUBLE_ROUNDED).any()
-    ):
-        return None
-    return text
+    return orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, object]:

@@ -11,11 +11,11 @@ from typing import Any
 
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
+from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning, StorageError
 from rllib_tools.episodes.reading import lines, streams
 from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, find_files
 from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
-from rllib_tools.support.paths import PathLike
+from rllib_tools.support.paths import Readable, describe
 
 # A file with this many lines and no episode among them is not worth a warning for each.
 _MAX_BAD_START = 20
@@ -64,7 +64,7 @@ class Catalog:
 
     def __init__(
         self,
-        path: PathLike,
+        path: Readable,
         *,
         strict: bool = False,
         track: Callable[[list[EpisodeFile]], Iterable[EpisodeFile]] = iter,
@@ -83,7 +83,7 @@ class Catalog:
                 self._complain(problem)
         if not found:
             raise EpisodeFileError(
-                refusals[0] if is_file else f"{path} holds no episodes. {refusals[0]}"
+                refusals[0] if is_file else f"{describe(path)} holds no episodes. {refusals[0]}"
             )
         for refusal in refusals:
             self._complain(f"{refusal} The file is passed over.")
@@ -153,6 +153,7 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
                     if not entries and len(problems) == _MAX_BAD_START:
                         break
     except Exception as error:
+        _raise_unless_damage(file, error)
         problems.append(f"{file}, from line {number + 1} on, cannot be read: {error}.")
     return entries, problems
 
@@ -194,7 +195,18 @@ def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entr
     return Entry(file, line.number, line.offset, line.size, episode_return=total, **values)
 
 
+def _raise_unless_damage(file: EpisodeFile, error: Exception) -> None:
+    if isinstance(error, StorageError):
+        raise error
+    # orjson reports a lack of memory as bad JSON.
+    if isinstance(error, MemoryError) or "memory" in getattr(error, "msg", "").lower():
+        raise StorageError(
+            f"Memory ran out while reading {file}. Free some, or pick fewer episodes."
+        ) from error
+
+
 def _problem(file: EpisodeFile, number: int, error: Exception) -> str:
+    _raise_unless_damage(file, error)
     if isinstance(error, record.ForeignRecordError):
         return f"{file}, line {number}, cannot be read: {error}."
     cause = f"{error} is missing or wrong" if isinstance(error, KeyError) else error

@@ -10,7 +10,7 @@ import pyarrow.fs
 
 from rllib_tools.episodes.errors import EpisodeFileError
 from rllib_tools.episodes.reading import streams
-from rllib_tools.support.paths import PathLike, display, locate
+from rllib_tools.support.paths import Readable, describe, display, locate
 
 _NAME = re.compile(r"[^.].*\.(jsonl|ndjson)(\.gz|\.zst|\.zstd)?", re.IGNORECASE)
 
@@ -24,8 +24,9 @@ class EpisodeFile:
         return display(self.filesystem, self.path)
 
 
-def find_files(path: PathLike) -> tuple[list[EpisodeFile], bool]:
+def find_files(path: Readable) -> tuple[list[EpisodeFile], bool]:
     """Returns the episode files at or under `path`, and whether `path` is itself the file."""
+    name = describe(path)
     try:
         filesystem, inner = locate(path)
         kind = filesystem.get_file_info(inner).type
@@ -33,18 +34,23 @@ def find_files(path: PathLike) -> tuple[list[EpisodeFile], bool]:
             return [EpisodeFile(filesystem, inner)], True
         found = None
         if kind == pyarrow.fs.FileType.Directory:
-            found = filesystem.get_file_info(pyarrow.fs.FileSelector(inner, recursive=True))
-    except (OSError, ValueError, pyarrow.ArrowException) as error:
-        raise EpisodeFileError(f"Cannot open {path}: {error}") from error
+            # A run that is training removes old traces while we list.
+            selector = pyarrow.fs.FileSelector(inner, recursive=True, allow_not_found=True)
+            found = filesystem.get_file_info(selector)
+    except TypeError:
+        raise
+    except Exception as error:  # an fsspec filesystem raises those of its own library
+        raise EpisodeFileError(f"Cannot open {name}: {error}") from error
     if found is None:
         raise EpisodeFileError(
-            f"{path} does not exist. Give an episode file, a run folder (`result.path` or "
-            "`algorithm.logdir`) or an experiment folder."
+            f"{name} does not exist. Give an episode file, a run folder such as "
+            "`algorithm.logdir`, or an experiment folder. For a result of Tune, give `result` "
+            "itself: on an object store, `result.path` has no scheme."
         )
     paths = sorted(info.path for info in found if info.is_file and _NAME.fullmatch(info.base_name))
     if not paths:
         raise EpisodeFileError(
-            f"{path} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
+            f"{name} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
             "by .evaluation(evaluation_interval=1, custom_evaluation_function=RecordEvaluation())."
         )
     return [EpisodeFile(filesystem, found_path) for found_path in paths], False

@@ -10,9 +10,49 @@ from typing import Any
 import pyarrow
 import pyarrow.fs
 
+from rllib_tools.episodes.errors import StorageError
+from rllib_tools.support.paths import display
+
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _BUFFER = 2**20
+
+
+@contextlib.contextmanager
+def _storage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StorageError(f"Cannot read {name}: {error}") from error
+
+
+class _Stored(io.RawIOBase):
+    """A file whose own errors are told from those of a decompressor, which raises the same."""
+
+    def __init__(self, filesystem: pyarrow.fs.FileSystem, path: str) -> None:
+        self._name = display(filesystem, path)
+        self._file: pyarrow.NativeFile = None
+        with _storage(self._name):
+            self._file = filesystem.open_input_file(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        with _storage(self._name):
+            return int(self._file.seek(offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        with _storage(self._name):
+            return int(self._file.readinto(buffer))
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()
+        super().close()
 
 
 class _Utf8(io.RawIOBase):
@@ -47,7 +87,9 @@ class _Pieces(io.RawIOBase):
 
 def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int], bytes]:
     def open_stream() -> pyarrow.NativeFile:
-        return pyarrow.CompressedInputStream(filesystem.open_input_file(path), "zstd")
+        return pyarrow.CompressedInputStream(
+            io.BufferedReader(_Stored(filesystem, path), _BUFFER), "zstd"
+        )
 
     stream, position, damaged = open_stream(), 0, False
 
@@ -72,15 +114,13 @@ def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int]
 @contextlib.contextmanager
 def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
     """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
-    with filesystem.open_input_file(path) as file:
-        magic = file.read(4)
-        file.seek(0)
-        source: Any = file
+    with io.BufferedReader(_Stored(filesystem, path), _BUFFER) as file:
+        magic = file.peek(4)[:4]
+        stream: io.BufferedReader[Any] = file
         if magic.startswith(GZIP_MAGIC):
-            source = _Pieces(gzip.GzipFile(fileobj=file).read1)
+            stream = io.BufferedReader(_Pieces(gzip.GzipFile(fileobj=file).read1), _BUFFER)
         elif magic == ZSTD_MAGIC:
-            source = _Pieces(_zstd_reader(filesystem, path))
-        stream = io.BufferedReader(source, _BUFFER)
+            stream = io.BufferedReader(_Pieces(_zstd_reader(filesystem, path)), _BUFFER)
         if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             stream = io.BufferedReader(_Utf8(stream), _BUFFER)
         yield stream

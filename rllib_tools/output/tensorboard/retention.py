@@ -1,5 +1,6 @@
 """A folder of traces, one TensorBoard run each, that stays short however long training goes on."""
 
+import contextlib
 import posixpath
 import re
 
@@ -22,9 +23,14 @@ class Retention:
         self._keep_first = keep_first
         self._passing: list[str] | None = None
         self._kept: list[int] = []
+        self._latest_number, self._latest_stem = 0, ""
 
-    def add(self, trace: Trace, run_id: str, iteration: int, heading: str) -> bool:
-        """Returns whether the trace is there to stay."""
+    def add(self, trace: Trace, run_id: str, iteration: int, heading: str, number: int) -> bool:
+        """Returns whether the trace is there to stay.
+
+        Args:
+            number: Its place among the run's traces. After a fault they may come in any order.
+        """
         passing_label = f"{run_id}.latest"
         if self._passing is None:
             files = self.folder.files()
@@ -45,9 +51,12 @@ class Retention:
             self._kept.append(iteration)
         else:
             self._passing.append(f"{posixpath.basename(run.path)}/{name}")
-        for old in [
-            file for file in self._passing if not file.startswith((f"{stem}/", f"{stem}_"))
-        ]:
-            self.folder.remove_file(old)
-            self._passing.remove(old)
+        if number >= self._latest_number:
+            self._latest_number, self._latest_stem = number, stem
+        latest = (f"{self._latest_stem}/", f"{self._latest_stem}_")
+        for old in [file for file in self._passing if not file.startswith(latest)]:
+            # The next trace tries again. A failure here would have this one written twice.
+            with contextlib.suppress(Exception):
+                self.folder.remove_file(old)
+                self._passing.remove(old)
         return stays

@@ -35,6 +35,12 @@ class Trace:
             flat.numbers = dict(itertools.islice(flat.numbers.items(), MAX_SERIES))
         return cls(without_steps(episode), flat)
 
+    @property
+    def size(self) -> int:
+        """About how many bytes it holds."""
+        every = (*self.flat.numbers.values(), *self.flat.texts.values())
+        return 1000 + sum(series.steps.nbytes + series.values.nbytes for series in every)
+
     def warnings(self) -> dict[str, str]:
         """What the curves lack, by topic."""
         found = self.flat.warnings()

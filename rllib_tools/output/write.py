@@ -1,0 +1,60 @@
+"""One thing that a run stores, and the count of its faults."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Progress = Callable[[], None]
+
+
+@dataclass(eq=False)
+class Tally:
+    """Counts the faults of one kind of write.
+
+    Attributes:
+        errors: Writes that have failed, each counted once.
+        lost: The `units` of those that were given up.
+    """
+
+    errors: int = 0
+    lost: int = 0
+
+
+class Write:
+    """One thing to be stored. `perform` may be called again after it has failed.
+
+    Attributes:
+        what: Names it in a message.
+        size: The bytes that it holds while it waits. One with none is never dropped for room.
+        key: It takes the place of a waiting write with the same key.
+        units: What its loss adds to the tally.
+    """
+
+    size = 0
+    key: object = None
+    units = 1
+
+    def __init__(self, what: str, tally: Tally) -> None:
+        self.what = what
+        self.tally = tally
+
+    def prepare(self) -> None:
+        """Runs in the training thread before each attempt, and must not touch storage."""
+
+    def perform(self, progress: Progress) -> None:
+        """Runs in the writer's thread. A long one calls `progress` as it gets on."""
+        raise NotImplementedError
+
+    def release(self, *, lost: bool) -> None:
+        """Frees what it holds, once it is written, replaced or lost."""
+
+
+class Call(Write):
+    """A write that is one function."""
+
+    def __init__(self, act: Callable[[], object], what: str, tally: Tally, size: int = 0) -> None:
+        super().__init__(what, tally)
+        self.size = size
+        self._act = act
+
+    def perform(self, progress: Progress) -> None:
+        self._act()
