@@ -26,10 +26,12 @@ _COLUMNS = ("iteration", "runner", "env", "length", "seconds", "return", "ending
 
 @dataclass(frozen=True, kw_only=True)
 class StatsSettings(SeriesSettings):
-    """Args:
-    keys: Glob patterns of the series to sum up. By default every number in the infos.
-    exclude: Glob patterns of series to leave out.
-    output_dir: Where episode_log.csv goes, in place of the run folder.
+    """The options of `LogEpisodeStats`.
+
+    Args:
+        keys: Glob patterns of the series to sum up. By default every number in the infos.
+        exclude: Glob patterns of series to leave out.
+        output_dir: Where episode_log.csv goes, in place of the run folder.
     """
 
 

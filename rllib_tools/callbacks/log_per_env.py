@@ -26,11 +26,13 @@ MAX_ENVS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class PerEnvSettings(SeriesSettings):
-    """Args:
-    keys: Glob patterns of the info values to chart. By default every number in the infos.
-    exclude: Glob patterns of info values to leave out.
-    every_steps: Also charts the reward and those values at every Nth step of each sub-env.
-    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """The options of `LogPerEnv`.
+
+    Args:
+        keys: Glob patterns of the info values to chart. By default every number in the infos.
+        exclude: Glob patterns of info values to leave out.
+        every_steps: Also charts the reward and those values at every Nth step of each sub-env.
+        output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
     every_steps: int | None = None

@@ -19,8 +19,10 @@ _HOUSEKEEPING = {"done", "pid", "timestamp"}
 
 @dataclass(frozen=True, kw_only=True)
 class ResultsSettings(OutputSettings):
-    """Args:
-    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """The options of `LogResults`.
+
+    Args:
+        output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
 

@@ -25,10 +25,12 @@ from rllib_tools.runtime.watched_metric import (
 
 @dataclass(frozen=True, kw_only=True)
 class BestSettings(MetricSettings, OutputSettings):
-    """Args:
-    metric: A slash path into the result: of the evaluation, or a value of your own.
-    mode: Whether higher ("max") or lower ("min") is better.
-    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """The options of `SaveBestCheckpoint`.
+
+    Args:
+        metric: A slash path into the result: of the evaluation, or a value of your own.
+        mode: Whether higher ("max") or lower ("min") is better.
+        output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
     def __post_init__(self) -> None:

@@ -16,10 +16,12 @@ from rllib_tools.support import checks
 
 @dataclass(frozen=True, kw_only=True)
 class EpisodeSettings:
-    """Args:
-    when: An episode's `ending`, "any", or a function that says whether an `Episode` counts.
-    count: Stops once there have been this many such episodes in the run.
-    source: Whether episodes of training, evaluation or both count.
+    """The options of `StopOnEpisode`.
+
+    Args:
+        when: An episode's `ending`, "any", or a function that says whether an `Episode` counts.
+        count: Stops once there have been this many such episodes in the run.
+        source: Whether episodes of training, evaluation or both count.
     """
 
     when: Literal["truncated", "terminated", "any"] | Callable[[Episode], object] = "truncated"

@@ -15,8 +15,10 @@ from rllib_tools.runtime.watched_metric import WatchedMetric, check_metric
 
 @dataclass(frozen=True, kw_only=True)
 class NonFiniteSettings:
-    """Args:
-    metric: A slash path into the result. By default, every module's total loss.
+    """The options of `StopOnNonFinite`.
+
+    Args:
+        metric: A slash path into the result. By default, every module's total loss.
     """
 
     metric: str | None = None

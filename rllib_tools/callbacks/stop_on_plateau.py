@@ -12,11 +12,13 @@ from rllib_tools.support import checks
 
 @dataclass(frozen=True, kw_only=True)
 class PlateauSettings(MetricSettings):
-    """Args:
-    patience: Stops after this many values in a row without an improvement.
-    metric: A slash path into the result.
-    min_delta: An improvement must beat the last one by more than this.
-    warmup: The first values, which may set the best but use up no patience.
+    """The options of `StopOnPlateau`.
+
+    Args:
+        patience: Stops after this many values in a row without an improvement.
+        metric: A slash path into the result.
+        min_delta: An improvement must beat the last one by more than this.
+        warmup: The first values, which may set the best but use up no patience.
     """
 
     patience: int

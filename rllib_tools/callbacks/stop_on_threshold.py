@@ -12,10 +12,12 @@ from rllib_tools.support import checks
 
 @dataclass(frozen=True, kw_only=True)
 class ThresholdSettings(MetricSettings):
-    """Args:
-    threshold: Reached means at least this, or with mode="min" at most this.
-    metric: A slash path into the result.
-    hold: How many values in a row must reach it.
+    """The options of `StopOnThreshold`.
+
+    Args:
+        threshold: Reached means at least this, or with mode="min" at most this.
+        metric: A slash path into the result.
+        hold: How many values in a row must reach it.
     """
 
     threshold: float

@@ -48,18 +48,20 @@ def _or(number: float, if_nan: float) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class TraceSettings(SeriesSettings):
-    """Args:
-    select: Which episode of an iteration to trace. A function scores each `Episode`; the highest
-        is traced, and None skips one.
-    source: Whether to trace training, evaluation or both.
-    every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
-        and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept, as are the
-        first 50 that a `select` function picks.
-    keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
-        images and wide arrays.
-    exclude: Glob patterns of series to leave out.
-    name: A subfolder of traces/, which a second TraceEpisode needs.
-    output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """The options of `TraceEpisode`.
+
+    Args:
+        select: Which episode of an iteration to trace. A function scores each `Episode`; the highest
+            is traced, and None skips one.
+        source: Whether to trace training, evaluation or both.
+        every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
+            and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept, as are the
+            first 50 that a `select` function picks.
+        keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
+            images and wide arrays.
+        exclude: Glob patterns of series to leave out.
+        name: A subfolder of traces/, which a second TraceEpisode needs.
+        output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
     select: Literal["any", "first", "last", "best", "worst", "longest", "shortest"] | Scorer = "any"

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from rllib_tools.episodes.codec.arrays import TAG
-from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain, has_tag
+from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain, may_have_tag
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.stacking import stack
 
@@ -91,4 +91,4 @@ def decode_infos(infos: object, decoder: Decoder) -> object:
     if not isinstance(infos, list):
         raise ValueError("`infos` is not a list")
     # Writing the JSON again is several times faster than a search for tags in Python.
-    return decoder.decode(infos) if has_tag(orjson.dumps(infos)) else infos
+    return decoder.decode(infos) if may_have_tag(orjson.dumps(infos)) else infos

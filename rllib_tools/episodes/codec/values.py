@@ -1,5 +1,6 @@
 """The JSON form of any value. What JSON cannot say is an object with the key `$type`."""
 
+import itertools
 import math
 from typing import Any
 
@@ -12,6 +13,8 @@ from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.snapshot import NUMPY_NUMBERS, Opaque, snapshot
 
 _CONTAINERS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+# orjson would shorten a float32, and let an int64 past 2**53 through.
+_EXACT_IN_ORJSON = {bool, int, float, str, np.float64, np.bool_, np.int32}
 _STRICT = (
     orjson.OPT_STRICT_INTEGER
     | orjson.OPT_PASSTHROUGH_SUBCLASS
@@ -20,20 +23,35 @@ _STRICT = (
 )
 
 
-def has_tag(text: bytes) -> bool:
-    return TAG.encode() in text
+def may_have_tag(text: bytes) -> bool:
+    return b"$" in text
 
 
 def dump_plain(value: object) -> bytes | None:
     """The JSON of a value that needs no tags, or None.
 
-    orjson writes a tuple as a list and NaN as null, so its output counts only if it reads back.
+    orjson writes a tuple as a list and NaN as null. So unless the types rule that out, its output
+    counts only if it reads back.
     """
     try:
-        text = orjson.dumps(value, _as_builtin, _STRICT)
-    except orjson.JSONEncodeError:
+        flat = _is_list_of_flat_dicts(value)
+        text = orjson.dumps(value, _as_builtin, _STRICT | orjson.OPT_SERIALIZE_NUMPY * flat)
+    except (orjson.JSONEncodeError, OverflowError):
         return None
-    return text if not has_tag(text) and orjson.loads(text) == value else None
+    return text if not may_have_tag(text) and (flat or orjson.loads(text) == value) else None
+
+
+def _is_list_of_flat_dicts(value: object) -> bool:
+    """True for most infos: finite numbers and text by key."""
+    if not isinstance(value, list) or set(map(type, value)) != {dict}:
+        return False
+    leaves = list(itertools.chain.from_iterable(map(dict.values, value)))
+    kinds = set(map(type, leaves))
+    if not kinds <= _EXACT_IN_ORJSON:
+        return False
+    if str in kinds:
+        leaves = [leaf for leaf in leaves if type(leaf) is not str]
+    return all(map(math.isfinite, leaves))
 
 
 def _as_builtin(value: Any) -> object:
