@@ -10,7 +10,7 @@ OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 	HOME="$$home" RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
 	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH"
 
-.PHONY: demo test test-all test-oldest bench lint install
+.PHONY: demo test test-all test-oldest bench docs lint install
 
 demo: install
 	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
@@ -28,6 +28,9 @@ test-oldest:
 
 bench: $(VENV)/installed-bench
 	@$(OFFLINE) python -m benchmarks $(ARGS)
+
+docs: install
+	"$(BIN)/mkdocs" build --strict
 
 lint: install
 	"$(BIN)/ruff" check .

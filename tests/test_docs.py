@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+import rllib_tools
 from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
 from tests.helpers import ROOT, python
@@ -41,6 +42,11 @@ def test_yaml_loads(page, tmp_path):
     for block in blocks(page, "yaml"):
         (tmp_path / "c.yaml").write_text(block)
         assert build_experiment(read_yaml(tmp_path / "c.yaml")).config.env
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert set(rllib_tools.__all__) <= set(listed)
 
 
 def test_links_and_named_tests_exist():

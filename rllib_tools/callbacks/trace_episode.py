@@ -55,7 +55,7 @@ class TraceSettings(SeriesSettings):
             is traced, and None skips one.
         source: Whether to trace training, evaluation or both.
         every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
-            and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept, as are the
+            and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept. So are the
             first 50 that a `select` function picks.
         keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
             images and wide arrays.

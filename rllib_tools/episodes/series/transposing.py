@@ -13,6 +13,8 @@ Column = tuple[Hashable, np.ndarray, list[object]]
 
 def by_key(steps: np.ndarray, dicts: Dicts) -> list[Column]:
     """Each key, with the steps that have it and its values there."""
+    # Most envs give an empty info at the reset, and the same keys at every step.
+    steps, dicts = steps[list(map(bool, dicts))], list(filter(None, dicts))
     if len(set(map(len, dicts))) == 1:
         with contextlib.suppress(KeyError):
             return [(key, steps, list(map(operator.itemgetter(key), dicts))) for key in dicts[0]]
