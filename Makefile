@@ -20,11 +20,12 @@ demo: install
 test: install
 	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)
 
-test-all: install
+test-all: $(VENV)/installed-envs
 	@$(OFFLINE) pytest -q $(ARGS)
 
+# Without the third-party envs, whose tests are then skipped.
 test-oldest:
-	@$(MAKE) test-all VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt
+	@$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt ARGS='-m "" $(ARGS)'
 
 bench: $(VENV)/installed-bench
 	@$(OFFLINE) python -m benchmarks $(ARGS)
@@ -46,6 +47,6 @@ $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[dev]"
 	@touch $@
 
-$(VENV)/installed-bench: $(VENV)/installed
-	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[bench]"
+$(VENV)/installed-%: $(VENV)/installed
+	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[$*]"
 	@touch $@

@@ -32,6 +32,7 @@ nav:
       - hooks.md
       - command-line.md
   - Afterwards:
+      - checkpoints.md
       - Studying episodes: analysis.md
   - Help:
       - troubleshooting.md

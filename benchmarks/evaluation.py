@@ -25,3 +25,11 @@ def main():
         times = share_a_core({"ours": ours, "theirs": theirs}, 8, repeats=3)
         beside = "RLlib's loop on 1 env, writing nothing"
         report(work, beside, times["ours"], times["theirs"], **target)
+    for envs, name in ((1, "1 env"), (16, "16 envs")):
+        makers = {
+            on: partial(evaluator, RecordEvaluation(policy_outputs=on), envs)
+            for on in (True, False)
+        }
+        times = share_a_core(makers, 8, repeats=2)
+        work = f"A step with `policy_outputs=True` on {name}"
+        report(work, "Without", times[True], times[False], at_most=1.15)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rllib_tools.callbacks.trace_episode import TraceEpisode
     from rllib_tools.episodes.episode import Episode
     from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
+    from rllib_tools.evaluation.checkpoint_evaluation import evaluate_checkpoint
     from rllib_tools.evaluation.function import RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter
 
@@ -43,6 +44,7 @@ __all__ = [
     "StopOnThreshold",
     "TraceEpisode",
     "episodes_frame",
+    "evaluate_checkpoint",
     "read_episodes",
     "steps_frame",
 ]
@@ -64,6 +66,7 @@ _HOMES = {
     "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
     "episodes_frame": "analysis.frames",
+    "evaluate_checkpoint": "evaluation.checkpoint_evaluation",
     "read_episodes": "analysis.reader",
     "steps_frame": "analysis.frames",
 }

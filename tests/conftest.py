@@ -1,10 +1,13 @@
 """One Ray instance for all tests, which sends nothing off the machine."""
 
+import json
 import logging
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -77,3 +80,26 @@ def said(caplog):
         for record in caplog.records
         if record.name == "rllib_tools" and text in record.getMessage()
     ]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs `rllib-tools` in this process, from a scratch folder."""
+    from rllib_tools.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["rllib-tools", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        out, err = capsys.readouterr()
+        assert exit_info.value.code == status, out + err
+        if status == 2 and "cannot tell" not in out:
+            lines = [line for line in err.splitlines() if not line.startswith("Playing ")]
+            assert [line[:7] for line in lines] == ["error: "], err
+        data = json.loads(out, parse_constant=pytest.fail) if "--json" in arguments else None
+        return SimpleNamespace(out=out, err=err, data=data)
+
+    return run

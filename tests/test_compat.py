@@ -5,6 +5,7 @@ import inspect
 
 import gymnasium as gym
 import pytest
+import ray.tune.registry
 from gymnasium.vector import async_vector_env
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
@@ -24,6 +25,7 @@ PRIVATE = {
         "_iterations_since_restore",
         "_restored",
     ],
+    "registry": ["_global_registry"],
     "storage": ["_timestamp"],
     "timer": ["_start_times"],
     "config": ["_dont_auto_sync_env_runner_states"],
@@ -54,6 +56,7 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
     algorithm = build(evaluated(by_agent(ppo(Team)) if multi_agent else ppo()))
     owners = {
         "algorithm": algorithm,
+        "registry": ray.tune.registry,
         "storage": StorageContext(str(tmp_path), "experiment"),
         "timer": algorithm.metrics.log_time("timer"),
         "config": algorithm.config,

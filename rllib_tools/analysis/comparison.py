@@ -8,8 +8,10 @@ from typing import Any
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query import Episodes, Query, score
+from rllib_tools.analysis.setups import setup_differences, starts_differ
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.support.checks import listing
+from rllib_tools.support.paths import describe as describe_path
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,10 @@ class Side:
     trial: str
     iteration: int | None
     entries: list[Entry]
+
+    def name(self, *, with_path: bool) -> str:
+        own = f"{self.trial} at iteration {self.iteration}"
+        return f"{describe_path(self.episodes.path)}: {own}" if with_path else own
 
     def by_seed(self) -> dict[int, Entry]:
         counts = Counter(entry.seed for entry in self.entries)
@@ -67,9 +73,11 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
     used = [[pair[i] for pair in pairs] or side.entries for i, side in enumerate((a, b))]
     before, after = ([entry.episode_return for entry in own] for own in used)
     rows: list[dict[str, Any]] = []
+    num_other_starts = 0
     for one, other in pairs:
         episodes = a.episodes.load_one(one), b.episodes.load_one(other)
         parted = parting(*episodes)
+        num_other_starts += starts_differ(*episodes)
         rows.append(
             {
                 "seed": one.seed,
@@ -83,9 +91,14 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
             }
         )
     differences = [row["difference"] for row in rows]
+    summaries = [list(side.episodes.load(side.entries, steps=False)) for side in (a, b)]
+    if not all(summaries):
+        raise ValueError("One side has no episode that can be read.")
+    setups = setup_differences(summaries[0], summaries[1], num_other_starts)
     return {
         **{
             name: {
+                "name": side.name(with_path=a.episodes is not b.episodes),
                 "trial": side.trial,
                 "iteration": side.iteration,
                 "episodes": len(own),
@@ -93,6 +106,7 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
             }
             for name, side, own in (("a", a, before), ("b", b, after))
         },
+        "setup_differences": list(map(dataclasses.asdict, setups)),
         "paired": bool(pairs),
         "num_left_out": len(a.entries) + len(b.entries) - len(before) - len(after),
         "difference": statistics.mean(after) - statistics.mean(before),
@@ -106,10 +120,12 @@ def compare(a: Side, b: Side) -> dict[str, Any]:
 
 def describe(result: dict[str, Any]) -> str:
     lines = [
-        f"{name.upper()}: {text.cell(side['trial'])} at iteration {side['iteration']}, "
+        f"{name.upper()}: {text.cell(side['name'])}, "
         f"{side['episodes']} episodes, mean return {text.cell(side['return_mean'])}"
         for name, side in ((name, result[name]) for name in "ab")
     ]
+    if setups := [f"  {text.cell(each['text'])}" for each in result["setup_differences"]]:
+        lines = ["A and B differ in more than their weights:", *setups, "", *lines]
     how = "paired by seed" if result["paired"] else "unpaired, since no seed is shared"
     bounds = text.cell(result["interval_over_episodes"]) or "not available"
     lines.append(f"B - A: {text.cell(result['difference'])}, 95% interval {bounds}, {how}")

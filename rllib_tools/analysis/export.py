@@ -50,8 +50,9 @@ def export_table(
         raise ValueError("None of these episodes could be read.")
     # A column has one type, so a key that is a number and a text by turns gets two.
     text_names = {name: f"{name}%(text)" if name in numbers else name for name in texts}
+    id_types = {**_IDS, "label": _TEXT} if any(entry.label for entry in entries) else _IDS
     types = {
-        **_IDS,
+        **id_types,
         "step": _WHOLE,
         **dict.fromkeys(numbers, _NUMBER),
         **dict.fromkeys(text_names.values(), _TEXT),
@@ -60,7 +61,7 @@ def export_table(
     def columns(episode: Episode) -> dict[str, list[Any]]:
         flat, count = flatten(episode), episode.length + 1
         renamed = Flat(flat.numbers, {text_names[name]: each for name, each in flat.texts.items()})
-        ids = {name: getattr(episode, name) for name in _IDS}
+        ids = {name: getattr(episode, name) for name in id_types}
         found = {
             name: [printable(v) if isinstance(v, str) else v] * count for name, v in ids.items()
         }

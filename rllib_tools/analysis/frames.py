@@ -63,6 +63,8 @@ def steps_frame(
 
 def _steps(episode: Episode, flat: Flat) -> pd.DataFrame:
     columns: dict[str, Any] = {name: getattr(episode, name) for name in ID_COLUMNS}
+    if episode.label is not None:
+        columns["label"] = episode.label
     columns["step"] = steps = pd.RangeIndex(episode.length + 1)
     for name, series in (*flat.numbers.items(), *flat.texts.items()):
         values: Any = series.values

@@ -20,11 +20,13 @@ class RunKey(NamedTuple):
     trial: str | None
     run_id: str | None
     folder: str | None
+    label: str | None
 
     @classmethod
     def of(cls, entry: Entry) -> "RunKey":
         ambiguous = entry.trial is not None and entry.run_id == id_from(entry.trial)
-        return cls(entry.trial, entry.run_id, _trial_folder(entry) if ambiguous else None)
+        folder = _trial_folder(entry) if ambiguous else None
+        return cls(entry.trial, entry.run_id, folder, entry.label)
 
 
 def _trial_folder(entry: Entry) -> str | None:

@@ -1,5 +1,6 @@
 """A row an evaluation, or a row an episode."""
 
+import shlex
 from collections import Counter, defaultdict
 from typing import Any
 
@@ -26,6 +27,7 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "return_iqm": statistics.interquartile_mean(returns),
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
+                "label": own[0].label,
                 "abandoned": own[0] in episodes.abandoned,
             }
         )
@@ -59,7 +61,7 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
         return [row["trial"], iteration, count, *(row[name] for name in figures), endings]
 
     header = (
-        "trial",
+        "label" if all(row["label"] for row in rows) else "trial",
         "iteration",
         "episodes",
         "return",
@@ -71,12 +73,12 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     lines = [text.table(header, map(cells, rows)), ""]
     means = defaultdict(list)
     for row in rows:
-        if not row["abandoned"]:
+        if not row["abandoned"] and not row["label"]:
             means[row["trial"]].append(row["return_mean"])
     for trial, own in means.items():
         ends = f"{text.cell(own[0])} to {text.cell(own[-1])}"
         lines.append(f"{text.cell(trial)}  {text.sparkline(own)}  {ends}")
-    lines += ["", statistics.NOTE]
+    lines += [""] * bool(means) + [statistics.NOTE]
     if any(row["abandoned"] for row in rows):
         lines.append(
             "Abandoned iterations are those after a checkpoint that training went back to."
@@ -86,3 +88,16 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
             f"{num_superseded} episodes are left out: their iterations were evaluated again."
         )
     return "\n".join(lines)
+
+
+def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
+    """What to type after `evaluate`, which wrote these rows to this quoted path."""
+    last = f"--trial {shlex.quote(rows[-1]['trial'])}"
+    commands = [f"show {path} {last} --worst --keys 'policy/*'", f"report {path}"]
+    if can_replay:
+        commands.insert(1, f"replay {path} {last} --worst --trust --video worst.mp4")
+    if len(rows) > 1:
+        commands.insert(0, f"compare {path} --trial {shlex.quote(rows[0]['trial'])} {last}")
+    return "\n".join(
+        ["", f"The episodes are in {path}. Next:", *(f"  rllib-tools {c}" for c in commands)]
+    )

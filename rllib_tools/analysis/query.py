@@ -103,7 +103,7 @@ class Episodes:
         self._names = _run_names({RunKey.of(entry) for entry in self._catalog.entries})
 
     def trial_of(self, entry: Entry) -> str:
-        """The trial's id; or the `run_id` where several runs have that id."""
+        """The label or the trial's id; or the `run_id` where several runs have that id."""
         return self._names[RunKey.of(entry)]
 
     def pick(self, pick: Query, scope: Scope = Scope.CURRENT) -> list[Entry]:
@@ -166,6 +166,11 @@ class Episodes:
     ) -> Iterator[tuple[Entry, Episode]]:
         return self._catalog.load_with_entries(self.track(entries, doing))
 
+    def before(self, entry: Entry) -> list[Entry]:
+        """The episodes of the same evaluation with a lower index."""
+        own = (e for e in self._catalog.entries if e.evaluation_id == entry.evaluation_id)
+        return [each for each in own if (each.index or 0) < (entry.index or 0)]
+
     def load_one(self, entry: Entry) -> Episode:
         for episode in self.load([entry]):
             return episode
@@ -173,7 +178,7 @@ class Episodes:
 
     def _is_trial(self, entry: Entry, name: str) -> bool:
         # Tune names a trial's folder <algorithm>_<env>_<trial id>_<parameters>_<time>.
-        names = entry.trial, entry.run_id, self.trial_of(entry)
+        names = entry.trial, entry.run_id, entry.label, self.trial_of(entry)
         return name in names or f"_{entry.trial}_" in f"{name}_"
 
     def _contents(self) -> str:
@@ -199,15 +204,15 @@ def score(entry: Entry) -> float:
 
 
 def _run_names(runs: set[RunKey]) -> dict[RunKey, str]:
-    """The shortest of trial, id and folder that tells each run from the others."""
-    trials, ids = (
-        Counter(run.trial for run in runs),
-        Counter((run.trial, run.run_id) for run in runs),
-    )
+    """A run's label, or the shortest of trial, id and folder that tells it from the others."""
+    trials = Counter(run.label or run.trial for run in runs)
+    ids = Counter((run.trial, run.run_id) for run in runs)
     folders = [run.folder for run in runs if run.folder]
     names = {}
     for run in runs:
-        if run.folder and ids[run.trial, run.run_id] > 1:
+        if run.label:
+            names[run] = run.label if trials[run.label] == 1 else f"{run.label} ({run.run_id})"
+        elif run.folder and ids[run.trial, run.run_id] > 1:
             names[run] = posixpath.relpath(run.folder, posixpath.commonpath(folders))
         else:
             names[run] = (run.run_id if trials[run.trial] > 1 else run.trial) or "default"

@@ -1,32 +1,48 @@
-"""Plays recorded seeds and actions again, and checks that the env does what it did."""
+"""Plays recorded seeds and actions again, checks that the env does what it did, and if not, why."""
 
 import contextlib
-import copy
 import dataclasses
-import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from rllib_tools.analysis import text
-from rllib_tools.analysis.difference import Difference, find
-from rllib_tools.analysis.envs import Env, build_env
+from rllib_tools.analysis import envs, playback, text, video
+from rllib_tools.analysis.envs import Recipe
+from rllib_tools.analysis.playback import Mismatch
 from rllib_tools.analysis.query import Episodes
-from rllib_tools.episodes.episode import Episode, end_flags, recorded_field
+from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.reading.catalog import Entry
-from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.output.user_files import check_output, open_output
-from rllib_tools.support.imports import need
+from rllib_tools.output.user_files import check_output
+from rllib_tools.support.checks import listing
+
+# How many earlier episodes to play on an env, to see whether they leave their mark.
+_NUM_EARLIER = 20
+_CAUSES = {
+    "infos": "Only these infos differ: {keys}. Observations, rewards and endings are confirmed. To "
+    "leave infos out of the check, add --skip-infos.",
+    "randomness": "Two new envs differ from each other too, so the env draws randomness from "
+    "outside its seed. Have it draw only from self.np_random.",
+    "config": "The env had another env_config than this replay has. {fix}",
+    "state": "The env keeps state between episodes, so a new one does not do the same. Record with "
+    "RecordEvaluation(fresh_envs=True), or with `evaluate --fresh-envs`.",
+    "unknown config": "The record does not say which env_config the env had, and it may have been "
+    "another. {fix}",
+    "unknown": "The env is repeatable and has the recorded env_config. Its code, its version or "
+    "its wrappers may have changed, or it kept state from earlier evaluations. {fix}",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    """Attributes:
+    command: What the user typed, for a message that says what to add.
+    """
+
     env: str | None = None
     env_config: dict[str, Any] | None = None
     skip_infos: bool = False
     video: str | None = None
+    trust: bool = False
+    command: str = "rllib-tools replay PATH"
 
     def __post_init__(self) -> None:
         if self.video is not None:
@@ -38,8 +54,12 @@ class Options:
 def replay_all(
     episodes: Episodes, entries: list[Entry], options: Options
 ) -> Iterator[dict[str, Any]]:
-    if options.video and len(entries) > 1:
-        raise ValueError(f"A video is of one episode, and {len(entries)} fit. Add --best or --id.")
+    if options.video:
+        if len(entries) > 1:
+            raise ValueError(
+                f"A video is of one episode, and {len(entries)} fit. Add --best or --id."
+            )
+        video.prepare_rendering()
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
         recorded_field(episode, "actions")
         if episode.seed is None:
@@ -47,13 +67,12 @@ def replay_all(
                 f"Episode {episode.episode_id} has no seed, so it cannot be replayed. That takes "
                 "RecordEvaluation(seed=...) other than None, and no natively vectorised env."
             )
-        # A fresh env each, or one that leaks state between episodes would pass.
-        env = build_env(episode, options.env, options.env_config, render=bool(options.video))
-        with contextlib.closing(env):
-            if options.video:
-                found = _film(episode, env, options.video, options.skip_infos)
-            else:
-                found = replay(episode, env, options.skip_infos)
+        recipe, fix = _recipe(entry, episode, options)
+        mismatch, filmed = _check(episode, recipe, options.video)
+        found = mismatch.first(options.skip_infos)
+        cause = None
+        if found is not None:
+            cause = _diagnose(episodes, entry, episode, recipe) if mismatch.course else "infos"
         yield {
             "trial": episodes.trial_of(entry),
             **{
@@ -68,73 +87,92 @@ def replay_all(
                 "recorded": found.one,
                 "replayed": found.other,
             },
+            "cause": cause,
+            "advice": cause
+            and _CAUSES[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip(),
+            "video": filmed,
         }
 
 
-def replay(
-    episode: Episode,
-    env: Env,
-    skip_infos: bool = False,
-    after_step: Callable[[], None] = lambda: None,
-) -> Difference | None:
-    for step in range(episode.length + 1):
-        checks: list[tuple[str, object, object]] = []
-        try:
-            if step == 0:
-                observation, info = env.reset(seed=episode.seed)
-            else:
-                observation, reward, *flags, info = env.step(
-                    copy.deepcopy(episode.actions[step - 1])
-                )
-        except Exception as error:
-            return Difference(step, "env", "a step", repr(error))
-        if episode.observations is not None:
-            checks.append(("obs", episode.observations[step], observation))
-        if step and episode.rewards is not None:
-            checks.append(("reward", episode.rewards[step - 1], reward))
-        if episode.infos is not None and not skip_infos:
-            checks.append(("info", episode.infos[step], info))
-        last = step == episode.length
-        if step and isinstance(flags[0], dict):
-            flags = list(end_flags(flags[0], flags[1], last and episode.ending != "cut"))
-        for name, flag in zip(("terminated", "truncated"), flags if step else (), strict=False):
-            checks.append((name, getattr(episode, name) and last, bool(flag)))
-        for name, recorded, given in checks:
-            if found := find(step, name, recorded, snapshot(given)):
-                return found
-        after_step()
-    return None
+def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, str]:
+    """Returns how to build the env, and what to try if that does not give the recorded one."""
+    kept = envs.kept_env(episode, entry.file)
+    fix = "Name the env with --env module:factory, and its config with --env-config."
+    if kept is not None and options.trust:
+        recipe = envs.trusted_recipe(kept)
+        if options.env is not None:
+            recipe = dataclasses.replace(recipe, env=envs.named_recipe(options.env, {}).env)
+        if options.env_config is not None:
+            return dataclasses.replace(
+                recipe, env_config=options.env_config
+            ), "Leave out --env-config."
+        return recipe, ""
+    if kept is not None:
+        fix = f"If you trust this run's files, build its own env with: {options.command} --trust"
+    elif options.trust:
+        fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
+    if options.env is None:
+        return envs.recorded_recipe(episode, options.env_config, fix), fix
+    given = options.env_config
+    return envs.named_recipe(
+        options.env, (episode.env_config or {}) if given is None else given
+    ), fix
 
 
-def _film(episode: Episode, env: Env, path: str, skip_infos: bool) -> Difference | None:
-    """Keeps the video only if the replay is the recorded episode."""
-    imageio = need("imageio.v2", "video")
-    rate = getattr(env, "metadata", {}).get("render_fps") or 30
-    settings: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
-    if path.endswith(".mp4"):
-        need("imageio_ffmpeg", "video")
-        settings = {"fps": rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
-    with tempfile.TemporaryDirectory() as scratch:
-        draft_path = os.path.join(scratch, f"video{path[-4:]}")
-        with imageio.get_writer(draft_path, **settings) as writer:
-            found = replay(episode, env, skip_infos, lambda: writer.append_data(_frame(env)))
-        if found is None:
-            with open_output(path) as file, open(draft_path, "rb") as video:
-                file.writelines(video)
-    return found
+def _check(episode: Episode, recipe: Recipe, path: str | None) -> tuple[Mismatch, str | None]:
+    """Also returns what a video shows, if one was written."""
+    # A fresh env each, or one that leaks state between episodes would pass.
+    expected = playback.recorded_steps(episode)
+    if path is None:
+        with contextlib.closing(recipe.build(episode)) as env:
+            return playback.compare(expected, playback.play(episode, env)), None
+    with (
+        contextlib.closing(video.build_to_film(recipe, episode)) as env,
+        video.filming(env, path, keep=lambda: mismatch.course is None) as camera,
+    ):
+        mismatch = playback.compare(expected, playback.play(episode, env, camera))
+    shows = "observations" if camera.films_observations else "rendered"
+    return mismatch, None if mismatch.course else shows
 
 
-def _frame(env: Env) -> np.ndarray:
-    try:
-        frame: object = env.render()
-    except Exception as error:
-        raise ValueError(f"The env cannot render: {error!r}") from error
-    if not isinstance(frame, np.ndarray):
-        raise ValueError("The env's render() must return an image when render_mode is 'rgb_array'.")
-    return frame
+def _diagnose(episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe) -> str:
+    with contextlib.closing(recipe.build(episode)) as env:
+        on_new_env = list(playback.play(episode, env))
+    with contextlib.closing(recipe.build(episode)) as env:
+
+        def differs() -> bool:
+            return bool(playback.compare(iter(on_new_env), playback.play(episode, env)).course)
+
+        if differs():
+            return "randomness"
+        if (same_config := recipe.is_of(episode)) is False:
+            return "config"
+        if differs():
+            return "state"
+    # Some state shows only after the very episodes that came before.
+    with contextlib.closing(recipe.build(episode)) as env:
+        for earlier in episodes.load(episodes.before(entry)[-_NUM_EARLIER:]):
+            if (earlier.runner, earlier.env_index) == (episode.runner, episode.env_index):
+                list(playback.play(earlier, env))
+        if differs():
+            return "state"
+    return "unknown" if same_config or episode.env_config is not None else "unknown config"
 
 
-def describe(row: dict[str, Any]) -> str:
+def describe(rows: list[dict[str, Any]], num_picked: int, video_path: str | None) -> str:
+    lines = [_describe_row(row) for row in rows]
+    lines.append(f"{sum(row['confirmed'] for row in rows)} of {num_picked} episodes confirmed.")
+    lines += dict.fromkeys(text.cell(row["advice"]) for row in rows if row["advice"])
+    if video_path is not None:
+        shows = rows[0]["video"] if rows else None
+        note = " The env cannot render, so it shows the observations." * (shows == "observations")
+        lines.append(
+            f"Wrote {video_path}.{note}" if shows else "No video: it would not show what happened."
+        )
+    return "\n".join(lines)
+
+
+def _describe_row(row: dict[str, Any]) -> str:
     name = f"{text.cell(row['trial'])}, iteration {row['iteration']}, seed {row['seed']}"
     if (found := row["difference"]) is None:
         return f"{name}: confirmed"

@@ -51,8 +51,8 @@ class TraceSettings(SeriesSettings):
     """The options of `TraceEpisode`.
 
     Args:
-        select: Which episode of an iteration to trace. A function scores each `Episode`; the highest
-            is traced, and None skips one.
+        select: Which episode of an iteration to trace. A function scores each `Episode`. The
+            highest is traced, and None skips one.
         source: Whether to trace training, evaluation or both.
         every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
             and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept. So are the

@@ -1,27 +1,38 @@
 """The listeners of one runner, kept from harming it."""
 
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, ParamSpec, TypeVar
 
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.capture import messages
 from rllib_tools.capture.listener import Listener, Source
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.support.log import WarnOnce, describe_failure
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class _Delivery(NamedTuple):
+    listeners: list[Listener]
+    source: Source
+    episode: Episode
+
+
 class Listeners:
-    """Attributes:
-    source: What the runner is playing.
-    active: All that are asked at each reset.
+    """Passes episodes to them, and what they collect to the runner's logger.
+
+    Attributes:
+        source: What the runner is playing.
+        active: All that are asked at each reset.
     """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.active: list[Listener] = []
+        self._held: list[_Delivery] | None = None
         self._channels: dict[str, Listener] = {}
         self._warned: set[str] = set()
         self._warnings: dict[str, str] = {}
@@ -30,6 +41,25 @@ class Listeners:
         """Adds a listener whose messages go to the feature of the same name."""
         self._channels[messages.free_channel(name, self._channels)] = listener
         self.active.append(listener)
+
+    def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
+        if self._held is not None:
+            self._held.append(_Delivery(listeners, source, episode))
+            return
+        for listener in listeners:
+            self.guard(listener.on_episode, source, episode)
+
+    @contextlib.contextmanager
+    def holding(self, complete: Callable[[Episode], Episode]) -> Iterator[None]:
+        """Delivers episodes only at the end, when `complete` can add what was not yet known."""
+        held: list[_Delivery] = []
+        self._held = held
+        try:
+            yield
+        finally:
+            self._held = None
+        for listeners, source, episode in held:
+            self.deliver(listeners, source, self.guard(complete, episode) or episode)
 
     def flush(self, metrics: MetricsLogger) -> None:
         """Posts what the listeners have gathered."""

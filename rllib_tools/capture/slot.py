@@ -128,8 +128,7 @@ class Slot:
         self._finished = None
         for agent, own in (episode.agents or {}).items():
             own["module"] = modules.get(agent)
-        for listener in self._watching:
-            self._listeners.guard(listener.on_episode, self._source, episode)
+        self._listeners.deliver(self._watching, self._source, episode)
 
     def _announce(self, result: StepResult, number: int) -> None:
         observation, reward, terminated, truncated, info = map(snapshot, result)

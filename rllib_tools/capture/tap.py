@@ -16,8 +16,7 @@ from rllib_tools.capture.subprocesses import SubprocessAdapter
 from rllib_tools.capture.sync import SyncAdapter
 from rllib_tools.compat import patches, private
 from rllib_tools.compat.types import Runner, Vector
-from rllib_tools.episodes.codec.fingerprint import fingerprint
-from rllib_tools.episodes.snapshot import snapshot
+from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.spaces import describe_space
 
 _ATTRIBUTE = "_rllib_tools_tap"
@@ -90,9 +89,13 @@ class Tap:
         return self.adapter
 
     @functools.cached_property
+    def env_digest(self) -> str:
+        return env_digest(self.attach().slots[0].facts.env_id, self.env_config)
+
+    @property
     def env_version(self) -> str:
         """Changes when the env gets another config, or is rebuilt other than by `renew_env`."""
-        return fingerprint([self._num_rebuilds, snapshot(self.env_config, wide=False)])
+        return f"{self._num_rebuilds} {self.env_digest}"
 
     def renew_env(self) -> None:
         """Builds the env anew, with the user's wrappers and callbacks."""
@@ -104,7 +107,7 @@ class Tap:
 
     def _adopt_env(self) -> None:
         self.env_config = _copy_containers(self.runner.config.env_config)
-        vars(self).pop("env_version", None)
+        vars(self).pop("env_digest", None)
         self.attach()
 
     def _after_rebuild(self) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_tools.cli import compare, export, ls, replay, report, show, trace, train
+from rllib_tools.cli import compare, evaluate, export, ls, replay, report, show, trace, train
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for _command in (
     train.train,
+    evaluate.evaluate,
     ls.ls,
     show.show,
     compare.compare,
@@ -34,7 +35,7 @@ def _group(
         bool, typer.Option("--debug", help="Show an error's traceback. It may stand anywhere.")
     ] = False,
 ) -> None:
-    """Train RLlib agents from a YAML file, and see what they really did."""
+    """Train or evaluate RLlib agents, and see what they really did."""
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """`rllib-tools replay`."""
 
-import json
-from typing import TYPE_CHECKING, Annotated, Any
+import contextlib
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,22 +13,14 @@ if TYPE_CHECKING:
     from rllib_tools.analysis.query import Query
 
 
-def _mapping(text: str | None) -> dict[str, Any] | None:
-    try:
-        return None if text is None else {**json.loads(text)}
-    except (ValueError, TypeError) as error:
-        raise ValueError(
-            f'--env-config must be a JSON object such as {{"size": 4}}: {error}'
-        ) from error
-
-
 @shared.picks_episodes
 def replay(
     path: shared.Path,
     pick: "Query",
-    env: Annotated[
-        str | None, shared.option(help="A class or factory as module:name, or a Gymnasium id.")
-    ] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Build the run's own env, from a pickle that it kept.")
+    ] = False,
+    env: shared.Env = None,
     env_config: Annotated[str | None, shared.option(help="The env's config, as JSON.")] = None,
     skip_infos: Annotated[bool, typer.Option("--skip-infos", help="Do not compare infos.")] = False,
     video: Annotated[str | None, shared.option(help="Render one episode to .mp4 or .gif.")] = None,
@@ -34,23 +28,20 @@ def replay(
 ) -> None:
     """Replay seeds and actions in a fresh env. The exit status is 1 if anything differs.
 
-    Example: rllib-tools replay runs/my_run --env my_envs:Maze --worst --video worst.mp4
+    Example: rllib-tools replay runs/my_run --trust --worst --video worst.mp4
     """
     from rllib_tools.analysis import replay as replaying
 
-    options = replaying.Options(env, _mapping(env_config), skip_infos, video)
+    command = shlex.join(["rllib-tools", *sys.argv[1:]])
+    options = replaying.Options(
+        env, shared.json_object(env_config), skip_infos, video, trust, command
+    )
     episodes = shared.open_episodes(path)
     entries = episodes.pick(pick)
-    rows = list(replaying.replay_all(episodes, entries, options))
-    confirmed = sum(row["confirmed"] for row in rows)
+    with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
+        rows = list(replaying.replay_all(episodes, entries, options))
     if as_json:
         shared.print_json(rows)
     else:
-        print(
-            *map(replaying.describe, rows),
-            f"{confirmed} of {len(entries)} episodes confirmed.",
-            sep="\n",
-        )
-        if video:
-            print(f"Wrote {video}." if confirmed else "No video: it would not show what happened.")
-    raise typer.Exit(0 if confirmed == len(entries) else 1)
+        print(replaying.describe(rows, len(entries), video))
+    raise typer.Exit(0 if sum(row["confirmed"] for row in rows) == len(entries) else 1)

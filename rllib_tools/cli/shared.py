@@ -1,9 +1,11 @@
 """What the commands that study episodes have in common. It imports nothing heavy."""
 
+import contextlib
 import functools
 import inspect
+import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -34,6 +36,7 @@ def option(*flags: str, help: str) -> Any:
 
 Path = Annotated[str, argument(help="An episode file, a run or an experiment; local or a URI.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Env = Annotated[str | None, option(help="A class or factory as module:name, or a Gymnasium id.")]
 Keys = Annotated[
     list[str] | None,
     option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
@@ -44,7 +47,9 @@ Exclude = Annotated[
 
 
 def _pick(
-    trial: Annotated[list[str] | None, option(help="A trial's id, folder name or run_id.")] = None,
+    trial: Annotated[
+        list[str] | None, option(help="A trial's id, folder name, run_id or label.")
+    ] = None,
     iteration: Annotated[
         list[str] | None, option(help="A number, a range such as 5-10, first or last.")
     ] = None,
@@ -93,6 +98,31 @@ def _track(items: Sequence[T], doing: str) -> Iterable[T]:
     from rich.progress import track
 
     return track(items, doing, console=Console(stderr=True), transient=True)
+
+
+@contextlib.contextmanager
+def progress(doing: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes how many are done. A log gets a line, and a terminal a bar."""
+    if not sys.stderr.isatty():
+        print(f"{doing}: {total} episodes", file=sys.stderr, flush=True)
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(escape(doing), total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def json_object(text: str | None) -> dict[str, Any] | None:
+    try:
+        return None if text is None else {**json.loads(text)}
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f'--env-config must be a JSON object such as {{"size": 4}}: {error}'
+        ) from error
 
 
 def print_json(data: object) -> None:

@@ -4,12 +4,15 @@ Only single objects are changed, never a class. tests/test_compat.py fails if an
 of these methods, or if an object is patched anywhere else.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
@@ -151,6 +154,20 @@ def after_make_env(runner: Runner, after: Act) -> Act:
 
     _replace(runner, make_env)
     return original
+
+
+@contextlib.contextmanager
+def extend_pipelines(
+    pipelines: Sequence[ConnectorPipelineV2], connectors: Sequence[ConnectorV2]
+) -> Iterator[None]:
+    """Ends each pipeline with a connector for a while. `append` would set up the others anew."""
+    for pipeline, connector in zip(pipelines, connectors, strict=True):
+        pipeline.connectors.append(connector)
+    try:
+        yield
+    finally:
+        for pipeline, connector in zip(pipelines, connectors, strict=True):
+            pipeline.connectors.remove(connector)
 
 
 class VectorCalls(NamedTuple):

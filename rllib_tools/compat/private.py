@@ -4,11 +4,11 @@ tests/test_compat.py fails if an upgrade moves one, or if one is used anywhere e
 """
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import pyarrow.fs
-import torch
+import ray.tune.registry
 import tree
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -119,10 +119,9 @@ def drop_finished_episodes(runner: Runner) -> None:
     runner._done_episodes_for_metrics.clear()
 
 
-def device(runner: Runner) -> torch.device:
+def device(runner: Runner) -> str:
     """`MultiRLModule.add_module` leaves a module on the CPU."""
-    found: torch.device = runner._device
-    return found
+    return str(runner._device)
 
 
 def set_filter_learns(connector: MeanStdFilter, learns: bool) -> bool:
@@ -141,3 +140,16 @@ def close_writer(writer: OutputWriter) -> None:
     closable = writer.cur_file if isinstance(writer, JsonWriter) else writer
     if (close := getattr(closable, "close", None)) is not None:
         close()
+
+
+def registered_env(name: str) -> Callable[..., object] | None:
+    """What `tune.register_env` was given. Tune has no public way to ask."""
+    registry = ray.tune.registry._global_registry
+    found = registry.contains(ray.tune.registry.ENV_CREATOR, name)
+    return registry.get(ray.tune.registry.ENV_CREATOR, name) if found else None
+
+
+def agents_by_row(shared_data: dict[str, Any] | None) -> dict[str, list[tuple[str, Hashable]]]:
+    """By module, the episode and agent of each row. RLlib notes that only for its own use."""
+    found = (shared_data or {}).get("memorized_map_structure")
+    return dict(found) if isinstance(found, dict) else {}  # for a single agent it is a list

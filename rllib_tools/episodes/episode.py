@@ -55,13 +55,16 @@ class Episode:
     `actions[t]` answers `observations[t]` and yields `rewards[t]`, `observations[t + 1]` and
     `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a
     list, and None if it was not recorded. `length`, `episode_return` and `ending` are worked
-    out if they are not given.
+    out if they are not given. `policy` holds what the policy thought at each action, by name, and
+    in a multi-agent env by agent first.
     """
 
     format: int = FORMAT
     episode_id: str | None = None
     run_id: str | None = None
     trial: str | None = None
+    label: str | None = None
+    checkpoint: str | None = None
     evaluation_id: str | None = None
     iteration: int | None = None
     index: int | None = None
@@ -77,6 +80,7 @@ class Episode:
     runner: int | None = None
     env_index: int | None = None
     env_id: str | None = None
+    env_digest: str | None = None
     length: int = None  # type: ignore[assignment]
     duration_s: float | None = None
     episode_return: float = None  # type: ignore[assignment]
@@ -90,6 +94,7 @@ class Episode:
     actions: Any = None
     rewards: Any = None
     infos: Any = None
+    policy: dict[Any, Any] | None = None
 
     def __post_init__(self) -> None:
         known = vars(self)  # the class is frozen for its users, not for its constructor
@@ -152,7 +157,7 @@ class Episode:
                 sum((as_float(step.get(agent_id, 0.0)) for step in self.rewards[a:b]), 0.0)
                 for a, b in itertools.pairwise(edges)
             ]
-        summary = self.agents[agent_id]
+        summary, outputs = self.agents[agent_id], (self.policy or {}).get(agent_id)
         return dataclasses.replace(
             self,
             length=len(turns),
@@ -166,6 +171,7 @@ class Episode:
             actions=[self.actions[t][agent_id] for t in turns],
             rewards=rewards,
             infos=last_given(self.infos),
+            policy=outputs and {name: each for name, each in outputs.items() if name != "steps"},
         )
 
     def to_rllib(
@@ -190,12 +196,16 @@ def with_fields(episode: Episode, **changes: object) -> Episode:
 
 
 def without_steps(episode: Episode) -> Episode:
-    return with_fields(episode, **dict.fromkeys(STEP_FIELDS))
+    return with_fields(episode, **dict.fromkeys(STEP_FIELDS), policy=None)
 
 
 def recorded_field(episode: Episode, field: str) -> Any:
     """Returns a step field, or says which option records it."""
     steps = getattr(episode, field)
+    if steps is None and field == "policy":
+        raise ValueError(
+            "This episode has no policy outputs. Set RecordEvaluation(policy_outputs=True)."
+        )
     if steps is None:
         raise ValueError(
             f"This episode's {field} were not recorded. Add {field!r} to "

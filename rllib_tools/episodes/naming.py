@@ -10,7 +10,13 @@ from rllib_tools.episodes.snapshot import Opaque
 from rllib_tools.support.checks import listing
 
 Path = tuple[Hashable, ...]
-FIELD_OF = {"obs": "observations", "action": "actions", "reward": "rewards", "info": "infos"}
+FIELD_OF = {
+    "obs": "observations",
+    "action": "actions",
+    "reward": "rewards",
+    "info": "infos",
+    "policy": "policy",
+}
 
 _LOOKS_ESCAPED = re.compile(r"%(?=2F|25|\()")
 

@@ -100,3 +100,19 @@ def agents_seen(state: Mapping[Any, Any]) -> set[Any]:
         for agent, own in state.items()
         if any(stats["num_pushes"] for stats in own["running_stats"])
     }
+
+
+def may_drift(states: States | None) -> bool:
+    """Whether there is state that we cannot freeze."""
+    return any(key.name != MeanStdFilter.__name__ for key in states or {})
+
+
+def to_plain(states: States) -> list[State]:
+    """For a checkpoint, which must not depend on our classes."""
+    return [
+        {"path": list(key.path), "twin": key.twin, "state": each} for key, each in states.items()
+    ]
+
+
+def from_plain(stored: list[State]) -> States:
+    return {ConnectorKey(tuple(each["path"]), each["twin"]): each["state"] for each in stored}

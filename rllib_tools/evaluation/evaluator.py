@@ -1,17 +1,18 @@
 """The recorded evaluations of one run."""
 
 import contextlib
-import math
-import uuid
+import dataclasses
+import functools
 from collections.abc import Iterator
 
+import cloudpickle
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.compat import patches, private
-from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import connectors, metrics
+from rllib_tools.evaluation.batch import EvaluationSpec
 from rllib_tools.evaluation.generators import Generators
-from rllib_tools.evaluation.on_runner import EvaluationSpec
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.playing import Outcome, play_evaluation
 from rllib_tools.evaluation.policy_state import PolicyState
@@ -20,9 +21,15 @@ from rllib_tools.evaluation.runner_pool import LocalPool, RunnerPool, build_runn
 from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.evaluation.starts import Start, compare_starts
+from rllib_tools.evaluation.training_connectors import training_connectors
+from rllib_tools.output.episode_files import publish_env
+from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
-from rllib_tools.support.log import logger
+from rllib_tools.support.log import describe_failure, logger
+
+# What `evaluate_checkpoint` needs and RLlib does not save, is under this key of a checkpoint.
+SAVED_KEY = "evaluation"
 
 
 class Evaluator(Feature):
@@ -38,6 +45,8 @@ class Evaluator(Feature):
         self._generators = Generators()
         self._starts: dict[int, Start] = {}
         self._early_policy: PolicyState | None = None
+        self._with_critic = options.policy_outputs
+        self._kept_envs: set[str] = set()
         self._num_manual = 0
 
     def before_iteration(self) -> None:
@@ -45,21 +54,31 @@ class Evaluator(Feature):
         run, interval = self._run, self._run.config.evaluation_interval
         due = interval and (run.iteration + 1) % interval == 0
         if due and run.config.evaluation_parallel_to_training:
-            self._early_policy = PolicyState.of(run)
+            self._early_policy = PolicyState.of(run, with_critic=self._with_critic)
+
+    def before_save(self) -> None:
+        run, env = self._run, self._run.evaluation_config.env
+        try:
+            creator = private.registered_env(env) if isinstance(env, str) else None
+            run.saved[SAVED_KEY] = {
+                "env_creators": {} if creator is None else {env: cloudpickle.dumps(creator)},
+                "connectors": connectors.to_plain(training_connectors(run, merge_is_due=False)),
+            }
+        except Exception:  # the checkpoint is worth more than these
+            run.saved.pop(SAVED_KEY, None)
+            run.warn(
+                "before save", describe_failure("Adding the env and connectors to a checkpoint")
+            )
 
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
         """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
         run = self._run
         early, self._early_policy = self._early_policy, None
-        policy = early if early and run.is_inside_train else PolicyState.of(run)
-        limit = math.inf if options.write_episodes is None else options.write_episodes
-        spec = EvaluationSpec(
-            str(uuid.uuid4()),
-            frozenset(STEP_FIELDS if options.fields is None else options.fields),
-            limit if self._is_due(options.write_every) else 0,
-            options.compression,
-            options.fresh_envs,
-        )
+        policy = early
+        if policy is None or not run.is_inside_train or options.policy_outputs > self._with_critic:
+            policy = PolicyState.of(run, with_critic=options.policy_outputs)
+        spec = EvaluationSpec.of(options, write=self._is_due(options.write_every))
+        spec = dataclasses.replace(spec, kept_envs=frozenset(self._kept_envs))
         with self._open_pool(spec, policy) as pool:
             outcome = play_evaluation(pool, run.config, options, run.receive)
         states = connectors.nested(policy.connectors) if policy.connectors else None
@@ -135,6 +154,14 @@ class Evaluator(Feature):
             tally = run.faults.episodes
             run.writes.submit(
                 EvaluationWrite(summaries, outcome.spool, folder, options, stored, tally)
+            )
+        for digest, pickled in outcome.envs.items():
+            self._kept_envs.add(digest)
+            keep = functools.partial(
+                publish_env, run.folder(options.output_dir), run.run_id, digest, pickled
+            )
+            run.writes.submit(
+                Call(keep, "the env, for `replay --trust`", run.faults.callbacks["evaluation"])
             )
         run.writes.flush()
 

@@ -30,6 +30,7 @@ class RecordEvaluation(EvaluationOptions, EvaluationFunction):
         writer: A function from a folder to an RLlib `OutputWriter`, in place of `JsonlWriter`.
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
         fresh_envs: Builds the env anew for each episode, for envs that keep state between them.
+        policy_outputs: Also records what the policy thought: its entropy, probabilities and values.
     """
 
     def __new__(cls, *args: Any, **options: object) -> Any:

@@ -98,13 +98,13 @@ def _log_means(logger: MetricsLogger, episodes: Sequence[Episode]) -> None:
         for module, total in by_module.items():
             values[f"module_{returns}", module].append(total)
     for key, numbers in values.items():
-        logger.log_value(key, _mean(numbers), reduce="mean", window=1)
+        logger.log_value(key, mean(numbers), reduce="mean", window=1)
     for name in ("episode_return", "episode_len"):
         numbers = values[f"{name}_mean",]
         logger.log_value(f"{name}_min", np.min(numbers).item(), reduce="min", window=1)
         logger.log_value(f"{name}_max", np.max(numbers).item(), reduce="max", window=1)
 
 
-def _mean(numbers: list[float]) -> float:
+def mean(numbers: list[float]) -> float:
     finite = all(map(math.isfinite, numbers))
     return (math.fsum(numbers) if finite else sum(numbers)) / len(numbers)

@@ -26,6 +26,12 @@ class EvaluationOptions:
     writer: Callable[[str], OutputWriter] | None = None
     output_dir: "PathLike | None" = None
     fresh_envs: bool = False
+    policy_outputs: bool = False
+
+    @property
+    def keeps_env(self) -> bool:
+        """A config can hold secrets, and the run's own folder has it anyway."""
+        return self.output_dir is None or "env_config" in (self.fields or ())
 
     def __post_init__(self) -> None:
         own = vars(self)
@@ -44,6 +50,7 @@ class EvaluationOptions:
                 checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
         check_compression(self.compression)
         checks.flag("fresh_envs", self.fresh_envs)
+        checks.flag("policy_outputs", self.policy_outputs)
         if self.writer is not None and not callable(self.writer):
             raise TypeError(
                 "writer must be a function from a folder to an OutputWriter, as in "

@@ -28,6 +28,7 @@ class Outcome:
         episodes: Summaries, by index. The steps of those to be written are in `spool`.
         starts: By seed.
         logged: What each runner logged: timers, and the metrics of users' callbacks.
+        envs: Pickles of the envs that are to be kept, by digest.
         problem: Why an episode was last not finished.
     """
 
@@ -35,6 +36,7 @@ class Outcome:
     spool: Spool = field(default_factory=Spool)
     starts: dict[int, Start] = field(default_factory=dict)
     logged: list[Result] = field(default_factory=list)
+    envs: dict[str, bytes] = field(default_factory=dict)
     num_missing: int = 0
     problem: str = ""
 
@@ -66,6 +68,7 @@ def play_evaluation(
     config: AlgorithmConfig,
     options: EvaluationOptions,
     receive: Callable[[Message], None],
+    progress: Callable[[int], None] | None = None,
 ) -> Outcome:
     outcome = Outcome()
     num_planned = 0
@@ -80,6 +83,9 @@ def play_evaluation(
                     outcome.starts[played.summary.seed] = played.start
                 if played.steps is not None:
                     outcome.spool.add(played.summary.index or 0, played.steps)
+            outcome.envs |= batch.envs
+            if progress is not None:
+                progress(len(outcome.episodes))
     outcome.episodes.sort(key=lambda episode: episode.index or 0)
     outcome.logged = pool.finish()
     outcome.num_missing = num_planned - len(outcome.episodes)

@@ -38,11 +38,11 @@ class PolicyState:
     mapping: Callable[..., str] | None = None
 
     @classmethod
-    def of(cls, run: Run) -> "PolicyState":
+    def of(cls, run: Run, *, with_critic: bool) -> "PolicyState":
         """What training has at this moment."""
         algorithm = run.algorithm
         config = run.config
-        weights, env_steps = learner_weights(algorithm), run.env_steps
+        weights, env_steps = learner_weights(algorithm, with_critic=with_critic), run.env_steps
         connectors = None
         # A runner that lives for one evaluation has no state of its own to keep.
         if (

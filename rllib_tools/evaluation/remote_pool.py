@@ -15,6 +15,7 @@ from rllib_tools.capture.assignment import Assignment
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation import on_runner
+from rllib_tools.evaluation.batch import Batch, EvaluationSpec, Ready
 from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.evaluation.runner_pool import RunnerPool
 from rllib_tools.support.log import logger
@@ -25,7 +26,7 @@ T = TypeVar("T")
 @dataclass
 class _Remote:
     index: int
-    ready: on_runner.Ready
+    ready: Ready
     size: int
     own: deque[Assignment] = field(default_factory=deque)
     sent: list[Assignment] = field(default_factory=list)
@@ -44,7 +45,7 @@ class RemotePool(RunnerPool):
         group: EnvRunnerGroup,
         config: AlgorithmConfig,
         restore: Callable[[], list[int]],
-        spec: on_runner.EvaluationSpec,
+        spec: EvaluationSpec,
         policy: PolicyState,
     ) -> None:
         super().__init__(spec)
@@ -56,7 +57,7 @@ class RemotePool(RunnerPool):
         self._policy = ray.put(policy)  # once, however many runners there are
         self._prepare(self._group.healthy_worker_ids())
 
-    def play(self, assignments: list[Assignment]) -> Iterator[on_runner.Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
         unassigned = list(assignments)
         running: dict[ray.ObjectRef[object], _Remote] = {}
         while unassigned or running or self._replays or any(m.own for m in self._remotes.values()):
@@ -80,9 +81,7 @@ class RemotePool(RunnerPool):
             batch = self._answer(remote.index, ref, bool(done))
             if batch is None:
                 unassigned += remote.own
-                self._settle(
-                    sent, on_runner.Batch(problem=f"runner {remote.index} was lost"), deque()
-                )
+                self._settle(sent, Batch(problem=f"runner {remote.index} was lost"), deque())
                 continue
             self._settle(sent, batch, remote.own)
             # The timeout is for a batch, so slow episodes are sent one to a sub-env.

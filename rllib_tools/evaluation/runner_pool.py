@@ -10,6 +10,7 @@ from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation import on_runner
+from rllib_tools.evaluation.batch import Batch, EvaluationSpec
 from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.support.log import logger
 
@@ -23,13 +24,13 @@ class RunnerPool:
         problem: Why an episode was last not finished.
     """
 
-    def __init__(self, spec: on_runner.EvaluationSpec) -> None:
+    def __init__(self, spec: EvaluationSpec) -> None:
         self.problem: str | None = None
         self._spec = spec
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Assignment] = deque()
 
-    def play(self, assignments: list[Assignment]) -> Iterator[on_runner.Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
         """Yields batches until each assignment has been played once or given up."""
         raise NotImplementedError
 
@@ -43,9 +44,7 @@ class RunnerPool:
             return [own.popleft() for _ in range(min(size, len(own)))]
         return [self._replays.popleft()] if self._replays else []
 
-    def _settle(
-        self, sent: list[Assignment], batch: on_runner.Batch, own: deque[Assignment]
-    ) -> None:
+    def _settle(self, sent: list[Assignment], batch: Batch, own: deque[Assignment]) -> None:
         done = {played.summary.index for played in batch.played}
         # A batch that got nowhere counts as an attempt for all, or it could go on for ever.
         unstarted = batch.unstarted if len(batch.unstarted) < len(sent) else []
@@ -66,12 +65,12 @@ class RunnerPool:
 class LocalPool(RunnerPool):
     """One runner in the Algorithm's process."""
 
-    def __init__(self, runner: Runner, spec: on_runner.EvaluationSpec, policy: PolicyState) -> None:
+    def __init__(self, runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> None:
         super().__init__(spec)
         self._runner = runner
         self._ready = on_runner.prepare(runner, spec, policy)
 
-    def play(self, assignments: list[Assignment]) -> Iterator[on_runner.Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
         own = deque(assignments)
         while sent := self._next(own, self._ready.max_batch):
             batch = on_runner.play(self._runner, self._spec, sent)

@@ -60,7 +60,7 @@ class BestFolder:
         """Stores the checkpoint if it is strictly better, and returns the best value."""
 
         def read_ours(folder: Folder) -> Best | None:
-            found = _read(folder)
+            found = read_pointer(folder)
             alike = found is not None and (found.metric, found.mode) == (new.metric, new.mode)
             return found if found and alike and found.run_id in lineage.runs else None
 
@@ -116,7 +116,7 @@ class BestFolder:
         except Exception:
             # An upload that reported an error may have arrived all the same.
             with contextlib.suppress(Exception):
-                if getattr(_read(folder), "checkpoint", None) != name:
+                if getattr(read_pointer(folder), "checkpoint", None) != name:
                     folder.filesystem.delete_dir(target.path)
             raise
         # The best is stored. What cannot be removed now goes with the next one.
@@ -129,7 +129,7 @@ def _beside(folder: Folder, run_id: str) -> Folder:
     return dataclasses.replace(folder, path=f"{folder.path}_{run_id}")
 
 
-def _read(folder: Folder) -> Best | None:
+def read_pointer(folder: Folder) -> Best | None:
     """None if there is no best.json, or it is not one of ours."""
     if not folder.exists(POINTER):
         return None

@@ -1,6 +1,8 @@
 """An evaluation's episodes on their way into a file."""
 
 import contextlib
+import posixpath
+import re
 import tempfile
 from collections.abc import Iterable
 from typing import IO, NamedTuple
@@ -70,3 +72,15 @@ def publish_episodes(
     with folder.publish(iteration_name(iteration), SUFFIXES[compression]) as draft:
         draft.file.writelines(compress(parts, compression))
     return str(folder / draft.name)
+
+
+def env_file(run_id: str | None, digest: str | None) -> str | None:
+    """Where a run keeps an env, within its folder. None if a record's fields cannot be a name."""
+    name = f"{run_id}_{digest}"
+    return f"envs/{name}.pkl" if re.fullmatch(r"run-\w+_env-\w+", name) else None
+
+
+def publish_env(run_folder: Folder, run_id: str, digest: str, pickled: bytes) -> None:
+    parent, name = posixpath.split(str(env_file(run_id, digest)))
+    with (run_folder / parent).publish(name, overwrite=True) as draft:
+        draft.file.write(pickled)

@@ -78,5 +78,8 @@ class Feature:
     def react(self, report: Report) -> None:
         """Gets the result once all callbacks have had it."""
 
+    def before_save(self) -> None:
+        """May bring its part of `run.saved` up to date."""
+
     def after_restore(self) -> None:
         pass

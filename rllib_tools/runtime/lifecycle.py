@@ -17,7 +17,7 @@ from rllib_tools.runtime.weights import resend_weights
 from rllib_tools.support.log import logger
 
 _ATTRIBUTE = "_rllib_tools_lifecycle"
-_STATE_KEY = "rllib_tools"
+STATE_KEY = "rllib_tools"
 OLD_API_STACK = (
     "rllib_tools needs RLlib's new API stack. Set config.api_stack("
     "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
@@ -139,12 +139,14 @@ class Lifecycle:
         self.run.faults.add_to_result(source, result)
 
     def _save(self, state: State) -> None:
+        for feature in self.run.features:
+            feature.before_save()
         if self.run.saved:
-            state[_STATE_KEY] = copy.deepcopy(self.run.saved)
+            state[STATE_KEY] = copy.deepcopy(self.run.saved)
 
     def _restore(self, state: State) -> None:
         self._has_stale_weights = True
-        for key, values in state.get(_STATE_KEY, {}).items():
+        for key, values in state.get(STATE_KEY, {}).items():
             if key in self.run.saved:
                 self.run.saved[key].update(copy.deepcopy(values))
         for feature in self.run.features:

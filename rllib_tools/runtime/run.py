@@ -57,6 +57,13 @@ class RecordedEvaluation:
     file: StoredFile = field(default_factory=StoredFile)
 
 
+def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
+    key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+    if offline:
+        key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
+    return int(metrics.peek(key, default=0))
+
+
 class Run:
     """State that lives as long as one Algorithm object.
 
@@ -138,10 +145,7 @@ class Run:
     @property
     def env_steps(self) -> int:
         """Env steps sampled for training so far; in offline training, those trained on."""
-        key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
-        if self.algorithm.env_runner_group is None:
-            key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
-        return int(self.metrics.peek(key, default=0))
+        return env_steps_in(self.metrics, offline=self.algorithm.env_runner_group is None)
 
     def add(self, feature: F) -> F:
         self.features.append(feature)

@@ -15,10 +15,10 @@ from rllib_tools.compat.types import Runner
 Weights: TypeAlias = dict[str, dict[str, np.ndarray]]
 
 
-def learner_weights(algorithm: Algorithm) -> Weights:
+def learner_weights(algorithm: Algorithm, *, with_critic: bool = False) -> Weights:
     assert algorithm.learner_group is not None
     component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
-    state = algorithm.learner_group.get_state(components=component, inference_only=True)
+    state = algorithm.learner_group.get_state(components=component, inference_only=not with_critic)
     # A local learner's arrays share their memory with the tensors that it trains.
     weights: Weights = copy.deepcopy(state[COMPONENT_LEARNER][COMPONENT_RL_MODULE])
     return weights

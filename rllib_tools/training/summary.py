@@ -70,7 +70,8 @@ class Outcome:
             lines += ["", "To see the traced episodes:", hint]
         if any("/episodes/" in file for file in files):
             lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
-            lines += [f"{tool} show {path} --worst", f"{tool} report {path}"]
+            lines += [f"{tool} show {path} --worst", f"{tool} replay {path} --worst --trust"]
+            lines.append(f"{tool} report {path}")
         return "\n".join(lines)
 
 

@@ -1,32 +1,8 @@
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 
-from rllib_tools.cli.main import main
 from tests.episodes.samples import line, sample
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Runs `rllib-tools` in this process, from a scratch folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["rllib-tools", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_info:
-            main()
-        out, err = capsys.readouterr()
-        assert exit_info.value.code == status, out + err
-        if status == 2:
-            assert err.startswith("error: ")
-            assert err.count("\n") == 1
-        data = json.loads(out, parse_constant=pytest.fail) if "--json" in arguments else None
-        return SimpleNamespace(out=out, err=err, data=data)
-
-    return run
-
 
 RETURNS = {
     ("a", 1): [1, 2, 3, 10],

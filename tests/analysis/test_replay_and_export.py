@@ -66,7 +66,7 @@ def test_replay_names_the_first_step_and_field_that_differ(cli, record, save, fi
         f"differs at {where}:"
         in cli("replay", save(episode), *options, "--video", "v.gif", status=1).out
     )
-    assert not list(save(episode).parent.glob("*.gif"))
+    assert bool(list(save(episode).parent.glob("*.gif"))) == (field == "infos")
     cli("replay", save(episode), *options, "--skip-infos", status=int(field != "infos"))
 
 

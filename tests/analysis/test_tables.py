@@ -165,7 +165,7 @@ def test_a_name_in_a_record_is_never_a_path(cli, save, tmp_path):
 
 def test_each_command_has_an_example_and_none_but_trace_loads_torch(cli, experiment, tmp_path):
     commands = ["ls", "show", "compare", "report", "export", "replay"]
-    for command in [*commands, "trace", "train"]:
+    for command in [*commands, "trace", "train", "evaluate"]:
         assert f"Example: rllib-tools {command}" in cli(command, "--help").out
     code = f"""
 import sys, rllib_tools

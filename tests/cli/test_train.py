@@ -40,6 +40,8 @@ def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
     (trial,) = tmp_path.glob("runs/*/PPO_*")
     assert list(traces(trial)) == [f"iter_{i:06}" for i in (1, 2, 4, 8, 16, 20)]
     assert f"rllib-tools report runs/{trial.parent.name}" in done.stdout
+    replay = shlex.split(re.search("rllib-tools (replay .*)", done.stdout)[1])
+    assert "1 of 1 episodes confirmed" in python("-m", "rllib_tools", *replay, cwd=tmp_path).stdout
     episodes = list(read_episodes(trial))
     assert len(episodes) == 160
     for episode in episodes:

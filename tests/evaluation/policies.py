@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.connectors.env_to_module.frame_stacking import FrameStackingEnvToModule
+from ray.rllib.connectors.learner.frame_stacking import FrameStackingLearner
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
@@ -39,6 +41,21 @@ class Sensor(gym.Env):
 
     def read(self):
         return self.np_random.normal([2, -1, 0.5], [1, 3, 0.2]).astype(np.float32)
+
+
+class Picture(Sensor):
+    """Gives the one channel that frame stacking takes."""
+
+    observation_space = gym.spaces.Box(-1000, 1000, (4, 4, 1), np.float32)
+
+    def read(self):
+        return self.np_random.normal(size=(4, 4, 1)).astype(np.float32)
+
+
+def stacking_frames(config):
+    config.environment(Picture).rl_module(model_config={"conv_filters": [[4, 2, 2]]})
+    config.env_runners(env_to_module_connector=lambda *_: FrameStackingEnvToModule(num_frames=3))
+    return config.learners(learner_connector=lambda *_: FrameStackingLearner(num_frames=3))
 
 
 class Sensors(MultiAgentEnv):
@@ -153,8 +170,11 @@ class ByHand:
                     s["running_stats"][0]["num_pushes"] for s in states
                 )
 
-    def actions(self, recorded, agents=None):
-        """The greedy actions for a recorded episode's observations, or for some agents' of them."""
+    def actions(self, recorded, agents=None, watch=lambda batch: None):
+        """The greedy actions for a recorded episode's observations, or for some agents' of them.
+
+        `watch` gets each batch that goes into the module.
+        """
         to_module = copy.deepcopy(self.to_module)
         if agents is None:
             module, episode = self.modules["default_policy"], SingleAgentEpisode()
@@ -173,7 +193,8 @@ class ByHand:
                 "shared_data": {},
             }
             with torch.no_grad():
-                out = module.forward_inference(to_module(batch={}, **common))
+                watch(batch := to_module(batch={}, **common))
+                out = module.forward_inference(batch)
             out = {name: values[0] for name, values in self.to_env(batch=out, **common).items()}
             action = out.pop("actions")
             chosen.append(out.pop("actions_for_env", action))

@@ -9,7 +9,7 @@ from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes, steps_frame
-from rllib_tools.analysis.replay import replay
+from rllib_tools.analysis import playback
 from tests.envs import Team, Turns, Walk
 from tests.helpers import (
     assert_all_recorded,
@@ -22,6 +22,10 @@ from tests.helpers import (
     ppo,
     traces,
 )
+
+
+def replay(episode, env):
+    return playback.compare(playback.recorded_steps(episode), playback.play(episode, env)).first()
 
 
 @pytest.mark.parametrize(

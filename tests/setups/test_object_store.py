@@ -23,6 +23,7 @@ from rllib_tools import (
     RecordEvaluation,
     SaveBestCheckpoint,
     TraceEpisode,
+    evaluate_checkpoint,
     read_episodes,
 )
 from rllib_tools.output import write_queue
@@ -253,3 +254,12 @@ def test_a_store_that_fails_halfway_is_an_error_and_the_old_output_stays(
     assert line.startswith(f"error: Cannot read s3://{store.bucket}/run/2.jsonl")
     assert "400" in line
     assert (tmp_path / "steps.csv").read_text() == "good"
+
+
+def test_a_checkpoint_on_s3_is_evaluated_to_s3(build, store):
+    config = ppo().callbacks(SaveBestCheckpoint.options(output_dir=store.uri("run")))
+    score = build(evaluated(config)).train()["evaluation"]["env_runners"]["episode_return_mean"]
+    result = evaluate_checkpoint(store.uri("run/best"), episodes=5, output_dir=store.uri("new"))
+    assert result.episode_return_mean == score
+    (checkpoint,) = {episode.checkpoint for episode in read_episodes(store.uri("new"))}
+    assert checkpoint.startswith(f"s3://{store.bucket}/run/best/iter_000001")

@@ -92,3 +92,28 @@ def decode_infos(infos: object, decoder: Decoder) -> object:
         raise ValueError("`infos` is not a list")
     # Writing the JSON again is several times faster than a search for tags in Python.
     return decoder.decode(infos) if may_have_tag(orjson.dumps(infos)) else infos
+
+
+def encode_policy(outputs: dict[Any, Any], encoder: Encoder) -> object:
+    """Arrays by name, or by agent and then by name."""
+    items = {
+        key: encode_policy(each, encoder)
+        if isinstance(each, dict)
+        else encoder.encode_array(np.asarray(each), len(each))
+        for key, each in outputs.items()
+    }
+    if all(isinstance(key, str) and key.isascii() and key != TAG for key in items):
+        return items
+    return {TAG: "dict", "items": [[encoder.encode_key(k, "policy"), v] for k, v in items.items()]}
+
+
+def decode_policy(stored: object, length: int, decoder: Decoder) -> dict[Any, Any]:
+    policy: dict[Any, Any] = decoder.decode(stored)
+    by_agent = [each for each in policy.values() if isinstance(each, dict)]
+    for outputs in by_agent or [policy]:
+        count = len(outputs["steps"]) if by_agent else length
+        if not all(
+            isinstance(each, np.ndarray) and len(each) == count for each in outputs.values()
+        ):
+            raise ValueError("`policy` does not have a value for each action")
+    return policy

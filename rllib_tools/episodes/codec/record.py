@@ -14,8 +14,10 @@ from rllib_tools.episodes.codec import arrays
 from rllib_tools.episodes.codec.columns import (
     decode_column,
     decode_infos,
+    decode_policy,
     encode_column,
     encode_infos,
+    encode_policy,
 )
 from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
 from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode
@@ -24,13 +26,16 @@ MAX_LINE_BYTES = 2 * 2**30
 MAX_LENGTH = 10_000_000
 
 SUMMARY_FIELDS = tuple(
-    field.name for field in dataclasses.fields(Episode) if field.name not in STEP_FIELDS
+    field.name
+    for field in dataclasses.fields(Episode)
+    if field.name not in (*STEP_FIELDS, "policy")
 )
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("episode_id", "run_id", "trial", "evaluation_id"), (str,)),
     **dict.fromkeys(("written_at", "resumed_at", "env_id", "ending"), (str,)),
     **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
     **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
+    **dict.fromkeys(("label", "checkpoint", "env_digest"), (str,)),
     "resumed_from": (int,),
     **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
     **dict.fromkeys(("duration_s", "episode_return"), (int, float)),
@@ -38,7 +43,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 _REQUIRED = ("length", "terminated", "truncated", "ending")
 # Written only where they have a value.
-_OPTIONAL = ("env_config", "resumed_from", "resumed_at")
+_OPTIONAL = ("env_config", "resumed_from", "resumed_at", "label", "checkpoint", "env_digest")
 _ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
@@ -81,6 +86,8 @@ def encode_steps(
         else:
             column = orjson.dumps(encode_column(steps, place, encoder))
         pieces += b',"%b":' % name.encode(), column
+    if episode.policy is not None:
+        pieces += b',"policy":', orjson.dumps(encode_policy(episode.policy, encoder))
     # Joined here, since a result of orjson can hold on to ten times its size.
     text = b"".join((_STEPS_MARK, orjson.dumps(dtypes), *pieces, b"}\n"))
     if (
@@ -175,4 +182,6 @@ def decode(record: dict[str, Any], *, steps: bool = True) -> Episode:
             values[name] = decode_column(
                 column, record["length"] + (name == "observations"), decoder
             )
+    if steps and record.get("policy") is not None:
+        values["policy"] = decode_policy(record["policy"], record["length"], decoder)
     return Episode(**values)  # type: ignore[arg-type]

@@ -57,6 +57,7 @@ def single_agent_batch(episode: Episode) -> SampleBatch:
         columns[SampleBatch.REWARDS] = np.asarray(episode.rewards)
     if episode.infos is not None:
         columns[SampleBatch.INFOS] = [{} if info is None else info for info in episode.infos[1:]]
+    columns |= {f"policy/{name}": values for name, values in (episode.policy or {}).items()}
     return SampleBatch(columns)
 
 

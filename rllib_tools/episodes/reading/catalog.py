@@ -31,6 +31,7 @@ class Entry:
     size: int
     episode_id: str | None
     trial: str | None
+    label: str | None
     run_id: str | None
     evaluation_id: str | None
     written_at: str | None
@@ -176,7 +177,7 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
 
 
 def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:
-    shared = ("trial", "run_id", "evaluation_id", "written_at", "resumed_at", "ending")
+    shared = ("trial", "label", "run_id", "evaluation_id", "written_at", "resumed_at", "ending")
     own = (
         "episode_id",
         "iteration",

@@ -84,7 +84,7 @@ def flatten(episode: Episode, selection: Selection = ALL) -> Flat:
 def flatten_several(
     episodes: Sequence[Episode],
     selection: Selection = ALL,
-    groups: Iterable[str] = ("info", "obs", "action", "reward"),
+    groups: Iterable[str] = ("info", "obs", "action", "reward", "policy"),
 ) -> Flat:
     """Flattens episodes onto one axis, on which each takes up its `length + 1` steps."""
     multi_agent = episodes[0].agents is not None
@@ -95,8 +95,10 @@ def flatten_several(
         if group == "info" and all(column is not None for column in columns):
             walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
             continue
-        for end, values in zip(starts[1:], columns, strict=True):
-            if values is not None and len(values):
+        for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
+            if group == "policy":
+                walker.add_policy(values or {}, episode.length, end - episode.length)
+            elif values is not None and len(values):
                 steps = np.arange(end - len(values), end)
                 if group == "reward":
                     walker.add_rewards(steps, values)
@@ -145,6 +147,17 @@ class _Walker:
                 self._add_reward(("reward", agent), at, values)
             rewards = [sum(map(as_float, step.values())) for step in rewards]
         self._add_reward(("reward",), steps, rewards)
+
+    def add_policy(self, policy: dict[Any, Any], length: int, first_step: int) -> None:
+        """Each output stands at the step of the action that it led to."""
+        groups: dict[Path, Any] = {
+            ("policy", agent): own for agent, own in policy.items() if self._multi_agent
+        }
+        for path, outputs in (groups if self._multi_agent else {("policy",): policy}).items():
+            steps = first_step + outputs.get("steps", np.arange(length))
+            for name, values in outputs.items():
+                if name != "steps":
+                    self._add_array((*path, name), steps, values)
 
     def _add_reward(self, path: Path, steps: np.ndarray, rewards: Any) -> None:
         plain = isinstance(rewards, np.ndarray) and rewards.ndim == 1

@@ -1,0 +1,90 @@
+"""`compare --fail-if-worse`, and what `compare` says about the two sides."""
+
+import numpy as np
+import pytest
+
+from tests.episodes.samples import line, sample
+
+NOISE = np.random.default_rng(0).normal(size=(2, 50))
+
+
+@pytest.fixture
+def compare(cli, tmp_path):
+    """Compares two folders whose evaluations have one name. B's returns are `shift` higher."""
+
+    def run(shift, *options, count=50, status=0, **of_b):
+        for side, name in enumerate("ab"):
+            fields = {"env_id": "Maze", "env_digest": "env-1", "explore": False, "num_missing": 0}
+            episodes = [
+                sample(
+                    i,
+                    count=count,
+                    rewards=[0.0, 0.0, NOISE[side, i] + side * shift],
+                    **fields | (of_b if side else {}),
+                )
+                for i in range(count)
+            ]
+            (tmp_path / f"{name}.jsonl").write_bytes(b"".join(map(line, episodes)))
+        return cli("compare", "a.jsonl", "b.jsonl", *options, status=status)
+
+    return run
+
+
+def test_the_status_goes_by_the_whole_interval_and_the_margin(compare):
+    # The standard error is 0.2, so the interval is about 0.4 to either side.
+    assert "50 of 50 seeds got worse" in compare(-10).out
+    assert "Verdict: worse" in compare(-10, "--fail-if-worse", status=1).out
+    for shift, margin, status in [(-2, 1, 1), (-2, 2, 0), (-2, 3, 0), (-0.2, 0, 0), (5, 0, 0)]:
+        data = compare(shift, "--fail-if-worse", "--margin", margin, "--json", status=status).data
+        assert data["verdict"]["outcome"] == ["not worse", "worse"][status]
+    assert "goes with --fail-if-worse" in compare(0, "--margin", 1, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"count": 9}, "10 episodes a side"),
+        ({"num_missing": 1}, "B lacks 1"),
+        ({"episode_return": float("nan")}, "not finite"),
+        ({"explore": True}, "Exploration differs"),
+        ({"env_id": "Hopper"}, "envs differ"),
+    ],
+)
+def test_it_says_when_it_cannot_tell(compare, options, reason):
+    verdict = compare(-10, "--fail-if-worse", "--json", status=2, **options).data["verdict"]
+    assert verdict["outcome"] == "cannot tell"
+    assert reason in verdict["reason"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "text"),
+    [
+        ({"env_id": "Hopper"}, "env", "A has Maze, and B has Hopper"),
+        ({"env_digest": "env-2"}, "env_digest", "configs differ"),
+        ({"explore": True}, "explore", "A has it off, and B has it on"),
+        ({"seed": None}, "seeds", "0 share a seed"),
+        ({"observations": np.full((4, 2), -1.0)}, "starts", "50 seeds gave another first"),
+        ({"num_missing": 3}, "missing", "B lacks 3"),
+    ],
+)
+def test_what_differs_apart_from_the_weights_comes_first(compare, fields, kind, text):
+    first, second, *_ = compare(0, **fields).out.splitlines()
+    assert "differ in more than their weights" in first
+    assert text in second
+    assert [each["kind"] for each in compare(0, "--json", **fields).data["setup_differences"]] == [
+        kind
+    ]
+
+
+def test_other_seats_are_named(cli, save):
+    def match(iteration, module):
+        agents = {"red": {"module": module}}
+        return sample(count=1, iteration=iteration, agents=agents)
+
+    assert "seats differ" in cli("compare", save(match(1, "main"), match(2, "v1"))).out
+
+
+def test_sides_with_one_name_are_told_apart_by_their_paths(compare):
+    first, second, *_ = compare(0).out.splitlines()
+    assert first.startswith("A: a.jsonl: a at iteration 1,")
+    assert second.startswith("B: b.jsonl: a at iteration 1,")
