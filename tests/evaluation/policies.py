@@ -177,7 +177,8 @@ class ByHand:
         """
         to_module = copy.deepcopy(self.to_module)
         if agents is None:
-            module, episode = self.modules["default_policy"], SingleAgentEpisode()
+            module = self.modules["default_policy"]
+            episode = SingleAgentEpisode(observation_space=to_module.input_observation_space)
             episode.add_env_reset(recorded.observations[0])
         else:
             seen = [{agent: step[agent] for agent in agents} for step in recorded.observations]

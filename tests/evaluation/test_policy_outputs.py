@@ -150,5 +150,5 @@ def test_actions_do_not_change_and_the_outputs_are_series(build, tmp_path):
         for episode in episodes:
             writer.write(episode)
     assert_same(next(read_episodes(tmp_path)).policy, episodes[0].policy)
-    stored = json.loads(Path(writer.path).read_text())
+    stored = json.loads(Path(writer.path).read_text().splitlines()[0])
     assert (stored["format"], stored["policy"]["value"]["shape"]) == (1, [episodes[0].length])
