@@ -3,6 +3,7 @@ site_dir: build/site
 theme:
   name: readthedocs
   highlightjs: false # it would come from another host
+extra_css: [site.css]
 validation:
   omitted_files: warn
   unrecognized_links: warn

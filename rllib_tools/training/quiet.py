@@ -26,6 +26,5 @@ def hush() -> None:
     warnings.filterwarnings("ignore", message=f".*({_NOISE})")
     # Importing all of RLlib's algorithms builds an env that gymnasium finds fault with.
     warnings.filterwarnings("ignore", module=r"gymnasium\.(spaces\.box|utils\.passive_env_checker)")
-    logging.getLogger("ray.rllib.algorithms.algorithm_config").addFilter(
-        lambda record: not re.search(_NOISE, record.getMessage())
-    )
+    for name in ("ray.rllib.algorithms.algorithm_config", "ray._common.deprecation"):
+        logging.getLogger(name).addFilter(lambda record: not re.search(_NOISE, record.getMessage()))

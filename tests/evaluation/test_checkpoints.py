@@ -132,7 +132,7 @@ def test_one_from_gpus_and_64_runners_plays_with_no_ray_and_its_own_env(saved, t
     vars(config).update(num_gpus_per_learner=1, evaluation_num_env_runners=8)
     saved.algorithm.save_to_path(checkpoint)
     done = python("-c", ALONE, "evaluate", checkpoint, "-n", 3, cwd=tmp_path)
-    assert len((done.stdout + done.stderr).splitlines()) < 12, done.stderr
+    assert done.stderr == "Playing checkpoint: 3 episodes\n"
     assert episodes_frame(tmp_path / "evaluations")["length"].tolist() == [4] * 3
 
 
