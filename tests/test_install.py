@@ -45,7 +45,7 @@ def test_an_installed_copy(tmp_path, source):
             "-c user.name=test -c user.email=test@example.org commit -qm all",
         ):
             subprocess.run(["git", *command.split()], cwd=copy, check=True)
-        package = f"rllib-tools[all] @ git+file://{copy}"
+        package = f"rllib-tools[all] @ git+file://localhost{copy}"
     site = tmp_path / "elsewhere" / "site"
     python("-m", "pip", "install", *offline, "--target", site, package)
     shutil.rmtree(copy)

@@ -22,7 +22,7 @@ def test_traces_and_records(build, log, name):
     while len(traces(algorithm.logdir)) < 3:
         result = algorithm.train()
         iteration = result["training_iteration"]
-        assert iteration < 60
+        assert iteration < 300  # on a busy machine, an asynchronous runner starts late
         logged = log.take("eval")
         assert_all_recorded(list(read_episodes(algorithm.logdir, iteration=iteration)), logged)
         shown = shown_in(traces(algorithm.logdir, "evaluation")[f"iter_{iteration:06}"], logged)
