@@ -207,7 +207,10 @@ def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, sai
         algorithm.restore_from_path(str(tmp_path / name))
         return evaluate(f"after restoring the {name}")
 
-    older, newer = train("older"), train("newer")
+    older = train("older")
+    for _ in range(5):  # one iteration may leave all greedy actions as they were
+        if not np.allclose(older, newer := train("newer"), atol=1e-3):
+            break
     assert not np.allclose(older, newer, atol=1e-3), "the check could not tell the two apart"
     restore("older")
     if (restored := restore("newer")) is None:
