@@ -162,6 +162,8 @@ class PolicyRecorder:
                 # The other rows are of sub-envs that idle, or are about to be reset.
                 if env < 0 or slot.recording is None or slot.assignment is None:
                     continue
+                if self._multi_agent and agent not in actions[env]:
+                    continue  # older Rays give the module a row for an agent that has just left
                 waiting.rows.append(row)
                 waiting.places.append(_Place(slot.assignment.index, agent, slot.recording.length))
                 waiting.actions.append(self._own(actions, env, agent))
