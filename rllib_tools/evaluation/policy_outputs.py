@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 import tree
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID, Columns
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
@@ -210,7 +210,7 @@ class PolicyRecorder:
             self._found[place.episode][place.agent][place.step] = own
 
     def _of_critic(
-        self, name: str, module: RLModule, waiting: _Waiting, actions: object
+        self, name: str, module: RLModule, waiting: _Waiting, actions: torch.Tensor
     ) -> dict[str, torch.Tensor]:
         batch = tree.map_structure(lambda *parts: torch.cat(parts)[waiting.rows], *waiting.batches)
         critic = self._critic(name, module)
@@ -218,6 +218,15 @@ class PolicyRecorder:
             return {
                 "value": cast(torch.Tensor, critic.compute_values(batch)).reshape(len(waiting.rows))
             }
+        if isinstance(space := module.action_space, Box):
+            # SAC's greedy action is not squashed, so it can lie beyond the one that the env gets.
+            config = self._tap.runner.config
+            if config.normalize_actions:
+                actions = actions.clamp(-1, 1)
+            elif config.clip_actions:
+                actions = actions.clamp(
+                    actions.new_tensor(space.low), actions.new_tensor(space.high)
+                )
         q_values: Any = cast(QNetAPI, critic).compute_q_values({**batch, Columns.ACTIONS: actions})
         q_values = q_values["qf_preds"] if isinstance(q_values, dict) else q_values
         shape = (-1,) if isinstance(module.action_space, Discrete) else ()

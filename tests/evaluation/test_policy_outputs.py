@@ -95,7 +95,13 @@ def test_q_values_and_nothing_that_the_module_lacks(build, said, name):
     algorithm = build(
         configure(Case(name, ("filter",))).evaluation(custom_evaluation_function=THINKING)
     )
-    episodes, by_hand = played(algorithm), ByHand(algorithm)
+    algorithm.train()
+    weights = algorithm.learner_group.get_weights()["default_policy"]
+    bolder = {key: 10 * w if key.startswith("pi.net") else w for key, w in weights.items()}
+    algorithm.learner_group.set_weights({"default_policy": bolder})
+    algorithm.evaluate()
+    episodes, by_hand = list(read_episodes(algorithm.logdir))[-3:], ByHand(algorithm)
+    assert name == "DQN" or any((np.abs(e.actions) == 2).any() for e in episodes), "none is clipped"
     module = by_hand.modules["default_policy"]
     for episode in episodes:
         observations = torch.cat([batch["obs"] for batch in batches(by_hand, episode)])
