@@ -29,6 +29,7 @@ nav:
   - While training:
       - traces.md
       - evaluation.md
+      - Incidents: incidents.md
       - Callbacks: callbacks.md
       - hooks.md
       - command-line.md

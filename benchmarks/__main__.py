@@ -8,7 +8,16 @@ import subprocess
 import sys
 import warnings
 
-PARTS = ("sampling", "training", "evaluation", "checkpoints", "storage", "commands", "growth")
+PARTS = (
+    "sampling",
+    "training",
+    "evaluation",
+    "checkpoints",
+    "storage",
+    "incidents",
+    "commands",
+    "growth",
+)
 
 os.environ["OMP_NUM_THREADS"] = "1"  # idle torch threads would count as CPU time
 warnings.showwarning = lambda *_, **__: None

@@ -45,7 +45,7 @@ def compare(what, usual, tenfold, show):
 
 
 def megabytes(size):
-    return f"{size / 1e6:.3g} MB" if size > 1e6 else f"{size / 1e3:.3g} kB"
+    return f"{size / 1e6:.{3 + (size > 999e6)}g} MB" if size > 1e6 else f"{size / 1e3:.3g} kB"
 
 
 def one_step_fragments(steps):

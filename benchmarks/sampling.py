@@ -6,8 +6,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from benchmarks.timing import report, share_a_core
-from benchmarks.workloads import cartpole
-from rllib_tools import LogEpisodeStats, LogPerEnv, TraceEpisode
+from benchmarks.workloads import atari, cartpole, hopper
+from rllib_tools import LogEpisodeStats, LogPerEnv, RecordIncidents, TraceEpisode
 
 
 class LogDict(RLlibCallback):
@@ -15,26 +15,35 @@ class LogDict(RLlibCallback):
         metrics_logger.log_dict(episode.get_infos(-1), key="infos")
 
 
-def sampler(callbacks):
-    runner = SingleAgentEnvRunner(config=cartpole().callbacks(callbacks))
+def sampler(workload, steps, callbacks):
+    runner = SingleAgentEnvRunner(config=workload().callbacks(callbacks))
 
     def sample():
-        steps = sum(map(len, runner.sample(num_timesteps=1600)))
+        count = sum(map(len, runner.sample(num_timesteps=steps)))
         runner.get_metrics()
-        return steps
+        return count
 
     return sample
 
 
 def main():
     three = [TraceEpisode.options(select="best"), LogEpisodeStats, LogPerEnv]
-    for work, callbacks, target in (
-        ("A step with no callback, as a control", None, None),
-        ("A step with `TraceEpisode`", TraceEpisode, 1.05),
-        ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', three, 1.15),
-        ("A step with `log_dict` of its infos, for comparison", LogDict, None),
+    # The rounds of Pong add up to more than an episode.
+    small, mujoco, frames = (cartpole, 1600), (hopper, 800), (atari, 400)
+    for work, workload, callbacks, target in (
+        ("A step with no callback, as a control", small, None, None),
+        ("A step with `TraceEpisode`", small, TraceEpisode, 1.05),
+        ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', small, three, 1.15),
+        ("A step with `log_dict` of its infos, for comparison", small, LogDict, None),
+        ("A step with `RecordIncidents`", small, RecordIncidents, 1.12),
+        ("A step of Hopper with `TraceEpisode`", mujoco, TraceEpisode, 1.05),
+        ("A step of Hopper with `RecordIncidents`", mujoco, RecordIncidents, 1.05),
+        ("A step of Pong with `TraceEpisode`", frames, TraceEpisode, 1.05),
+        ("A step of Pong with `RecordIncidents`", frames, RecordIncidents, 1.05),
     ):
-        times = share_a_core(
-            {"ours": partial(sampler, callbacks), "none": partial(sampler, None)}, 15, repeats=4
-        )
+        makers = {
+            "ours": partial(sampler, *workload, callbacks),
+            "none": partial(sampler, *workload, None),
+        }
+        times = share_a_core(makers, 15, repeats=3)
         report(work, "No callback", times["ours"], times["none"], at_most=target)

@@ -33,7 +33,8 @@ def writers(episode):
     }
     batch = SampleBatch(columns, infos=episode.infos[:-1], terminateds=flags, truncateds=flags)
     infos = {
-        key: np.array([info.get(key, 0) for info in episode.infos]) for key in episode.infos[-1]
+        key: np.array([info.get(key, np.zeros_like(last)) for info in episode.infos])
+        for key, last in episode.infos[-1].items()
     }
     steps = {name: getattr(episode, name) for name in ("observations", "actions", "rewards")}
     buffer = minari.data_collector.EpisodeBuffer(
@@ -91,7 +92,11 @@ def measure(name, episode, faster, rounds, scratch):
     }
     read = interleave(reads, 15)
     report(
-        f"Reading a step, {name}", "`JsonReader`", read["ours"], read["theirs"], faster=faster and 1
+        f"Reading a step, {name}",
+        "`JsonReader`",
+        read["ours"],
+        read["theirs"],
+        faster=int(faster > 1),
     )
     sizes = {
         kind: sum(map(os.path.getsize, Path(folder).iterdir())) / steps
@@ -128,6 +133,7 @@ def main():
             measure("small", workloads.small(), 3, 60, scratch),
             measure("wide", workloads.wide(), 3, 20, scratch),
             measure("pixels", workloads.pixels(), 3, 9, scratch),
+            measure("mixed infos", workloads.mixed(), 1, 30, scratch),
             measure("small, 20-step episodes", workloads.small(20), 0, 60, scratch),
         ]
         traces(scratch)

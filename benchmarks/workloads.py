@@ -1,9 +1,14 @@
 """The envs and episodes that are measured."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 import ray
 from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module.observation_preprocessor import (
+    SingleAgentObservationPreprocessor,
+)
 
 import rllib_tools as rt
 
@@ -54,11 +59,40 @@ def cartpole(envs=16, runners=0):
     return config.env_runners(num_env_runners=runners, num_envs_per_env_runner=envs)
 
 
+class Pong(gym.Wrapper):
+    def __init__(self, config=None):
+        super().__init__(pong())
+
+
+def hopper():
+    return cartpole().environment("Hopper-v5")
+
+
+def atari():
+    model = {"conv_filters": [[16, 8, 4], [32, 4, 2], [64, 4, 2]], "head_fcnet_hiddens": [256]}
+    config = cartpole(4).environment(Pong).rl_module(model_config=model)
+    return config.env_runners(env_to_module_connector=lambda *_, **__: AsFloats())
+
+
+class AsFloats(SingleAgentObservationPreprocessor):
+    def recompute_output_observation_space(self, input_observation_space, input_action_space):
+        return gym.spaces.Box(0, 1, input_observation_space.shape, np.float32)
+
+    def preprocess(self, observation, episode):
+        return observation.astype(np.float32) / 255
+
+
 def everything(config, **evaluation):
     """Every callback, none of which will stop the run."""
     callbacks = [
         rt.TraceEpisode.options(select="best", source="both"),
-        *(rt.LogEpisodeStats, rt.LogPerEnv, rt.LogResults, rt.SaveBestCheckpoint),
+        *(
+            rt.LogEpisodeStats,
+            rt.LogPerEnv,
+            rt.LogResults,
+            rt.RecordIncidents,
+            rt.SaveBestCheckpoint,
+        ),
         rt.StopOnThreshold.options(threshold=1e9),
         rt.StopOnPlateau.options(patience=10**9),
         rt.StopOnEpisode.options(count=10**9),
@@ -92,16 +126,29 @@ def wide():
     return play(env, lambda _: env.action_space.sample(), 1000)
 
 
-def pixels():
+def mixed():
+    """CartPole whose infos also hold an array, a tuple and now and then a NaN."""
+    episode = small()
+    for observation, info in zip(episode.observations[1:], episode.infos[1:], strict=True):
+        info["state"], info["place"] = observation.copy(), (info["x"], info["angle"])
+        info["time_to_fall"] = 1 / info["spin"] if info["spin"] > 0 else math.nan
+    return episode
+
+
+def pong(config=None):
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     env = gym.wrappers.FrameStackObservation(gym.make("ALE/Pong-v5", obs_type="grayscale"), 4)
     rows, columns = np.arange(84) * 210 // 84, np.arange(84) * 160 // 84
-    env = gym.wrappers.TransformObservation(
+    return gym.wrappers.TransformObservation(
         env,
         lambda frames: frames[:, rows][:, :, columns].transpose(1, 2, 0).copy(),
         Frames.observation_space,
     )
+
+
+def pixels():
+    env = pong()
     env.action_space.seed(0)
     return play(env, lambda _: env.action_space.sample(), 1000)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
     from rllib_tools.callbacks.log_per_env import LogPerEnv
     from rllib_tools.callbacks.log_results import LogResults
+    from rllib_tools.callbacks.record_incidents import RecordIncidents
     from rllib_tools.callbacks.save_best_checkpoint import SaveBestCheckpoint
     from rllib_tools.callbacks.stop_on_episode import StopOnEpisode
     from rllib_tools.callbacks.stop_on_non_finite import StopOnNonFinite
@@ -37,6 +38,7 @@ __all__ = [
     "LogPerEnv",
     "LogResults",
     "RecordEvaluation",
+    "RecordIncidents",
     "SaveBestCheckpoint",
     "StopOnEpisode",
     "StopOnNonFinite",
@@ -59,6 +61,7 @@ _HOMES = {
     "LogPerEnv": "callbacks.log_per_env",
     "LogResults": "callbacks.log_results",
     "RecordEvaluation": "evaluation.function",
+    "RecordIncidents": "callbacks.record_incidents",
     "SaveBestCheckpoint": "callbacks.save_best_checkpoint",
     "StopOnEpisode": "callbacks.stop_on_episode",
     "StopOnNonFinite": "callbacks.stop_on_non_finite",

@@ -70,7 +70,12 @@ class Diary:
         self._note(observations=observation, rewards=reward, infos=info)
         if isinstance(terminated, dict):
             terminated, truncated = terminated["__all__"], truncated["__all__"]
-        if (terminated or truncated) and "log" in self.config:
+        if terminated or truncated:
+            self.write_diary(terminated, truncated)
+        return result
+
+    def write_diary(self, terminated=False, truncated=False):
+        if "log" in self.config:
             diary = self.diary
             diary.terminated, diary.truncated = terminated, truncated
             diary.finished, diary.length = time.time(), self.t
@@ -78,7 +83,6 @@ class Diary:
             path = Path(self.config["log"], f"{diary.uid}.tmp")
             path.write_bytes(pickle.dumps(diary))
             path.rename(path.with_suffix(".pkl"))
-        return result
 
     def _note(self, **values):
         for name, value in values.items():
@@ -281,10 +285,11 @@ class NativeWalks(gym.vector.VectorEnv):
     """A vector env of its own making, with no list of sub-envs for us to find."""
 
     metadata = {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    walk = Walk
 
     def __init__(self, config):
         self.num_envs = config["num_envs"]
-        self._walks = gym.vector.SyncVectorEnv([lambda: Walk(config)] * self.num_envs)
+        self._walks = gym.vector.SyncVectorEnv([lambda: self.walk(config)] * self.num_envs)
         for name in ("observation_space", "action_space"):
             setattr(self, name, getattr(self._walks, name))
             setattr(self, f"single_{name}", getattr(self._walks, f"single_{name}"))
@@ -294,3 +299,45 @@ class NativeWalks(gym.vector.VectorEnv):
 
     def step(self, actions):
         return self._walks.step(actions)
+
+
+class Mishap:
+    """In a `share` of episodes, `how` goes wrong at step `at`. A crash is logged as "bad"."""
+
+    def begin(self):
+        self.is_bad = self.np_random.random() < self.config.get("share", 0.3)
+        if self.is_bad and self.config["how"] == "reset":
+            raise KeyError(f"no level {self.np_random.integers(10**6)}")
+        return super().begin()
+
+    def advance(self, action):
+        observation, reward, *rest = super().advance(action)
+        how = self.config["how"]
+        if not self.is_bad or self.t != self.config.get("at", 3):
+            return observation, reward, *rest
+        if how == "die":
+            os._exit(1)
+        if how == "reward":
+            reward = dict.fromkeys(reward, -np.inf) if isinstance(reward, dict) else np.inf
+        if how == "observation":
+            (next(iter(observation.values())) if isinstance(observation, dict) else observation)[
+                1
+            ] = np.nan
+        if how == "raise":
+            self.diary.mode = "bad"
+            self.write_diary()
+            raise ZeroDivisionError(f"the gear broke, {self.np_random.integers(10**6)}")
+        self.diary.is_bad = True
+        return observation, reward, *rest
+
+
+class BrittleWalk(Mishap, Walk):
+    pass
+
+
+class BrittleTeam(Mishap, Team):
+    pass
+
+
+class NativeBrittleWalks(NativeWalks):
+    walk = BrittleWalk

@@ -12,7 +12,7 @@ from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics.stats import MeanStats
 from ray.train._internal.storage import StorageContext
 
-from rllib_tools import TraceEpisode
+from rllib_tools import RecordIncidents
 from rllib_tools.compat import patches
 from tests.envs import Team
 from tests.helpers import ROOT, by_agent, evaluated, ppo
@@ -93,6 +93,9 @@ def test_the_protocol_of_async_sub_envs():
         'pipe.send(("step", action))',
         'pipe.send(("reset", env_kwargs))',
         "self.parent_pipes",
+        'command == "_call"',
+        "error_queue.put((index, error_type, error_message, trace))",
+        "self.error_queue.get()",
     ):
         assert part in source
 
@@ -134,13 +137,17 @@ PATCHED = {
     },
     "metrics": {"aggregate": ["stats_dicts", "key"]},
     "group": {"sync_env_runner_states": None},
-    "runner": {"make_env": [], "_make_on_episode_callback": ["which", "idx", "episodes"]},
+    "runner": {
+        "sample": None,
+        "make_env": [],
+        "_make_on_episode_callback": ["which", "idx", "episodes"],
+    },
     "env": {"reset": ["seed", "options"], "step": ["actions"], "_convert_info_to_list": None},
 }
 
 
 def test_each_patched_method_is_still_there_and_nothing_else_is_patched(build):
-    algorithm = build(evaluated(ppo().callbacks(TraceEpisode)))
+    algorithm = build(evaluated(ppo().callbacks(RecordIncidents)))
     algorithm.train()
     owners = {
         "algorithm": algorithm,

@@ -24,4 +24,8 @@ def test_an_example_runs(name):
 
 
 def test_every_example_is_run():
-    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {"rover", *EXPECTED}
+    assert {path.stem for path in (ROOT / "examples").glob("*.py")} == {
+        "rover",
+        "hot_rover",
+        *EXPECTED,
+    }

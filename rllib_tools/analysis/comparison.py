@@ -32,6 +32,11 @@ class Side:
 
 def sides(first: Episodes, second: Episodes | None, pick: Query) -> tuple[Side, Side]:
     """Two paths or trials meet at their last iteration, and one trial's first meets its last."""
+    if first.incidents or (second and second.incidents):
+        raise ValueError(
+            "Incidents are no sample of a policy's episodes, so they are not compared. "
+            "See them with `ls --incidents`."
+        )
     if len(pick.trials) > 2 or len(pick.iterations) > 2:
         raise ValueError("compare takes --trial or --iteration twice at most.")
     one_trial = second is None and len(pick.trials) < 2

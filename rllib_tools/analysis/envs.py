@@ -52,7 +52,7 @@ class Recipe:
             else:
                 env = self.env(settings) if inspect.signature(self.env).parameters else self.env()
             if self.callbacks or self.functions:
-                env = self._as_callbacks_leave_it(env, settings, episode.agents is not None)
+                env = self._as_callbacks_leave_it(env, settings, episode)
         except Exception as error:
             raise ValueError(
                 f"Cannot build the env: {error!r}. See --env and --env-config."
@@ -70,14 +70,14 @@ class Recipe:
             return None
         return env_digest(episode.env_id, self.env_config) == episode.env_digest
 
-    def _as_callbacks_leave_it(self, env: Env, settings: _EnvConfig, multi_agent: bool) -> Env:
+    def _as_callbacks_leave_it(self, env: Env, settings: _EnvConfig, episode: Episode) -> Env:
         """There is no runner here, so they get one with only what an env's set-up needs."""
         vector: Any = SimpleNamespace(envs=[env], num_envs=1)
-        if multi_agent:
+        if episode.agents is not None:
             vector.unwrapped = vector
         else:
             vector = gymnasium.vector.SyncVectorEnv([lambda: env])
-        config = SimpleNamespace(env_config=settings, in_evaluation=True)
+        config = SimpleNamespace(env_config=settings, in_evaluation=episode.source != "train")
         runner = SimpleNamespace(
             config=config, env=vector, num_envs=1, worker_index=settings.worker_index
         )
@@ -99,7 +99,7 @@ class Recipe:
 
 def kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
     """The file in which the run has kept this episode's env, if there is one."""
-    run = Folder(file.filesystem, file.path.rpartition("/episodes/")[0])
+    run = Folder(file.filesystem, file.run_folder)
     name = env_file(episode.run_id, episode.env_digest)
     return run / name if run.path and name and run.exists(name) else None
 

@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from rllib_tools.analysis.query import Episodes
 from rllib_tools.analysis.steps import Flattener, step_columns
-from rllib_tools.episodes.episode import Episode, recorded_field
+from rllib_tools.episodes.episode import Episode, whole_field
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.episodes.series.flatten import Flat
@@ -146,7 +146,7 @@ def _transitions(episode: Episode, normalize_actions: bool) -> pyarrow.Table:
     from rllib_tools.episodes.convert.sample_batch import single_agent_batch
 
     for field in ("observations", "actions", "rewards"):
-        recorded_field(episode, field)
+        whole_field(episode, field)
     batch = single_agent_batch(episode)
     names = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")
     columns = {name: batch[name] for name in names}

@@ -18,7 +18,7 @@ ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
 
 
 def episodes_frame(
-    path: Readable, *, iteration: Iterations = None, trial: Trials = None
+    path: Readable, *, iteration: Iterations = None, trial: Trials = None, incidents: bool = False
 ) -> pd.DataFrame:
     """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
 
@@ -27,8 +27,9 @@ def episodes_frame(
             of Tune.
         iteration: A number, a list, a range, "first" or "last". Each iteration counts once.
         trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
+        incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
     """
-    query, episodes = Query.of(iteration, trial), Episodes(path)
+    query, episodes = Query.of(iteration, trial), Episodes(path, incidents=incidents)
     entries = episodes.pick(query)
     params = swept({entry.file for entry in entries})
     rows = []
@@ -48,12 +49,13 @@ def steps_frame(
     trial: Trials = None,
     keys: Sequence[str] | None = None,
     exclude: Sequence[str] | None = None,
+    incidents: bool = False,
 ) -> pd.DataFrame:
     """A row a step, from the reset at step 0, and a column a series, named as in traces.
 
     Takes the arguments of `episodes_frame`, and the `keys` and `exclude` of `TraceEpisode`.
     """
-    episodes = Episodes(path)
+    episodes = Episodes(path, incidents=incidents)
     flatten = Flattener(keys, exclude)
     frames = [
         _steps(e, flatten(e)) for e in episodes.load(episodes.pick(Query.of(iteration, trial)))

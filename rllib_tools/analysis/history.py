@@ -30,7 +30,7 @@ class RunKey(NamedTuple):
 
 
 def _trial_folder(entry: Entry) -> str | None:
-    folder = entry.file.path.rpartition("/episodes/")[0]
+    folder = entry.file.run_folder
     return folder if posixpath.basename(folder) == entry.trial else None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query import Episodes
+from rllib_tools.episodes import incidents
 from rllib_tools.episodes.reading.catalog import Entry
 
 Row = dict[str, Any]
@@ -40,6 +41,32 @@ def episode_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
         {"trial": episodes.trial_of(e), **{name: getattr(e, name) for name in fields}}
         for e in entries
     ]
+
+
+def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+    fields = ("iteration", "source", "runner", "length", "episode_id", "incident")
+    return [
+        {
+            "trial": episodes.trial_of(entry),
+            **{name: getattr(episode, name) for name in fields},
+            "what": incidents.headline(episode),
+        }
+        for entry, episode in episodes.load_with_entries(entries, "Reading incidents")
+    ]
+
+
+def describe_incidents(rows: list[Row]) -> str:
+    header = ("trial", "iteration", "source", "id", "incident", "what")
+    short = [{**row, "id": (row["episode_id"] or "")[:8]} for row in rows]
+    table = text.table(header[:-1], [[row[name] for name in header[:-1]] for row in short])
+    whats = ["what", *(text.cell(row["what"]) for row in rows)]
+    return "\n".join(map("  ".join, zip(table.splitlines(), whats, strict=True)))
+
+
+def count_incidents(entries: list[Entry]) -> str:
+    counts = Counter(entry.incident for entry in entries)
+    kinds = ", ".join(f"{count} {text.cell(reason)}" for reason, count in counts.most_common())
+    return f"Incidents kept: {kinds}."
 
 
 def describe_episodes(rows: list[Row]) -> str:

@@ -1,17 +1,25 @@
 """Plays an episode's seed and actions on an env, and compares what comes of it."""
 
 import copy
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from rllib_tools.analysis.difference import Difference, find
 from rllib_tools.analysis.envs import Env
-from rllib_tools.episodes.episode import Episode, end_flags
+from rllib_tools.episodes.episode import Episode, end_flags, num_dropped
+from rllib_tools.episodes.generators import restore_rng_state
+from rllib_tools.episodes.incidents import error_of, failing_step
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.snapshot import snapshot
 
 # What one reset or step gave, by field. "env" is there in place of the others if the env raised.
 Step = dict[str, object]
+
+NO_EXCEPTION = "a step"
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 @dataclass(frozen=True)
@@ -33,14 +41,22 @@ class Mismatch:
         return min(found, key=lambda each: each.step, default=None)
 
 
+def last_step(episode: Episode) -> int:
+    """The number of the last call that the env got, which may have raised."""
+    return episode.length if episode.error is None else failing_step(episode)
+
+
 def recorded_steps(episode: Episode) -> Iterator[Step]:
-    for t in range(episode.length + 1):
+    for t in range(last_step(episode) + 1):
+        if episode.error is not None and t == last_step(episode):
+            yield _raised(episode.error)
+            return
         step: Step = {}
-        if episode.observations is not None:
+        if episode.observations is not None and t >= num_dropped(episode, "observations"):
             step["obs"] = episode.observations[t]
         if t and episode.rewards is not None:
             step["reward"] = episode.rewards[t - 1]
-        if episode.infos is not None:
+        if episode.infos is not None and t >= num_dropped(episode, "infos"):
             step["info"] = episode.infos[t]
         if t:
             last = t == episode.length
@@ -54,11 +70,11 @@ def play(
     episode: Episode, env: Env, after_step: Callable[[object], None] = lambda observation: None
 ) -> Iterator[Step]:
     """Ends early if the env raises, or ends the episode."""
-    for t in range(episode.length + 1):
+    for t in range(last_step(episode) + 1):
         try:
-            step = _step(episode, env, t)
+            step = play_step(episode, env, t)
         except Exception as error:
-            yield {"env": repr(error)}
+            yield _raised(error_of(error, ""))
             return
         after_step(step["obs"])
         yield step
@@ -66,19 +82,25 @@ def play(
             return
 
 
-def _step(episode: Episode, env: Env, t: int) -> Step:
+def play_step(episode: Episode, env: Env, t: int) -> Step:
     if t == 0:
+        if episode.seed is None and episode.rng_state:
+            restore_rng_state(env, episode.rng_state)
         observation, info = env.reset(seed=episode.seed)
         return {"obs": snapshot(observation), "info": snapshot(info)}
-    observation, reward, terminated, truncated, info = env.step(
-        copy.deepcopy(episode.actions[t - 1])
-    )
+    action = episode.actions[t - 1] if t <= episode.length else (episode.error or {})["action"]
+    observation, reward, terminated, truncated, info = env.step(copy.deepcopy(action))
     flags: tuple[object, object] = terminated, truncated
     if isinstance(flags[0], dict) and isinstance(flags[1], dict):
         flags = end_flags(flags[0], flags[1], t == episode.length and episode.ending != "cut")
     given = {"obs": observation, "reward": reward, "info": info}
     ending = dict(zip(("terminated", "truncated"), map(bool, flags), strict=True))
     return {**{name: snapshot(value) for name, value in given.items()}, **ending}
+
+
+def _raised(error: dict[str, Any]) -> Step:
+    message = _ADDRESS.sub("", str(error.get("message")))
+    return {"env": f"{error.get('type')}({message!r})"}
 
 
 def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
@@ -89,7 +111,7 @@ def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
         if "env" in one or "env" in other:
             if one.get("env") == other.get("env"):
                 break
-            raised = (str(step.get("env", "a step")) for step in (one, other))
+            raised = (str(step.get("env", NO_EXCEPTION)) for step in (one, other))
             return Mismatch(Difference(t, "env", *raised), info, list(keys))
         for name in one.keys() & {"info"}:
             for key, found in _differing(t, name, one[name], other[name]):

@@ -13,7 +13,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from rllib_tools.analysis.history import History, RunKey
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.reading.catalog import Catalog, Entry
+from rllib_tools.episodes.reading.catalog import Catalog, Entry, incidents_under
 from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
@@ -53,6 +53,7 @@ class Query:
         iterations: Numbers, ranges, or text: "5", "5-10", "first" or "last" (of each trial).
         ids: Episode ids, or their first characters.
         best, worst: Keeps only this many of the episodes that pass, by return.
+        incidents: Whether to pick among the incidents. `Episodes` is opened with it.
     """
 
     trials: Sequence[str] = ()
@@ -61,6 +62,7 @@ class Query:
     ids: Sequence[str] = ()
     best: int = 0
     worst: int = 0
+    incidents: bool = False
 
     @classmethod
     def of(cls, iteration: Iterations, trial: Trials) -> "Query":
@@ -92,10 +94,20 @@ class Episodes:
     the number of their iteration.
     """
 
-    def __init__(self, path: Readable, track: Track = untracked, *, strict: bool = False) -> None:
+    def __init__(
+        self,
+        path: Readable,
+        track: Track = untracked,
+        *,
+        strict: bool = False,
+        incidents: bool = False,
+    ) -> None:
         self.path = path
         self.track = track
-        self._catalog = Catalog(path, strict=strict, track=lambda files: track(files, "Reading"))
+        self._catalog = Catalog(
+            path, strict=strict, incidents=incidents, track=lambda files: track(files, "Reading")
+        )
+        self.incidents = self._catalog.incidents
         history = History.of(self._catalog.entries)
         self._current = dict.fromkeys(history.current)
         self.abandoned = set(history.abandoned)
@@ -139,8 +151,17 @@ class Episodes:
         return entries
 
     def pick_one(self, pick: Query) -> Entry:
-        """Of several that pass, the first of the latest evaluation, with a word about it."""
+        """Of several that pass, the first of the latest evaluation, with a word about it.
+
+        Of incidents it is the latest, which is the one that ended a run.
+        """
         entries = self.pick(pick)
+        if self.incidents:
+            if len(entries) > 1:
+                logger.info(
+                    "%d incidents fit; this is the latest. For another, add --id.", len(entries)
+                )
+            return max(entries, key=lambda entry: entry.written_at or "")
         if len(entries) > 1:
             logger.info(
                 "%d episodes fit; this is the first of the latest iteration. For another, add "
@@ -148,6 +169,14 @@ class Episodes:
                 len(entries),
             )
         return max(entries, key=lambda entry: entry.iteration or 0)
+
+    def incidents_beside(self, pick: Query) -> list[Entry]:
+        """The incidents under the same path, of the trials that are asked for."""
+        return [
+            entry
+            for entry in incidents_under(self.path)
+            if not pick.trials or any(self._is_trial(entry, name) for name in pick.trials)
+        ]
 
     def evaluations(self, entries: Iterable[Entry]) -> dict[tuple[str, int | None], list[Entry]]:
         """Groups entries by trial and iteration."""
@@ -168,6 +197,8 @@ class Episodes:
 
     def before(self, entry: Entry) -> list[Entry]:
         """The episodes of the same evaluation with a lower index."""
+        if entry.evaluation_id is None:
+            return []
         own = (e for e in self._catalog.entries if e.evaluation_id == entry.evaluation_id)
         return [each for each in own if (each.index or 0) < (entry.index or 0)]
 
@@ -178,7 +209,7 @@ class Episodes:
 
     def _is_trial(self, entry: Entry, name: str) -> bool:
         # Tune names a trial's folder <algorithm>_<env>_<trial id>_<parameters>_<time>.
-        names = entry.trial, entry.run_id, entry.label, self.trial_of(entry)
+        names = entry.trial, entry.run_id, entry.label, self._names.get(RunKey.of(entry))
         return name in names or f"_{entry.trial}_" in f"{name}_"
 
     def _contents(self) -> str:

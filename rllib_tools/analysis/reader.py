@@ -11,7 +11,12 @@ from rllib_tools.support.paths import Readable
 
 
 def read_episodes(
-    path: Readable, *, iteration: Iterations = None, trial: Trials = None, strict: bool = False
+    path: Readable,
+    *,
+    iteration: Iterations = None,
+    trial: Trials = None,
+    strict: bool = False,
+    incidents: bool = False,
 ) -> Iterator[Episode]:
     """Streams recorded episodes in order of trial, iteration and index.
 
@@ -23,12 +28,13 @@ def read_episodes(
         iteration: A number, a list, a range, "first" or "last".
         trial: A trial's id, the name of its folder or a `run_id`, or a list of those.
         strict: Raises where a damaged line or a part of an evaluation would give a warning.
+        incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
 
     Raises:
         EpisodeFileError: If the path holds no episodes, or with `strict`, at any damage.
     """
     query = Query.of(iteration, trial)
-    episodes = Episodes(path, strict=strict)
+    episodes = Episodes(path, strict=strict, incidents=incidents)
     try:
         entries = episodes.pick(query, Scope.STORED)
     except NoMatchError as error:

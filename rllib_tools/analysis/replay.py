@@ -1,15 +1,20 @@
 """Plays recorded seeds and actions again, checks that the env does what it did, and if not, why."""
 
+import bdb
 import contextlib
 import dataclasses
+import pdb
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from rllib_tools.analysis import envs, playback, text, video
+from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.envs import Recipe
 from rllib_tools.analysis.playback import Mismatch
 from rllib_tools.analysis.query import Episodes
-from rllib_tools.episodes.episode import Episode, recorded_field
+from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
+from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.reading.catalog import Entry
 from rllib_tools.output.user_files import check_output
 from rllib_tools.support.checks import listing
@@ -29,6 +34,17 @@ _CAUSES = {
     "unknown": "The env is repeatable and has the recorded env_config. Its code, its version or "
     "its wrappers may have changed, or it kept state from earlier evaluations. {fix}",
 }
+_INCIDENT_CAUSES = {
+    "state": "The env keeps state between episodes, so a new one does not do the same. Have its "
+    "reset set all that a step reads. The record itself is exact: see it with `show --incidents`.",
+    "randomness": "Two new envs differ from each other too, so the env draws randomness from "
+    "outside self.np_random, which is all that was recorded. Have it draw only from that.",
+    "no exception": "Each step before the crash is confirmed, but the env did not raise. Either "
+    "the fault is fixed, or it depends on more than this episode, such as earlier ones.",
+    "unknown": "The env is repeatable and has the recorded env_config. Its code, its version or "
+    "its wrappers may have changed, or it kept state from earlier episodes. {fix}",
+}
+_NOT_REPLAYED = {"confirmed": False, "difference": None, "cause": "not replayable", "video": None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,24 +77,22 @@ def replay_all(
             )
         video.prepare_rendering()
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
-        recorded_field(episode, "actions")
-        if episode.seed is None:
-            raise ValueError(
-                f"Episode {episode.episode_id} has no seed, so it cannot be replayed. That takes "
-                "RecordEvaluation(seed=...) other than None, and no natively vectorised env."
-            )
+        if (obstacle := _obstacle(episode)) is not None:
+            if len(entries) == 1 or not episode.incident:
+                raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {obstacle}")
+            yield {**_identity(episodes, entry, episode), **_NOT_REPLAYED, "advice": obstacle}
+            continue
         recipe, fix = _recipe(entry, episode, options)
         mismatch, filmed = _check(episode, recipe, options.video)
         found = mismatch.first(options.skip_infos)
         cause = None
         if found is not None:
-            cause = _diagnose(episodes, entry, episode, recipe) if mismatch.course else "infos"
+            cause = "infos"
+            if mismatch.course:
+                cause = _diagnose(episodes, entry, episode, recipe, mismatch.course)
+        advice = {**_CAUSES, **(_INCIDENT_CAUSES if episode.incident else {})}.get(cause or "")
         yield {
-            "trial": episodes.trial_of(entry),
-            **{
-                name: getattr(episode, name)
-                for name in ("iteration", "index", "seed", "episode_id")
-            },
+            **_identity(episodes, entry, episode),
             "confirmed": found is None,
             "difference": found
             and {
@@ -88,10 +102,69 @@ def replay_all(
                 "replayed": found.other,
             },
             "cause": cause,
-            "advice": cause
-            and _CAUSES[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip(),
+            "advice": advice and advice.format(keys=listing(mismatch.info_keys), fix=fix).strip(),
             "video": filmed,
         }
+
+
+def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
+    """Opens the debugger where the env raises, or else inside its last reset or step."""
+    episode = episodes.load_one(entry)
+    recipe, _ = _recipe(entry, episode, options)
+    last = playback.last_step(episode)
+    with contextlib.closing(recipe.build(episode)) as env:
+        try:
+            for t in range(last + 1):
+                if t == last and episode.error is None:
+                    _break_in(getattr(env, "unwrapped", env), "step" if t else "reset")
+                playback.play_step(episode, env, t)
+        except bdb.BdbQuit:
+            pass
+        except Exception as error:
+            traceback.print_exception(error)
+            pdb.post_mortem(error.__traceback__)
+        else:
+            if episode.error is not None:
+                print("The env did not raise, so there is no place to open the debugger at.")
+
+
+def _break_in(env: object, method: str) -> None:
+    original = getattr(env, method)
+
+    def stopping(*args: object, **kwargs: object) -> object:
+        # `runcall` returns None if the user quits.
+        if (result := pdb.runcall(original, *args, **kwargs)) is None:
+            raise bdb.BdbQuit
+        return result
+
+    setattr(env, method, stopping)
+
+
+def _obstacle(episode: Episode) -> str | None:
+    """Why the record is not enough to play the episode again."""
+    recorded_field(episode, "actions")
+    if num_dropped(episode, "actions"):
+        return "It was so long that even its first actions had to be dropped."
+    if episode.seed is not None or episode.rng_state:
+        return None
+    if episode.incident:
+        return (
+            "It has no seed, and its env's generator could not be read: the env is natively "
+            "vectorised, or has no np_random."
+        )
+    return (
+        "It has no seed. That takes RecordEvaluation(seed=...) other than None, and no natively "
+        "vectorised env."
+    )
+
+
+def _identity(episodes: Episodes, entry: Entry, episode: Episode) -> dict[str, Any]:
+    names = ("iteration", "index", "seed", "episode_id")
+    return {
+        "trial": episodes.trial_of(entry),
+        **{name: getattr(episode, name) for name in names},
+        "incident": episode.incident and headline(episode),
+    }
 
 
 def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, str]:
@@ -135,7 +208,9 @@ def _check(episode: Episode, recipe: Recipe, path: str | None) -> tuple[Mismatch
     return mismatch, None if mismatch.course else shows
 
 
-def _diagnose(episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe) -> str:
+def _diagnose(
+    episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe, found: Difference
+) -> str:
     with contextlib.closing(recipe.build(episode)) as env:
         on_new_env = list(playback.play(episode, env))
     with contextlib.closing(recipe.build(episode)) as env:
@@ -156,6 +231,8 @@ def _diagnose(episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe
                 list(playback.play(earlier, env))
         if differs():
             return "state"
+    if found.field == "env" and found.other == playback.NO_EXCEPTION:
+        return "no exception"
     return "unknown" if same_config or episode.env_config is not None else "unknown config"
 
 
@@ -173,9 +250,12 @@ def describe(rows: list[dict[str, Any]], num_picked: int, video_path: str | None
 
 
 def _describe_row(row: dict[str, Any]) -> str:
-    name = f"{text.cell(row['trial'])}, iteration {row['iteration']}, seed {row['seed']}"
+    which = f"id {text.cell(row['episode_id'])[:8]}" if row["incident"] else f"seed {row['seed']}"
+    name = f"{text.cell(row['trial'])}, iteration {row['iteration']}, {which}"
+    if row["confirmed"]:
+        return f"{name}: confirmed" + (f": {text.cell(row['incident'])}" if row["incident"] else "")
     if (found := row["difference"]) is None:
-        return f"{name}: confirmed"
+        return f"{name}: cannot be replayed"
     where = f"step {found['step']}, in {text.cell(found['field'])}"
     recorded, replayed = text.cell(found["recorded"]), text.cell(found["replayed"])
     return f"{name}: differs at {where}: recorded {recorded}, replayed {replayed}"

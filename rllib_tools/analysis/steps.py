@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rllib_tools.analysis import text
+from rllib_tools.episodes import incidents
+from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.series.flatten import Flat, flatten
@@ -25,6 +27,8 @@ class Flattener:
 
     def require(self, episode: Episode) -> None:
         """Raises if a pattern asks for a field that was not recorded."""
+        if episode.error is not None and not incidents.failing_step(episode):
+            return  # it has no fields, since the reset raised
         for pattern in self.selection.keys or ():
             if (field := FIELD_OF.get(pattern.split("/")[0])) is not None:
                 recorded_field(episode, field)
@@ -32,6 +36,12 @@ class Flattener:
     def __call__(self, episode: Episode) -> Flat:
         self.require(episode)
         flat = flatten(episode, self.selection)
+        if episode.kept_from:
+            self.warn(
+                "kept from",
+                "Some episodes were too long to hold, and have observations and infos only from "
+                "their step `kept_from` on.",
+            )
         self.warn.each(flat.warnings())
         return flat
 
@@ -47,23 +57,42 @@ def step_columns(flat: Flat, length: int) -> dict[str, list[Any]]:
 
 
 def summary_of(episode: Episode) -> dict[str, Any]:
-    bulky = ("format", "spaces", "env_config", "agents", *FIELD_OF.values())
+    bulky = ("format", "spaces", "env_config", "agents", "rng_state", *FIELD_OF.values())
     return {name: value for name, value in vars(episode).items() if name not in bulky}
 
 
 def as_data(episode: Episode, flat: Flat) -> dict[str, Any]:
     agents = episode.agents and {str(agent): own for agent, own in episode.agents.items()}
     steps = {"step": list(range(episode.length + 1)), **step_columns(flat, episode.length)}
-    return {**summary_of(episode), "agents": agents, "steps": steps}
+    error = episode.error and {
+        name: Encoder().encode(value, name) for name, value in episode.error.items()
+    }
+    return {**summary_of(episode), "error": error, "agents": agents, "steps": steps}
 
 
 def describe(episode: Episode, flat: Flat) -> str:
-    lines = [
-        f"{name:>18}  {text.cell(v)}" for name, v in summary_of(episode).items() if v is not None
-    ]
+    summary = {**summary_of(episode), "error": None}
+    lines = [f"{name:>18}  {text.cell(v)}" for name, v in summary.items() if v is not None]
     if episode.agents:
         names = ("module", "return", "length", "ending")
         rows = [[agent, *map(own.get, names)] for agent, own in episode.agents.items()]
         lines += ["", text.table(("agent", *names), rows)]
     columns = as_data(episode, flat)["steps"]
-    return "\n".join([*lines, "", text.table(list(columns), zip(*columns.values(), strict=True))])
+    kept = list(zip(*columns.values(), strict=True))[episode.kept_from or 0 :]
+    return "\n".join([*lines, "", text.table(list(columns), kept), *_describe_incident(episode)])
+
+
+def _describe_incident(episode: Episode) -> list[str]:
+    if episode.incident is None:
+        return []
+    lines = ["", f"Kept because {text.cell(incidents.headline(episode))}"]
+    if episode.kept_from:
+        lines.append(
+            f"It was too long to hold: its observations and infos start at step {episode.kept_from}"
+        )
+    error = episode.error or {}
+    if "action" in error:
+        lines.append(f"The action of that step was {text.cell(error['action'])}.")
+    if "traceback" in error:
+        lines += ["", *map(text.cell, str(error["traceback"]).splitlines())]
+    return lines

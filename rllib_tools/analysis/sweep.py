@@ -15,7 +15,7 @@ from rllib_tools.output.folder import Folder
 
 def swept(files: Iterable[EpisodeFile]) -> dict[EpisodeFile, dict[str, Any]]:
     """For each file in a Tune trial's folder, that trial's values, from Tune's params.json."""
-    trials = {file: file.path.rpartition("/episodes/")[0] for file in files}
+    trials = {file: file.run_folder for file in files}
     params: dict[str, dict[str, Any]] = {}
     experiments = set()
     for file, trial in trials.items():

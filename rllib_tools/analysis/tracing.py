@@ -18,7 +18,7 @@ def write_traces(
 ) -> tuple[Folder, int]:
     """Unless single episodes are picked, each evaluation's first is traced: one seed over time."""
     entries = episodes.pick(pick)
-    if not (pick.seeds or pick.ids or pick.best or pick.worst):
+    if not (episodes.incidents or pick.seeds or pick.ids or pick.best or pick.worst):
         entries = [own[0] for own in episodes.evaluations(entries).values()]
     if len(entries) > MAX_TRACES:
         raise ValueError(
@@ -28,8 +28,16 @@ def write_traces(
     root = Folder(*locate(output or episodes.path))
     if output is None:
         is_file = root.path == entries[0].file.path
-        parent = re.sub(r"(/episodes)?/[^/]*$" if is_file else r"/episodes$", "", root.path)
-        root = Folder(root.filesystem, parent) / "traces" / _LABEL
+        parent = re.sub(
+            r"(/episodes|/incidents)?/[^/]*$" if is_file else r"/(episodes|incidents)$",
+            "",
+            root.path,
+        )
+        root = (
+            Folder(root.filesystem, parent)
+            / "traces"
+            / ("incidents" if episodes.incidents else _LABEL)
+        )
     several = len({episodes.trial_of(entry) for entry in entries}) > 1
     count = 0
     for entry, episode in episodes.load_with_entries(entries, "Tracing"):
@@ -40,7 +48,9 @@ def write_traces(
         name = f"{iteration_name(episode.iteration or 0)}_{_safe(episode.episode_id)[:8]}"
         folder = root / _safe(trial) / name if several else root / name
         earlier = [file for file in folder.files() if re.search(rf"\.{_LABEL}(_\d+)?$", file)]
-        trace.write(folder, _LABEL, f"Iteration {episode.iteration}, evaluation, trial {trial}")
+        trace.write(
+            folder, _LABEL, f"Iteration {episode.iteration}, {episode.source}, trial {trial}"
+        )
         for file in earlier:
             folder.remove_file(file)
         count += 1

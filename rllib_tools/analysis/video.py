@@ -12,6 +12,7 @@ import numpy as np
 
 from rllib_tools.analysis.envs import Env, Recipe
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.generators import pettingzoo_env
 from rllib_tools.output.user_files import open_output
 from rllib_tools.support.imports import need
 
@@ -33,7 +34,7 @@ def build_to_film(recipe: Recipe, episode: Episode) -> Env:
         env = recipe.build(episode, render_mode=_MODE)
     except ValueError:
         env = recipe.build(episode)  # not every env takes that key, and some can be told later
-    inner = _innermost(env)
+    inner = innermost(env)
     if getattr(inner, "render_mode", None) is None:
         with contextlib.suppress(AttributeError):
             inner.render_mode = _MODE
@@ -49,7 +50,8 @@ class Camera:
 
     def __init__(self, env: Env, append: Callable[[np.ndarray], None]) -> None:
         self.films_observations: bool | None = None
-        self._render = _innermost(env).render if _pettingzoo(env) else env.render
+        # The `render` of RLlib's wrappers for PettingZoo raises.
+        self._render = innermost(env).render if pettingzoo_env(env) else env.render
         self._append = append
 
     def __call__(self, observation: object) -> None:
@@ -89,7 +91,7 @@ class _CannotRenderError(Exception):
 def filming(env: Env, path: str, keep: Callable[[], bool]) -> Iterator[Camera]:
     """The file appears only if `keep` says so at the end."""
     imageio = need("imageio.v2", "video")
-    rate = (getattr(_innermost(env), "metadata", None) or {}).get("render_fps") or 30
+    rate = (getattr(innermost(env), "metadata", None) or {}).get("render_fps") or 30
     settings: dict[str, object] = {"duration": 1000 / rate, "loop": 0}
     if path.endswith(".mp4"):
         need("imageio_ffmpeg", "video")
@@ -103,15 +105,8 @@ def filming(env: Env, path: str, keep: Callable[[], bool]) -> Iterator[Camera]:
                 file.writelines(video)
 
 
-def _pettingzoo(env: Env) -> Any:
-    """The env within one of RLlib's wrappers for PettingZoo, whose own `render` raises."""
-    inner = getattr(env, "unwrapped", env)
-    held = getattr(inner, "par_env", None) or getattr(inner, "env", None)
-    return held if hasattr(held, "possible_agents") and hasattr(held, "unwrapped") else None
-
-
-def _innermost(env: Env) -> Any:
-    outer = _pettingzoo(env) or env
+def innermost(env: Env) -> Any:
+    outer = pettingzoo_env(env) or env
     return getattr(outer, "unwrapped", outer)
 
 

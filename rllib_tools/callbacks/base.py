@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.callbacks.attaching import Attach
 from rllib_tools.callbacks.options import ConfiguredMeta, build_settings
@@ -22,7 +23,13 @@ from rllib_tools.support.reprs import describe_options
 
 # RLlib's hooks in which we have work, which the method of that name with an underscore does.
 _OUR_HOOKS = frozenset(
-    {"on_environment_created", "on_sample_end", "on_algorithm_init", "on_evaluate_end"}
+    {
+        "on_environment_created",
+        "on_sample_end",
+        "on_algorithm_init",
+        "on_evaluate_end",
+        "on_env_runners_recreated",
+    }
 )
 
 
@@ -40,6 +47,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
     _settings_type: ClassVar[type] = _NoSettings
     _given: dict[str, object] = {}  # noqa: RUF012
     _tap: Tap | None = None
+    _channel = ""
     attach = Attach()
 
     def __init__(self, **options: object) -> None:
@@ -101,8 +109,20 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
 
     def _on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: object) -> None:
         run = Lifecycle.of(algorithm).run
-        channel = messages.free_channel(self._name, run.receivers)
+        self._channel = channel = messages.free_channel(self._name, run.receivers)
         run.receivers[channel] = run.add(self._feature(run, channel))
+
+    def _on_env_runners_recreated(
+        self,
+        *,
+        algorithm: Algorithm,
+        env_runner_group: EnvRunnerGroup,
+        env_runner_indices: list[int],
+        **kwargs: object,
+    ) -> None:
+        Lifecycle.of(algorithm).run.notices.repeat(
+            self._channel, env_runner_group, env_runner_indices
+        )
 
     def _on_evaluate_end(
         self, *, algorithm: Algorithm, evaluation_metrics: Result, **kwargs: object

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.incident_store import IncidentStore
 from rllib_tools.callbacks.options import Options, sources_of
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.capture.listeners import Listeners
+from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.runtime.feature import Feature, Report, Stage
@@ -35,11 +38,19 @@ class EpisodeSettings:
         sources_of(self.source)
 
 
+class _Count(NamedTuple):
+    """How many episodes counted, and the last of them that `RecordIncidents` has kept."""
+
+    episodes: int
+    kept_id: str | None
+
+
 class _Counter(Listener):
-    def __init__(self, settings: EpisodeSettings) -> None:
+    def __init__(self, settings: EpisodeSettings, listeners: Listeners) -> None:
         self._when = settings.when
         self._sources = sources_of(settings.source)
-        self._count = 0
+        self._listeners = listeners
+        self._count = _Count(0, None)
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         if source not in self._sources:
@@ -47,12 +58,16 @@ class _Counter(Listener):
         return EVERYTHING if callable(self._when) else CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
-        when = self._when
-        self._count += bool(when(episode) if callable(when) else when in (episode.ending, "any"))
+        when, incidents, count = self._when, self._listeners.incidents, self._count
+        if when(episode) if callable(when) else when in (episode.ending, "any"):
+            is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
+            self._count = _Count(
+                count.episodes + 1, episode.episode_id if is_kept else count.kept_id
+            )
 
-    def collect(self) -> int | None:
-        count, self._count = self._count, 0
-        return count or None
+    def collect(self) -> _Count | None:
+        count, self._count = self._count, _Count(0, None)
+        return count if count.episodes else None
 
 
 class _Rule(Feature):
@@ -63,16 +78,21 @@ class _Rule(Feature):
         self._settings = settings
         # One count a source: with parallel evaluation they arrive on two threads.
         self._counts = run.saved[channel] = {"train": 0, "evaluation": 0}
+        self._kept_id: str | None = None
 
-    def receive(self, source: Source, contents: int) -> None:
-        self._counts[source] += contents
+    def receive(self, source: Source, contents: _Count) -> None:
+        self._counts[source] += contents.episodes
+        self._kept_id = contents.kept_id or self._kept_id
 
     def react(self, report: Report) -> None:
         when, count = self._settings.when, sum(self._counts.values())
         if report.ends_iteration and count >= self._settings.count:
             name = getattr(when, "__name__", "the function")
             kind = f"met {name}" if callable(when) else "ended" if when == "any" else when
-            self._run.request_stop(f"{count} episode{'s' * (count > 1)} {kind}")
+            reason = f"{count} episode{'s' * (count > 1)} {kind}"
+            if self._kept_id and (store := self._run.find(IncidentStore)):
+                reason += f" (kept: {store.command_to_show(self._kept_id)})"
+            self._run.request_stop(reason)
 
 
 class StopOnEpisode(Callback):
@@ -82,7 +102,7 @@ class StopOnEpisode(Callback):
     _settings: EpisodeSettings
 
     def _listener(self, runner: Runner) -> Listener:
-        return _Counter(self._settings)
+        return _Counter(self._settings, Tap.of(runner).listeners)
 
     def _feature(self, run: Run, channel: str) -> Feature:
         return _Rule(run, channel, self._settings)

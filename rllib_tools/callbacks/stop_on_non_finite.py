@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_MODULE_STEPS_TRAINED
 
 from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.incident_store import IncidentStore
 from rllib_tools.callbacks.options import Options
 from rllib_tools.compat.types import Result
 from rllib_tools.runtime.feature import Feature, Report, Stage
@@ -35,6 +36,7 @@ class _Rule(Feature):
         self._run = run
         self._settings = settings
         self._metric = WatchedMetric(settings.metric, run, channel) if settings.metric else None
+        self._reasons: dict[str, None] = {}
 
     def watch_update(self, by_module: Result) -> None:
         """Looks at each update's values, since RLlib's mean over an iteration skips NaN."""
@@ -52,19 +54,32 @@ class _Rule(Feature):
                 self._check(path, float(stats[name].peek()))
 
     def react(self, report: Report) -> None:
-        if self._metric is None:
-            return
-        path = self._metric.path
+        if self._metric is not None:
+            self._read(self._metric, report)
+        # Only now, when this iteration's incidents are all in.
+        reasons, self._reasons = list(self._reasons), {}
+        store = self._run.find(IncidentStore)
+        if reasons and store is not None and "non_finite" in store.latest:
+            episode_id, iteration = store.latest["non_finite"]
+            reasons[0] += (
+                f" (an episode of iteration {iteration} had such a value: "
+                f"{store.command_to_show(episode_id)})"
+            )
+        for reason in reasons:
+            self._run.request_stop(reason)
+
+    def _read(self, metric: WatchedMetric, report: Report) -> None:
+        path = metric.path
         # In RLlib's parts of the result NaN also means "nothing was logged".
         ambiguous = path.startswith(("learners/", "env_runners/", "evaluation/env_runners/"))
         sure = not ambiguous or "/episode_" in path
-        value = self._metric.read_any(report) if sure else self._metric.read(report)
+        value = metric.read_any(report) if sure else metric.read(report)
         if value is not None:
             self._check(path, value)
 
     def _check(self, path: str, value: float) -> None:
         if not math.isfinite(value):
-            self._run.request_stop(f"{path} is {value}")
+            self._reasons[f"{path} is {value}"] = None
 
 
 class StopOnNonFinite(Callback):

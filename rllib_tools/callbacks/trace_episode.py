@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.output.tensorboard.retention import Retention
@@ -107,6 +108,7 @@ class _Selector(Listener):
     def __init__(self, settings: TraceSettings) -> None:
         self._settings = settings
         self._sources = sources_of(settings.source)
+        self._is_due = True
         self._best: Episode | None = None
         self._rank = _Rank(0, 0)
         if callable(settings.select):
@@ -121,8 +123,12 @@ class _Selector(Listener):
         spared = self._settings.select == "any" and source == "train" and env_index > 0
         return self._spec if source in self._sources and not spared else None
 
+    def on_notice(self, notice: object) -> None:
+        """Copying goes on in between, since an episode may end in a later iteration."""
+        self._is_due = bool(notice)
+
     def on_episode(self, source: Source, episode: Episode) -> None:
-        if episode.rewards is None:  # past the memory cap
+        if not self._is_due or episode.rewards is None:  # the latter is past the memory cap
             return
         score = self._score(episode)
         if score is None or math.isnan(score):
@@ -139,8 +145,9 @@ class _Selector(Listener):
 
 
 class _Traces(Feature):
-    def __init__(self, run: Run, settings: TraceSettings, owner: str) -> None:
+    def __init__(self, run: Run, channel: str, settings: TraceSettings, owner: str) -> None:
         self._run = run
+        self._channel = channel
         self._settings = settings
         self._owner = owner
         self._numbers = itertools.count()
@@ -162,6 +169,20 @@ class _Traces(Feature):
             run.warn(
                 "offline", "Offline training plays no episodes. Trace with source='evaluation'."
             )
+
+    def before_iteration(self) -> None:
+        iteration = self._run.iteration + 1
+        # Samples that arrive in one iteration of APPO or IMPALA were asked for in the one before.
+        self._announce(iteration, iteration + private.is_asynchronous(self._run.config))
+
+    def before_evaluation(self) -> None:
+        if not self._run.is_inside_train:
+            self._announce(self._run.iteration)
+
+    def _announce(self, *iterations: int) -> None:
+        """Tells the runners whether to send their candidates."""
+        if (every := self._settings.every or 1) > 1:
+            self._run.notices.post(self._channel, any(each % every == 0 for each in iterations))
 
     def receive(self, source: Source, contents: _Candidate) -> None:
         if source not in self._best or contents.rank > self._best[source].rank:
@@ -206,4 +227,4 @@ class TraceEpisode(Callback):
         return _Selector(self._settings)
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        return _Traces(run, self._settings, repr(self))
+        return _Traces(run, channel, self._settings, repr(self))

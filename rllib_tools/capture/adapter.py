@@ -34,7 +34,7 @@ class Adapter:
         route_vector_calls(self.outer, self._originals)
         self.detach()
         for slot in self.slots:  # a logged traceback can keep the old env alive
-            slot.recording = None
+            slot.recording = slot.watch = None
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
         return self._drive(lambda: self._originals.reset(**kwargs))

@@ -1,5 +1,7 @@
 """What a feature tells the tap, and what it gets back."""
 
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -64,3 +66,24 @@ class Listener:
     def collect(self) -> object:
         """After each `sample()`, returns what to send to the Algorithm's process, or None."""
         return None
+
+    def on_notice(self, notice: object) -> None:
+        """Gets what its feature has sent from the Algorithm's process."""
+
+
+class IncidentListener(Listener):
+    """A listener that gets only the episodes in which something went wrong, and at once.
+
+    Attributes:
+        spec: What to copy of each episode. It must include the actions.
+        when: Says whether a finished training episode is an incident too.
+        kept_ids: Those of the latest incidents that were kept.
+    """
+
+    spec: CaptureSpec
+    when: Callable[[Episode], object] | None
+    kept_ids: deque[str | None]
+
+    def on_incident(self, episode: Episode, is_new: bool) -> bool:
+        """Returns whether it is kept. One that is not new has been counted with another."""
+        raise NotImplementedError

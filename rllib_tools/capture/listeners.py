@@ -7,7 +7,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.capture import messages
-from rllib_tools.capture.listener import Listener, Source
+from rllib_tools.capture.listener import IncidentListener, Listener, Source
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.support.log import WarnOnce, describe_failure
 
@@ -27,11 +27,13 @@ class Listeners:
     Attributes:
         source: What the runner is playing.
         active: All that are asked at each reset.
+        incidents: The one for incidents, which is not among those.
     """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.active: list[Listener] = []
+        self.incidents: IncidentListener | None = None
         self._held: list[_Delivery] | None = None
         self._channels: dict[str, Listener] = {}
         self._warned: set[str] = set()
@@ -40,7 +42,14 @@ class Listeners:
     def add(self, name: str, listener: Listener) -> None:
         """Adds a listener whose messages go to the feature of the same name."""
         self._channels[messages.free_channel(name, self._channels)] = listener
-        self.active.append(listener)
+        if isinstance(listener, IncidentListener):
+            self.incidents = listener
+        else:
+            self.active.append(listener)
+
+    def notify(self, channel: str, notice: object) -> None:
+        if channel in self._channels:
+            self.guard(self._channels[channel].on_notice, notice)
 
     def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
         if self._held is not None:

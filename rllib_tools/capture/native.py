@@ -1,5 +1,6 @@
 """The tap on an env that is a vector by itself: `vector_entry_point`."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,10 @@ class NativeAdapter(Adapter):
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
         if (assignment := self.slots[0].assignment) is not None:
             kwargs["seed"] = assignment.seed
-        observations, infos = super().reset(**kwargs)
+        for slot in self.slots:
+            slot.before_reset(None, None)
+        with self._reporting_failure():
+            observations, infos = super().reset(**kwargs)
         self._ended[:] = False
         for slot, observation, info in zip(
             self.slots, self._each(observations), infos, strict=True
@@ -36,8 +40,12 @@ class NativeAdapter(Adapter):
     def step(self, actions: Any) -> tuple[Any, ...]:
         each_action = iterate(self.outer.action_space, actions)
         for slot, action in zip(self.slots, each_action, strict=True):
-            slot.before_step(action)
-        observations, rewards, terminated, truncated, infos = super().step(actions)
+            if self._ended[slot.index]:
+                slot.before_reset(None, None)
+            else:
+                slot.before_step(action)
+        with self._reporting_failure():
+            observations, rewards, terminated, truncated, infos = super().step(actions)
         terminated, truncated = np.array(terminated), np.array(truncated)
         for slot, observation in zip(self.slots, self._each(observations), strict=True):
             i = slot.index
@@ -50,6 +58,17 @@ class NativeAdapter(Adapter):
                 truncated[i] = slot.after_step(result).truncated
         self._ended = np.logical_or(terminated, truncated)
         return observations, rewards, terminated, truncated, infos
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        """Such an env does not say which of its slots raised."""
+        try:
+            yield
+        except Exception as error:
+            watched = [slot for slot in self.slots if slot.watch is not None]
+            for slot in watched:
+                slot.fail(error, among=len(self.slots), is_new=slot is watched[0])
+            raise
 
     def _each(self, observations: object) -> Iterator[object]:
         return iterate(self.outer.observation_space, observations)

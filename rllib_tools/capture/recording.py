@@ -69,7 +69,7 @@ class Recording:
 
     def _enforce_cap(self) -> None:
         columns = (self._observations, self._actions, self._rewards, self._infos)
-        self._bytes += _WEIGH_EVERY * sum(_weight(column[-1]) for column in columns if column)
+        self._bytes += _WEIGH_EVERY * sum(weight(column[-1]) for column in columns if column)
         self._next_check = min(self.length + _WEIGH_EVERY, MAX_STEPS + 1)
         if self.length > MAX_STEPS or self._bytes > MAX_BYTES:
             self._observations = self._actions = self._rewards = self._infos = None
@@ -85,9 +85,10 @@ class Recording:
         return result
 
     def finish(self) -> Episode:
+        observations, actions, rewards, infos = self._columns()
         if self._wide:  # otherwise only series are made of the steps, and lists do for that
-            self._observations, self._actions = stack(self._observations), stack(self._actions)
-            self._rewards = stack_rewards(self._rewards)
+            observations, actions = stack(observations), stack(actions)
+            rewards = stack_rewards(rewards)
         return with_fields(
             _BLANK,
             seed=self._seed,
@@ -97,11 +98,14 @@ class Recording:
             terminated=self._terminated,
             truncated=self._truncated,
             ending=ending_of(self._terminated, self._truncated),
-            observations=self._observations,
-            actions=self._actions,
-            rewards=self._rewards,
-            infos=self._infos,
+            observations=observations,
+            actions=actions,
+            rewards=rewards,
+            infos=infos,
         )
+
+    def _columns(self) -> tuple[Any, Any, Any, Any]:
+        return self._observations, self._actions, self._rewards, self._infos
 
 
 class _AgentEnd(NamedTuple):
@@ -175,9 +179,10 @@ class MultiAgentRecording(Recording):
         return with_fields(super().finish(), agents=agents)
 
 
-def _weight(value: Any) -> int:
+def weight(value: Any) -> int:
+    """About how many bytes a copied value holds."""
     if isinstance(value, np.ndarray):
         return value.nbytes + 128
     parts = value.values() if isinstance(value, dict) else value
-    inner = sum(map(_weight, parts)) if isinstance(value, dict | list | tuple) else 0
+    inner = sum(map(weight, parts)) if isinstance(value, dict | list | tuple) else 0
     return sys.getsizeof(value) + inner

@@ -9,19 +9,28 @@ from rllib_tools.capture import recording
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
 from rllib_tools.capture.listeners import Listeners
+from rllib_tools.capture.watch import Watch
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.snapshot import snapshot
 
 
 @dataclass(frozen=True)
 class EnvFacts:
-    """What all episodes of one vector env share."""
+    """What all episodes of one vector env share.
+
+    Attributes:
+        modules: Gives the module behind each agent, as far as known, on the sub-env of an index.
+        explores: Says whether the runner samples its actions.
+    """
 
     runner: int
     env_id: str
     spaces: dict[str, Any]
     multi_agent: bool
+    modules: Callable[[int], dict[Hashable, str]]
+    explores: Callable[[], bool]
 
 
 class Slot:
@@ -34,6 +43,7 @@ class Slot:
         assignment: The evaluation episode that this sub-env is playing.
         idle: Whether it has nothing to play, and only waits for the other sub-envs.
         first_observation: That of the evaluation episode.
+        watch: Follows the episode for incidents, if those are recorded.
     """
 
     def __init__(
@@ -45,6 +55,8 @@ class Slot:
         self.idle = False
         self.first_observation: object = None
         self.recording: recording.Recording | None = None
+        self.watch: Watch | None = None
+        self._kept_id: str | None = None
         self._finished: Episode | None = None
         self._listeners = listeners
         self._interrupt = interrupt
@@ -55,12 +67,39 @@ class Slot:
 
     def assign(self, assignment: Assignment | None, *, idle: bool = False) -> None:
         self.assignment, self.idle = assignment, idle
-        self.recording = self._finished = None
+        self.recording = self._finished = self.watch = None
+
+    def before_reset(self, seed: int | None, read_rng: Callable[[], RngState] | None) -> None:
+        self.watch = self._kept_id = None
+        listeners = self._listeners
+        if listeners.incidents is not None and not self.idle:
+            state = listeners.guard(read_rng) if seed is None and read_rng is not None else None
+            self.watch = Watch(
+                listeners.incidents,
+                listeners.source,
+                self.facts.multi_agent,
+                seed,
+                state,
+                self._identify,
+            )
+
+    def fail(
+        self, error: BaseException, trace: str | None = None, *, among: int = 1, is_new: bool = True
+    ) -> None:
+        """The reset or step that is under way has raised."""
+        watch, self.watch = self.watch, None
+        if watch is not None:
+            self._listeners.guard(watch.fail, error, trace, among=among, is_new=is_new)
 
     def begin(self, observation: object, info: object, seed: int | None) -> None:
         self.recording = self._finished = None
         if self.idle:
             return
+        if self.watch is not None:
+            try:
+                self.watch.begin(observation, info)
+            except Exception:
+                self._stop_watching()
         self._source = self._listeners.source
         try:
             if self.assignment is not None:
@@ -81,6 +120,11 @@ class Slot:
             self._give_up()
 
     def before_step(self, action: object) -> None:
+        if self.watch is not None:
+            try:
+                self.watch.before_step(action)
+            except Exception:
+                self._stop_watching()
         if self.recording is None:
             return
         try:
@@ -92,6 +136,12 @@ class Slot:
 
     def after_step(self, result: StepResult) -> StepResult:
         """Records a step, and returns its result for RLlib: unchanged, unless we end it."""
+        if self.watch is not None:
+            try:
+                if self.watch.after_step(result):
+                    self._kept_id, self.watch = self.watch.kept_id, None
+            except Exception:
+                self._stop_watching()
         current = self.recording
         if current is None:
             return result
@@ -111,24 +161,30 @@ class Slot:
             self._give_up()
         return result
 
-    def deliver(self, modules: dict[Hashable, str], explore: bool) -> None:
+    def deliver(self) -> None:
         """Hands the finished episode, if there is one, to those who asked for it."""
         if self._finished is None:
             return
-        episode = with_fields(
-            self._finished,
-            episode_id=str(uuid.uuid4()),
+        episode = self._identify(self._finished, self._kept_id)
+        self._finished = None
+        self._listeners.deliver(self._watching, self._source, episode)
+
+    def _identify(self, episode: Episode, episode_id: str | None = None) -> Episode:
+        if episode.agents:
+            modules = self.facts.modules(self.index)
+            for agent, own in episode.agents.items():
+                own["module"] = modules.get(agent)
+        return with_fields(
+            episode,
+            episode_id=episode_id or str(uuid.uuid4()),
+            source=self._listeners.source,
             index=self.assignment and self.assignment.index,
-            explore=explore,
+            explore=self.facts.explores(),
             runner=self.facts.runner,
             env_index=self.index,
             env_id=self.facts.env_id,
             spaces=self.facts.spaces,
         )
-        self._finished = None
-        for agent, own in (episode.agents or {}).items():
-            own["module"] = modules.get(agent)
-        self._listeners.deliver(self._watching, self._source, episode)
 
     def _announce(self, result: StepResult, number: int) -> None:
         observation, reward, terminated, truncated, info = map(snapshot, result)
@@ -144,6 +200,10 @@ class Slot:
             f"{recording.MAX_BYTES / 2**30:g} GiB, so its steps are not kept: it gets no trace "
             "and no info statistics. Give the env a time limit.",
         )
+
+    def _stop_watching(self) -> None:
+        self.watch = None
+        self._listeners.report_exception("Watching an episode for incidents")
 
     def _give_up(self) -> None:
         self.recording = None

@@ -9,8 +9,9 @@ from gymnasium.vector.utils import iterate
 
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
-from rllib_tools.compat.patches import replace_pipes
+from rllib_tools.compat.patches import replace_error_queue, replace_pipes
 from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes.generators import RngState, rng_state_of
 
 
 class _TappedPipe:
@@ -24,6 +25,7 @@ class _TappedPipe:
         self._seed: int | None = None
         self._ended = False
         self._info: object = None
+        self._is_atari: bool | None = None
 
     def __getattr__(self, name: str) -> object:
         return getattr(self.pipe, name)
@@ -42,6 +44,7 @@ class _TappedPipe:
             if slot.assignment is not None:
                 data = {**data, "seed": slot.assignment.seed}
             self._seed = data.get("seed")
+            slot.before_reset(self._seed, self._read_rng)
         elif command == "step":
             slot.before_step(data)
         self._sent = command
@@ -50,7 +53,12 @@ class _TappedPipe:
     def recv(self) -> tuple[object, bool]:
         if self._sent == "nothing":
             return self._as_asked(self._info), True
-        result, success = self.pipe.recv()
+        try:
+            result, success = self.pipe.recv()
+        except (EOFError, ConnectionError) as error:
+            if self._sent in ("reset", "step"):
+                self._slot.fail(error, "The sub-env's process has died, and left no traceback.\n")
+            raise
         if not success or self._sent not in ("reset", "step"):
             return result, success
         self._info = result[-1]
@@ -59,10 +67,22 @@ class _TappedPipe:
             self._slot.begin(self._observation(), self._info, self._seed)
             return self._as_asked(self._info), True
         step = StepResult(*result)
-        if self._slot.recording is not None:
+        if self._slot.recording is not None or self._slot.watch is not None:
             step = self._slot.after_step(step._replace(observation=self._observation()))
         self._ended = bool(step.terminated or step.truncated)
         return step._replace(observation=None), True
+
+    def _read_rng(self) -> RngState:
+        def call(name: str, *args: object, **kwargs: object) -> Any:
+            self.pipe.send(("_call", (name, args, kwargs)))
+            return self.pipe.recv()[0]
+
+        if self._is_atari is None:  # asking for an attribute that it lacks would end the process
+            self._is_atari = call("has_wrapper_attr", "ale") and call(
+                "has_wrapper_attr", "clone_state"
+            )
+        ale_state = call("clone_state", include_rng=True) if self._is_atari else None
+        return rng_state_of(call("np_random"), ale_state)
 
     def _as_asked(self, info: object) -> tuple[object, ...]:
         # Observations go by shared memory, where an idle sub-env's last one stays.
@@ -73,10 +93,29 @@ class _TappedPipe:
         return next(itertools.islice(every, self._slot.index, None))
 
 
+class _TappedErrors:
+    """The queue on which a sub-env's process puts its exception before it ends."""
+
+    def __init__(self, queue: Any, adapter: Adapter) -> None:
+        self.queue = queue
+        self._adapter = adapter
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.queue, name)
+
+    def get(self) -> object:
+        index, _, error, trace = failure = self.queue.get()
+        if self._adapter.driving:
+            self._adapter.slots[index].fail(error, trace)
+        return failure
+
+
 class SubprocessAdapter(Adapter):
     def attach(self) -> None:
         self._vector = vector = cast(AsyncVectorEnv, self.outer.unwrapped)
         replace_pipes(vector, lambda i, pipe: _TappedPipe(pipe, self.slots[i], vector))
+        replace_error_queue(vector, lambda queue: _TappedErrors(queue, self))
 
     def detach(self) -> None:
         replace_pipes(self._vector, lambda _, tapped: tapped.pipe)
+        replace_error_queue(self._vector, lambda tapped: tapped.queue)

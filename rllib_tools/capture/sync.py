@@ -12,6 +12,7 @@ from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
 from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes.generators import RngState, read_rng_state
 
 Env = gymnasium.Env[Any, Any]
 
@@ -34,7 +35,12 @@ class _EnvCalls:
                 return adapter.stand_in
             if slot.assignment is not None:
                 kwargs["seed"] = slot.assignment.seed
-        observation, info = self.env.reset(**kwargs)
+        slot.before_reset(kwargs.get("seed"), self._read_rng)
+        try:
+            observation, info = self.env.reset(**kwargs)
+        except Exception as error:
+            slot.fail(error)
+            raise
         if slot.assignment is not None and adapter.driving:
             adapter.stand_in = copy.deepcopy(observation), dict(info)
         slot.begin(observation, info, kwargs.get("seed"))
@@ -42,7 +48,7 @@ class _EnvCalls:
 
     def step(self, action: object) -> tuple[object, ...]:
         slot = self.slot
-        if slot is None or (slot.recording is None and not slot.idle):
+        if slot is None or (slot.recording is None and slot.watch is None and not slot.idle):
             return self.env.step(action)
         if slot.idle:
             observation, info = self._adapter.stand_in
@@ -51,7 +57,15 @@ class _EnvCalls:
                 return observation, dict.fromkeys(observation, 0.0), never, never, info
             return observation, 0.0, False, False, info
         slot.before_step(action)
-        return slot.after_step(StepResult(*self.env.step(action)))
+        try:
+            result = self.env.step(action)
+        except Exception as error:
+            slot.fail(error)
+            raise
+        return slot.after_step(StepResult(*result))
+
+    def _read_rng(self) -> RngState:
+        return read_rng_state(self.env)
 
 
 class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]

@@ -1,6 +1,7 @@
 """The one tap of an env runner, which all features share."""
 
 import functools
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol, cast
 
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
@@ -54,6 +55,7 @@ class Tap:
         self.adapter: Adapter | None = None
         self.env_config = _copy_containers(runner.config.env_config)
         self._num_rebuilds = 0
+        self._episodes: patches.Episodes = ()
         _adapter_for(self.env.unwrapped)  # refuses an env while the algorithm is being built
         self._fire = patches.gate_episode_hooks(runner, self._gate)
         self._make_env = patches.after_make_env(runner, self._after_rebuild)
@@ -71,6 +73,11 @@ class Tap:
         if (tap := getattr(runner, _ATTRIBUTE, None)) is not None:
             tap.listeners.source = source
 
+    @staticmethod
+    def notify(runner: Runner, channel: str, notice: object) -> None:
+        if (tap := getattr(runner, _ATTRIBUTE, None)) is not None:
+            tap.listeners.notify(channel, notice)
+
     @property
     def env(self) -> Vector:
         # RLlib's vector of multi-agent envs is no subclass, but has what we use.
@@ -83,7 +90,7 @@ class Tap:
             if self.adapter is not None:
                 self.adapter.remove()
             patches.tolerate_any_info_key(env)
-            facts = _facts(self.runner, env.unwrapped)
+            facts = _facts(self.runner, env.unwrapped, self._modules)
             slots = [Slot(i, facts, self.listeners, self._interrupt) for i in range(env.num_envs)]
             self.adapter = _adapter_for(env.unwrapped)(env, slots)
         return self.adapter
@@ -121,19 +128,21 @@ class Tap:
             self.assigner.interrupt(reason)
 
     def _gate(self, hook: str, index: int, episodes: patches.Episodes) -> None:
+        self._episodes = episodes
         in_training_step = self.assigner is None and hook == "on_episode_step"
-        if in_training_step or self._admit(hook, index, episodes[index]):
+        if in_training_step or self._admit(hook, index):
             self._fire(hook, index, episodes)
 
-    def _admit(self, hook: str, index: int, episode: object) -> bool:
+    def _modules(self, index: int) -> dict[Hashable, str]:
+        episode = self._episodes[index]
+        return private.known_modules(episode) if isinstance(episode, MultiAgentEpisode) else {}
+
+    def _admit(self, hook: str, index: int) -> bool:
         """Hands on a finished episode, assigns the next, and keeps idle sub-envs from the hooks."""
         slot = self.attach().slots[index]
         if hook == "on_episode_end":
             # Only now: `sample(num_episodes=n)` leaves out what ends after the nth in one step.
-            modules = (
-                private.known_modules(episode) if isinstance(episode, MultiAgentEpisode) else {}
-            )
-            slot.deliver(modules, bool(self.runner.config.explore))
+            slot.deliver()
         if self.assigner is not None:
             self.assigner.check()
             if hook == "on_episode_created":
@@ -164,7 +173,11 @@ def _adapter_for(vector: "Vector | SyncVectorMultiAgentEnv") -> type[Adapter]:
     return NativeAdapter
 
 
-def _facts(runner: Runner, vector: "Vector | SyncVectorMultiAgentEnv") -> EnvFacts:
+def _facts(
+    runner: Runner,
+    vector: "Vector | SyncVectorMultiAgentEnv",
+    modules: Callable[[int], dict[Hashable, str]],
+) -> EnvFacts:
     multi_agent = isinstance(vector, SyncVectorMultiAgentEnv)
 
     def describe(space: Any) -> dict[str, Any]:
@@ -179,4 +192,11 @@ def _facts(runner: Runner, vector: "Vector | SyncVectorMultiAgentEnv") -> EnvFac
         "observation": describe(vector.single_observation_space),
         "action": describe(vector.single_action_space),
     }
-    return EnvFacts(runner.worker_index or 0, env, spaces, multi_agent)
+    return EnvFacts(
+        runner.worker_index or 0,
+        env,
+        spaces,
+        multi_agent,
+        modules,
+        lambda: bool(runner.config.explore),
+    )

@@ -36,7 +36,9 @@ def compare(
     if margin is not None and not (fail_if_worse and math.isfinite(margin)):
         raise ValueError("--margin is a finite number, and goes with --fail-if-worse.")
     second = shared.open_episodes(other) if other is not None else None
-    result = comparison.compare(*comparison.sides(shared.open_episodes(path), second, pick))
+    result = comparison.compare(
+        *comparison.sides(shared.open_episodes(path, pick.incidents), second, pick)
+    )
     verdict = gate.judge(result, margin or 0) if fail_if_worse else None
     if as_json:
         shared.print_json({**result, "verdict": verdict})

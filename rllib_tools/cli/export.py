@@ -44,7 +44,7 @@ def export(
         )
     output = output or ("dataset" if to == "rllib" else f"steps.{to}")
     check_output(output, is_folder=to == "rllib")
-    episodes = shared.open_episodes(path)
+    episodes = shared.open_episodes(path, pick.incidents)
     entries = episodes.pick(pick)
     if to == "rllib":
         count = exporting.export_dataset(episodes, entries, output, agent, not env_scale)

@@ -23,15 +23,28 @@ def ls(
     """
     from rllib_tools.analysis import listing
     from rllib_tools.analysis.query import Scope
+    from rllib_tools.episodes.errors import OnlyIncidentsError
 
-    episodes = shared.open_episodes(path)
-    # A mean of the best few would pass for an evaluation's.
-    each = each or bool(pick.best or pick.worst)
-    entries = episodes.pick(pick, Scope.CURRENT if each else Scope.WITH_ABANDONED)
-    rows = (listing.episode_rows if each else listing.evaluation_rows)(episodes, entries)
-    if as_json:
-        shared.print_json(rows)
-    elif each:
-        print(listing.describe_episodes(rows))
+    try:
+        episodes = shared.open_episodes(path, pick.incidents)
+    except OnlyIncidentsError:
+        episodes = shared.open_episodes(path, incidents=True)
+        print("[]" if as_json else "There are no evaluations.")
     else:
-        print(listing.describe_evaluations(rows, episodes.num_superseded))
+        # A mean of the best few would pass for an evaluation's.
+        each = each or bool(pick.best or pick.worst)
+        entries = episodes.pick(pick, Scope.CURRENT if each else Scope.WITH_ABANDONED)
+        if episodes.incidents:
+            rows = listing.incident_rows(episodes, entries)
+            table = f"{listing.describe_incidents(rows)}\n\n{listing.count_incidents(entries)}"
+        elif each:
+            rows = listing.episode_rows(episodes, entries)
+            table = listing.describe_episodes(rows)
+        else:
+            rows = listing.evaluation_rows(episodes, entries)
+            table = listing.describe_evaluations(rows, episodes.num_superseded)
+        shared.print_json(rows) if as_json else print(table)
+        if episodes.incidents:
+            return
+    if not as_json and (kept := episodes.incidents_beside(pick)):
+        print(f"\n{listing.count_incidents(kept)} To list them, add --incidents.")

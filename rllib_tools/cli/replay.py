@@ -24,6 +24,10 @@ def replay(
     env_config: Annotated[str | None, shared.option(help="The env's config, as JSON.")] = None,
     skip_infos: Annotated[bool, typer.Option("--skip-infos", help="Do not compare infos.")] = False,
     video: Annotated[str | None, shared.option(help="Render one episode to .mp4 or .gif.")] = None,
+    debugger: Annotated[
+        bool,
+        typer.Option("--pdb", help="Open the debugger where the env raises, or in its last step."),
+    ] = False,
     as_json: shared.Json = False,
 ) -> None:
     """Replay seeds and actions in a fresh env. The exit status is 1 if anything differs.
@@ -36,12 +40,16 @@ def replay(
     options = replaying.Options(
         env, shared.json_object(env_config), skip_infos, video, trust, command
     )
-    episodes = shared.open_episodes(path)
-    entries = episodes.pick(pick)
+    episodes = shared.open_episodes(path, pick.incidents)
+    if debugger and as_json:
+        raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")
+    entries = [episodes.pick_one(pick)] if debugger else episodes.pick(pick)
     with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
         rows = list(replaying.replay_all(episodes, entries, options))
     if as_json:
         shared.print_json(rows)
     else:
         print(replaying.describe(rows, len(entries), video))
+    if debugger:
+        replaying.debug(episodes, entries[0], options)
     raise typer.Exit(0 if sum(row["confirmed"] for row in rows) == len(entries) else 1)

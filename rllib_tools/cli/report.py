@@ -27,7 +27,7 @@ def report(
     from rllib_tools.viewer import data, page
 
     check_output(output)
-    episodes = shared.open_episodes(path)
+    episodes = shared.open_episodes(path, pick.incidents)
     gathered = data.gather(episodes, episodes.pick(pick), steps.Flattener(keys, exclude))
     size = page.write_page(gathered, output)
     print(

@@ -62,12 +62,17 @@ def _pick(
     count: Annotated[
         int, typer.Option("--count", "-n", min=1, help="How many of the best or worst.")
     ] = 1,
+    incidents: Annotated[
+        bool, typer.Option("--incidents", help="Pick among the episodes that RecordIncidents kept.")
+    ] = False,
 ) -> "Query":
     from rllib_tools.analysis.query import Query
 
     if count > 1 and not (best or worst):
         raise ValueError("--count goes with --best or --worst.")
-    return Query(trial or (), iteration or (), seed or (), id or (), best * count, worst * count)
+    return Query(
+        trial or (), iteration or (), seed or (), id or (), best * count, worst * count, incidents
+    )
 
 
 def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
@@ -85,10 +90,10 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def open_episodes(path: str) -> "Episodes":
+def open_episodes(path: str, incidents: bool = False) -> "Episodes":
     from rllib_tools.analysis.query import Episodes
 
-    return Episodes(path, _track)
+    return Episodes(path, _track, incidents=incidents)
 
 
 def _track(items: Sequence[T], doing: str) -> Iterable[T]:

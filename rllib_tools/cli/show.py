@@ -22,7 +22,7 @@ def show(
     """
     from rllib_tools.analysis import steps
 
-    episodes = shared.open_episodes(path)
+    episodes = shared.open_episodes(path, pick.incidents)
     episode = episodes.load_one(episodes.pick_one(pick))
     flat = steps.Flattener(keys, exclude)(episode)
     if as_json:

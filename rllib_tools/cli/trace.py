@@ -29,5 +29,7 @@ def trace(
     if output is not None:
         check_output(output, is_folder=True)
     flatten = steps.Flattener(keys, exclude)
-    folder, count = tracing.write_traces(shared.open_episodes(path), pick, flatten, output)
+    folder, count = tracing.write_traces(
+        shared.open_episodes(path, pick.incidents), pick, flatten, output
+    )
     print(f"Wrote {count} traces. To see them:\n{viewing_hint(folder)}")

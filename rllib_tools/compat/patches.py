@@ -33,13 +33,23 @@ def _replace(owner: object, method: Callable[..., object]) -> None:
     setattr(owner, method.__name__, method)
 
 
-def before_iteration(algorithm: Algorithm, before: Act) -> None:
-    """RLlib has no hook for the start of an iteration."""
+@contextlib.contextmanager
+def _on_exception(failed: Act) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        failed()
+        raise
+
+
+def around_iteration(algorithm: Algorithm, before: Act, failed: Act) -> None:
+    """RLlib has no hook for the start of an iteration, nor for one that raises."""
     original = algorithm.step
 
     def step() -> Result:
         before()
-        return original()
+        with _on_exception(failed):
+            return original()
 
     _replace(algorithm, step)
 
@@ -58,13 +68,17 @@ def around_result_callbacks(
     _replace(algorithm, log_result)
 
 
-def around_evaluation(algorithm: Algorithm, before: Act, after: Callable[[Result], None]) -> None:
+def around_evaluation(
+    algorithm: Algorithm, before: Act, after: Callable[[Result], None], failed: Act
+) -> None:
     """Likewise for `on_evaluate_end`, in which a later callback may add a metric."""
     original = algorithm.evaluate
 
     def evaluate(*args: Any, **kwargs: Any) -> Result:
         before()
-        after(result := original(*args, **kwargs))
+        with _on_exception(failed):
+            result = original(*args, **kwargs)
+        after(result)
         return result
 
     _replace(algorithm, evaluate)
@@ -156,6 +170,17 @@ def after_make_env(runner: Runner, after: Act) -> Act:
     return original
 
 
+def after_failed_sample(runner: Runner, failed: Act) -> None:
+    """No hook follows a `sample()` that raises, and RLlib then ends a remote runner."""
+    original = runner.sample
+
+    def sample(*args: Any, **kwargs: Any) -> object:
+        with _on_exception(failed):
+            return original(*args, **kwargs)
+
+    _replace(runner, sample)
+
+
 @contextlib.contextmanager
 def extend_pipelines(
     pipelines: Sequence[ConnectorPipelineV2], connectors: Sequence[ConnectorV2]
@@ -193,6 +218,11 @@ def replace_sub_env(vector: SyncVectorEnv, index: int, env: Any) -> None:
 def replace_pipes(vector: AsyncVectorEnv, replace: Callable[[int, Any], Any]) -> None:
     """Likewise for sub-envs in processes of their own. A pipe is None once its process failed."""
     vector.parent_pipes = [pipe and replace(i, pipe) for i, pipe in enumerate(vector.parent_pipes)]
+
+
+def replace_error_queue(vector: AsyncVectorEnv, replace: Callable[[Any], Any]) -> None:
+    """The vector env raises only the last sub-env's exception, without its index or traceback."""
+    vector.error_queue = replace(vector.error_queue)
 
 
 def tolerate_any_info_key(wrapper: Vector) -> None:

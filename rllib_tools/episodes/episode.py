@@ -56,7 +56,8 @@ class Episode:
     `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a
     list, and None if it was not recorded. `length`, `episode_return` and `ending` are worked
     out if they are not given. `policy` holds what the policy thought at each action, by name, and
-    in a multi-agent env by agent first.
+    in a multi-agent env by agent first. A long incident has None in place of its observations and
+    infos before step `kept_from`.
     """
 
     format: int = FORMAT
@@ -90,6 +91,11 @@ class Episode:
     spaces: dict[str, Any] | None = None
     agents: dict[Hashable, dict[str, Any]] | None = None
     env_config: dict[Any, Any] | None = None
+    source: str = "evaluation"
+    incident: str | None = None
+    error: dict[str, Any] | None = None
+    rng_state: dict[str, Any] | None = None
+    kept_from: int | None = None
     observations: Any = None
     actions: Any = None
     rewards: Any = None
@@ -137,9 +143,7 @@ class Episode:
             raise ValueError("This is a single-agent episode: use it as it is.")
         if agent_id not in self.agents:
             raise KeyError(f"No agent {agent_id!r}. There are {listing(map(repr, self.agents))}.")
-        turns = [
-            t for t, actions in enumerate(recorded_field(self, "actions")) if agent_id in actions
-        ]
+        turns = [t for t, actions in enumerate(whole_field(self, "actions")) if agent_id in actions]
         spans = list(zip([0, *(t + 1 for t in turns)], [*turns, self.length], strict=True))
 
         def last_given(steps: Any) -> list[Any] | None:
@@ -167,6 +171,7 @@ class Episode:
             ending=summary["ending"],
             spaces=self.spaces and {k: v.get(str(agent_id)) for k, v in self.spaces.items()},
             agents=None,
+            kept_from=self.kept_from and sum(end < self.kept_from for _, end in spans),
             observations=last_given(self.observations),
             actions=[self.actions[t][agent_id] for t in turns],
             rewards=rewards,
@@ -207,11 +212,30 @@ def recorded_field(episode: Episode, field: str) -> Any:
             "This episode has no policy outputs. Set RecordEvaluation(policy_outputs=True)."
         )
     if steps is None:
+        if (episode.error or {}).get("method") == "reset":
+            raise ValueError(f"This episode has no {field}: the env raised in reset.")
+        recorder = "RecordIncidents.options" if episode.incident else "RecordEvaluation"
         raise ValueError(
             f"This episode's {field} were not recorded. Add {field!r} to "
-            "RecordEvaluation(fields=[...]), or leave `fields` out to record all."
+            f"{recorder}(fields=[...]), or leave `fields` out to record all."
         )
     return steps
+
+
+def num_dropped(episode: Episode, field: str) -> int:
+    """How many of a step field's first items are None, since the episode was too long to hold."""
+    steps = getattr(episode, field)
+    return episode.kept_from or 0 if isinstance(steps, list) and steps and steps[0] is None else 0
+
+
+def whole_field(episode: Episode, field: str) -> Any:
+    """Like `recorded_field`, for uses that need every step."""
+    if count := num_dropped(episode, field):
+        raise ValueError(
+            f"Episode {episode.episode_id} was too long to hold, and lacks its first {count:,} "
+            f"{field}. `show`, `trace` and a table from `export` give the rest."
+        )
+    return recorded_field(episode, field)
 
 
 def _total(rewards: Any) -> float:

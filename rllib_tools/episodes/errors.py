@@ -11,3 +11,7 @@ class EpisodeFileWarning(UserWarning):
 
 class StorageError(EpisodeFileError):
     """Storage or memory has failed, which says nothing about the file. It is never passed over."""
+
+
+class OnlyIncidentsError(EpisodeFileError):
+    """A path holds incidents and nothing else, as after a crash before the first evaluation."""

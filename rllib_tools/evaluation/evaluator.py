@@ -111,6 +111,7 @@ class Evaluator(Feature):
                 # RLlib would borrow the training runner, and so reset and reseed training's envs.
                 runner = build_runner(config)
                 stack.callback(runner.stop)
+                self._run.notices.brief(runner)
             else:
                 runner = self._run.algorithm.eval_env_runner
             yield LocalPool(runner, spec, policy)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from rllib_tools.capture import messages
 from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.env_pickle import pickle_env
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.assigner import BatchAssigner, InterruptionError
 from rllib_tools.evaluation.batch import Batch, EvaluationSpec, Ready
-from rllib_tools.evaluation.env_pickle import pickle_env
 from rllib_tools.evaluation.held_connectors import HeldConnectors
 from rllib_tools.evaluation.policy_outputs import PolicyRecorder
 from rllib_tools.evaluation.policy_state import PolicyState

@@ -6,8 +6,7 @@ from typing import Literal
 
 from ray.rllib.offline import OutputWriter
 
-from rllib_tools.episodes.codec.record import MAX_LENGTH, SUMMARY_FIELDS
-from rllib_tools.episodes.episode import STEP_FIELDS
+from rllib_tools.episodes.codec.record import MAX_LENGTH, check_fields
 from rllib_tools.output.compression import check_compression
 from rllib_tools.support import checks
 from rllib_tools.support.paths import PathLike, absolute
@@ -45,9 +44,7 @@ class EvaluationOptions:
         if self.write_episodes is not None:
             checks.whole_number("write_episodes", self.write_episodes, least=0)
         if self.fields is not None:
-            own["fields"] = checks.strings("fields", self.fields, "['actions', 'rewards']")
-            for name in self.fields:
-                checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
+            own["fields"] = check_fields(self.fields)
         check_compression(self.compression)
         checks.flag("fresh_envs", self.fresh_envs)
         checks.flag("policy_outputs", self.policy_outputs)

@@ -40,7 +40,7 @@ class EvaluationWrite(Write):
         if self._options.writer is None:
             parts = (part for each in self._unsent for part in self._line(each, progress))
             self._stored.path = publish_episodes(
-                self._folder, self._iteration, parts, self._options.compression
+                self._folder, iteration_name(self._iteration), parts, self._options.compression
             )
         else:
             self._send_through(self._options.writer, progress)

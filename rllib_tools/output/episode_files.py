@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import IO, NamedTuple
 
 from rllib_tools.output.compression import SUFFIXES, compress
-from rllib_tools.output.folder import Folder, iteration_name
+from rllib_tools.output.folder import Folder
 
 MAX_IN_MEMORY_BYTES = 256 * 2**20
 _SPILL_BYTES = 2**20
@@ -66,10 +66,10 @@ class Spool:
 
 
 def publish_episodes(
-    folder: Folder, iteration: int, parts: Iterable[bytes], compression: str | None
+    folder: Folder, stem: str, parts: Iterable[bytes], compression: str | None
 ) -> str:
     """Writes encoded lines to a file that appears whole or not at all, and returns its path."""
-    with folder.publish(iteration_name(iteration), SUFFIXES[compression]) as draft:
+    with folder.publish(stem, SUFFIXES[compression]) as draft:
         draft.file.writelines(compress(parts, compression))
     return str(folder / draft.name)
 

@@ -66,6 +66,9 @@ class Feature:
     def before_iteration(self) -> None:
         pass
 
+    def before_evaluation(self) -> None:
+        pass
+
     def receive(self, source: Source, contents: Any) -> None:
         """Gets what this feature's listener collected on a runner."""
 
@@ -82,4 +85,10 @@ class Feature:
         """May bring its part of `run.saved` up to date."""
 
     def after_restore(self) -> None:
+        pass
+
+    def after_failure(self) -> None:
+        """An iteration or an evaluation has raised, and the process may be about to end."""
+
+    def before_stop(self) -> None:
         pass

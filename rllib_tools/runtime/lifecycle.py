@@ -47,9 +47,11 @@ class Lifecycle:
 
     def _start(self) -> None:
         run, algorithm = self.run, self.run.algorithm
-        patches.before_iteration(algorithm, self._before_iteration)
+        patches.around_iteration(algorithm, self._before_iteration, self._after_failure)
         patches.before_aggregate(run.metrics, self._receive)
-        patches.around_evaluation(algorithm, self._before_evaluation, self._after_evaluation)
+        patches.around_evaluation(
+            algorithm, self._before_evaluation, self._after_evaluation, self._after_failure
+        )
         patches.after_offline_evaluation(algorithm, self._after_offline_evaluation)
         patches.around_result_callbacks(algorithm, self._add_to_iteration, self._after_iteration)
         patches.extend_checkpoints(algorithm, self._save, self._restore)
@@ -92,6 +94,8 @@ class Lifecycle:
             resend_weights(algorithm, self.run.config.evaluation_sample_timeout_s)
         if algorithm.eval_env_runner_group is None:
             Tap.lend(algorithm.env_runner, "evaluation")
+        for feature in self.run.features:
+            feature.before_evaluation()
 
     def add_to_evaluation(self, result: Result) -> None:
         """Each of our callbacks calls this in `on_evaluate_end`, so that later ones see it all."""
@@ -152,5 +156,15 @@ class Lifecycle:
         for feature in self.run.features:
             feature.after_restore()
 
+    def _after_failure(self) -> None:
+        try:
+            for feature in self.run.features:
+                feature.after_failure()
+            self.run.writes.flush()
+        except Exception:  # it must not take the place of the user's exception
+            logger.exception("Cannot store what led up to the failure.")
+
     def _stop(self) -> None:
+        for feature in self.run.features:
+            feature.before_stop()
         self.run.writes.close()

@@ -24,6 +24,7 @@ from rllib_tools.output.write import Call, Tally
 from rllib_tools.output.write_queue import WriteQueue
 from rllib_tools.runtime.faults import Faults
 from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.notices import Notices
 from rllib_tools.runtime.run_id import TRIAL_ID, trial_run_id
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support.log import WarnOnce, describe_failure
@@ -83,6 +84,7 @@ class Run:
         self.stop_reasons: list[str] = []
         self.resumption: Resumption | None = None
         self.latest_evaluation: RecordedEvaluation | None = None
+        self.notices = Notices(algorithm)
         self.writes = WriteQueue()
         self.faults = Faults(self.writes)
         self._ids: dict[str | None, str] = {}
@@ -132,6 +134,11 @@ class Run:
             return "default"
         found = TRIAL_ID.search(storage.trial_name)
         return found[1] if found else storage.trial_name
+
+    @property
+    def has_remote_runners(self) -> bool:
+        groups = self.algorithm.env_runner_group, self.algorithm.eval_env_runner_group
+        return any(group is not None and group.num_remote_env_runners() for group in groups)
 
     @property
     def is_inside_train(self) -> bool:

@@ -72,6 +72,10 @@ class Outcome:
             lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
             lines += [f"{tool} show {path} --worst", f"{tool} replay {path} --worst --trust"]
             lines.append(f"{tool} report {path}")
+        if any("/incidents/" in file for file in files):
+            lines += ["", "To see what went wrong, and open the debugger there:"]
+            lines.append(f"{tool} show {path} --incidents")
+            lines.append(f"{tool} replay {path} --incidents --trust --pdb")
         return "\n".join(lines)
 
 

@@ -23,6 +23,8 @@ RULE = "each evaluation's worst episode, then its first, then its best, then the
 
 
 def gather(episodes: Episodes, entries: list[Entry], flatten: Flattener) -> dict[str, Any]:
+    if episodes.incidents:
+        raise ValueError("A report is of evaluations. See incidents with `ls`, `show` or `trace`.")
     trials = {name: i for i, name in enumerate(dict.fromkeys(map(episodes.trial_of, entries)))}
     steps = _step_data(episodes, entries, flatten)
     notes = []

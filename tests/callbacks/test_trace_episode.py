@@ -17,6 +17,7 @@ from tensorboard.plugin_util import markdown_to_safe_html
 
 from rllib_tools import RecordEvaluation, TraceEpisode, read_episodes
 from rllib_tools.capture import messages
+from rllib_tools.runtime.lifecycle import Lifecycle
 from tests.envs import Odd, Script, Spaces
 from tests.helpers import assert_shows, card, evaluated, points, ppo, shown_in, traces
 
@@ -335,3 +336,22 @@ def test_an_unwritable_folder_fails_the_build(build, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match="Give a folder that can be written to"):
         build(ppo().callbacks(TraceEpisode.options(output_dir=tmp_path / "file")))
+
+
+@pytest.mark.parametrize("runners", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_runners_send_no_trace_in_iterations_that_every_skips(build, runners):
+    callback = TraceEpisode.options(every=3, source="both")
+    algorithm = build(evaluated(ppo(runners=runners).callbacks(callback), runners=runners))
+    run, received = Lifecycle.of(algorithm).run, []
+    receive = run.receive
+
+    def note(message):
+        received.append((iteration, message.source))
+        receive(message)
+
+    run.receive = note
+    for iteration in range(1, 8):  # noqa: B007
+        algorithm.train()
+
+    assert set(received) == {(i, source) for i in (3, 6) for source in ("train", "evaluation")}
+    assert list(traces(algorithm.logdir)) == ["iter_000003", "iter_000006"]

@@ -92,6 +92,17 @@ def test_observations_and_actions_come_back_bit_for_bit(steps):
         assert_same(_native_scalars(got), _native_scalars(expected))
 
 
+@given(
+    spaces().flatmap(
+        lambda space: st.lists(st.fixed_dictionaries({"k": space}), min_size=2, max_size=4)
+    )
+)
+def test_infos_whose_steps_are_alike_come_back_equal(infos):
+    infos[0]["tagged"] = b""  # so that they are not written in one call
+    strict(episode := Episode(infos=infos))
+    assert_same(round_trip(episode).infos, infos, bits=False)
+
+
 def _native_scalars(value):
     """Indexing an array over steps gives a scalar where the env gave a 0-d array."""
     if isinstance(value, dict):

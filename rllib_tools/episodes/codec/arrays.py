@@ -29,15 +29,20 @@ _LZ4_MAX_RATIO = 256
 _PROBE_BYTES = 2**16
 
 
-def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
-    """Writes nested lists of numbers, if the array is small a step and they give it back."""
+def is_readable(array: np.ndarray, steps: int = 1) -> bool:
+    """Whether the array is small a step, and nested lists of numbers give it back."""
     if array.dtype not in READABLE or not 0 < array.size <= MAX_SMALL * steps:
-        return None
+        return False
     if array.dtype in _PAST_SAFE and max(int(array.max()), -int(array.min())) > MAX_SAFE_INTEGER:
-        return None
-    if not np.isfinite(array).all():
-        return None
+        return False
     if array.dtype == np.float32 and (np.abs(array) == _DOUBLE_ROUNDED).any():
+        return False
+    return bool(np.isfinite(array).all())
+
+
+def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
+    """Writes a readable array as nested lists of numbers."""
+    if not is_readable(array, steps):
         return None
     # longlong equals int64, but is a type of its own, which orjson does not know.
     array = array.view(READABLE[array.dtype])

@@ -1,14 +1,13 @@
 """The JSON form of a column: one field's values over all steps."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import orjson
 
 from rllib_tools.episodes.codec.arrays import TAG
-from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain, may_have_tag
+from rllib_tools.episodes.codec.values import Decoder, Encoder
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.stacking import stack
 
@@ -80,18 +79,6 @@ def _steps_by_key(steps: list[dict[Hashable, object]]) -> dict[Hashable, list[in
         if all(list(keys) == sorted(keys, key=rank.__getitem__) for keys in orders)
         else None
     )
-
-
-def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
-    """The JSON of infos, which come back equal in value."""
-    return dump_plain(list(infos)) or orjson.dumps([encoder.encode(info, "info") for info in infos])
-
-
-def decode_infos(infos: object, decoder: Decoder) -> object:
-    if not isinstance(infos, list):
-        raise ValueError("`infos` is not a list")
-    # Writing the JSON again is several times faster than a search for tags in Python.
-    return decoder.decode(infos) if may_have_tag(orjson.dumps(infos)) else infos
 
 
 def encode_policy(outputs: dict[Any, Any], encoder: Encoder) -> object:

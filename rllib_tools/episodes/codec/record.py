@@ -13,14 +13,14 @@ import orjson
 from rllib_tools.episodes.codec import arrays
 from rllib_tools.episodes.codec.columns import (
     decode_column,
-    decode_infos,
     decode_policy,
     encode_column,
-    encode_infos,
     encode_policy,
 )
+from rllib_tools.episodes.codec.infos import decode_infos, encode_infos
 from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
-from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode, num_dropped
+from rllib_tools.support import checks
 
 MAX_LINE_BYTES = 2 * 2**30
 MAX_LENGTH = 10_000_000
@@ -36,14 +36,19 @@ _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
     **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
     **dict.fromkeys(("label", "checkpoint", "env_digest"), (str,)),
-    "resumed_from": (int,),
+    **dict.fromkeys(("source", "incident"), (str,)),
+    **dict.fromkeys(("resumed_from", "kept_from"), (int,)),
     **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
     **dict.fromkeys(("duration_s", "episode_return"), (int, float)),
-    **dict.fromkeys(("spaces", "agents", "env_config"), (dict,)),
+    **dict.fromkeys(("spaces", "agents", "env_config", "error", "rng_state"), (dict,)),
 }
 _REQUIRED = ("length", "terminated", "truncated", "ending")
-# Written only where they have a value.
-_OPTIONAL = ("env_config", "resumed_from", "resumed_at", "label", "checkpoint", "env_digest")
+# Written only where they differ from their default.
+_OPTIONAL = {
+    **dict.fromkeys(("env_config", "resumed_from", "resumed_at", "label", "checkpoint")),
+    **dict.fromkeys(("env_digest", "incident", "error", "rng_state", "kept_from")),
+    "source": "evaluation",
+}
 _ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
@@ -55,16 +60,25 @@ class ForeignRecordError(ValueError):
     """The line is JSON, but not an episode that this version can read."""
 
 
+def check_fields(fields: object) -> tuple[str, ...]:
+    """Reads the option `fields`."""
+    names = checks.strings("fields", fields, "['actions', 'rewards']")
+    for name in names:
+        checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
+    return names
+
+
 def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
     """The start of a line. `encode_steps` gives the rest, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
-    for name in _OPTIONAL:
-        if record[name] is None:
+    for name, default in _OPTIONAL.items():
+        if record[name] == default:
             del record[name]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
-    text = dump_plain(record) or orjson.dumps(
-        {name: encoder.encode(value, name) for name, value in record.items()}
+    # The action in an error is played again, so it keeps its dtype.
+    text = ("error" not in record and dump_plain(record)) or orjson.dumps(
+        {name: encoder.encode(v, name, keep_dtype=name == "error") for name, v in record.items()}
     )
     return text[:-1]
 
@@ -79,13 +93,16 @@ def encode_steps(
         steps = getattr(episode, name)
         if steps is None or name not in fields:
             continue
+        key = name
+        if dropped := num_dropped(episode, name):
+            key, steps = f"last_{name}", steps[dropped:]
         if name == "infos":
             column = encode_infos(steps, encoder)
         elif isinstance(steps, np.ndarray) and (plain := arrays.as_numbers(steps, len(steps))):
-            column, dtypes[name] = plain, arrays.READABLE[steps.dtype]
+            column, dtypes[key] = plain, arrays.READABLE[steps.dtype]
         else:
             column = orjson.dumps(encode_column(steps, place, encoder))
-        pieces += b',"%b":' % name.encode(), column
+        pieces += b',"%b":' % key.encode(), column
     if episode.policy is not None:
         pieces += b',"policy":', orjson.dumps(encode_policy(episode.policy, encoder))
     # Joined here, since a result of orjson can hold on to ten times its size.
@@ -152,6 +169,8 @@ def _checked(record: object) -> dict[str, Any]:
             raise ValueError(f"`{name}` is {value!r:.60}")
     if not 0 <= record["length"] <= MAX_LENGTH:
         raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
+    if not 0 <= (record.get("kept_from") or 0) <= record["length"]:
+        raise ValueError("`kept_from` is not one of the episode's steps")
     if record["ending"] not in ENDINGS:
         raise ValueError(f"`ending` is {record['ending']!r:.60}")
     return record
@@ -166,22 +185,25 @@ def decode(record: dict[str, Any], *, steps: bool = True) -> Episode:
     """Builds the `Episode` of a parsed line, with or without its steps."""
     decoder = Decoder()
     values = {name: record.get(name) for name in SUMMARY_FIELDS}
-    for name in ("agents", "env_config", "spaces"):
+    for name in ("agents", "env_config", "spaces", "error", "rng_state"):
         values[name] = decoder.decode(values[name])
     values["episode_return"] = return_of(record)
-    dtypes = record.get("dtypes") or {}
+    values["source"] = values["source"] or "evaluation"
     for name in STEP_FIELDS if steps else ():
-        column = record.get(name)
-        if column is None:
-            continue
-        if name == "infos":
-            values[name] = decode_infos(column, decoder)
-        elif name in dtypes:
-            values[name] = arrays.from_numbers(column, arrays.parse_dtype(dtypes[name]))
-        else:
-            values[name] = decode_column(
-                column, record["length"] + (name == "observations"), decoder
-            )
+        if record.get(name) is not None:
+            values[name] = _decode_field(record, name, 0, decoder)
+        elif dropped := record.get(f"last_{name}") is not None and record["kept_from"]:
+            values[name] = [*[None] * dropped, *_decode_field(record, name, dropped, decoder)]
     if steps and record.get("policy") is not None:
         values["policy"] = decode_policy(record["policy"], record["length"], decoder)
     return Episode(**values)  # type: ignore[arg-type]
+
+
+def _decode_field(record: dict[str, Any], name: str, dropped: int, decoder: Decoder) -> Any:
+    key, dtypes = f"last_{name}" if dropped else name, record.get("dtypes") or {}
+    if name == "infos":
+        return decode_infos(record[key], decoder)
+    if key in dtypes:
+        return arrays.from_numbers(record[key], arrays.parse_dtype(dtypes[key]))
+    count = record["length"] + (name == "observations") - dropped
+    return decode_column(record[key], count, decoder)

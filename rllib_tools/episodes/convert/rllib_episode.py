@@ -6,7 +6,7 @@ import numpy as np
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rllib_tools.episodes.episode import Episode, recorded_field
+from rllib_tools.episodes.episode import Episode, whole_field
 from rllib_tools.episodes.stacking import as_float
 
 
@@ -56,7 +56,7 @@ def _in_spaces(steps: Any, space: dict[str, Any] | None, episode: Episode) -> li
 
 def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | MultiAgentEpisode:
     observations, actions, rewards = (
-        recorded_field(episode, field) for field in ("observations", "actions", "rewards")
+        whole_field(episode, field) for field in ("observations", "actions", "rewards")
     )
     infos = [info or {} for info in episode.infos or [{}] * len(observations)]
     spaces = episode.spaces or {}

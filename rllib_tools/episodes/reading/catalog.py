@@ -2,6 +2,7 @@
 
 import functools
 import io
+import posixpath
 import sys
 import warnings
 from collections import Counter
@@ -11,11 +12,17 @@ from typing import Any
 
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning, StorageError
+from rllib_tools.episodes.errors import (
+    EpisodeFileError,
+    EpisodeFileWarning,
+    OnlyIncidentsError,
+    StorageError,
+)
+from rllib_tools.episodes.incidents import FOLDER
 from rllib_tools.episodes.reading import lines, streams
 from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, find_files
 from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
-from rllib_tools.support.paths import Readable, describe
+from rllib_tools.support.paths import Readable, describe, locate
 
 # A file with this many lines and no episode among them is not worth a warning for each.
 _MAX_BAD_START = 20
@@ -46,8 +53,11 @@ class Entry:
     length: int
     episode_return: float
     ending: str
+    incident: str | None
 
     def order(self) -> tuple[str, int, str, str, int]:
+        if self.incident is not None:
+            return (self.trial or "", self.iteration or 0, self.written_at or "", "", 0)
         if self.evaluation_id is None:
             return (self.trial or "", self.iteration or 0, "", "", self.index or 0)
         evaluation = (self.written_at or "", self.evaluation_id)
@@ -60,7 +70,11 @@ class Catalog:
     Args:
         path: A file, a run folder or an experiment folder.
         strict: Whether to raise where a lenient read warns.
+        incidents: Whether to list the incidents, in place of all other episodes.
         track: Wraps the list of files, for a progress bar.
+
+    Attributes:
+        incidents: Also true if the path itself is that of incidents.
     """
 
     def __init__(
@@ -68,10 +82,17 @@ class Catalog:
         path: Readable,
         *,
         strict: bool = False,
+        incidents: bool = False,
         track: Callable[[list[EpisodeFile]], Iterable[EpisodeFile]] = iter,
     ) -> None:
         self._strict = strict
-        files, is_file = find_files(path)
+        every, is_file = find_files(path)
+        inside = is_file or posixpath.basename(locate(path)[1]) == FOLDER
+        files = [file for file in every if file.holds_incidents == incidents]
+        if not files and (incidents or inside):
+            files = every
+        if not files:
+            raise _nothing_there(path, incidents, has_incidents=bool(every))
         found: list[Entry] = []
         refusals = []
         for file in track(files):
@@ -88,6 +109,10 @@ class Catalog:
             )
         for refusal in refusals:
             self._complain(f"{refusal} The file is passed over.")
+        self.incidents = incidents or all(entry.incident for entry in found)
+        found = [entry for entry in found if bool(entry.incident) == self.incidents]
+        if not found:
+            raise _nothing_there(path, incidents)
         self.entries = sorted(self._without_copies(found), key=Entry.order)
 
     def check_whole(self, entries: Iterable[Entry]) -> None:
@@ -136,6 +161,30 @@ class Catalog:
         if self._strict:
             raise EpisodeFileError(message)
         warnings.warn(message, EpisodeFileWarning, stacklevel=4)
+
+
+def incidents_under(path: Readable) -> list[Entry]:
+    """The incidents that `RecordIncidents` has put under a path."""
+    files = [file for file in find_files(path).files if file.holds_incidents]
+    return [entry for file in files for entry in _scan(file)[0]]
+
+
+def _nothing_there(
+    path: Readable, incidents: bool, has_incidents: bool = False
+) -> EpisodeFileError:
+    name = describe(path)
+    if incidents:
+        return EpisodeFileError(
+            f"{name} holds no incidents. They are written by RecordIncidents, once there is one."
+        )
+    if has_incidents:
+        return OnlyIncidentsError(
+            f"{name} holds incidents, and no other episodes. Add --incidents, or incidents=True."
+        )
+    return EpisodeFileError(
+        f"{name} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
+        "by .evaluation(evaluation_interval=1, custom_evaluation_function=RecordEvaluation())."
+    )
 
 
 def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
@@ -188,6 +237,7 @@ def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entr
         "num_written",
         "num_missing",
         "length",
+        "incident",
     )
     values: dict[str, Any] = {name: summary.get(name) for name in own}
     for name in shared:

@@ -4,15 +4,18 @@ import contextlib
 import io
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow
 import pyarrow.fs
 
+from rllib_tools.episodes import incidents
 from rllib_tools.episodes.errors import EpisodeFileError
 from rllib_tools.episodes.reading import streams
 from rllib_tools.support.paths import Readable, describe, display, locate
 
 _NAME = re.compile(r"[^.].*\.(jsonl|ndjson)(\.gz|\.zst|\.zstd)?", re.IGNORECASE)
+_INCIDENTS = re.compile(rf"/{incidents.FOLDER}/iter_\d+_({'|'.join(incidents.REASONS)})[^/]*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,15 +26,33 @@ class EpisodeFile:
     def __str__(self) -> str:
         return display(self.filesystem, self.path)
 
+    @property
+    def holds_incidents(self) -> bool:
+        """By its name too, since users may have a folder of that name for other episodes."""
+        return _INCIDENTS.search(self.path) is not None
 
-def find_files(path: Readable) -> tuple[list[EpisodeFile], bool]:
-    """Returns the episode files at or under `path`, and whether `path` is itself the file."""
+    @property
+    def run_folder(self) -> str:
+        """The run folder, or "" if this file is not where a run would put it."""
+        if self.holds_incidents:
+            return self.path.rpartition(f"/{incidents.FOLDER}/")[0]
+        return self.path.rpartition("/episodes/")[0]
+
+
+class Found(NamedTuple):
+    """The episode files at or under a path, and whether that path is itself the file."""
+
+    files: list[EpisodeFile]
+    is_file: bool
+
+
+def find_files(path: Readable) -> Found:
     name = describe(path)
     try:
         filesystem, inner = locate(path)
         kind = filesystem.get_file_info(inner).type
         if kind == pyarrow.fs.FileType.File:
-            return [EpisodeFile(filesystem, inner)], True
+            return Found([EpisodeFile(filesystem, inner)], is_file=True)
         found = None
         if kind == pyarrow.fs.FileType.Directory:
             # A run that is training removes old traces while we list.
@@ -48,12 +69,7 @@ def find_files(path: Readable) -> tuple[list[EpisodeFile], bool]:
             "itself: on an object store, `result.path` has no scheme."
         )
     paths = sorted(info.path for info in found if info.is_file and _NAME.fullmatch(info.base_name))
-    if not paths:
-        raise EpisodeFileError(
-            f"{name} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
-            "by .evaluation(evaluation_interval=1, custom_evaluation_function=RecordEvaluation())."
-        )
-    return [EpisodeFile(filesystem, found_path) for found_path in paths], False
+    return Found([EpisodeFile(filesystem, each) for each in paths], is_file=False)
 
 
 class Cursor(contextlib.ExitStack):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, num_dropped
 from rllib_tools.episodes.naming import FIELD_OF, Path, Selection, name_paths, printable, segment
 from rllib_tools.episodes.series.transposing import by_key
 from rllib_tools.episodes.snapshot import MAX_SMALL, NUMBERS, NotCopied, Opaque, is_wide, snapshot
@@ -91,8 +91,8 @@ def flatten_several(
     walker = _Walker(selection, multi_agent)
     starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
     for group in groups:
-        columns = [getattr(episode, FIELD_OF[group]) for episode in episodes]
-        if group == "info" and all(column is not None for column in columns):
+        columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
+        if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
             walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
             continue
         for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
@@ -101,7 +101,7 @@ def flatten_several(
             elif values is not None and len(values):
                 steps = np.arange(end - len(values), end)
                 if group == "reward":
-                    walker.add_rewards(steps, values)
+                    walker.add_rewards(steps, values, is_whole=len(values) == episode.length)
                 else:
                     walker.add((group,), steps, values)
 
@@ -120,6 +120,11 @@ def flatten_several(
     known = [f"{name}/*" if path in walker.left_out else name for path, name in names.items()]
     flat.complaints = selection.complaints(known, multi_agent)
     return flat
+
+
+def _kept(episode: Episode, field: str) -> Any:
+    steps, dropped = getattr(episode, field), num_dropped(episode, field)
+    return steps[dropped:] if dropped else steps
 
 
 def _merge(parts: list[Series], dtype: type) -> Series:
@@ -141,12 +146,12 @@ class _Walker:
         self.texts: dict[Path, list[Series]] = defaultdict(list)
         self.left_out: dict[Path, tuple[int, ...]] = {}
 
-    def add_rewards(self, steps: np.ndarray, rewards: Any) -> None:
+    def add_rewards(self, steps: np.ndarray, rewards: Any, *, is_whole: bool) -> None:
         if self._multi_agent:
             for agent, at, values in by_key(steps, rewards):
-                self._add_reward(("reward", agent), at, values)
+                self._add_reward(("reward", agent), at, values, is_whole)
             rewards = [sum(map(as_float, step.values())) for step in rewards]
-        self._add_reward(("reward",), steps, rewards)
+        self._add_reward(("reward",), steps, rewards, is_whole)
 
     def add_policy(self, policy: dict[Any, Any], length: int, first_step: int) -> None:
         """Each output stands at the step of the action that it led to."""
@@ -159,12 +164,13 @@ class _Walker:
                 if name != "steps":
                     self._add_array((*path, name), steps, values)
 
-    def _add_reward(self, path: Path, steps: np.ndarray, rewards: Any) -> None:
+    def _add_reward(self, path: Path, steps: np.ndarray, rewards: Any, is_whole: bool) -> None:
         plain = isinstance(rewards, np.ndarray) and rewards.ndim == 1
         values = np.array(rewards if plain else list(map(as_float, rewards)), dtype=np.float64)
         self.numbers[(*path, "step")].append(Series(steps, values))
-        with np.errstate(invalid="ignore", over="ignore"):
-            self.numbers[(*path, "cumulative")].append(Series(steps, np.cumsum(values)))
+        if is_whole:
+            with np.errstate(invalid="ignore", over="ignore"):
+                self.numbers[(*path, "cumulative")].append(Series(steps, np.cumsum(values)))
 
     def add(self, path: Path, steps: np.ndarray, values: Any) -> None:
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rllib_tools.episodes.episode import Episode, without_steps
+from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.naming import Selection, printable
 from rllib_tools.episodes.series.flatten import Flat, Series, flatten
 from rllib_tools.output.folder import Folder
@@ -23,6 +24,7 @@ class Trace:
 
     summary: Episode
     flat: Flat
+    incident: str | None = None
 
     @classmethod
     def of(cls, episode: Episode, selection: Selection) -> "Trace":
@@ -33,7 +35,7 @@ class Trace:
                 "are traced. Pick among them with keys= or exclude=."
             )
             flat.numbers = dict(itertools.islice(flat.numbers.items(), MAX_SERIES))
-        return cls(without_steps(episode), flat)
+        return cls(without_steps(episode), flat, episode.incident and headline(episode))
 
     @property
     def size(self) -> int:
@@ -66,6 +68,10 @@ class Trace:
             f"{episode.episode_return:.6g} (terminated={episode.terminated}, "
             f"truncated={episode.truncated})"
         )
+        if self.incident is not None:
+            yield f"Kept because {self.incident}"
+        if episode.kept_from:
+            yield f"It was too long to hold whole. Its infos start at step {episode.kept_from}."
         facts = ("episode_id", "runner", "env_index", "index", "seed", "env_id")
         known = {name: getattr(episode, name) for name in facts}
         yield ", ".join(f"{name} {value}" for name, value in known.items() if value is not None)

@@ -1,0 +1,192 @@
+"""The Algorithm's side of `RecordIncidents`: from the inbox to the files and the result."""
+
+import functools
+import shlex
+import threading
+import weakref
+from collections import Counter
+from typing import NamedTuple, cast
+
+import ray
+
+from rllib_tools.callbacks.incident_sender import RUN_IS_ENDING
+from rllib_tools.capture.inbox import MAX_BYTES, Counts, Inbox, Incident, RemoteInbox, size_of
+from rllib_tools.capture.listener import Source
+from rllib_tools.compat.types import Result
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import timestamp, with_fields
+from rllib_tools.episodes.incidents import FOLDER, REASONS
+from rllib_tools.output.episode_files import publish_env, publish_episodes
+from rllib_tools.output.folder import Folder, iteration_name
+from rllib_tools.output.write import Call
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run import Run
+from rllib_tools.support.log import describe_failure, logger
+from rllib_tools.support.paths import PathLike
+
+_LAST_CALL_SECONDS = 5.0
+
+
+class _Stamp(NamedTuple):
+    """What only the training thread may ask of the run, for the thread that takes incidents."""
+
+    folder: Folder
+    run_id: str
+    trial: str
+    env_steps: int
+
+
+class IncidentStore(Feature):
+    """Takes incidents out of the inbox, from the training thread and from one of its own.
+
+    Attributes:
+        latest: The id of the latest kept incident of each reason, and its iteration.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        channel: str,
+        limit: int,
+        compression: str | None,
+        output_dir: "PathLike | None",
+    ) -> None:
+        run.writable_folder(output_dir)
+        self.latest: dict[str, tuple[str, int | None]] = {}
+        self._run = run
+        self._channel = channel
+        self._compression = compression
+        self._output_dir = output_dir
+        run.saved[channel] = {"bytes": dict.fromkeys(REASONS, 0), "total": 0}
+        self._saved = run.saved[channel]
+        self._counts: Counts = Counter()
+        self._stamp: _Stamp | None = None
+        self._lock = threading.RLock()
+        self._is_stopped = self._is_broken = self._must_resend = False
+        self._inbox = Inbox(limit, self._take)
+        if run.has_remote_runners:
+            self._inbox = RemoteInbox(limit)
+            arguments = self._inbox, weakref.ref(self)
+            threading.Thread(target=self._follow, args=arguments, daemon=True).start()
+        run.notices.post(channel, self._inbox)
+
+    def command_to_show(self, episode_id: str) -> str:
+        folder = shlex.quote(str(self._stamp and self._stamp.folder))
+        return f"rllib-tools show {folder} --incidents --id {episode_id[:8]}"
+
+    def before_iteration(self) -> None:
+        self._open(train=self._run.iteration + 1, evaluation=self._run.iteration + 1)
+
+    def before_evaluation(self) -> None:
+        if not self._run.is_inside_train:
+            self._open(evaluation=self._run.iteration)
+
+    def receive(self, source: Source, contents: str) -> None:
+        self._must_resend = True
+
+    def add_to_result(self, source: Source, result: Result) -> None:
+        with self._lock:
+            self._take()
+            counts = {name: self._counts.pop((source, name), 0) for name in (*REASONS, "kept")}
+        result["incidents"] = counts
+        if source == "train":
+            result["incidents"]["total_lifetime"] = self._saved["total"]
+
+    def after_failure(self) -> None:
+        self._take()
+        num_kept = self._counts["train", "kept"] + self._counts["evaluation", "kept"]
+        num_incidents = self._counts.total() - num_kept
+        if num_incidents > num_kept:
+            self._run.notices.send(self._channel, RUN_IS_ENDING, _LAST_CALL_SECONDS)
+            self._take()
+
+    def before_stop(self) -> None:
+        if not self._is_stopped and isinstance(self._inbox, RemoteInbox) and ray.is_initialized():
+            self._take()
+            self._is_stopped = True
+            self._inbox.close()
+
+    def _open(self, **iterations: int) -> None:
+        run = self._run
+        self._stamp = _Stamp(run.folder(self._output_dir), run.run_id, run.trial, run.env_steps)
+        if self._must_resend:
+            self._must_resend = False
+            run.notices.send(self._channel, self._inbox)
+        try:
+            self._inbox.open(iterations, dict(self._saved["bytes"]))
+            self._is_broken = False
+        except ray.exceptions.RayError:
+            self._report_broken()
+
+    def _take(self) -> None:
+        with self._lock:
+            if self._is_broken or self._is_stopped:
+                return
+            try:
+                contents = self._inbox.take()
+            except ray.exceptions.RayError:
+                self._report_broken()
+                return
+            self._counts += contents.counts
+            self._saved["total"] += contents.counts.total()
+            for incident in contents.incidents:
+                self._store(incident)
+        for reason in contents.full:
+            self._run.warn(
+                f"incidents full {reason}",
+                f"The incidents of the kind {reason} have filled their {MAX_BYTES // 10**6} MB. "
+                "Later ones are only counted. To fit in more, set compression='zstd' or fields=.",
+            )
+
+    def _store(self, incident: Incident) -> None:
+        run, stamp, summary = self._run, self._stamp, incident.summary
+        assert stamp is not None
+        reason, tally = str(summary.incident), run.faults.callbacks[cast(Source, summary.source)]
+        summary = with_fields(
+            summary,
+            run_id=stamp.run_id,
+            trial=stamp.trial,
+            env_steps_trained=stamp.env_steps,
+            written_at=timestamp(),
+        )
+        if incident.env is not None:
+            keep = functools.partial(
+                publish_env, stamp.folder, stamp.run_id, str(summary.env_digest), incident.env
+            )
+            run.writes.submit(Call(keep, "the env, for `replay --trust`", tally))
+        name = f"{iteration_name(summary.iteration or 0)}_{reason}"
+        parts = record.encode_summary(summary, Encoder()), incident.steps
+        folder, size = stamp.folder / FOLDER, size_of(incident)
+        write = functools.partial(publish_episodes, folder, name, parts, self._compression)
+        run.writes.submit(Call(write, f"an incident to {folder}", tally, size))
+        self._saved["bytes"][reason] += size
+        self._counts[summary.source, "kept"] += 1
+        if reason not in self.latest:
+            logger.warning(
+                "An incident in iteration %s: %s\nTo see the episode: %s",
+                summary.iteration,
+                incident.headline,
+                self.command_to_show(str(summary.episode_id)),
+            )
+        self.latest[reason] = str(summary.episode_id), summary.iteration
+
+    def _report_broken(self) -> None:
+        self._is_broken = True
+        self._run.warn("incident inbox", describe_failure("Collecting incidents from the runners"))
+
+    @staticmethod
+    def _follow(inbox: Inbox, owner: "weakref.ref[IncidentStore]") -> None:
+        """Stores incidents as they come, since an iteration whose env keeps failing never ends."""
+        while owner() is not None and ray.is_initialized():
+            try:
+                has_incidents = inbox.wait(60)
+            except (
+                ray.exceptions.RayError
+            ):  # the run has stopped, or the training thread reports it
+                return
+            if has_incidents and (store := owner()) is not None:
+                store._take()
+                if store._is_broken:
+                    return
+                del store

@@ -1,0 +1,79 @@
+"""`RecordIncidents`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from rllib_tools.callbacks.base import Callback
+from rllib_tools.callbacks.incident_sender import IncidentSender
+from rllib_tools.callbacks.incident_store import IncidentStore
+from rllib_tools.callbacks.options import Options, OutputSettings
+from rllib_tools.capture.listener import Listener
+from rllib_tools.capture.tap import Tap
+from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.codec.record import check_fields
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.output.compression import check_compression
+from rllib_tools.runtime.feature import Feature
+from rllib_tools.runtime.run import Run
+from rllib_tools.support import checks
+
+
+@dataclass(frozen=True, kw_only=True)
+class IncidentSettings(OutputSettings):
+    """The options of `RecordIncidents`.
+
+    Args:
+        when: Also keeps each finished training episode for which this function of the `Episode`
+            is true.
+        limit: How many episodes to keep for each reason and iteration, over all runners.
+        fields: What to write, as for `RecordEvaluation`. A replay needs "actions".
+        compression: None, "gzip" or "zstd".
+        output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
+    """
+
+    when: Callable[[Episode], object] | None = None
+    limit: int = 3
+    fields: Sequence[str] | None = None
+    compression: Literal["gzip", "zstd"] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.when is not None and not callable(self.when):
+            raise TypeError(
+                "when must be a function of the Episode, such as "
+                f"lambda episode: episode.episode_return < 0, not {self.when!r}."
+            )
+        checks.whole_number("limit", self.limit)
+        if self.fields is not None:
+            vars(self)["fields"] = check_fields(self.fields)
+        check_compression(self.compression)
+
+
+class RecordIncidents(Callback):
+    """Keeps the episode in which the env raised, or gave or got a value that is not finite.
+
+    It goes to `incidents/` in the run folder, for `rllib-tools replay --incidents`.
+    """
+
+    options = Options(IncidentSettings)
+    _settings: IncidentSettings
+
+    def _listener(self, runner: Runner) -> Listener:
+        settings = self._settings
+        fields = STEP_FIELDS if settings.fields is None else settings.fields
+        # A config can hold secrets, and the run's own folder has it anyway.
+        keeps_env = settings.output_dir is None or "env_config" in fields
+        return IncidentSender(
+            Tap.of(runner), settings.when, fields, settings.compression, keeps_env=keeps_env
+        )
+
+    def _feature(self, run: Run, channel: str) -> Feature:
+        if run.find(IncidentStore) is not None:
+            raise ValueError(
+                "A run takes one RecordIncidents. Give it a `when` that holds for both conditions."
+            )
+        settings = self._settings
+        return IncidentStore(
+            run, channel, settings.limit, settings.compression, settings.output_dir
+        )

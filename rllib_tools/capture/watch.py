@@ -1,0 +1,104 @@
+"""Follows one episode from before its reset, to catch what goes wrong in it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rllib_tools.capture.bounded import BoundedMultiAgentRecording, BoundedRecording
+from rllib_tools.capture.listener import IncidentListener, Source
+from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.generators import RngState
+from rllib_tools.episodes.incidents import error_of
+from rllib_tools.episodes.non_finite import has_nan, is_finite_reward
+
+
+class Watch:
+    """It has a recording of its own, since the one for other listeners cannot drop steps.
+
+    Args:
+        identify: Adds an id, and where the episode is played.
+
+    Attributes:
+        kept_id: The id under which this episode was last kept.
+    """
+
+    def __init__(
+        self,
+        listener: IncidentListener,
+        source: Source,
+        multi_agent: bool,
+        seed: int | None,
+        rng_state: RngState | None,
+        identify: Callable[[Episode], Episode],
+    ) -> None:
+        self.kept_id: str | None = None
+        self._listener = listener
+        self._source = source
+        self._multi_agent = multi_agent
+        self._seed = None if seed is None else int(seed)
+        self._rng_state = rng_state
+        self._identify = identify
+        self._recording: BoundedRecording | None = None
+        # In an evaluation only exceptions count, and an episode is non-finite only once.
+        self._checks_values = source == "train"
+        self._action_has_nan = False
+
+    def begin(self, observation: object, info: object) -> None:
+        kind = BoundedMultiAgentRecording if self._multi_agent else BoundedRecording
+        self._recording = kind(self._listener.spec, self._seed, observation, info, capped=True)
+        if self._checks_values and has_nan(observation):
+            self._report_non_finite()
+
+    def before_step(self, action: object) -> None:
+        assert self._recording is not None
+        self._recording.act(action)
+        self._action_has_nan = self._checks_values and has_nan(action)
+
+    def after_step(self, result: StepResult) -> bool:
+        """Returns whether the episode has ended."""
+        assert self._recording is not None
+        ended = self._recording.add(result)
+        if self._checks_values and (
+            self._action_has_nan
+            or has_nan(result.observation)
+            or not is_finite_reward(result.reward)
+        ):
+            self._report_non_finite()
+        if ended and self._source == "train" and (when := self._listener.when) is not None:
+            episode = self._episode()
+            if when(episode):
+                self._report(with_fields(episode, incident="condition"))
+        return ended
+
+    def fail(self, error: BaseException, trace: str | None, *, among: int, is_new: bool) -> None:
+        """Reports the episode up to the call that raised.
+
+        Args:
+            among: The number of sub-envs of which any may have raised.
+            is_new: False if another of those has reported this exception.
+        """
+        described: dict[str, Any]
+        if self._recording is None:
+            described = error_of(error, "reset", trace)
+        else:
+            action = self._recording.take_back_action()
+            described = {**error_of(error, "step", trace), "action": action}
+        if among > 1:
+            described["num_envs"] = among
+        self._report(with_fields(self._episode(), incident="exception", error=described), is_new)
+
+    def _report_non_finite(self) -> None:
+        self._checks_values = False
+        self._report(with_fields(self._episode(), incident="non_finite"))
+
+    def _report(self, episode: Episode, is_new: bool = True) -> None:
+        if self._listener.on_incident(episode, is_new):
+            self.kept_id = episode.episode_id
+
+    def _episode(self) -> Episode:
+        if self._recording is None:
+            agents: dict[Any, Any] | None = {} if self._multi_agent else None
+            episode = Episode(seed=self._seed, actions=[], rewards=[], agents=agents)
+        else:
+            episode = self._recording.finish()
+        return self._identify(with_fields(episode, rng_state=self._rng_state))

@@ -1,0 +1,76 @@
+"""An env's random generators as plain values, so that an unseeded episode can be replayed."""
+
+from typing import Any
+
+import numpy as np
+
+RngState = dict[str, Any]
+
+_BIT_GENERATORS = {
+    kind.__name__: kind
+    for kind in (
+        np.random.PCG64,
+        np.random.PCG64DXSM,
+        np.random.MT19937,
+        np.random.Philox,
+        np.random.SFC64,
+    )
+}
+
+
+def read_rng_state(env: Any) -> RngState:
+    """Draws nothing. An env with no generator yet makes the one that its reset would make."""
+    env = getattr(env, "unwrapped", env)
+    ale = env.ale.cloneState(include_rng=True) if hasattr(env, "ale") else None
+    state = rng_state_of(getattr(env, "np_random", None), ale)
+    if inner := _inner_envs(env):
+        state["envs"] = list(map(read_rng_state, inner))
+    return state
+
+
+def rng_state_of(generator: object, ale_state: Any = None) -> RngState:
+    """Atari's sticky actions come from a generator in the emulator's state."""
+    state: RngState = {}
+    if isinstance(generator, np.random.Generator):
+        state["np_random"] = generator.bit_generator.state
+    elif isinstance(generator, np.random.RandomState):
+        state["random_state"] = generator.get_state(legacy=False)
+    if ale_state is not None:
+        state["ale"] = ale_state.serialize()
+    return state
+
+
+def restore_rng_state(env: Any, state: RngState) -> None:
+    env = getattr(env, "unwrapped", env)
+    if "np_random" in state:
+        _restore_generator(env, state["np_random"])
+    if "random_state" in state:
+        env.np_random = np.random.RandomState()
+        env.np_random.set_state(state["random_state"])
+    if "ale" in state:
+        env.ale.restoreState(type(env.ale.cloneState())(state["ale"]))
+    for inner, own in zip(_inner_envs(env), state.get("envs", ()), strict=False):
+        restore_rng_state(inner, own)
+
+
+def pettingzoo_env(env: Any) -> Any:
+    """The env within one of RLlib's wrappers for PettingZoo, or None."""
+    inner = getattr(env, "unwrapped", env)
+    held = getattr(inner, "par_env", None) or getattr(inner, "env", None)
+    return held if hasattr(held, "possible_agents") and hasattr(held, "unwrapped") else None
+
+
+def _restore_generator(env: Any, state: dict[str, Any]) -> None:
+    kind = _BIT_GENERATORS[state["bit_generator"]]
+    # Parts of the env may share its generator, so that object stays if it can.
+    if type(getattr(getattr(env, "np_random", None), "bit_generator", None)) is not kind:
+        env.np_random = np.random.Generator(kind())
+    env.np_random.bit_generator.state = state
+
+
+def _inner_envs(env: Any) -> list[Any]:
+    """Those with generators of their own, as in RLlib's `make_multi_agent` and PettingZoo."""
+    if (held := pettingzoo_env(env)) is not None:
+        return [held]
+    envs = getattr(env, "envs", None)
+    return envs if isinstance(envs, list) else []
