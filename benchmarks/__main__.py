@@ -16,6 +16,8 @@ PARTS = (
     "storage",
     "incidents",
     "commands",
+    "questions",
+    "error_rates",
     "growth",
 )
 

@@ -4,17 +4,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 from benchmarks.timing import interleave, report
-from benchmarks.workloads import small, wide
-from rllib_tools.episodes.codec import record
+from benchmarks.workloads import small, wide, write_run
+from rllib_tools.episodes.codec.record import encode_steps
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.episode import with_fields
 
 PARSE = """
 import sys, pathlib, {0}
-for path in pathlib.Path(sys.argv[1]).iterdir():
+for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
     for line in path.open("rb"):
         {0}.loads(line)
 """
@@ -26,36 +24,25 @@ runpy.run_module("rllib_tools")
 """
 
 
-def python(*arguments):
+def python(*arguments, cwd=None):
+    """The package in the current folder comes before the installed one."""
     return lambda: subprocess.run(
-        [sys.executable, *arguments], check=True, capture_output=True, text=True
+        [sys.executable, *arguments], check=True, capture_output=True, text=True, cwd=cwd
     )
 
 
-def write_a_gigabyte(folder, episode):
-    steps = record.encode_steps(episode, Encoder())
-    for iteration in range(round(10**9 / len(steps) / 100)):
-        with Path(folder, f"iter_{iteration:06}.jsonl").open("wb") as file:
-            for index in range(100):
-                ids = {"evaluation_id": str(iteration), "episode_id": f"{iteration}-{index}"}
-                own = with_fields(
-                    episode,
-                    iteration=iteration,
-                    index=index,
-                    episode_return=float(index),
-                    **ids,
-                )
-                file.write(record.encode_summary(own, Encoder()) + steps)
+def peak_bytes(*command):
+    return int(python("-c", PEAK, *command)().stdout.split()[-1]) * 1024
 
 
 def listing(name, episode):
     with tempfile.TemporaryDirectory() as folder:
-        write_a_gigabyte(folder, episode)
+        write_run(folder, episode, round(10**9 / len(encode_steps(episode, Encoder())) / 100), 100)
         works = {each: python("-c", PARSE.format(each), folder) for each in ("json", "orjson")}
         times = interleave(
             {**works, "ours": python("-m", "rllib_tools", "ls", folder)}, 5, time.perf_counter
         )
-        peak = int(python("-c", PEAK, "ls", folder)().stdout.split()[-1]) * 1024
+        peak = peak_bytes("ls", folder)
     work = f"`ls` on 1 GB, {name}, peaking at {peak / 1e6:.0f} MB"
     for each in works:
         report(

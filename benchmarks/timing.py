@@ -9,17 +9,17 @@ import time
 import numpy as np
 
 
-def interleave(works, rounds, clock=time.process_time):
+def interleave(works, rounds, clock=time.process_time, *, warm_up=True):
     """Runs works in turn, and returns each one's seconds by round.
 
     A work that returns a count is timed per that count. A first round warms up.
     """
     times = {name: [] for name in works}
-    for number in range(rounds + 1):
+    for number in range(rounds + warm_up):
         for name in list(works)[:: 1 if number % 2 else -1]:
             gc.collect()
             times[name].append(_timed(works[name], clock))
-    return {name: np.array(own[1:]) for name, own in times.items()}
+    return {name: np.array(own[warm_up:]) for name, own in times.items()}
 
 
 def share_a_core(makers, rounds, repeats=1):

@@ -1,6 +1,8 @@
 """The envs and episodes that are measured."""
 
 import math
+import uuid
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -11,6 +13,10 @@ from ray.rllib.connectors.env_to_module.observation_preprocessor import (
 )
 
 import rllib_tools as rt
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import with_fields
+from rllib_tools.episodes.spaces import describe_space
 
 
 class CartPoleWithInfos(gym.Wrapper):
@@ -152,3 +158,25 @@ def pixels():
     env = pong()
     env.action_space.seed(0)
     return play(env, lambda _: env.action_space.sample(), 1000)
+
+
+def write_run(folder, episode, num_iterations, num_episodes, trial="default"):
+    """Writes copies of one episode, with the summaries that a run would give them."""
+    env, steps = CartPoleWithInfos(), record.encode_steps(episode, Encoder())
+    spaces = {"observation": env.observation_space, "action": env.action_space}
+    shared = {
+        "trial": trial,
+        "run_id": f"run-{trial}",
+        "written_at": "2026-01-01T00:00:00+00:00",
+        "num_played": num_episodes,
+        "num_written": num_episodes,
+        "spaces": {name: describe_space(space) for name, space in spaces.items()},
+    }
+    Path(folder, "episodes").mkdir(parents=True)
+    for iteration in range(num_iterations):
+        shared |= {"iteration": iteration, "evaluation_id": uuid.uuid4().hex}
+        with Path(folder, f"episodes/iter_{iteration:06}.jsonl").open("wb") as file:
+            for index in range(num_episodes):
+                ids = {"index": index, "seed": index, "episode_id": uuid.uuid4().hex}
+                own = with_fields(episode, episode_return=float(index), **ids, **shared)
+                file.write(record.encode_summary(own, Encoder()) + steps)

@@ -1,5 +1,7 @@
 """Sorts out the evaluations that a restore has left behind."""
 
+import itertools
+import operator
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rllib_tools.episodes.episode import id_from
-from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.episodes.reading.entry import Entry
+
+_RUN_FIELDS = operator.attrgetter("trial", "run_id", "label", "file")
 
 
 class RunKey(NamedTuple):
@@ -36,14 +40,16 @@ def _trial_folder(entry: Entry) -> str | None:
 
 @dataclass
 class History:
-    """Each entry is in one of these, in the order given.
+    """Each entry is in one of the lists, in the order given.
 
     Attributes:
+        runs: The run of each entry.
         current: The runs as they stand.
         superseded: Their iterations were evaluated again.
         abandoned: Training went back to a checkpoint from before them.
     """
 
+    runs: dict[Entry, RunKey]
     current: list[Entry] = field(default_factory=list)
     superseded: list[Entry] = field(default_factory=list)
     abandoned: list[Entry] = field(default_factory=list)
@@ -51,14 +57,17 @@ class History:
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> "History":
         """Takes entries in the catalog's order, in which the later of two attempts comes later."""
-        runs = list(map(RunKey.of, entries))
+        runs: list[RunKey] = []
+        for _, alike in itertools.groupby(entries, _RUN_FIELDS):
+            first, *rest = alike
+            runs += [RunKey.of(first)] * (1 + len(rest))
         latest = {}
         resumes: dict[RunKey, dict[str, int]] = defaultdict(dict)
         for run, entry in zip(runs, entries, strict=True):
             latest[run, entry.iteration, entry.evaluation_id is None] = entry.evaluation_id
             if entry.resumed_at is not None and entry.resumed_from is not None:
                 resumes[run][entry.resumed_at] = entry.resumed_from
-        history = cls()
+        history = cls(dict(zip(entries, runs, strict=True)))
         for run, entry in zip(runs, entries, strict=True):
             if latest[run, entry.iteration, entry.evaluation_id is None] != entry.evaluation_id:
                 history.superseded.append(entry)

@@ -6,15 +6,20 @@ from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.sweep import describe_value
+from rllib_tools.analysis.where.search import Picked
 from rllib_tools.episodes import incidents
-from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.checks import listing
 
 Row = dict[str, Any]
+_MAX_PARAMETERS = 4
 
 
 def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     rows = []
-    for (trial, iteration), own in episodes.evaluations(entries).items():
+    evaluations = list(episodes.evaluations(entries).items())
+    for (trial, iteration), own in episodes.track(evaluations, "Summing up evaluations"):
         returns = [entry.episode_return for entry in own]
         rows.append(
             {
@@ -30,16 +35,17 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "endings": dict(Counter(entry.ending for entry in own)),
                 "label": own[0].label,
                 "abandoned": own[0] in episodes.abandoned,
+                "params": episodes.sweep.shown_of(own[0]),
             }
         )
     return rows
 
 
-def episode_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+def episode_rows(episodes: Episodes, picked: Picked) -> list[Row]:
     fields = ("iteration", "index", "seed", "episode_return", "length", "ending", "episode_id")
     return [
-        {"trial": episodes.trial_of(e), **{name: getattr(e, name) for name in fields}}
-        for e in entries
+        {"trial": episodes.trial_of(e), **{n: getattr(e, n) for n in fields}, "first_step": step}
+        for e, step in picked.items()
     ]
 
 
@@ -70,10 +76,15 @@ def count_incidents(entries: list[Entry]) -> str:
 
 
 def describe_episodes(rows: list[Row]) -> str:
-    return text.table(list(rows[0]), [list(row.values()) for row in rows])
+    has_steps = any(row["first_step"] is not None for row in rows)
+    names = [name for name in rows[0] if has_steps or name != "first_step"]
+    return text.table(names, [list(map(row.get, names)) for row in rows])
 
 
 def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
+    swept = [name for name in rows[0]["params"] if any(r["params"][name] is not None for r in rows)]
+    shown = swept[:_MAX_PARAMETERS]
+
     def cells(row: Row) -> list[Any]:
         count = str(row["episodes"])
         if (row["num_played"] or 0) > row["episodes"]:
@@ -85,10 +96,12 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
         )
         figures = ("return_mean", "return_interval_over_episodes", "return_iqm", "length_mean")
         iteration = f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
-        return [row["trial"], iteration, count, *(row[name] for name in figures), endings]
+        values = [text.shortened(describe_value(row["params"][name]), 24) for name in shown]
+        return [row["trial"], *values, iteration, count, *(row[name] for name in figures), endings]
 
     header = (
         "label" if all(row["label"] for row in rows) else "trial",
+        *shown,
         "iteration",
         "episodes",
         "return",
@@ -106,6 +119,8 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
         ends = f"{text.cell(own[0])} to {text.cell(own[-1])}"
         lines.append(f"{text.cell(trial)}  {text.sparkline(own)}  {ends}")
     lines += [""] * bool(means) + [statistics.NOTE]
+    if rest := swept[_MAX_PARAMETERS:]:
+        lines.append(f"The trials also differ in {listing(map(text.cell, rest), 8)}. See --json.")
     if any(row["abandoned"] for row in rows):
         lines.append(
             "Abandoned iterations are those after a checkpoint that training went back to."

@@ -1,7 +1,10 @@
 """The one way to pick episodes, which the readers and all commands share."""
 
 import enum
+import fnmatch
+import functools
 import heapq
+import itertools
 import math
 import numbers
 import posixpath
@@ -9,28 +12,30 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import TypeAlias
 
 from rllib_tools.analysis.history import History, RunKey
+from rllib_tools.analysis.players import Player
+from rllib_tools.analysis.sweep import Sweep
+from rllib_tools.analysis.where import syntax
+from rllib_tools.analysis.where.search import Picked, search
+from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.reading.catalog import Catalog, Entry, incidents_under
+from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.reading.catalog import Catalog, incidents_under
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
+from rllib_tools.support.progress import Progress, Track
 
-T = TypeVar("T")
 Iterations: TypeAlias = int | str | range | Iterable[int | str] | None
 Trials: TypeAlias = str | Iterable[str] | None
 
 
-class Track(Protocol):
-    """Wraps a long loop, for a progress bar."""
-
-    def __call__(self, items: Sequence[T], doing: str) -> Iterable[T]: ...
-
-
-def untracked(items: Sequence[T], doing: str) -> Iterable[T]:
-    return items
+# About how much is read into one batch.
+_BATCH_BYTES = 2**20
 
 
 class NoMatchError(ValueError):
@@ -53,7 +58,9 @@ class Query:
         iterations: Numbers, ranges, or text: "5", "5-10", "first" or "last" (of each trial).
         ids: Episode ids, or their first characters.
         best, worst: Keeps only this many of the episodes that pass, by return.
-        incidents: Whether to pick among the incidents. `Episodes` is opened with it.
+        incidents, player: Whether to pick among the incidents, and whose return counts.
+            `Episodes` is opened with these.
+        where: A condition, as text.
     """
 
     trials: Sequence[str] = ()
@@ -63,9 +70,17 @@ class Query:
     best: int = 0
     worst: int = 0
     incidents: bool = False
+    player: Player | None = None
+    where: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.where is not None:
+            if not isinstance(self.where, str):
+                raise TypeError(f"where must be text like 'info/speed > 3', not {self.where!r}.")
+            syntax.parse(self.where)  # so that a mistake shows before any file is read
 
     @classmethod
-    def of(cls, iteration: Iterations, trial: Trials) -> "Query":
+    def of(cls, iteration: Iterations, trial: Trials, where: str | None) -> "Query":
         """Reads the arguments of the Python functions, where an empty list picks nothing."""
         iterations, trials = _several(iteration), _several(trial)
         if not all(isinstance(each, numbers.Integral | str | range) for each in iterations):
@@ -76,7 +91,7 @@ class Query:
             raise TypeError(f"trial must be like 'a1b2c_00000', not {trial!r}.")
         if (iteration is not None and not iterations) or (trial is not None and not trials):
             iterations = [range(0)]
-        return cls([str(each) for each in trials], iterations)
+        return cls([str(each) for each in trials], iterations, where=where)
 
 
 def _several(value: Iterations) -> list[int | str | range]:
@@ -97,86 +112,100 @@ class Episodes:
     def __init__(
         self,
         path: Readable,
-        track: Track = untracked,
+        track: Track | None = None,
         *,
         strict: bool = False,
         incidents: bool = False,
+        player: Player | None = None,
     ) -> None:
         self.path = path
-        self.track = track
+        self.player = player
+        self.track = track or Progress()
         self._catalog = Catalog(
-            path, strict=strict, incidents=incidents, track=lambda files: track(files, "Reading")
+            path, strict=strict, incidents=incidents, track=lambda f: self.track(f, "Reading files")
         )
         self.incidents = self._catalog.incidents
-        history = History.of(self._catalog.entries)
+        self.stored = self._catalog.entries
+        self._without_player = player.take_returns(self.stored) if player else set()
+        history = History.of(self.stored)
         self._current = dict.fromkeys(history.current)
         self.abandoned = set(history.abandoned)
         self.num_superseded = len(history.superseded)
-        self._names = _run_names({RunKey.of(entry) for entry in self._catalog.entries})
+        names = _run_names(set(history.runs.values()))
+        self._names = {entry: names[run] for entry, run in history.runs.items()}
+
+    @functools.cached_property
+    def sweep(self) -> Sweep:
+        return Sweep(self.stored)
 
     def trial_of(self, entry: Entry) -> str:
         """The label or the trial's id; or the `run_id` where several runs have that id."""
-        return self._names[RunKey.of(entry)]
+        return self._names[entry]
 
     def pick(self, pick: Query, scope: Scope = Scope.CURRENT) -> list[Entry]:
-        named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
-        counted = {
-            *self._current,
-            *(e for e in self.abandoned if scope is Scope.WITH_ABANDONED or e.iteration in named),
-        }
-        entries = [
-            entry
-            for entry in self._catalog.entries
-            if (pick.ids or scope is Scope.STORED or entry in counted)
-            and (not pick.trials or any(self._is_trial(entry, name) for name in pick.trials))
-            and (not pick.seeds or entry.seed in pick.seeds)
-            and (not pick.ids or (entry.episode_id or "").startswith(tuple(pick.ids)))
-        ]
-        by_trial: dict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            by_trial[self.trial_of(entry)].append(entry)
-        entries = [e for own in by_trial.values() for e in self._at(own, pick.iterations)]
+        return list(self.pick_with_steps(pick, scope))
+
+    def pick_with_steps(self, pick: Query, scope: Scope = Scope.CURRENT) -> Picked:
+        entries = self._by_summary(pick, scope)
+        self._catalog.check_whole(entries)
+        if absent := self._without_player.intersection(entries):
+            logger.warning("%d episodes lack the %s, and are left out.", len(absent), self.player)
+            entries = [entry for entry in entries if entry not in absent]
         if not entries:
             raise NoMatchError(
                 f"No episode in {describe(self.path)} passes the filters. {self._contents()}"
             )
-        self._catalog.check_whole(entries)
-        if scope is Scope.CURRENT and self.abandoned.intersection(entries):
+        picked: Picked = dict.fromkeys(entries)
+        if pick.where is not None:
+            picked = search(pick.where, entries, self.stored, self.batches)
+            if not picked:
+                raise NoMatchError(f"None of the {len(entries):,} episodes meets `{pick.where}`.")
+        if scope is Scope.CURRENT and self.abandoned.intersection(picked):
             logger.warning("Some of these episodes are of iterations that a restore abandoned.")
         if pick.best or pick.worst:
-            extremes = heapq.nlargest(pick.best, entries, key=score) + heapq.nsmallest(
-                pick.worst, entries, key=score
-            )
-            return list(dict.fromkeys(extremes))
-        return entries
+            best = heapq.nlargest(pick.best, picked, key=score)
+            worst = heapq.nsmallest(pick.worst, picked, key=score)
+            return {entry: picked[entry] for entry in (*best, *worst)}
+        return picked
 
-    def pick_one(self, pick: Query) -> Entry:
+    def pick_one(self, pick: Query) -> tuple[Entry, int | None]:
         """Of several that pass, the first of the latest evaluation, with a word about it.
 
         Of incidents it is the latest, which is the one that ended a run.
         """
-        entries = self.pick(pick)
+        picked = self.pick_with_steps(pick)
         if self.incidents:
-            if len(entries) > 1:
-                logger.info(
-                    "%d incidents fit; this is the latest. For another, add --id.", len(entries)
-                )
-            return max(entries, key=lambda entry: entry.written_at or "")
-        if len(entries) > 1:
-            logger.info(
+            entry = max(picked, key=lambda entry: entry.written_at or "")
+            word = "%d incidents fit; this is the latest. For another, add --id."
+        else:
+            entry = max(picked, key=lambda entry: entry.iteration or 0)
+            word = (
                 "%d episodes fit; this is the first of the latest iteration. For another, add "
-                "--iteration, --seed, --id, --best or --worst.",
-                len(entries),
+                "--iteration, --seed, --id, --best or --worst."
             )
-        return max(entries, key=lambda entry: entry.iteration or 0)
+        if len(picked) > 1:
+            logger.info(word, len(picked))
+        return entry, picked[entry]
+
+    def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
+        entries = self.stored
+        if not (pick.ids or scope is Scope.STORED):
+            named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
+            also = {e for e in self.abandoned if scope is not Scope.CURRENT or e.iteration in named}
+            entries = [entry for entry in entries if entry in self._current or entry in also]
+        by_trial: dict[str, list[Entry]] = defaultdict(list)
+        for entry in self._of_trials(entries, pick.trials):
+            if (not pick.seeds or entry.seed in pick.seeds) and (
+                not pick.ids or (entry.episode_id or "").startswith(tuple(pick.ids))
+            ):
+                by_trial[self._names[entry]].append(entry)
+        return [e for own in by_trial.values() for e in self._at(own, pick.iterations)]
 
     def incidents_beside(self, pick: Query) -> list[Entry]:
         """The incidents under the same path, of the trials that are asked for."""
-        return [
-            entry
-            for entry in incidents_under(self.path)
-            if not pick.trials or any(self._is_trial(entry, name) for name in pick.trials)
-        ]
+        runs = {entry.run_id for entry in self._of_trials(self.stored, pick.trials)}
+        kept = incidents_under(self.path)
+        return [entry for entry in kept if not pick.trials or entry.run_id in runs]
 
     def evaluations(self, entries: Iterable[Entry]) -> dict[tuple[str, int | None], list[Entry]]:
         """Groups entries by trial and iteration."""
@@ -186,37 +215,85 @@ class Episodes:
         return dict(groups)
 
     def load(
-        self, entries: Sequence[Entry], doing: str | None = None, *, steps: bool = True
+        self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
     ) -> Iterator[Episode]:
-        return self._catalog.load(self.track(entries, doing) if doing else entries, steps=steps)
+        return (episode for _, episode in self.load_with_entries(entries, doing, parts))
 
     def load_with_entries(
-        self, entries: Sequence[Entry], doing: str
+        self, entries: Sequence[Entry], doing: str | None, parts: Parts = WHOLE
     ) -> Iterator[tuple[Entry, Episode]]:
-        return self._catalog.load_with_entries(self.track(entries, doing))
+        return self._catalog.load(self.track(entries, doing) if doing else entries, parts)
+
+    def batches(
+        self, entries: Sequence[Entry], selection: Selection, doing: str | None
+    ) -> Iterator[tuple[list[Entry], Batch]]:
+        """Decodes only the fields that the selection is about."""
+        loaded = self.load_with_entries(entries, doing, Parts.of(selection))
+        for _, alike in itertools.groupby(loaded, lambda each: each[1].agents is None):
+            waiting: dict[Entry, Episode] = {}
+            size = 0
+            for entry, episode in alike:
+                waiting[entry] = episode
+                size += entry.size + getattr(episode.observations, "nbytes", 0)
+                if size >= _BATCH_BYTES:
+                    yield list(waiting), Batch.of(list(waiting.values()), selection)
+                    waiting, size = {}, 0
+            if waiting:
+                yield list(waiting), Batch.of(list(waiting.values()), selection)
 
     def before(self, entry: Entry) -> list[Entry]:
         """The episodes of the same evaluation with a lower index."""
         if entry.evaluation_id is None:
             return []
-        own = (e for e in self._catalog.entries if e.evaluation_id == entry.evaluation_id)
+        own = (e for e in self.stored if e.evaluation_id == entry.evaluation_id)
         return [each for each in own if (each.index or 0) < (entry.index or 0)]
 
-    def load_one(self, entry: Entry) -> Episode:
-        for episode in self.load([entry]):
+    def load_one(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
+        for episode in self.load([entry], parts=parts):
             return episode
         raise ValueError(f"{entry.file}, line {entry.line}, is damaged. Pick another episode.")
 
-    def _is_trial(self, entry: Entry, name: str) -> bool:
+    def _of_trials(self, entries: list[Entry], wanted: Sequence[str]) -> list[Entry]:
+        if not wanted:
+            return entries
+
+        def key(entry: Entry) -> object:
+            return self._names[entry], entry.file, entry.params_digest
+
+        examples = {key(entry): entry for entry in entries}
+        fitting = set()
+        for name in wanted:
+            # A label from `evaluate --vary` may look like a value, or hold a `*`.
+            for fits in (self._is_called, self._fits):
+                if found := {own for own, entry in examples.items() if fits(entry, name)}:
+                    fitting |= found
+                    break
+        return [entry for entry in entries if key(entry) in fitting]
+
+    def _names_of(self, entry: Entry) -> list[str]:
+        folder = posixpath.basename(entry.file.run_folder)
+        return [
+            n for n in (entry.trial, entry.run_id, entry.label, self._names[entry], folder) if n
+        ]
+
+    def _is_called(self, entry: Entry, name: str) -> bool:
         # Tune names a trial's folder <algorithm>_<env>_<trial id>_<parameters>_<time>.
-        names = entry.trial, entry.run_id, entry.label, self._names.get(RunKey.of(entry))
-        return name in names or f"_{entry.trial}_" in f"{name}_"
+        return name.rstrip("/") in self._names_of(entry) or f"_{entry.trial}_" in f"{name}_"
+
+    def _fits(self, entry: Entry, pattern: str) -> bool:
+        by_name = any(fnmatch.fnmatchcase(name, pattern) for name in self._names_of(entry))
+        return by_name or ("=" in pattern and self.sweep.has(entry, pattern))
 
     def _contents(self) -> str:
         """Says what there is to pick from."""
         trials = dict.fromkeys(map(self.trial_of, self._current))
         iterations = sorted({e.iteration for e in self._current if e.iteration is not None})
-        return f"Trials: {listing(trials)}. Iterations: {listing(iterations)}."
+        contents = f"Trials: {listing(trials)}. Iterations: {listing(iterations)}."
+        if self.sweep.differing:
+            examples = {(e.file, e.params_digest): e for e in self._current}.values()
+            values = (f"{k}={v}" for e in examples for k, v in self.sweep.shown_of(e).items())
+            contents += f" Parameters: {listing(sorted(set(values)))}."
+        return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
         if not wanted:

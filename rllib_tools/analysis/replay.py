@@ -15,7 +15,7 @@ from rllib_tools.analysis.playback import Mismatch
 from rllib_tools.analysis.query import Episodes
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
 from rllib_tools.episodes.incidents import headline
-from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.user_files import check_output
 from rllib_tools.support.checks import listing
 

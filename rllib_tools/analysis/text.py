@@ -31,3 +31,12 @@ def sparkline(values: Sequence[float]) -> str:
     finite = [value for value in marks if math.isfinite(value)] or [0.0]
     low, span = min(finite), max(finite) - min(finite) or 1.0
     return "".join(_BLOCKS[round(7 * (v - low) / span)] if math.isfinite(v) else "?" for v in marks)
+
+
+def span(numbers: Sequence[int]) -> str:
+    low, high = min(numbers), max(numbers)
+    return str(low) if low == high else f"{low}-{high}"
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

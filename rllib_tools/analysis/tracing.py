@@ -3,7 +3,8 @@
 import re
 
 from rllib_tools.analysis.query import Episodes, Query
-from rllib_tools.analysis.steps import Flattener
+from rllib_tools.analysis.step_table import Flattener
+from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.tensorboard.trace import Trace
 from rllib_tools.support.paths import PathLike, locate
@@ -40,7 +41,8 @@ def write_traces(
         )
     several = len({episodes.trial_of(entry) for entry in entries}) > 1
     count = 0
-    for entry, episode in episodes.load_with_entries(entries, "Tracing"):
+    parts = WHOLE if episodes.incidents else Parts.of(flatten.selection)
+    for entry, episode in episodes.load_with_entries(entries, "Tracing", parts):
         flatten.require(episode)
         trace = Trace.of(episode, flatten.selection)
         flatten.warn.each(trace.warnings())

@@ -13,7 +13,8 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import success
 from rllib_tools.episodes.naming import FIELD_OF, Selection
-from rllib_tools.episodes.series.flatten import Flat, flatten_several
+from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.runtime.feature import Feature
@@ -35,30 +36,36 @@ class StatsSettings(SeriesSettings):
     """
 
 
+# By result key, the statistic of each episode whose mean over episodes it is.
+_MEANS = {"last": "last", "sum": "sum", "mean": "mean", "episode_min": "min", "episode_max": "max"}
+
+
 class _SeriesTotals(NamedTuple):
-    """One series over the episodes that had it: the sums of three statistics, and the extremes."""
+    """One series over the episodes that had it: the sums of `_MEANS`, and the extremes."""
 
     episodes: int
-    last: float
-    sum: float
-    mean: float
+    sums: list[float]
     lowest: float
     highest: float
+
+    @classmethod
+    def of(cls, batch: Batch, series: Series) -> "_SeriesTotals":
+        each = list(map(batch.split(series).statistic, _MEANS.values()))
+        with np.errstate(all="ignore"):
+            sums = np.sum(each, axis=1).tolist()
+        return cls(len(each[0]), sums, float(series.values.min()), float(series.values.max()))
 
     def merged(self, other: "_SeriesTotals") -> "_SeriesTotals":
         return _SeriesTotals(
             self.episodes + other.episodes,
-            self.last + other.last,
-            self.sum + other.sum,
-            self.mean + other.mean,
+            [a + b for a, b in zip(self.sums, other.sums, strict=True)],
             # Unlike `min` and `max`, these keep a NaN.
             float(np.minimum(self.lowest, other.lowest)),
             float(np.maximum(self.highest, other.highest)),
         )
 
     def as_result(self) -> dict[str, float]:
-        sums = {"last": self.last, "sum": self.sum, "mean": self.mean}
-        means = {name: total / self.episodes for name, total in sums.items()}
+        means = {key: total / self.episodes for key, total in zip(_MEANS, self.sums, strict=True)}
         return {**means, "min": self.lowest, "max": self.highest}
 
 
@@ -148,20 +155,9 @@ class _Summer(Listener):
     def _sum_up(self) -> None:
         episodes, self._waiting, self._num_steps = self._waiting, [], 0
         if episodes:
-            flat = flatten_several(episodes, self._selection, self._groups)
-            starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
-            self._totals.merge(_Totals(series=_statistics(flat, starts), warnings=flat.warnings()))
-
-
-def _statistics(flat: Flat, starts: np.ndarray) -> dict[str, _SeriesTotals]:
-    found = {}
-    for name, (steps, values) in flat.numbers.items():
-        edges = np.unique(np.searchsorted(steps, starts))
-        with np.errstate(all="ignore"):
-            sums = np.add.reduceat(values, edges[:-1])
-            totals = values[edges[1:] - 1].sum(), sums.sum(), (sums / np.diff(edges)).sum()
-        found[name] = _SeriesTotals(len(sums), *map(float, (*totals, values.min(), values.max())))
-    return found
+            batch = Batch.of(episodes, self._selection, self._groups)
+            series = {k: _SeriesTotals.of(batch, each) for k, each in batch.flat.numbers.items()}
+            self._totals.merge(_Totals(series=series, warnings=batch.flat.warnings()))
 
 
 class _EpisodeLog(Feature):

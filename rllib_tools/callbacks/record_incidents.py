@@ -8,6 +8,7 @@ from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incident_sender import IncidentSender
 from rllib_tools.callbacks.incident_store import IncidentStore
 from rllib_tools.callbacks.options import Options, OutputSettings
+from rllib_tools.callbacks.text_condition import TextCondition, check_condition
 from rllib_tools.capture.listener import Listener
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
@@ -24,25 +25,27 @@ class IncidentSettings(OutputSettings):
     """The options of `RecordIncidents`.
 
     Args:
-        when: Also keeps each finished training episode for which this function of the `Episode`
-            is true.
+        when: Also keeps each finished training episode that meets this: a condition as for
+            `--where`, such as "info/collision > 0", or a function of the `Episode`.
         limit: How many episodes to keep for each reason and iteration, over all runners.
         fields: What to write, as for `RecordEvaluation`. A replay needs "actions".
         compression: None, "gzip" or "zstd".
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
-    when: Callable[[Episode], object] | None = None
+    when: str | Callable[[Episode], object] | None = None
     limit: int = 3
     fields: Sequence[str] | None = None
     compression: Literal["gzip", "zstd"] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.when is not None and not callable(self.when):
+        if isinstance(self.when, str):
+            check_condition(self.when)
+        elif self.when is not None and not callable(self.when):
             raise TypeError(
-                "when must be a function of the Episode, such as "
-                f"lambda episode: episode.episode_return < 0, not {self.when!r}."
+                "when must be a condition such as 'episode_return < 0', or a function of the "
+                f"Episode, not {self.when!r}."
             )
         checks.whole_number("limit", self.limit)
         if self.fields is not None:
@@ -64,9 +67,10 @@ class RecordIncidents(Callback):
         fields = STEP_FIELDS if settings.fields is None else settings.fields
         # A config can hold secrets, and the run's own folder has it anyway.
         keeps_env = settings.output_dir is None or "env_config" in fields
-        return IncidentSender(
-            Tap.of(runner), settings.when, fields, settings.compression, keeps_env=keeps_env
-        )
+        tap, when = Tap.of(runner), settings.when
+        if isinstance(when, str):
+            when = TextCondition(when, tap.listeners.warn)
+        return IncidentSender(tap, when, fields, settings.compression, keeps_env=keeps_env)
 
     def _feature(self, run: Run, channel: str) -> Feature:
         if run.find(IncidentStore) is not None:

@@ -91,7 +91,7 @@ def evaluate(
         with shared.progress(f"Playing {each.label}", episodes) as played:
             num_missing += play_checkpoint(checkpoint, job, folder, played).num_missing
 
-    written = shared.open_episodes(folder.uri)
+    written = shared.open_episodes(folder.uri, Query())
     rows = listing.evaluation_rows(written, written.pick(Query()))
     print(listing.describe_evaluations(rows, 0))
     print(

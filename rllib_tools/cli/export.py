@@ -1,5 +1,6 @@
 """`rllib-tools export`."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,30 +25,34 @@ def export(
     ] = None,
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
-    agent: Annotated[str | None, shared.option(help="For rllib: whose steps to take.")] = None,
     env_scale: Annotated[
         bool, typer.Option("--env-scale", help="For rllib with normalize_actions=False.")
     ] = False,
 ) -> None:
     """Write steps as a table, or as an offline dataset.
 
+    A dataset is of the one agent that --agent names.
+
     Example: rllib-tools export runs/my_run --to rllib --best -n 50 -o dataset
     """
-    from rllib_tools.analysis import export as exporting
-    from rllib_tools.analysis.steps import Flattener
+    from rllib_tools.analysis.export import rllib, table
+    from rllib_tools.analysis.players import SingleAgentError
+    from rllib_tools.analysis.step_table import Flattener
     from rllib_tools.output.user_files import check_output
 
     checks.one_of("--to", to, ("parquet", "csv", "rllib"))
-    if (keys or exclude) if to == "rllib" else (agent or env_scale):
-        raise ValueError(
-            "--keys and --exclude are for tables; --agent and --env-scale for --to rllib."
-        )
+    if (keys or exclude) if to == "rllib" else env_scale:
+        raise ValueError("--keys and --exclude are for tables, and --env-scale is for --to rllib.")
     output = output or ("dataset" if to == "rllib" else f"steps.{to}")
     check_output(output, is_folder=to == "rllib")
-    episodes = shared.open_episodes(path, pick.incidents)
+    try:
+        episodes = shared.open_episodes(path, pick)
+    except SingleAgentError:
+        episodes = shared.open_episodes(path, dataclasses.replace(pick, player=None))
+    agent = pick.player.name if pick.player and pick.player.kind == "agent" else None
     entries = episodes.pick(pick)
     if to == "rllib":
-        count = exporting.export_dataset(episodes, entries, output, agent, not env_scale)
+        count = rllib.export_dataset(episodes, entries, output, agent, not env_scale)
     else:
-        count = exporting.export_table(episodes, entries, Flattener(keys, exclude), to, output)
+        count = table.export_table(episodes, entries, Flattener(keys, exclude), to, output)
     print(f"Wrote {count:,} rows to {output}.")

@@ -40,10 +40,10 @@ def replay(
     options = replaying.Options(
         env, shared.json_object(env_config), skip_infos, video, trust, command
     )
-    episodes = shared.open_episodes(path, pick.incidents)
+    episodes = shared.open_episodes(path, pick)
     if debugger and as_json:
         raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")
-    entries = [episodes.pick_one(pick)] if debugger else episodes.pick(pick)
+    entries = [episodes.pick_one(pick)[0]] if debugger else episodes.pick(pick)
     with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
         rows = list(replaying.replay_all(episodes, entries, options))
     if as_json:

@@ -22,13 +22,13 @@ def report(
 
     Example: rllib-tools report runs/my_run -o report.html
     """
-    from rllib_tools.analysis import steps
+    from rllib_tools.analysis.step_table import Flattener
     from rllib_tools.output.user_files import check_output
     from rllib_tools.viewer import data, page
 
     check_output(output)
-    episodes = shared.open_episodes(path, pick.incidents)
-    gathered = data.gather(episodes, episodes.pick(pick), steps.Flattener(keys, exclude))
+    episodes = shared.open_episodes(path, pick)
+    gathered = data.gather(episodes, episodes.pick(pick), Flattener(keys, exclude))
     size = page.write_page(gathered, output)
     print(
         f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *gathered["notes"], sep="\n"

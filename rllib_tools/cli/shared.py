@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -48,7 +49,7 @@ Exclude = Annotated[
 
 def _pick(
     trial: Annotated[
-        list[str] | None, option(help="A trial's id, folder name, run_id or label.")
+        list[str] | None, option(help="An id, folder name or label, a glob, or values: lr=0.001.")
     ] = None,
     iteration: Annotated[
         list[str] | None, option(help="A number, a range such as 5-10, first or last.")
@@ -57,6 +58,11 @@ def _pick(
     id: Annotated[
         list[str] | None, option(help="An episode's id, or its first characters.")
     ] = None,
+    where: Annotated[
+        list[str] | None, option(help="A condition: 'info/collision > 0 and length < 50'.")
+    ] = None,
+    agent: Annotated[str | None, option(help="Go by this agent's return.")] = None,
+    module: Annotated[str | None, option(help="Go by the return of this module's agents.")] = None,
     best: Annotated[bool, typer.Option("--best", help="Only the highest return.")] = False,
     worst: Annotated[bool, typer.Option("--worst", help="Only the lowest return.")] = False,
     count: Annotated[
@@ -66,12 +72,25 @@ def _pick(
         bool, typer.Option("--incidents", help="Pick among the episodes that RecordIncidents kept.")
     ] = False,
 ) -> "Query":
+    from rllib_tools.analysis.players import Player
     from rllib_tools.analysis.query import Query
 
     if count > 1 and not (best or worst):
         raise ValueError("--count goes with --best or --worst.")
+    if agent and module:
+        raise ValueError("Give --agent or --module, not both.")
+    if where and len(where) > 1:
+        raise ValueError("Give --where once, and join conditions with `and` or `or`.")
     return Query(
-        trial or (), iteration or (), seed or (), id or (), best * count, worst * count, incidents
+        trials=trial or (),
+        iterations=iteration or (),
+        seeds=seed or (),
+        ids=id or (),
+        best=best * count,
+        worst=worst * count,
+        incidents=incidents,
+        player=Player("agent", agent) if agent else Player("module", module) if module else None,
+        where=where[0] if where else None,
     )
 
 
@@ -90,19 +109,12 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def open_episodes(path: str, incidents: bool = False) -> "Episodes":
+def open_episodes(path: str, pick: "Query") -> "Episodes":
     from rllib_tools.analysis.query import Episodes
 
-    return Episodes(path, _track, incidents=incidents)
-
-
-def _track(items: Sequence[T], doing: str) -> Iterable[T]:
-    if not sys.stderr.isatty():
-        return items
-    from rich.console import Console
-    from rich.progress import track
-
-    return track(items, doing, console=Console(stderr=True), transient=True)
+    # Parsing makes so many containers that by default the collector takes a quarter of the time.
+    gc.set_threshold(100_000)
+    return Episodes(path, incidents=pick.incidents, player=pick.player)
 
 
 @contextlib.contextmanager

@@ -22,14 +22,13 @@ def trace(
 
     Example: rllib-tools trace runs/my_run --seed 1000003
     """
-    from rllib_tools.analysis import steps, tracing
+    from rllib_tools.analysis import tracing
+    from rllib_tools.analysis.step_table import Flattener
     from rllib_tools.output.tensorboard.trace import viewing_hint
     from rllib_tools.output.user_files import check_output
 
     if output is not None:
         check_output(output, is_folder=True)
-    flatten = steps.Flattener(keys, exclude)
-    folder, count = tracing.write_traces(
-        shared.open_episodes(path, pick.incidents), pick, flatten, output
-    )
+    flatten = Flattener(keys, exclude)
+    folder, count = tracing.write_traces(shared.open_episodes(path, pick), pick, flatten, output)
     print(f"Wrote {count} traces. To see them:\n{viewing_hint(folder)}")

@@ -82,6 +82,7 @@ class Episode:
     env_index: int | None = None
     env_id: str | None = None
     env_digest: str | None = None
+    params_digest: str | None = None
     length: int = None  # type: ignore[assignment]
     duration_s: float | None = None
     episode_return: float = None  # type: ignore[assignment]

@@ -18,6 +18,7 @@ FIELD_OF = {
     "policy": "policy",
 }
 
+_GLOB = re.compile(r"[*?\[]")
 _LOOKS_ESCAPED = re.compile(r"%(?=2F|25|\()")
 
 
@@ -81,6 +82,14 @@ class Selection:
         wanted = self.keys is None or any(matches(p, name, multi_agent) for p in self.keys)
         return wanted and not any(matches(p, name, multi_agent) for p in self.exclude)
 
+    def may_reach(self, path: Path, multi_agent: bool = False) -> bool:
+        """False only if no pattern can match a name at or below this path."""
+        if self.keys is None or multi_agent or not all(type(key) is str for key in path):
+            return True
+        name = "/".join(map(segment, path))
+        beginnings = (_GLOB.split(pattern)[0] for pattern in (*self.keys, *self.exclude))
+        return any(name.startswith(start) or start.startswith(name) for start in beginnings)
+
     def asks_for(self, array: str, multi_agent: bool = False) -> bool:
         """Whether a pattern spells out this wide array's name. `info/*` does not ask for it."""
         parts = array.split("/")
@@ -89,10 +98,16 @@ class Selection:
 
     def fields(self) -> frozenset[str]:
         """The record's fields that these patterns can be about."""
-        heads = [pattern.split("/")[0] for pattern in (*(self.keys or ("*",)), *self.exclude)]
+        patterns = ("*",) if self.keys is None else (*self.keys, *self.exclude)
+        heads = [pattern.split("/")[0] for pattern in patterns]
         if all(head in FIELD_OF for head in heads):
             return frozenset(FIELD_OF[head] for head in heads)
         return frozenset(FIELD_OF.values())
+
+    def wide_fields(self) -> frozenset[str]:
+        """The fields in which a pattern may spell out a wide array's name."""
+        naming = (p for p in self.keys or () if not all("*" in part for part in p.split("/")))
+        return frozenset().union(*(Selection((pattern,)).fields() for pattern in naming))
 
     def complaints(self, names: Collection[str], multi_agent: bool = False) -> dict[str, str]:
         """For each pattern that matches none of `names`, a warning that lists them."""

@@ -1,6 +1,6 @@
 """Copies what an env gave into plain values that nobody else can change."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,12 @@ class NotCopied:
 def is_wide(array: np.ndarray) -> bool:
     """Whether one step's array is an image or has too many numbers to chart."""
     return array.size > MAX_SMALL or (array.ndim == 3 and array.dtype == np.uint8)
+
+
+def not_copied(shape: Sequence[int], dtype: np.dtype) -> NotCopied | None:
+    """What stands for an array of this layout, if it is wide."""
+    unallocated = np.broadcast_to(np.zeros((), dtype), shape)
+    return NotCopied(tuple(shape)) if is_wide(unallocated) else None
 
 
 def snapshot(value: Any, wide: bool = True, _parents: tuple[int, ...] = ()) -> Any:

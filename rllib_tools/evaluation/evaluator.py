@@ -14,6 +14,7 @@ from rllib_tools.evaluation import connectors, metrics
 from rllib_tools.evaluation.batch import EvaluationSpec
 from rllib_tools.evaluation.generators import Generators
 from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.parameters import ParameterFiles
 from rllib_tools.evaluation.playing import Outcome, play_evaluation
 from rllib_tools.evaluation.policy_state import PolicyState
 from rllib_tools.evaluation.remote_pool import RemotePool
@@ -47,6 +48,7 @@ class Evaluator(Feature):
         self._early_policy: PolicyState | None = None
         self._with_critic = options.policy_outputs
         self._kept_envs: set[str] = set()
+        self._parameters = ParameterFiles(run)
         self._num_manual = 0
 
     def before_iteration(self) -> None:
@@ -141,6 +143,7 @@ class Evaluator(Feature):
             run_id=run.run_id,
             trial=run.trial,
             evaluation_id=spec.evaluation_id,
+            params_digest=self._parameters.keep(options) if spec.write_below else None,
             iteration=run.iteration,
             env_steps_trained=env_steps,
             resumed_from=run.resumption and run.resumption.iteration,

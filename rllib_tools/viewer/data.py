@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 
 from rllib_tools.analysis.query import Episodes, score
-from rllib_tools.analysis.steps import Flattener
+from rllib_tools.analysis.step_table import Flattener
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.reading.catalog import Entry
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series
 from rllib_tools.support.paths import describe
 

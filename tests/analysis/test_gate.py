@@ -79,7 +79,8 @@ def test_what_differs_apart_from_the_weights_comes_first(compare, fields, kind, 
 def test_other_seats_are_named(cli, save):
     def match(iteration, module):
         agents = {"red": {"module": module}}
-        return sample(count=1, iteration=iteration, agents=agents)
+        steps = {"rewards": [{"red": 1.0}] * 3, "observations": None, "actions": None}
+        return sample(count=1, iteration=iteration, agents=agents, **steps)
 
     assert "seats differ" in cli("compare", save(match(1, "main"), match(2, "v1"))).out
 

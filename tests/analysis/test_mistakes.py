@@ -59,7 +59,7 @@ def test_debug_shows_the_traceback(tmp_path):
 
 LITTLE_MEMORY = """
 import resource, sys
-import rllib_tools.analysis.export
+import rllib_tools.analysis.export.table
 from rllib_tools.cli.main import main
 
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -75,7 +75,8 @@ def test_a_lack_of_memory_is_no_damaged_line(save, tmp_path, kind):
         steps = {"infos": [{"text": "." * 2**25}] * 4}
     path = save(sample(0, count=2), sample(1, count=2, **steps))
     (tmp_path / "steps.csv").write_text("good")
-    done = python("-c", LITTLE_MEMORY, "export", path, "--to", "csv", cwd=tmp_path, check=False)
+    options = "--to", "csv", "--keys", "obs/0", "--keys", "info/*"
+    done = python("-c", LITTLE_MEMORY, "export", path, *options, cwd=tmp_path, check=False)
     assert done.returncode == 2
     assert "Memory ran out" in done.stderr
     assert "torn" not in done.stderr

@@ -56,6 +56,8 @@ def decode_column(column: Any, count: int, decoder: Decoder) -> Any:
             at = range(count) if item["steps"] is None else item["steps"]
             for t, value in zip(at, decode_column(item["column"], len(at), decoder), strict=True):
                 steps[t][key] = value
+    elif kind == "array":
+        steps = decoder.decode_steps(column, count)
     else:
         steps = decoder.decode(column)
     if not isinstance(steps, list | np.ndarray) or len(steps) != count:

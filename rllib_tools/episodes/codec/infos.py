@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER, READABLE, TAG, is_readable
-from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain, may_have_tag
+from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
 from rllib_tools.episodes.series.transposing import by_key
 from rllib_tools.episodes.snapshot import NUMPY_NUMBERS
 from rllib_tools.episodes.stacking import stack
@@ -28,8 +28,7 @@ def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
 def decode_infos(infos: object, decoder: Decoder) -> object:
     if not isinstance(infos, list):
         raise ValueError("`infos` is not a list")
-    # Writing the JSON again is several times faster than a search for tags in Python.
-    return decoder.decode(infos) if may_have_tag(orjson.dumps(infos)) else infos
+    return decoder.decode_if_tagged(infos)
 
 
 def _encode_all(values: list[Any], place: str, encoder: Encoder, depth: int = 0) -> list[Any]:

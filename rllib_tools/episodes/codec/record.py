@@ -1,11 +1,12 @@
 """One episode as one line of JSON. docs/format.md is the specification."""
 
 import dataclasses
+import functools
 import json
 import math
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -20,6 +21,7 @@ from rllib_tools.episodes.codec.columns import (
 from rllib_tools.episodes.codec.infos import decode_infos, encode_infos
 from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
 from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode, num_dropped
+from rllib_tools.episodes.naming import Selection
 from rllib_tools.support import checks
 
 MAX_LINE_BYTES = 2 * 2**30
@@ -30,12 +32,13 @@ SUMMARY_FIELDS = tuple(
     for field in dataclasses.fields(Episode)
     if field.name not in (*STEP_FIELDS, "policy")
 )
+_SUMMARY_KEYS = frozenset(SUMMARY_FIELDS)
 _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("episode_id", "run_id", "trial", "evaluation_id"), (str,)),
     **dict.fromkeys(("written_at", "resumed_at", "env_id", "ending"), (str,)),
     **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
     **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
-    **dict.fromkeys(("label", "checkpoint", "env_digest"), (str,)),
+    **dict.fromkeys(("label", "checkpoint", "env_digest", "params_digest"), (str,)),
     **dict.fromkeys(("source", "incident"), (str,)),
     **dict.fromkeys(("resumed_from", "kept_from"), (int,)),
     **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
@@ -47,6 +50,7 @@ _REQUIRED = ("length", "terminated", "truncated", "ending")
 _OPTIONAL = {
     **dict.fromkeys(("env_config", "resumed_from", "resumed_at", "label", "checkpoint")),
     **dict.fromkeys(("env_digest", "incident", "error", "rng_state", "kept_from")),
+    "params_digest": None,
     "source": "evaluation",
 }
 _ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
@@ -163,10 +167,8 @@ def _checked(record: object) -> dict[str, Any]:
         )
     if type(record.get("seed")) is dict:  # past 2**53
         record["seed"] = Decoder().decode(record["seed"])
-    for name, kinds in _TYPES.items():
-        value = record.get(name)
-        if type(value) not in kinds and (value is not None or name in _REQUIRED):
-            raise ValueError(f"`{name}` is {value!r:.60}")
+    if wrong := _field_of_wrong_type(tuple(map(type, map(record.get, _TYPES)))):
+        raise ValueError(f"`{wrong}` is {record.get(wrong)!r:.60}")
     if not 0 <= record["length"] <= MAX_LENGTH:
         raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
     if not 0 <= (record.get("kept_from") or 0) <= record["length"]:
@@ -176,27 +178,53 @@ def _checked(record: object) -> dict[str, Any]:
     return record
 
 
+@functools.lru_cache
+def _field_of_wrong_type(found: tuple[type, ...]) -> str | None:
+    """Nearly all records have the same types, so the answer is kept."""
+    for (name, kinds), kind in zip(_TYPES.items(), found, strict=True):
+        if kind not in kinds and (kind is not type(None) or name in _REQUIRED):
+            return name
+    return None
+
+
 def return_of(record: dict[str, Any]) -> float:
     total = record.get("episode_return")
     return float(record.get("return_not_finite", "nan") if total is None else total)
 
 
-def decode(record: dict[str, Any], *, steps: bool = True) -> Episode:
-    """Builds the `Episode` of a parsed line, with or without its steps."""
+class Parts(NamedTuple):
+    """The step fields to decode, and those of them whose wide arrays are wanted too."""
+
+    fields: Collection[str]
+    wide: Collection[str] = ()
+
+    @classmethod
+    def of(cls, selection: Selection) -> "Parts":
+        return cls(selection.fields(), selection.wide_fields())
+
+
+WHOLE = Parts((*STEP_FIELDS, "policy"), STEP_FIELDS)
+SUMMARY = Parts(())
+
+
+def decode(record: dict[str, Any], parts: Parts = WHOLE) -> Episode:
+    """Builds the `Episode` of a parsed line."""
     decoder = Decoder()
-    values = {name: record.get(name) for name in SUMMARY_FIELDS}
+    values: dict[str, Any] = {name: record[name] for name in record.keys() & _SUMMARY_KEYS}
     for name in ("agents", "env_config", "spaces", "error", "rng_state"):
-        values[name] = decoder.decode(values[name])
+        values[name] = values.get(name) and decoder.decode_if_tagged(values[name])
     values["episode_return"] = return_of(record)
-    values["source"] = values["source"] or "evaluation"
-    for name in STEP_FIELDS if steps else ():
+    values["source"] = values.get("source") or "evaluation"
+    for name in filter(parts.fields.__contains__, STEP_FIELDS):
+        decoder.wide = name in parts.wide
         if record.get(name) is not None:
             values[name] = _decode_field(record, name, 0, decoder)
         elif dropped := record.get(f"last_{name}") is not None and record["kept_from"]:
             values[name] = [*[None] * dropped, *_decode_field(record, name, dropped, decoder)]
-    if steps and record.get("policy") is not None:
+    if "policy" in parts.fields and record.get("policy") is not None:
+        decoder.wide = True
         values["policy"] = decode_policy(record["policy"], record["length"], decoder)
-    return Episode(**values)  # type: ignore[arg-type]
+    return Episode(**values)
 
 
 def _decode_field(record: dict[str, Any], name: str, dropped: int, decoder: Decoder) -> Any:

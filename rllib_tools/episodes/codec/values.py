@@ -8,9 +8,15 @@ import numpy as np
 import orjson
 import pybase64
 
-from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER, TAG, ArrayDecoder, encode_array
+from rllib_tools.episodes.codec.arrays import (
+    MAX_SAFE_INTEGER,
+    TAG,
+    ArrayDecoder,
+    encode_array,
+    parse_dtype,
+)
 from rllib_tools.episodes.naming import segment
-from rllib_tools.episodes.snapshot import NUMPY_NUMBERS, Opaque, snapshot
+from rllib_tools.episodes.snapshot import NUMPY_NUMBERS, NotCopied, Opaque, not_copied, snapshot
 
 _CONTAINERS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 # orjson would shorten a float32, and let an int64 past 2**53 through.
@@ -136,10 +142,27 @@ class Encoder:
 
 
 class Decoder:
-    """Reverses `Encoder` for one episode. It builds data only: nothing is imported or called."""
+    """Reverses `Encoder` for one episode. It builds data only: nothing is imported or called.
+
+    Attributes:
+        wide: Whether to decode wide arrays. If not, `NotCopied` stands for each.
+    """
 
     def __init__(self) -> None:
+        self.wide = True
         self._array = ArrayDecoder()
+
+    def decode_if_tagged(self, value: object) -> Any:
+        # Writing the JSON again is several times faster than a search for tags in Python.
+        return self.decode(value) if may_have_tag(orjson.dumps(value)) else value
+
+    def decode_steps(self, tagged: dict[str, Any], count: int) -> object:
+        """Decodes an array whose first axis is the steps."""
+        marker = self._marker(tagged["shape"][1:], tagged["dtype"])
+        return self._array(tagged) if marker is None else [marker] * count
+
+    def _marker(self, shape: list[int], dtype: str) -> NotCopied | None:
+        return None if self.wide else not_copied(shape, parse_dtype(dtype))
 
     def decode(self, value: Any) -> Any:
         kind = type(value)
@@ -151,7 +174,8 @@ class Decoder:
             return {key: self.decode(item) for key, item in value.items()}
         match value[TAG]:
             case "array":
-                return self._array(value)
+                marker = None if "data" in value else self._marker(value["shape"], value["dtype"])
+                return marker or self._array(value)
             case "scalar":
                 return self._array(value)[()]
             case "float":

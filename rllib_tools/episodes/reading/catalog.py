@@ -3,11 +3,9 @@
 import functools
 import io
 import posixpath
-import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.episodes.codec import record
@@ -20,48 +18,13 @@ from rllib_tools.episodes.errors import (
 )
 from rllib_tools.episodes.incidents import FOLDER
 from rllib_tools.episodes.reading import lines, streams
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, find_files
 from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
 from rllib_tools.support.paths import Readable, describe, locate
 
 # A file with this many lines and no episode among them is not worth a warning for each.
 _MAX_BAD_START = 20
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Entry:
-    """One episode's place and the summary fields by which episodes are picked and tabled."""
-
-    file: EpisodeFile
-    line: int
-    offset: int
-    size: int
-    episode_id: str | None
-    trial: str | None
-    label: str | None
-    run_id: str | None
-    evaluation_id: str | None
-    written_at: str | None
-    resumed_from: int | None
-    resumed_at: str | None
-    iteration: int | None
-    index: int | None
-    seed: int | None
-    num_played: int | None
-    num_written: int | None
-    num_missing: int | None
-    length: int
-    episode_return: float
-    ending: str
-    incident: str | None
-
-    def order(self) -> tuple[str, int, str, str, int]:
-        if self.incident is not None:
-            return (self.trial or "", self.iteration or 0, self.written_at or "", "", 0)
-        if self.evaluation_id is None:
-            return (self.trial or "", self.iteration or 0, "", "", self.index or 0)
-        evaluation = (self.written_at or "", self.evaluation_id)
-        return (self.trial or "", self.iteration or 0, *evaluation, self.index or 0)
 
 
 class Catalog:
@@ -114,10 +77,11 @@ class Catalog:
         if not found:
             raise _nothing_there(path, incidents)
         self.entries = sorted(self._without_copies(found), key=Entry.order)
+        self._counts = Counter(entry.evaluation_id for entry in self.entries)
 
     def check_whole(self, entries: Iterable[Entry]) -> None:
         """Complains of each of these entries' evaluations of which the files hold only a part."""
-        counts = Counter(entry.evaluation_id for entry in self.entries)
+        counts = self._counts
         for entry in {e.evaluation_id: e for e in entries if e.evaluation_id}.values():
             if counts[entry.evaluation_id] < (entry.num_written or 0):
                 self._complain(
@@ -125,19 +89,16 @@ class Catalog:
                     f"{entry.num_written} episodes written at iteration {entry.iteration}."
                 )
 
-    def load(self, entries: Iterable[Entry], *, steps: bool = True) -> Iterator[Episode]:
-        """Reads these episodes, one at a time."""
-        return (episode for _, episode in self.load_with_entries(entries, steps=steps))
-
-    def load_with_entries(
-        self, entries: Iterable[Entry], *, steps: bool = True
+    def load(
+        self, entries: Iterable[Entry], parts: record.Parts
     ) -> Iterator[tuple[Entry, Episode]]:
+        """Reads these episodes, one at a time."""
         with Cursor() as cursor:
             for entry in entries:
                 try:
                     text = cursor.read(entry.file, entry.offset, entry.size).strip(BLANK)
-                    parsed = (not steps and record.parse_start(text)) or record.parse(text)
-                    episode = record.decode(parsed, steps=steps)
+                    parsed = (not parts.fields and record.parse_start(text)) or record.parse(text)
+                    episode = record.decode(parsed, parts)
                 except Exception as error:
                     self._complain(_problem(entry.file, entry.line, error))
                 else:
@@ -197,7 +158,7 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
             for line in _records(stream, functools.partial(cursor.read, file)):
                 number = line.number
                 try:
-                    entries.append(_entry(file, line, _summary(file, line, cursor)))
+                    entries.append(Entry.of(file, line, _summary(file, line, cursor)))
                 except Exception as error:
                     problems.append(_problem(file, number, error))
                     if not entries and len(problems) == _MAX_BAD_START:
@@ -223,27 +184,6 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
     if line.size > len(line.start):
         text = cursor.read(file, line.offset, line.size)
     return record.parse(text.strip(BLANK))
-
-
-def _entry(file: EpisodeFile, line: lines.Line, summary: dict[str, Any]) -> Entry:
-    shared = ("trial", "label", "run_id", "evaluation_id", "written_at", "resumed_at", "ending")
-    own = (
-        "episode_id",
-        "iteration",
-        "resumed_from",
-        "index",
-        "seed",
-        "num_played",
-        "num_written",
-        "num_missing",
-        "length",
-        "incident",
-    )
-    values: dict[str, Any] = {name: summary.get(name) for name in own}
-    for name in shared:
-        values[name] = summary.get(name) and sys.intern(summary[name])
-    total = record.return_of(summary)
-    return Entry(file, line.number, line.offset, line.size, episode_return=total, **values)
 
 
 def _raise_unless_damage(file: EpisodeFile, error: Exception) -> None:

@@ -18,6 +18,7 @@ from rllib_tools.episodes.stacking import as_float, stack
 from rllib_tools.support.checks import listing
 
 ALL = Selection()
+GROUPS = ("info", "obs", "action", "reward", "policy")
 _CONTAINERS = (dict, list, tuple, np.ndarray)
 
 
@@ -84,7 +85,7 @@ def flatten(episode: Episode, selection: Selection = ALL) -> Flat:
 def flatten_several(
     episodes: Sequence[Episode],
     selection: Selection = ALL,
-    groups: Iterable[str] = ("info", "obs", "action", "reward", "policy"),
+    groups: Iterable[str] = GROUPS,
 ) -> Flat:
     """Flattens episodes onto one axis, on which each takes up its `length + 1` steps."""
     multi_agent = episodes[0].agents is not None
@@ -95,9 +96,17 @@ def flatten_several(
         if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
             walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
             continue
+        if group in ("obs", "action") and len(columns) > 1 and _are_alike(columns):
+            steps = np.arange(starts[-1])
+            at = steps if group == "obs" else np.delete(steps, starts[:-1])
+            walker.add((group,), at, np.concatenate(columns))
+            continue
+        if group == "reward" and not multi_agent and _are_alike(columns) and columns[0].ndim == 1:
+            walker.add_whole_rewards(np.delete(np.arange(starts[-1]), starts[:-1]), columns)
+            continue
         for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
-            if group == "policy":
-                walker.add_policy(values or {}, episode.length, end - episode.length)
+            if group == "policy" and values:
+                walker.add_policy(values, episode.length, end - episode.length)
             elif values is not None and len(values):
                 steps = np.arange(end - len(values), end)
                 if group == "reward":
@@ -105,7 +114,7 @@ def flatten_several(
                 else:
                     walker.add((group,), steps, values)
 
-    names = name_paths([*walker.numbers, *walker.texts, *walker.left_out])
+    names = name_paths([*walker.numbers, *walker.texts, *walker.left_out, *walker.passed_over])
     flat = Flat()
     for found, kept, dtype in (
         (walker.numbers, flat.numbers, np.float64),
@@ -120,6 +129,11 @@ def flatten_several(
     known = [f"{name}/*" if path in walker.left_out else name for path, name in names.items()]
     flat.complaints = selection.complaints(known, multi_agent)
     return flat
+
+
+def _are_alike(columns: list[Any]) -> bool:
+    arrays = all(isinstance(column, np.ndarray) and len(column) for column in columns)
+    return arrays and len({(column.dtype, column.shape[1:]) for column in columns}) == 1
 
 
 def _kept(episode: Episode, field: str) -> Any:
@@ -145,6 +159,7 @@ class _Walker:
         self.numbers: dict[Path, list[Series]] = defaultdict(list)
         self.texts: dict[Path, list[Series]] = defaultdict(list)
         self.left_out: dict[Path, tuple[int, ...]] = {}
+        self.passed_over: dict[Path, None] = {}
 
     def add_rewards(self, steps: np.ndarray, rewards: Any, *, is_whole: bool) -> None:
         if self._multi_agent:
@@ -152,6 +167,12 @@ class _Walker:
                 self._add_reward(("reward", agent), at, values, is_whole)
             rewards = [sum(map(as_float, step.values())) for step in rewards]
         self._add_reward(("reward",), steps, rewards, is_whole)
+
+    def add_whole_rewards(self, steps: np.ndarray, by_episode: list[np.ndarray]) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = [rewards.cumsum(dtype=np.float64) for rewards in by_episode]
+        for name, parts in (("step", by_episode), ("cumulative", sums)):
+            self.numbers["reward", name].append(Series(steps, np.concatenate(parts)))
 
     def add_policy(self, policy: dict[Any, Any], length: int, first_step: int) -> None:
         """Each output stands at the step of the action that it led to."""
@@ -181,7 +202,10 @@ class _Walker:
             self._add_array(path, steps, _floats(values))
         elif kinds == {dict}:
             for key, at, items in by_key(steps, values):
-                self.add((*path, key), at, items)
+                if self._selection.may_reach((*path, key), self._multi_agent):
+                    self.add((*path, key), at, items)
+                else:
+                    self.passed_over[(*path, key)] = None
         elif kinds == {np.ndarray} and not self._is_left_out(path, values[0]):
             stacked = stack(list(values))
             if isinstance(stacked, np.ndarray) and stacked.dtype.kind in "biuf":

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from rllib_tools.analysis import text
 
 # With fewer, a bootstrap interval is far too narrow to go by.
-MIN_EPISODES = 10
+MIN_COUNT = 10
 # With any of these, a difference in return says nothing about the weights.
 _UNFAIR = ("env", "explore", "missing")
 
@@ -25,11 +25,14 @@ def judge(comparison: dict[str, Any], margin: float) -> Verdict:
     for difference in comparison["setup_differences"]:
         if difference["kind"] in _UNFAIR:
             return Verdict("cannot tell", difference["text"])
-    count = min(comparison[side]["episodes"] for side in "ab")
-    if count < MIN_EPISODES:
-        reason = f"It takes {MIN_EPISODES} episodes a side, and there are {count}. Evaluate more."
+    over_runs = comparison["over_runs"]
+    units, fix = ("runs", "Train more.") if over_runs else ("episodes", "Evaluate more.")
+    count = min(comparison[side][units] for side in "ab")
+    if count < MIN_COUNT:
+        reason = f"It takes {MIN_COUNT} {units} a side, and there are {count}. {fix}"
         return Verdict("cannot tell", reason)
-    if (interval := comparison["interval_over_episodes"]) is None:
+    interval = over_runs["interval"] if over_runs else comparison["interval_over_episodes"]
+    if interval is None:
         return Verdict("cannot tell", "Some returns are not finite.")
     _, high = interval
     limit = text.cell(0.0 - margin)

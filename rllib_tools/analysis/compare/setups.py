@@ -40,7 +40,9 @@ def setup_differences(
 
     one, other = ({e.seed: e for e in side if e.seed is not None} for side in (a, b))
     shared = one.keys() & other.keys()
-    if len(shared) < max(len(a), len(b)):
+    # In a group, each run plays each seed.
+    is_group = any(len({episode.evaluation_id for episode in side}) > 1 for side in (a, b))
+    if one.keys() != other.keys() if is_group else len(shared) < max(len(a), len(b)):
         text = f"The starts differ: of {len(a)} and {len(b)} episodes, {len(shared)} share a seed."
         yield SetupDifference("seeds", text)
     if num_other_starts:
@@ -50,7 +52,9 @@ def setup_differences(
         text = f"The seats differ: with {num_reseated} seeds, other modules played the agents."
         yield SetupDifference("seats", text)
     for name, side in (("A", a), ("B", b)):
-        absent = max(0, (side[0].num_written or 0) - len(side)) + (side[0].num_missing or 0)
+        evaluations = {episode.evaluation_id: episode for episode in side}.values()
+        absent = max(0, sum(each.num_written or 0 for each in evaluations) - len(side))
+        absent += sum(each.num_missing or 0 for each in evaluations)
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)

@@ -1,0 +1,1 @@
+"""Two evaluations, or two groups of runs, side by side."""

@@ -1,0 +1,79 @@
+"""Finds the infos that add up to the reward at every step."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.flatten import Series
+
+MAX_CANDIDATES = 100
+# Rewards and their terms are often float32.
+_TOLERANCE = 1e-5
+# Of two infos that are equal, as MuJoCo's x_velocity and reward_forward are, this one is the term.
+_LIKE_A_TERM = re.compile("rew|cost|penalt|bonus|term", re.IGNORECASE)
+
+
+class RewardTerms:
+    """Holds only the R of a QR factorisation, which gives the error of any sum over all steps."""
+
+    def __init__(self, reward: str, count: int) -> None:
+        self._reward = reward
+        self._names = [reward]
+        self._sums: dict[str, np.ndarray] = {}
+        self._count = count
+        self._unusable: set[str] = set()
+        self._factor = np.zeros((0, 1))
+
+    def add(self, batch: Batch, rows: Sequence[int]) -> None:
+        numbers = batch.flat.numbers
+        new = [name for name in numbers if name.startswith("info/") and name not in self._names]
+        self._names += _likeliest_first(new)[: MAX_CANDIDATES + 1 - len(self._names)]
+        table = np.zeros((batch.num_rows, len(self._names)))
+        for column, name in enumerate(self._names):
+            series = numbers.get(name, Series(np.zeros(0, int), np.zeros(0)))
+            if np.abs(series.values).max(initial=0) < 1e100:
+                table[series.steps, column] = series.values
+            else:
+                self._unusable.add(name)
+        table[batch.starts[:-1]] = 0  # a reset pays nothing
+        for name, sums in zip(
+            self._names, np.add.reduceat(table, batch.starts[:-1]).T, strict=True
+        ):
+            self._sums.setdefault(name, np.zeros(self._count))[list(rows)] = sums
+        earlier = np.pad(self._factor, ((0, 0), (0, table.shape[1] - self._factor.shape[1])))
+        self._factor = np.asarray(np.linalg.qr(np.vstack([earlier, table]), "r"))
+
+    def terms(self) -> dict[str, np.ndarray]:
+        """What each term paid in each episode. A cost's name gets a minus. Empty if none add up."""
+        columns = dict(zip(self._names, self._factor.T, strict=True))
+        reward = columns.pop(self._reward)
+        allowed = _TOLERANCE * np.linalg.norm(reward)
+        basis: dict[str, np.ndarray] = {}
+        for name in _likeliest_first([name for name in columns if name not in self._unusable]):
+            column = columns[name]
+            if _is_new(column, [reward]) and _is_new(column, list(basis.values())):
+                basis[name] = column
+                matrix = np.transpose(list(basis.values()))
+                signs = np.linalg.lstsq(matrix, reward, rcond=None)[0].round().clip(-1, 1)
+                if np.linalg.norm(matrix @ signs - reward) < allowed:
+                    return {
+                        "-" * int(sign < 0) + term: sign * self._sums[term]
+                        for term, sign in zip(basis, signs, strict=True)
+                        if sign
+                    }
+        return {}
+
+
+def _likeliest_first(names: list[str]) -> list[str]:
+    return sorted(names, key=lambda name: _LIKE_A_TERM.search(name) is None)
+
+
+def _is_new(column: np.ndarray, others: list[np.ndarray]) -> bool:
+    """Whether no weighted sum of the others gives this column."""
+    rest = column
+    if others:
+        matrix = np.transpose(others)
+        rest = column - matrix @ np.linalg.lstsq(matrix, column, rcond=None)[0]
+    return bool(np.linalg.norm(rest) > _TOLERANCE * np.linalg.norm(column))

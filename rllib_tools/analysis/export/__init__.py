@@ -1,0 +1,1 @@
+"""Recorded steps in the formats of other tools."""

@@ -1,0 +1,111 @@
+"""Steps as a Parquet or CSV table."""
+
+import csv
+import io
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow
+import pyarrow.ipc
+
+from rllib_tools.analysis.export.parquet import write_parquet
+from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.step_table import Flattener, id_columns, rows_of
+from rllib_tools.episodes.naming import printable
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.output.user_files import open_output
+
+_TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
+# A column has one type, so a key that is a number and a text by turns gets a second with this.
+_AS_TEXT = "%(text)"
+# A spreadsheet takes these for a formula, a number, a date or a bool.
+_NOT_TEXT = re.compile(r"\s*[=+\-@']|[\t\r\n]|([\d\s.,/:%e+-]*\d[\s%]*|true|false)$", re.IGNORECASE)
+
+
+def export_table(
+    episodes: Episodes, entries: list[Entry], flatten: Flattener, to: str, output: str
+) -> int:
+    """Returns the number of rows. They wait in a temporary file until all columns are known."""
+    types: dict[str, pyarrow.DataType] = {}
+    sizes = []
+    with tempfile.TemporaryFile() as spool:
+        for batch in flatten.batches(episodes, entries, "Reading steps"):
+            table = _table(batch)
+            types.update(zip(table.schema.names, table.schema.types, strict=True))
+            sizes.append(spool.write(_packed(table)))
+        names = _final_names(types)
+        spool.seek(0)
+
+        def tables() -> Iterator[pyarrow.Table]:
+            for size in episodes.track(sizes, "Writing parts"):
+                table = pyarrow.ipc.open_stream(spool.read(size)).read_all()
+                own = dict(zip(table.schema.names, table.columns, strict=True))
+                yield pyarrow.table(
+                    {
+                        final: own[name] if name in own else pyarrow.nulls(len(table), types[name])
+                        for name, final in names.items()
+                    }
+                )
+
+        with open_output(output) as file:
+            if to == "csv":
+                return _write_csv(file, list(names.values()), tables())
+            return write_parquet(file, tables())
+
+
+def _table(batch: Batch) -> pyarrow.Table:
+    owners, steps = rows_of(batch)
+    columns = {}
+    for name, values in id_columns(batch).items():
+        kind = _WHOLE if name in ("iteration", "index", "seed") else _TEXT
+        plain = [printable(value) if isinstance(value, str) else value for value in values]
+        columns[name] = pyarrow.array(plain, kind).take(owners)
+    columns["step"] = pyarrow.array(steps, _WHOLE)
+    flat = batch.flat
+    for every, kind, suffix in ((flat.numbers, _NUMBER, ""), (flat.texts, _TEXT, _AS_TEXT)):
+        for name, series in every.items():
+            positions = np.full(batch.num_rows, -1)
+            positions[series.steps] = np.arange(len(series.steps))
+            taken = pyarrow.array(positions, mask=positions < 0)
+            columns[name + suffix] = pyarrow.array(series.values, kind).take(taken)
+    return pyarrow.table(columns)
+
+
+def _packed(table: pyarrow.Table) -> pyarrow.Buffer:
+    sink, options = pyarrow.BufferOutputStream(), pyarrow.ipc.IpcWriteOptions(compression="lz4")
+    with pyarrow.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _final_names(types: dict[str, pyarrow.DataType]) -> dict[str, str]:
+    """The ids come first, then the step, the numbers and the texts."""
+
+    def final(name: str) -> str:
+        return name if name.removesuffix(_AS_TEXT) in types else name.removesuffix(_AS_TEXT)
+
+    ranked = sorted(types, key=lambda n: (n.endswith(_AS_TEXT), types[n] == _NUMBER, n == "step"))
+    return {name: final(name) for name in ranked}
+
+
+def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[pyarrow.Table]) -> int:
+    def write(rows: Iterable[Iterable[object]]) -> None:
+        buffer = io.StringIO()
+        csv.writer(buffer).writerows(map(_guarded, row) for row in rows)
+        file.write(buffer.getvalue().encode())
+
+    file.write(b"\xef\xbb\xbf")  # without it, Excel misreads UTF-8
+    write([header])
+    count = 0
+    for table in tables:
+        write(zip(*table.to_pydict().values(), strict=True))
+        count += len(table)
+    return count
+
+
+def _guarded(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value

@@ -1,0 +1,1 @@
+"""The conditions of `--where`. Their text is parsed, and never run."""

@@ -1,0 +1,50 @@
+"""A run's hyperparameters as plain values by name, and the file in which it keeps them."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+Parameters = dict[str, Any]
+
+# These differ between runs that were given the same settings.
+_INCIDENTAL = re.compile(r" at 0x[0-9a-f]+|(, )?output_dir=(\w+\()?(['\"]).*?\3(?(2)\))")
+_PLAIN = re.compile(r"[\w./-]{0,40}|[\d\s.,e()\[\]-]*")
+
+
+def parameters_file(digest: str | None) -> str | None:
+    """Within the run folder. None if a record's field cannot be a name."""
+    return f"params/{digest}.json" if re.fullmatch(r"params-\w+", digest or "") else None
+
+
+def parameters_of(config: dict[str, Any]) -> Parameters:
+    """Takes a config as Tune writes it to params.json."""
+    return dict(_leaves(config, ""))
+
+
+def _leaves(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}/")
+        elif isinstance(value, str | list):
+            yield f"{prefix}{key}", _INCIDENTAL.sub("", str(value)).replace("(, ", "(")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def without_secrets(parameters: Parameters, *, keeps_env: bool) -> Parameters:
+    """Hashes any text that may be a secret. Equal values stay equal, so runs can be grouped."""
+
+    def is_safe(name: str, value: object) -> bool:
+        parts = name.lstrip("_").split("/")
+        if not isinstance(value, str) or (keeps_env and "env_config" in parts):
+            return True
+        is_rllibs = len(parts) == 1 or parts[0] == "model_config"
+        return is_rllibs and _PLAIN.fullmatch(value) is not None
+
+    return {
+        name: value
+        if is_safe(name, value)
+        else f"#{hashlib.sha256(ascii(value).encode()).hexdigest()[:6]}"
+        for name, value in parameters.items()
+    }
