@@ -36,6 +36,7 @@ nav:
   - Afterwards:
       - checkpoints.md
       - Studying episodes: analysis.md
+      - Questions: questions.md
   - Help:
       - troubleshooting.md
       - Migrating: migrating.md

@@ -27,6 +27,8 @@ def expected_stats(series):
             "last": np.mean([values[-1] for values in series]),
             "sum": np.mean([np.sum(values) for values in series]),
             "mean": np.mean([np.mean(values) for values in series]),
+            "episode_min": np.mean([min(values) for values in series]),
+            "episode_max": np.mean([max(values) for values in series]),
             "min": min(map(min, series)),
             "max": max(map(max, series)),
         }
@@ -75,6 +77,23 @@ def test_statistics_are_exact_over_the_finished_episodes(build, log, runners, fu
     ] * 5
 
 
+class SucceedsInPassing(Script):
+    """In 3 of each 8 episodes, `is_success` is true in the middle only."""
+
+    count = 0
+
+    def begin(self):
+        self.count += 1
+        self.config["infos"] = [{"is_success": t == 2 and self.count % 8 < 3} for t in range(6)]
+        return super().begin()
+
+
+def test_the_share_of_episodes_in_which_a_flag_was_ever_set(build):
+    algorithm = build(ppo(SucceedsInPassing, batch=40).callbacks(LogEpisodeStats))
+    stats = algorithm.train()["env_runners"]["episode_stats"]
+    assert (stats["info"]["is_success"]["episode_max"], stats["success_rate"]) == (0.375, 0)
+
+
 def test_a_quiet_iteration_invents_nothing_and_both_flags_count_as_terminated(build):
     infos = [{"x": t} for t in range(24)]
     algorithm = build(
@@ -82,6 +101,7 @@ def test_a_quiet_iteration_invents_nothing_and_both_flags_count_as_terminated(bu
     )
     found = [algorithm.train()["env_runners"].get("episode_stats") for _ in range(4)]
     x = {"last": 23, "sum": 276, "mean": 11.5, "min": 0, "max": 23}
+    x |= {"episode_min": 0, "episode_max": 23}
     assert found == [
         None,
         None,

@@ -238,6 +238,24 @@ def test_when_keeps_whole_episodes_and_a_stop_rule_names_one(build, log, cli):
     )
 
 
+def test_when_as_text(build, log, said):
+    when = 'max(info/x) > 9 and ending == "truncated" or info/lukc > 0'
+    options = RecordIncidents.options(when=when, limit=50)
+    algorithm = build(ppo(Walk, log, batch=300).callbacks(options))
+    algorithm.train()
+    logged = [each for each in log.episodes("train") if each.length > 9 and each.truncated]
+    assert list(map(start_of, incidents(algorithm))) == list(map(start_of, logged)) != []
+    assert "Did you mean 'info/luck'" in said("has seen 20 episodes")[0]
+
+
+@pytest.mark.parametrize(
+    ("when", "message"), [("length >", "character"), ("iteration > 3", "has no")]
+)
+def test_a_mistake_in_when_shows_at_once(when, message):
+    with pytest.raises(ValueError, match=message):
+        RecordIncidents.options(when=when)
+
+
 def test_stop_on_non_finite_names_the_episode(build, cli):
     config = brittle(how="reward", share=1, batch=30)
     result = build(StopOnNonFinite.attach(config)).train()

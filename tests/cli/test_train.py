@@ -80,6 +80,11 @@ def test_numbers_are_numbers_however_the_file_was_saved(load, encoding):
     )
 
 
+def test_a_condition_is_text_and_not_a_module(load):
+    config = load(BASE + "callbacks: [{RecordIncidents: {when: info/collision > 0}}]").config
+    assert str(config.callbacks_class[0]) == "RecordIncidents.options(when='info/collision > 0')"
+
+
 def test_grids_reach_into_callbacks_and_the_evaluation_function(load):
     config = load(
         BASE

@@ -113,3 +113,9 @@ def test_population_based_training(tmp_path):
             (result.metrics["trial_id"], i) for i in range(1, 6)
         ]
         assert len(traces(result.path)) == 5
+        # Tune's own log has the config with which each iteration ran.
+        rows = map(json.loads, Path(result.path, "result.json").read_text().splitlines())
+        used = {row["training_iteration"]: row["config"]["lr"] for row in rows}
+        table = episodes_frame(tmp_path / "run", trial=result.metrics["trial_id"])
+        assert dict(zip(table["iteration"], table["config/lr"], strict=True)) == used
+    assert episodes_frame(tmp_path / "run")["config/lr"].nunique() > 2
