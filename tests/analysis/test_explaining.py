@@ -28,8 +28,8 @@ def episode(iteration, index, change=lambda steps, generator: None, count=30):
 
 @pytest.fixture
 def compare(cli, save):
-    def run(change, *options, both=False, count=30):
-        a = [episode(1, i, change if both else lambda *_: None, count) for i in range(count)]
+    def run(change, *options, before=lambda *_: None, count=30):
+        a = [episode(1, i, before, count) for i in range(count)]
         b = [episode(2, i, change, count) for i in range(count)]
         return cli("compare", save(*a, *b), *options)
 
@@ -103,7 +103,7 @@ def test_series_that_move_together_take_one_line_and_others_their_own(compare):
         change(steps, generator)
         mirrored(steps, generator)
 
-    changes = compare(both, "--json").data["changes"]
+    changes = compare(both, "--json", before=mirrored).data["changes"]
     assert {c["series"]: c["together_with"] for c in changes} == {
         "info/speed": ["obs/0"],
         "obs/2": [],
@@ -111,7 +111,7 @@ def test_series_that_move_together_take_one_line_and_others_their_own(compare):
 
 
 def test_what_is_no_change(cli, compare, save):
-    assert "Nothing else changed clearly." in compare(collide, both=True).out
+    assert "Nothing else changed clearly." in compare(collide, before=collide).out
     assert "With so few episodes" in compare(dock, count=4).out
     unrecorded = compare(lambda steps, _: steps.update(infos=None), "--json")
     assert unrecorded.data["changes"] == []

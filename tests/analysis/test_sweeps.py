@@ -58,9 +58,10 @@ def test_ls_shows_what_differs_and_trial_picks_by_it(cli, sweep):
     assert "lr=0.001, lr=0.01" in cli("ls", path, "--trial", "lr=5", status=2).err
 
 
-def test_groups_agree_with_rliable(cli, sweep):
-    library = pytest.importorskip("rliable.library")
-    from rliable import metrics
+def test_groups_agree_with_rliable(cli, sweep, monkeypatch):
+    # rliable needs arch 7, which calls this private decorator as pandas 2 had it.
+    monkeypatch.setattr("pandas.util._decorators.deprecate_kwarg", lambda *_: lambda f: f)
+    from rliable import library, metrics
 
     path, matrices = sweep(), {f"lr={lr}": own[:, None] for lr, own in SCORES.items()}
     points, bounds = library.get_interval_estimates(

@@ -62,7 +62,7 @@ def values(episode, key):
         ("info/collision > 0", lambda e: values(e, "collision")),
         ("not info/collision", lambda e: not values(e, "collision")),
         ("info/phase == 'docking'", lambda e: "docking" in values(e, "phase")),
-        ("last(info/phase) != 'cruise'", lambda e: e.infos[-1]["phase"] != "cruise"),
+        ("first(info/phase) != 'cruise'", lambda e: e.infos[0]["phase"] != "cruise"),
         ("max(info/speed) > 3", lambda e: max(values(e, "speed")) > 3),
         ("min(info/speed) > 0", lambda e: min(values(e, "speed")) > 0),
         ("mean(info/speed) > 1", lambda e: np.mean(values(e, "speed")) > 1),

@@ -49,21 +49,32 @@ class RewardTerms:
         """What each term paid in each episode. A cost's name gets a minus. Empty if none add up."""
         columns = dict(zip(self._names, self._factor.T, strict=True))
         reward = columns.pop(self._reward)
-        allowed = _TOLERANCE * np.linalg.norm(reward)
-        basis: dict[str, np.ndarray] = {}
-        for name in _likeliest_first([name for name in columns if name not in self._unusable]):
-            column = columns[name]
-            if _is_new(column, [reward]) and _is_new(column, list(basis.values())):
-                basis[name] = column
-                matrix = np.transpose(list(basis.values()))
-                signs = np.linalg.lstsq(matrix, reward, rcond=None)[0].round().clip(-1, 1)
-                if np.linalg.norm(matrix @ signs - reward) < allowed:
-                    return {
-                        "-" * int(sign < 0) + term: sign * self._sums[term]
-                        for term, sign in zip(basis, signs, strict=True)
-                        if sign
-                    }
-        return {}
+        allowed = _TOLERANCE * float(np.linalg.norm(reward))
+        names = _likeliest_first([name for name in columns if name not in self._unusable])
+        usable = {name: columns[name] for name in names if _is_new(columns[name], [reward])}
+        basis: list[np.ndarray] = []
+        for column in usable.values():
+            if _is_new(column, basis):
+                basis.append(column)
+                if not _is_new(reward, basis):
+                    break
+        else:
+            return {}
+        weights = np.linalg.lstsq(np.transpose(basis), reward, rcond=None)[0]
+        # The basis may hold a multiple of a term, as a speed is of the reward for progress.
+        signed = [(name, sign) for name in usable for sign in (1, -1)]
+        found = [
+            min(signed, key=lambda each: max(_distance(each[1] * usable[each[0]], part), allowed))
+            for part in map(np.multiply, weights, basis)
+            if np.linalg.norm(part) > allowed
+        ]
+        if _distance(sum(sign * usable[name] for name, sign in found), reward) >= allowed:
+            return {}
+        return {"-" * (sign < 0) + name: sign * self._sums[name] for name, sign in found}
+
+
+def _distance(one: np.ndarray | int, other: np.ndarray) -> float:
+    return float(np.linalg.norm(one - other))
 
 
 def _likeliest_first(names: list[str]) -> list[str]:
