@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 BIN := $(abspath $(VENV))/bin
+BIOME_VERSION = 2.6.11
+BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 
 # Ray asks cloud metadata addresses where it runs unless HOME holds a ray_bootstrap_config.yaml,
 # and pyarrow's S3 client asks too. A scratch HOME also keeps ~/ray_results clean.
@@ -33,7 +35,8 @@ bench: $(VENV)/installed-bench
 docs: install
 	"$(BIN)/mkdocs" build --strict
 
-lint: install
+lint: install $(BIOME)
+	"$(BIOME)" ci --error-on-warnings
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/lint-imports" --no-cache
@@ -50,3 +53,8 @@ $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 $(VENV)/installed-%: $(VENV)/installed
 	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[$*]"
 	@touch $@
+
+# Lints and formats the page's code.
+$(BIOME): | $(VENV)/installed
+	@npm install --silent --no-audit --no-fund --prefix $(VENV)/biome-$(BIOME_VERSION) \
+		@biomejs/biome@$(BIOME_VERSION)

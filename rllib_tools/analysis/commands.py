@@ -8,12 +8,18 @@ from rllib_tools.support.paths import describe
 
 
 def command_for(verb: str, episodes: Episodes, entry: Entry, *more: str) -> str:
-    if (own := entry.episode_id) is None:
-        picks = {"--iteration": entry.iteration, "--seed": entry.seed}
-        given = [str(part) for pick in picks.items() if pick[1] is not None for part in pick]
-        which = ["--trial", episodes.trial_of(entry), *given]
-    else:
+    options = options_for(episodes, entry)
+    if (own := entry.episode_id) is not None:
         alike = sum((other.episode_id or "").startswith(own[:8]) for other in episodes.stored)
-        which = ["--id", own[:8] if alike == 1 else own]
+        options[-1] = own[:8] if alike == 1 else own
+    return shlex.join(["rllib-tools", verb, describe(episodes.path), *options, *more])
+
+
+def options_for(episodes: Episodes, entry: Entry) -> list[str]:
+    """Those that pick this episode."""
     incidents = ["--incidents"] * episodes.incidents
-    return shlex.join(["rllib-tools", verb, describe(episodes.path), *incidents, *which, *more])
+    if entry.episode_id is not None:
+        return [*incidents, "--id", entry.episode_id]
+    picks = {"--iteration": entry.iteration, "--seed": entry.seed}
+    given = [str(part) for pick in picks.items() if pick[1] is not None for part in pick]
+    return [*incidents, "--trial", episodes.trial_of(entry), *given]

@@ -1,16 +1,19 @@
 """Finds where two values, or two episodes, first differ."""
 
 import itertools
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.naming import segment
-from rllib_tools.episodes.snapshot import NUMBERS, Opaque
+from rllib_tools.episodes.episode import Episode, num_dropped
+from rllib_tools.episodes.naming import FIELD_OF, segment
+from rllib_tools.episodes.snapshot import NUMBERS, Opaque, is_wide
 
 _ABSENT = Opaque("absent", "absent")
+# In which they happen within a step.
+_ORDER = ("action", "obs", "reward", "info")
 
 
 @dataclass(frozen=True)
@@ -56,26 +59,70 @@ def find(step: int, name: str, one: Any, other: Any) -> Difference | None:
 
 def parting(one: Episode, other: Episode) -> Difference | None:
     """The first step at which the fields that both have recorded differ."""
+    ours, theirs = _columns(one), _columns(other)
     for step in range(min(one.length, other.length) + 1):
-        for name, field, at in (
-            ("action", "actions", step - 1),
-            ("obs", "observations", step),
-            ("reward", "rewards", step - 1),
-            ("info", "infos", step),
-        ):
-            ours, theirs = getattr(one, field), getattr(other, field)
-            if (
-                at >= 0
-                and ours is not None
-                and theirs is not None
-                and (found := find(step, name, ours[at], theirs[at]))
-            ):
+        for name, a, b in zip(_ORDER, ours, theirs, strict=True):
+            both_have_it = step in a.steps and step in b.steps
+            if both_have_it and (found := find(step, name, a.at(step), b.at(step))):
                 return found
     if one.length != other.length:
         return Difference(
             min(one.length, other.length), "length", str(one.length), str(other.length)
         )
     return None
+
+
+class Course:
+    """An episode as a hash for each step and field, for finding where many large ones part."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._hashes = np.zeros((episode.length + 1, len(_ORDER)), np.int64)
+        for position, column in enumerate(_columns(episode)):
+            for step in column.steps:
+                self._hashes[step, position] = hash(_canonical(column.at(step)))
+
+    def parting(self, other: "Course") -> tuple[int, str] | None:
+        """The step that `parting` gives, and the name of the field."""
+        count = min(len(self._hashes), len(other._hashes))
+        a, b = self._hashes[:count], other._hashes[:count]
+        if (differs := (a != b) & (a != 0) & (b != 0)).any():
+            step, position = divmod(int(differs.argmax()), len(_ORDER))
+            return step, _ORDER[position]
+        return None if len(self._hashes) == len(other._hashes) else (count - 1, "length")
+
+
+class _Column(NamedTuple):
+    """A field, and the env steps at which it was recorded."""
+
+    values: Any
+    steps: range
+
+    def at(self, step: int) -> Any:
+        return self.values[step - self.steps.stop]
+
+
+def _columns(episode: Episode) -> list[_Column]:
+    def column(field: str) -> _Column:
+        values = getattr(episode, field)
+        count = 0 if values is None else len(values) - num_dropped(episode, field)
+        return _Column(values, range(episode.length + 1 - count, episode.length + 1))
+
+    return [column(FIELD_OF[name]) for name in _ORDER]
+
+
+def _canonical(value: Any) -> Hashable:
+    """Is equal where `find` finds no difference. Numbers are text, as -1 hashes like -2."""
+    if isinstance(value, dict):
+        return frozenset((repr(key), _canonical(each)) for key, each in value.items())
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and is_wide(value):
+        return value.shape, value.tobytes()
+    if isinstance(value, np.ndarray | np.generic):
+        return _canonical(value.tolist())
+    if isinstance(value, list | tuple):
+        return tuple(map(_canonical, value))
+    if type(value) in NUMBERS:
+        return repr(int(value) if value % 1 == 0 else value)
+    return type(value).__name__, value.type if isinstance(value, Opaque) else repr(value)
 
 
 def _is_numeric(value: object) -> bool:

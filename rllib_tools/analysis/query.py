@@ -22,7 +22,7 @@ from rllib_tools.analysis.where.search import Picked, search
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.episodes.reading.catalog import Catalog, incidents_under
+from rllib_tools.episodes.reading.catalog import Catalog, Scanner, incidents_under
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.support.checks import listing
@@ -117,12 +117,17 @@ class Episodes:
         strict: bool = False,
         incidents: bool = False,
         player: Player | None = None,
+        scanner: Scanner | None = None,
     ) -> None:
         self.path = path
         self.player = player
         self.track = track or Progress()
         self._catalog = Catalog(
-            path, strict=strict, incidents=incidents, track=lambda f: self.track(f, "Reading files")
+            path,
+            strict=strict,
+            incidents=incidents,
+            track=lambda f: self.track(f, "Reading files"),
+            scanner=scanner,
         )
         self.incidents = self._catalog.incidents
         self.stored = self._catalog.entries

@@ -3,6 +3,7 @@
 import bdb
 import contextlib
 import dataclasses
+import functools
 import pdb
 import traceback
 from collections.abc import Iterator
@@ -68,9 +69,11 @@ class Options:
 
 
 def replay_all(
-    episodes: Episodes, entries: list[Entry], options: Options
+    episodes: Episodes, entries: list[Entry], options: Options, film: video.Film | None = None
 ) -> Iterator[dict[str, Any]]:
     if options.video:
+        film = functools.partial(video.filming, options.video)
+    if film:
         if len(entries) > 1:
             raise ValueError(
                 f"A video is of one episode, and {len(entries)} fit. Add --best or --id."
@@ -83,7 +86,7 @@ def replay_all(
             yield {**_identity(episodes, entry, episode), **_NOT_REPLAYED, "advice": obstacle}
             continue
         recipe, fix = _recipe(entry, episode, options)
-        mismatch, filmed = _check(episode, recipe, options.video)
+        mismatch, filmed = _check(episode, recipe, film)
         found = mismatch.first(options.skip_infos)
         cause = None
         if found is not None:
@@ -192,16 +195,18 @@ def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, s
     ), fix
 
 
-def _check(episode: Episode, recipe: Recipe, path: str | None) -> tuple[Mismatch, str | None]:
+def _check(
+    episode: Episode, recipe: Recipe, film: video.Film | None
+) -> tuple[Mismatch, str | None]:
     """Also returns what a video shows, if one was written."""
     # A fresh env each, or one that leaks state between episodes would pass.
     expected = playback.recorded_steps(episode)
-    if path is None:
+    if film is None:
         with contextlib.closing(recipe.build(episode)) as env:
             return playback.compare(expected, playback.play(episode, env)), None
     with (
         contextlib.closing(video.build_to_film(recipe, episode)) as env,
-        video.filming(env, path, keep=lambda: mismatch.course is None) as camera,
+        film(env, lambda: mismatch.course is None) as camera,
     ):
         mismatch = playback.compare(expected, playback.play(episode, env, camera))
     shows = "observations" if camera.films_observations else "rendered"

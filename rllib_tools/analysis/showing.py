@@ -49,6 +49,12 @@ def summary_of(episode: Episode) -> dict[str, Any]:
     return {name: value for name, value in vars(episode).items() if name not in left_out}
 
 
+def series_names(flat: Flat) -> list[str]:
+    """The most telling first."""
+    names = {**flat.numbers, **flat.texts}
+    return sorted(names, key=lambda name: _ORDER.index(name.partition("/")[0]))
+
+
 def as_data(episode: Episode, flat: Flat, steps: range, first_step: int | None) -> dict[str, Any]:
     agents = episode.agents and {str(agent): own for agent, own in episode.agents.items()}
     names = {**flat.numbers, **flat.texts}
@@ -93,11 +99,10 @@ def describe(
         rows = [[agent, *map(own.get, fields)] for agent, own in episode.agents.items()]
         lines += ["", text.table(("agent", *fields), rows)]
 
-    def rank(name: str) -> tuple[bool, int]:
-        is_first = any(matches(pattern, name, episode.agents is not None) for pattern in first)
-        return not is_first, _ORDER.index(name.partition("/")[0])
+    def is_later(name: str) -> bool:
+        return not any(matches(pattern, name, episode.agents is not None) for pattern in first)
 
-    names = sorted({**flat.numbers, **flat.texts}, key=rank)
+    names = sorted(series_names(flat), key=is_later)
     shown = range(max(steps.start, min(episode.kept_from or 0, steps.stop - 1)), steps.stop)
     if width is None:
         check_density(len(shown), len(names), count_values(flat))
@@ -116,7 +121,7 @@ def describe(
     if len(steps) <= episode.length:
         notes.append(f"These are steps {shown[0]} to {shown[-1]} of {episode.length}. See --steps.")
     lines += [""] * bool(notes) + [textwrap.fill(note, width or 10**6) for note in notes]
-    return "\n".join([*lines, *_describe_incident(episode)])
+    return "\n".join([*lines, *describe_incident(episode)])
 
 
 def _tables(
@@ -139,7 +144,7 @@ def _tables(
     yield table
 
 
-def _describe_incident(episode: Episode) -> list[str]:
+def describe_incident(episode: Episode) -> list[str]:
     if episode.incident is None:
         return []
     lines = ["", f"Kept because {text.cell(incidents.headline(episode))}"]

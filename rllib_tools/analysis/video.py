@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rllib_tools.analysis.envs import Env, Recipe
+from rllib_tools.analysis.images import images_in, visible_part
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.generators import pettingzoo_env
 from rllib_tools.output.user_files import open_output
@@ -87,8 +88,12 @@ class _CannotRenderError(Exception):
     pass
 
 
+# Takes the env, and what says at the end whether the replay was true to the record.
+Film = Callable[[Env, Callable[[], bool]], contextlib.AbstractContextManager[Camera]]
+
+
 @contextlib.contextmanager
-def filming(env: Env, path: str, keep: Callable[[], bool]) -> Iterator[Camera]:
+def filming(path: str, env: Env, keep: Callable[[], bool]) -> Iterator[Camera]:
     """The file appears only if `keep` says so at the end."""
     imageio = need("imageio.v2", "video")
     rate = (getattr(innermost(env), "metadata", None) or {}).get("render_fps") or 30
@@ -112,17 +117,9 @@ def innermost(env: Env) -> Any:
 
 def _image_in(observation: object) -> np.ndarray | None:
     """The first image in an observation, in colour and large enough to see."""
-    if isinstance(observation, dict | tuple):
-        parts = observation.values() if isinstance(observation, dict) else observation
-        return next((image for image in map(_image_in, parts) if image is not None), None)
-    if not isinstance(observation, np.ndarray) or observation.dtype != np.uint8:
+    images = (image for _, image in images_in(observation) if image.dtype == np.uint8)
+    if (first := next(images, None)) is None:
         return None
-    image = observation[..., None] if observation.ndim == 2 else observation
-    if image.ndim != 3:
-        return None
-    if image.shape[0] <= 4 < image.shape[2]:
-        image = np.moveaxis(image, 0, -1)
-    if image.shape[2] != 3:
-        image = np.repeat(image[..., -1:], 3, axis=2)  # grey, or the latest of stacked frames
+    image = np.broadcast_to(np.atleast_3d(part := visible_part(first)), (*part.shape[:2], 3))
     scale = max(1, _MIN_SIDE // min(image.shape[:2]))
     return image.repeat(scale, axis=0).repeat(scale, axis=1)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from rllib_tools.cli import compare, evaluate, export, ls, replay, report, show, trace, train
+from rllib_tools.cli import compare, evaluate, export, ls, replay, report, show, trace, train, view
 
 app = typer.Typer(
     add_completion=False,
@@ -22,6 +22,7 @@ for _command in (
     show.show,
     compare.compare,
     trace.trace,
+    view.view,
     report.report,
     replay.replay,
     export.export,

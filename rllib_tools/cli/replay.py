@@ -17,11 +17,9 @@ if TYPE_CHECKING:
 def replay(
     path: shared.Path,
     pick: "Query",
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Build the run's own env, from a pickle that it kept.")
-    ] = False,
+    trust: shared.Trust = False,
     env: shared.Env = None,
-    env_config: Annotated[str | None, shared.option(help="The env's config, as JSON.")] = None,
+    env_config: shared.EnvConfig = None,
     skip_infos: Annotated[bool, typer.Option("--skip-infos", help="Do not compare infos.")] = False,
     video: Annotated[str | None, shared.option(help="Render one episode to .mp4 or .gif.")] = None,
     debugger: Annotated[

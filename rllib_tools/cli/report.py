@@ -18,18 +18,15 @@ def report(
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
 ) -> None:
-    """Write one HTML file that opens offline, with each episode as a dot to click.
+    """Write the page of `view` as one HTML file that opens offline, with fewer episodes.
 
     Example: rllib-tools report runs/my_run -o report.html
     """
     from rllib_tools.analysis.step_table import Flattener
     from rllib_tools.output.user_files import check_output
-    from rllib_tools.viewer import data, page
+    from rllib_tools.viewer.report import write_report
 
     check_output(output)
-    episodes = shared.open_episodes(path, pick)
-    gathered = data.gather(episodes, episodes.pick(pick), Flattener(keys, exclude))
-    size = page.write_page(gathered, output)
-    print(
-        f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *gathered["notes"], sep="\n"
-    )
+    shared.collect_garbage_seldom()
+    size, notes = write_report(path, pick, Flattener(keys, exclude), output)
+    print(f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *notes, sep="\n")

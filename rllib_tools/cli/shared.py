@@ -38,6 +38,10 @@ def option(*flags: str, help: str) -> Any:
 Path = Annotated[str, argument(help="An episode file, a run or an experiment; local or a URI.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Env = Annotated[str | None, option(help="A class or factory as module:name, or a Gymnasium id.")]
+EnvConfig = Annotated[str | None, option(help="The env's config, as JSON.")]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Build the run's own env, from a pickle that it kept.")
+]
 Keys = Annotated[
     list[str] | None,
     option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
@@ -112,9 +116,13 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
 def open_episodes(path: str, pick: "Query") -> "Episodes":
     from rllib_tools.analysis.query import Episodes
 
-    # Parsing makes so many containers that by default the collector takes a quarter of the time.
-    gc.set_threshold(100_000)
+    collect_garbage_seldom()
     return Episodes(path, incidents=pick.incidents, player=pick.player)
+
+
+def collect_garbage_seldom() -> None:
+    """Parsing makes so many containers that the collector would take a quarter of the time."""
+    gc.set_threshold(100_000)
 
 
 @contextlib.contextmanager

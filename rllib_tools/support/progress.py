@@ -1,5 +1,6 @@
 """Says how far a loop has come, once it has taken long enough to make a user wonder."""
 
+import math
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,6 +24,9 @@ class Progress:
 
     def __init__(self) -> None:
         self._due = time.monotonic() + QUIET_SECONDS
+
+    def silence(self) -> None:
+        self._due = math.inf
 
     def __call__(self, items: Sequence[T], doing: str) -> Iterator[T]:
         in_place, shown = sys.stderr.isatty(), ""

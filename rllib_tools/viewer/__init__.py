@@ -1,1 +1,1 @@
-"""One self-contained HTML page about recorded episodes."""
+"""One page, which `view` serves and `report` bundles. Its own files are in static/."""

@@ -1,32 +1,30 @@
-"""Puts the data, the chart library and our own files into one page."""
+"""Puts the page's own files, and perhaps its data, into one HTML text."""
 
-import re
+import base64
+import secrets
+import string
 from importlib import resources
-from typing import Any
 
 import orjson
 
-from rllib_tools.output.user_files import open_output
-from rllib_tools.support.imports import need
 
-
-def write_page(data: dict[str, Any], output: str) -> int:
-    """Returns the page's size in bytes."""
-    ours = resources.files(__package__)
-    parts = {
-        b"STYLE": (ours / "report.css").read_bytes(),
-        b"PLOTLY": (
-            resources.files(need("plotly", "report")) / "package_data" / "plotly.min.js"
-        ).read_bytes(),
-        # No text of a user's can end the script element.
-        b"DATA": orjson.dumps(data).replace(b"<", b"\\u003c"),
-        b"SCRIPT": b"\n".join(
-            (ours / f"{name}.js").read_bytes() for name in ("common", "episode", "overview")
-        ),
+def build_page(data: object = None) -> bytes:
+    """Without data, the page asks the server that it came from."""
+    static = resources.files(__package__) / "static"
+    modules = {
+        f"viewer/{file.name}": f"data:text/javascript;base64,{encoded(file.read_bytes())}"
+        for file in static.iterdir()
+        if file.name.endswith(".js")
     }
-    page = re.sub(
-        rb"/\*([A-Z]+)\*/", lambda found: parts[found[1]], (ours / "report.html").read_bytes()
-    )
-    with open_output(output) as file:
-        file.write(page)
-    return len(page)
+    template = string.Template((static / "page.html").read_text("utf-8"))
+    return template.substitute(
+        nonce=secrets.token_hex(16),
+        style=(static / "page.css").read_text("utf-8"),
+        modules=orjson.dumps({"imports": modules}).decode(),
+        # No text of a user's can end the script element.
+        data=orjson.dumps(data).decode().replace("<", "\\u003c"),
+    ).encode()
+
+
+def encoded(data: bytes) -> str:
+    return base64.b64encode(data).decode()

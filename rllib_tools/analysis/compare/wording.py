@@ -128,12 +128,17 @@ def _describe_dip(dip: dict[str, Any]) -> list[str]:
     return [f"{found} {verdict}", *skipped * bool(dip["num_not_finite"]), ""]
 
 
+def worst_pairs(result: Comparison) -> list[dict[str, Any]]:
+    return sorted(result["pairs"], key=lambda row: (not row["worse"], row["difference"]))[
+        :_MAX_PAIRS
+    ]
+
+
 def _describe_pairs(result: Comparison) -> list[str]:
-    pairs = sorted(result["pairs"], key=lambda row: (not row["worse"], row["difference"]))
-    if not pairs:
+    if not (pairs := result["pairs"]):
         return []
     names = ("seed", "return_a", "return_b", "difference", "parts_at_step", "parts_in")
-    rows = [[*map(row.get, names), "worse" * row["worse"]] for row in pairs[:_MAX_PAIRS]]
+    rows = [[*map(row.get, names), "worse" * row["worse"]] for row in worst_pairs(result)]
     lines = ["", text.table(("seed", "A", "B", "B - A", "part at step", "in", ""), rows)]
     if pairs[_MAX_PAIRS:]:
         lines.append(

@@ -75,6 +75,17 @@ def parse(text: str) -> Node:
         raise ConditionError(parser.text, 0, "It is nested too deeply.") from None
 
 
+def lone_name(text: str) -> Name | None:
+    """If the text is a name or a statistic of one, and compares nothing."""
+    parser = _Parser(text)
+    tree = parser.tree()
+    return parser.name(tree) if isinstance(tree, ast.Name | ast.Call) else None
+
+
+def quoted(name: str) -> str:
+    return name if re.fullmatch(r"[\w/.%-]+", name) else f"`{name}`"
+
+
 def comparisons(node: Node) -> list[Comparison]:
     if isinstance(node, Comparison):
         return [node]
@@ -119,7 +130,7 @@ class _Parser:
             case ast.Compare(left, ops, rest):
                 signs = tuple(_SIGNS[type(op)] for op in ops)
                 return self._comparison([left, *rest], signs)
-        return Comparison((self._name(node), 0), ("!=",), node.col_offset)
+        return Comparison((self.name(node), 0), ("!=",), node.col_offset)
 
     def _comparison(self, nodes: list[ast.expr], signs: tuple[str, ...]) -> Comparison:
         operands = tuple(map(self._operand, nodes))
@@ -146,12 +157,12 @@ class _Parser:
                 return _WORDS[source.lower()]
             if _is_number(source):
                 return int(source) if re.fullmatch(r"[\d_]+", source) else float(source)
-        return self._name(node)
+        return self.name(node)
 
-    def _name(self, node: ast.expr) -> Name:
+    def name(self, node: ast.expr) -> Name:
         match node:
             case ast.Call(ast.Name() as function, [ast.Name() as argument], []):
-                statistic, name = self._source(function), self._name(argument)
+                statistic, name = self._source(function), self.name(argument)
                 if statistic not in STATISTICS:
                     known = suggestion(statistic, STATISTICS)
                     raise self._error(node, f"There is no function {statistic!r}. {known}")

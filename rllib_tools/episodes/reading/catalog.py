@@ -19,12 +19,26 @@ from rllib_tools.episodes.errors import (
 from rllib_tools.episodes.incidents import FOLDER
 from rllib_tools.episodes.reading import lines, streams
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, find_files
+from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, Found, find_files
 from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
 from rllib_tools.support.paths import Readable, describe, locate
 
 # A file with this many lines and no episode among them is not worth a warning for each.
 _MAX_BAD_START = 20
+
+
+class Scanner:
+    """Lists files and goes through them. The viewer's own remembers what it has seen."""
+
+    def find(self, path: Readable) -> Found:
+        return find_files(path)
+
+    def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
+        """Returns the file's episodes, and what is wrong with it."""
+        return _scan(file)
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, EpisodeFileWarning, stacklevel=5)
 
 
 class Catalog:
@@ -47,9 +61,11 @@ class Catalog:
         strict: bool = False,
         incidents: bool = False,
         track: Callable[[list[EpisodeFile]], Iterable[EpisodeFile]] = iter,
+        scanner: Scanner | None = None,
     ) -> None:
         self._strict = strict
-        every, is_file = find_files(path)
+        self._scanner = scanner or Scanner()
+        every, is_file = self._scanner.find(path)
         inside = is_file or posixpath.basename(locate(path)[1]) == FOLDER
         files = [file for file in every if file.holds_incidents == incidents]
         if not files and (incidents or inside):
@@ -59,7 +75,7 @@ class Catalog:
         found: list[Entry] = []
         refusals = []
         for file in track(files):
-            entries, problems = _scan(file)
+            entries, problems = self._scanner.scan(file)
             found += entries
             if not entries:
                 refusals.append(problems[0] if problems else f"{file} is empty.")
@@ -121,7 +137,7 @@ class Catalog:
     def _complain(self, message: str) -> None:
         if self._strict:
             raise EpisodeFileError(message)
-        warnings.warn(message, EpisodeFileWarning, stacklevel=4)
+        self._scanner.warn(message)
 
 
 def incidents_under(path: Readable) -> list[Entry]:

@@ -20,8 +20,13 @@ _INCIDENTS = re.compile(rf"/{incidents.FOLDER}/iter_\d+_({'|'.join(incidents.REA
 
 @dataclass(frozen=True, eq=False)
 class EpisodeFile:
+    """Attributes:
+    version: Changes when the file does.
+    """
+
     filesystem: pyarrow.fs.FileSystem
     path: str
+    version: object = None
 
     def __str__(self) -> str:
         return display(self.filesystem, self.path)
@@ -50,11 +55,11 @@ def find_files(path: Readable) -> Found:
     name = describe(path)
     try:
         filesystem, inner = locate(path)
-        kind = filesystem.get_file_info(inner).type
-        if kind == pyarrow.fs.FileType.File:
-            return Found([EpisodeFile(filesystem, inner)], is_file=True)
+        own = filesystem.get_file_info(inner)
+        if own.is_file:
+            return Found([EpisodeFile(filesystem, inner, (own.size, own.mtime_ns))], is_file=True)
         found = None
-        if kind == pyarrow.fs.FileType.Directory:
+        if own.type == pyarrow.fs.FileType.Directory:
             # A run that is training removes old traces while we list.
             selector = pyarrow.fs.FileSelector(inner, recursive=True, allow_not_found=True)
             found = filesystem.get_file_info(selector)
@@ -68,8 +73,12 @@ def find_files(path: Readable) -> Found:
             "`algorithm.logdir`, or an experiment folder. For a result of Tune, give `result` "
             "itself: on an object store, `result.path` has no scheme."
         )
-    paths = sorted(info.path for info in found if info.is_file and _NAME.fullmatch(info.base_name))
-    return Found([EpisodeFile(filesystem, each) for each in paths], is_file=False)
+    files = [
+        EpisodeFile(filesystem, info.path, (info.size, info.mtime_ns))
+        for info in found
+        if info.is_file and _NAME.fullmatch(info.base_name)
+    ]
+    return Found(sorted(files, key=lambda file: file.path), is_file=False)
 
 
 class Cursor(contextlib.ExitStack):

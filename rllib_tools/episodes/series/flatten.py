@@ -77,19 +77,24 @@ class Flat:
         return found
 
 
-def flatten(episode: Episode, selection: Selection = ALL) -> Flat:
-    """All that one `env.step` took and gave stands at the same step."""
-    return flatten_several([episode], selection)
+def flatten(episode: Episode, selection: Selection = ALL, *, exact: bool = False) -> Flat:
+    """All that one `env.step` took and gave stands at the same step.
+
+    With `exact`, numbers keep their type, since float64 rounds large integers.
+    """
+    return flatten_several([episode], selection, exact=exact)
 
 
 def flatten_several(
     episodes: Sequence[Episode],
     selection: Selection = ALL,
     groups: Iterable[str] = GROUPS,
+    *,
+    exact: bool = False,
 ) -> Flat:
     """Flattens episodes onto one axis, on which each takes up its `length + 1` steps."""
     multi_agent = episodes[0].agents is not None
-    walker = _Walker(selection, multi_agent)
+    walker = _Walker(selection, multi_agent, exact)
     starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
     for group in groups:
         columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
@@ -117,7 +122,7 @@ def flatten_several(
     names = name_paths([*walker.numbers, *walker.texts, *walker.left_out, *walker.passed_over])
     flat = Flat()
     for found, kept, dtype in (
-        (walker.numbers, flat.numbers, np.float64),
+        (walker.numbers, flat.numbers, None if exact else np.float64),
         (walker.texts, flat.texts, object),
     ):
         for path, parts in found.items():
@@ -141,11 +146,11 @@ def _kept(episode: Episode, field: str) -> Any:
     return steps[dropped:] if dropped else steps
 
 
-def _merge(parts: list[Series], dtype: type) -> Series:
+def _merge(parts: list[Series], dtype: type | None) -> Series:
     if len(parts) == 1:
-        return Series(parts[0].steps, parts[0].values.astype(dtype))
+        return parts[0] if dtype is None else Series(parts[0].steps, parts[0].values.astype(dtype))
     steps = np.concatenate([part.steps for part in parts])
-    values: np.ndarray = np.concatenate([part.values for part in parts], dtype=dtype)
+    values: np.ndarray = np.concatenate([part.values for part in parts], dtype=dtype or object)
     order = np.argsort(steps)
     return Series(steps[order], values[order])
 
@@ -153,8 +158,9 @@ def _merge(parts: list[Series], dtype: type) -> Series:
 class _Walker:
     """Goes down through a field's values, all steps at once."""
 
-    def __init__(self, selection: Selection, multi_agent: bool) -> None:
+    def __init__(self, selection: Selection, multi_agent: bool, exact: bool) -> None:
         self._selection = selection
+        self._exact = exact
         self._multi_agent = multi_agent
         self.numbers: dict[Path, list[Series]] = defaultdict(list)
         self.texts: dict[Path, list[Series]] = defaultdict(list)
@@ -188,7 +194,10 @@ class _Walker:
     def _add_reward(self, path: Path, steps: np.ndarray, rewards: Any, is_whole: bool) -> None:
         plain = isinstance(rewards, np.ndarray) and rewards.ndim == 1
         values = np.array(rewards if plain else list(map(as_float, rewards)), dtype=np.float64)
-        self.numbers[(*path, "step")].append(Series(steps, values))
+        given = values
+        if self._exact and set(map(type, rewards)) <= NUMBERS:
+            given = np.array(list(rewards), object)
+        self.numbers[(*path, "step")].append(Series(steps, given))
         if is_whole:
             with np.errstate(invalid="ignore", over="ignore"):
                 self.numbers[(*path, "cumulative")].append(Series(steps, np.cumsum(values)))
@@ -199,7 +208,9 @@ class _Walker:
             return
         kinds = set(map(type, values))
         if kinds <= NUMBERS:
-            self._add_array(path, steps, _floats(values))
+            self._add_array(
+                path, steps, np.array(values, object) if self._exact else _floats(values)
+            )
         elif kinds == {dict}:
             for key, at, items in by_key(steps, values):
                 if self._selection.may_reach((*path, key), self._multi_agent):

@@ -1,0 +1,43 @@
+"""`rllib-tools view`."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rllib_tools.cli import shared
+
+if TYPE_CHECKING:
+    from rllib_tools.analysis.query import Query
+
+
+@shared.picks_episodes
+def view(
+    path: shared.Path,
+    pick: "Query",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="With 0, any that is free.")] = 6116,
+    trust: shared.Trust = False,
+    env: shared.Env = None,
+    env_config: shared.EnvConfig = None,
+) -> None:
+    """Serve a page with runs, changes and episodes. It follows a run that is still training.
+
+    Example: rllib-tools view runs/my_run
+    """
+    from rllib_tools.analysis.replay import Options
+    from rllib_tools.viewer import server
+    from rllib_tools.viewer.answers import Answers
+    from rllib_tools.viewer.follower import Follower
+
+    command = shlex.join(["rllib-tools", *sys.argv[1:]])
+    options = Options(env, shared.json_object(env_config), trust=trust, command=command)
+    shared.collect_garbage_seldom()
+    with server.listen(port) as listener:
+        serving = server.build_server(listener, Answers(Follower(path, pick, options)))
+        port = listener.getsockname()[1]
+        print(f"Open http://{server.HOST}:{port}/ in a browser. Ctrl-C stops the server.")
+        print(
+            f"From another machine, first run: ssh -L {port}:{server.HOST}:{port} HOST", flush=True
+        )
+        serving.serve_forever()

@@ -1,0 +1,95 @@
+"""The episodes that the page is about, at one moment."""
+
+import hashlib
+import posixpath
+from collections import Counter
+
+from rllib_tools.analysis.query import Episodes, Query
+from rllib_tools.episodes.codec.record import WHOLE, Parts
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.errors import OnlyIncidentsError
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.progress import Track
+from rllib_tools.viewer.scanner import CachingScanner
+
+
+class Contents:
+    """The picked episodes of evaluations, and the incidents of their runs.
+
+    Attributes:
+        evaluations: The entries by trial and iteration.
+        keys: What stands for each episode in the page's address.
+    """
+
+    def __init__(self, scanner: CachingScanner, pick: Query, track: Track) -> None:
+        self.scanner = scanner
+        self.files = scanner.found.files
+        self.pick = pick
+        self.entries: list[Entry] = []
+        self.incidents: list[Entry] = []
+        self._opened: dict[bool, Episodes] = {}
+        if self.files:
+            self._open(track)
+        self.evaluations = self.episodes.evaluations(self.entries) if self.entries else {}
+        self._trials = {own[0].run_id: trial for (trial, _), own in self.evaluations.items()}
+        every = [*self.entries, *self.incidents]
+        uses = Counter(entry.episode_id for entry in every)
+        self.keys = {
+            e: e.episode_id if e.episode_id and uses[e.episode_id] == 1 else _key_by_place(e)
+            for e in every
+        }
+        self._by_key = {key: entry for entry, key in self.keys.items()}
+
+    @property
+    def episodes(self) -> Episodes:
+        """Those of evaluations."""
+        if False not in self._opened:
+            raise ValueError("There are no evaluations here.")
+        return self._opened[False]
+
+    def episodes_of(self, entry: Entry) -> Episodes:
+        return self._opened[bool(entry.incident)]
+
+    def trial_of(self, entry: Entry) -> str:
+        """An incident's run has the name that it has among the evaluations."""
+        own = self.episodes_of(entry).trial_of(entry)
+        if not entry.incident:
+            return own
+        is_taken = own in self._trials.values()
+        return self._trials.get(entry.run_id, f"{own} ({entry.run_id})" if is_taken else own)
+
+    def entry(self, key: str) -> Entry:
+        if key not in self._by_key:
+            raise ValueError(f"There is no episode {key} here. Pick one from the table.")
+        return self._by_key[key]
+
+    def load(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
+        episode = self.episodes_of(entry).load_one(entry, parts)
+        if episode.episode_id != entry.episode_id:
+            raise ValueError(f"{entry.file} has just changed. Load the page again.")
+        return episode
+
+    def _open(self, track: Track) -> None:
+        path, pick, scanner = self.scanner.path, self.pick, self.scanner
+        try:
+            first = Episodes(
+                path, track, incidents=pick.incidents, player=pick.player, scanner=scanner
+            )
+        except OnlyIncidentsError:
+            first = Episodes(path, track, incidents=True, player=pick.player, scanner=scanner)
+        self._opened[first.incidents] = first
+        if first.incidents:
+            self.incidents = first.pick(pick)
+            return
+        self.entries = first.pick(pick)
+        if any(file.holds_incidents and scanner.scan(file)[0] for file in self.files):
+            kept = self._opened[True] = Episodes(path, track, incidents=True, scanner=scanner)
+            runs = {entry.run_id for entry in self.entries}
+            takes_all = pick == Query(player=pick.player)
+            self.incidents = [entry for entry in kept.stored if takes_all or entry.run_id in runs]
+
+
+def _key_by_place(entry: Entry) -> str:
+    """For an episode without an id of its own. It stays the same if the experiment is moved."""
+    place = entry.trial, entry.run_id, posixpath.basename(entry.file.path), entry.offset
+    return hashlib.sha256(ascii((*place, entry.written_at)).encode()).hexdigest()[:16]

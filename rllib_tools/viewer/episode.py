@@ -1,0 +1,70 @@
+"""What the page shows of one episode."""
+
+import numpy as np
+
+from rllib_tools.analysis import showing
+from rllib_tools.analysis.images import images_in
+from rllib_tools.episodes.codec.record import Parts
+from rllib_tools.episodes.episode import STEP_FIELDS
+from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.flatten import Series, flatten
+from rllib_tools.viewer import overview
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.numbers import exact_list
+from rllib_tools.viewer.overview import Data
+
+# A series with no more values than this moves between levels, also if they are not whole.
+_MAX_LEVELS = 8
+
+
+class OpenEpisode:
+    """An episode's series, each as the file has it."""
+
+    def __init__(self, contents: Contents, entry: Entry, selection: Selection) -> None:
+        parts = Parts((*STEP_FIELDS, "policy"), selection.wide_fields())
+        episode = contents.load(
+            entry, Parts(parts.fields, STEP_FIELDS) if _needs_all(entry) else parts
+        )
+        self._flat = flat = flatten(episode, selection, exact=True)
+        self.complaints = flat.complaints
+        notes = list(flat.complaints.values())
+        if absent := [name for name in STEP_FIELDS if getattr(episode, name) is None]:
+            notes.append(f"Not recorded: {', '.join(absent)}.")
+        steps = () if episode.observations is None else episode.observations
+        steps = steps[:1] if isinstance(steps, np.ndarray) else steps
+        self.names = showing.series_names(flat)
+        self.description: Data = {
+            **overview.row(contents, entry),
+            "names": self.names,
+            "wide": [{"name": name, "shape": shape} for name, shape in flat.left_out.items()],
+            "pictures": list(dict.fromkeys(name for step in steps for name, _ in images_in(step))),
+            "what_happened": "\n".join(showing.describe_incident(episode)).strip(),
+            "notes": notes,
+        }
+
+    def series(self, name: str) -> Data:
+        """A key may be a number at some steps and a text at others."""
+        numbers, texts = self._flat.numbers.get(name), self._flat.texts.get(name)
+        return {
+            "numbers": numbers and _numbers(numbers),
+            "texts": texts and {**_steps(texts), "values": list(map(str, texts.values))},
+        }
+
+
+def _needs_all(entry: Entry) -> bool:
+    """To say where a NaN is, the wide arrays must be looked at too."""
+    return entry.incident == "non_finite"
+
+
+def _numbers(series: Series) -> Data:
+    values = exact_list(series.values) or []
+    levels = set(values)
+    is_whole = all(not isinstance(value, float) or value.is_integer() for value in levels)
+    return {**_steps(series), "values": values, "discrete": is_whole or len(levels) <= _MAX_LEVELS}
+
+
+def _steps(series: Series) -> Data:
+    first, last = int(series.steps[0]), int(series.steps[-1])
+    has_gaps = last - first >= len(series.steps)
+    return {"steps": series.steps.tolist()} if has_gaps else {"start": first}

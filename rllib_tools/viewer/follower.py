@@ -1,0 +1,71 @@
+"""Follows a path as it grows, and keeps the few things that are being looked at."""
+
+import functools
+import threading
+import time
+import uuid
+
+from rllib_tools.analysis import curves, replay
+from rllib_tools.analysis.query import Query
+from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.paths import Readable
+from rllib_tools.support.progress import Progress, untracked
+from rllib_tools.viewer import pictures
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.episode import OpenEpisode
+from rllib_tools.viewer.scanner import CachingScanner
+
+_NUM_OPEN_EPISODES = 8
+_NUM_STATISTICS = 4
+# Looking for new files takes a tenth of the time at most, also on a slow store.
+_REST_FACTOR = 10
+
+
+class Follower:
+    """Several threads may use it.
+
+    Attributes:
+        version: Changes with `contents`.
+    """
+
+    def __init__(self, path: Readable, pick: Query, options: replay.Options) -> None:
+        self._scanner = CachingScanner(path, confined=True)
+        self._options = options
+        progress = Progress()
+        self.contents = Contents(self._scanner, pick, progress)
+        progress.silence()
+        self.version = uuid.uuid4().hex
+        self._due = 0.0
+        self._refreshing, self._measuring, self._filming = (threading.Lock() for _ in range(3))
+        self.open = functools.lru_cache(_NUM_OPEN_EPISODES)(self._open)
+        self._statistic = functools.lru_cache(_NUM_STATISTICS)(curves.Statistic)
+        self._latest_frames = functools.lru_cache(1)(self._frames)
+
+    def refresh(self) -> None:
+        with self._refreshing:
+            if (start := time.monotonic()) < self._due:
+                return
+            self._scanner.refresh()
+            if self._scanner.found.files != self.contents.files:
+                self.contents = Contents(self._scanner, self.contents.pick, untracked)
+                self.version = uuid.uuid4().hex
+            self._due = start + _REST_FACTOR * (time.monotonic() - start)
+
+    def values(self, contents: Contents, text: str) -> dict[Entry, float]:
+        with self._measuring:
+            statistic = self._statistic(text)
+            curves.take([statistic], contents.episodes, contents.entries)
+            return statistic.values(contents.episodes)
+
+    def frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
+        with self._filming:
+            return self._latest_frames(entry, name)
+
+    def _open(self, entry: Entry, selection: Selection) -> OpenEpisode:
+        return OpenEpisode(self.contents, entry, selection)
+
+    def _frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
+        if name == pictures.REPLAY:
+            return pictures.Replayed(entry, self._options)
+        return pictures.Recorded(self.contents, entry, name)

@@ -1,0 +1,169 @@
+"""What the page shows of whole runs: trials, groups, curves and the table of episodes."""
+
+import math
+import shlex
+from collections import Counter, defaultdict
+from typing import Any
+
+from rllib_tools.analysis import groups, statistics
+from rllib_tools.analysis.commands import options_for
+from rllib_tools.analysis.curves import Point
+from rllib_tools.analysis.query import score
+from rllib_tools.analysis.sweep import describe_value
+from rllib_tools.analysis.where.search import Picked
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.paths import describe
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.numbers import exact, exact_list
+
+Data = dict[str, Any]
+_MAX_WARNINGS = 10
+
+
+def overview(contents: Contents) -> Data:
+    by_trial: dict[str, list[list[Entry]]] = defaultdict(list)
+    for (trial, _), own in contents.evaluations.items():
+        by_trial[trial].append(own)
+    marks = _incident_marks(contents)
+    counts = Counter(map(contents.trial_of, contents.incidents))
+    latest = [entry for own in by_trial.values() for entry in own[-1]]
+    path, player = describe(contents.scanner.path), contents.pick.player
+    return {
+        "path": path,
+        "quoted_path": shlex.quote(path),
+        "player": player and str(player),
+        "num_episodes": len(contents.entries),
+        "num_incidents": len(contents.incidents),
+        "first_episode": first_key(contents),
+        "trials": [
+            _trial(contents, name, by_trial.get(name, [])) | {"incidents": counts[name]}
+            for name in {**by_trial, **counts}
+        ],
+        "groups": _groups(contents, latest) if len(by_trial) > 1 else None,
+        "incidents": marks,
+        "interval_note": statistics.NOTE,
+        "notes": _notes(contents),
+    }
+
+
+def first_key(contents: Contents) -> str | None:
+    """Where the page opens: the first trial's latest worst episode, or the latest incident."""
+    if contents.evaluations:
+        first, _ = next(iter(contents.evaluations))
+        last = [own for (trial, _), own in contents.evaluations.items() if trial == first][-1]
+        return contents.keys[min(last, key=score)]
+    latest = max(contents.incidents, key=lambda entry: entry.written_at or "", default=None)
+    return None if latest is None else contents.keys[latest]
+
+
+def curve(contents: Contents, values: dict[Entry, float]) -> list[Data]:
+    """A point for each evaluation."""
+    points = []
+    for (trial, iteration), own in contents.evaluations.items():
+        point = Point.of(own, values)
+        points.append(
+            {
+                **point._asdict(),
+                "mean": exact(point.mean),
+                "trial": trial,
+                "iteration": iteration,
+                "env_steps": own[0].env_steps_trained,
+                "num_episodes": _num_due(own),
+                "episode": contents.keys[min(own, key=score)],
+            }
+        )
+    return points
+
+
+def rows(contents: Contents, picked: Picked) -> list[Data]:
+    return [row(contents, entry) | {"first_step": step} for entry, step in picked.items()]
+
+
+def row(contents: Contents, entry: Entry) -> Data:
+    return {
+        "key": contents.keys[entry],
+        "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
+        "trial": contents.trial_of(entry),
+        "iteration": entry.iteration,
+        "seed": exact(entry.seed),
+        "return": exact(entry.episode_return),
+        "length": entry.length,
+        "ending": entry.ending,
+        "incident": entry.incident,
+        "agents": [
+            {**agent._asdict(), "episode_return": exact(agent.episode_return)}
+            for agent in entry.agents or ()
+        ],
+    }
+
+
+def _num_due(own: list[Entry]) -> int:
+    return max(len(own), (own[0].num_played or 0) + (own[0].num_missing or 0))
+
+
+def _trial(contents: Contents, name: str, evaluations: list[list[Entry]]) -> Data:
+    last = evaluations[-1] if evaluations else []
+    point = Point.of(last, {entry: entry.episode_return for entry in last})
+    params = contents.episodes.sweep.shown_of(last[0]) if last else {}
+    return {
+        "name": name,
+        "params": {key: describe_value(value) for key, value in params.items()},
+        "iterations": [own[0].iteration for own in evaluations],
+        "mean": exact(point.mean),
+        "interval": point.interval,
+    }
+
+
+def _groups(contents: Contents, latest: list[Entry]) -> Data:
+    found = groups.group_rows(groups.group_runs(contents.episodes, latest))
+    return {
+        "rows": [
+            {
+                **{name: each[name] for name in ("rank", "group", "trials")},
+                "mean": exact(each["return_mean"]),
+                "interval": exact_list(each["return_interval_over_runs"]),
+                "iqm": exact(each["return_iqm"]),
+                "iqm_interval": exact_list(each["iqm_interval_over_runs"]),
+            }
+            for each in found
+        ],
+        "notes": [*groups.conclusions(found), statistics.RUNS_NOTE],
+    }
+
+
+def _incident_marks(contents: Contents) -> list[Data]:
+    by_place: dict[tuple[str, int | None], list[Entry]] = defaultdict(list)
+    for entry in contents.incidents:
+        by_place[contents.trial_of(entry), entry.iteration].append(entry)
+    return [
+        {
+            "trial": trial,
+            "iteration": iteration,
+            "env_steps": own[0].env_steps_trained,
+            "reasons": Counter(entry.incident for entry in own),
+            "episode": contents.keys[own[-1]],
+        }
+        for (trial, iteration), own in by_place.items()
+    ]
+
+
+def _notes(contents: Contents) -> list[str]:
+    warnings = list(contents.scanner.warnings)
+    counts = {"more warnings about the files are not listed.": len(warnings[_MAX_WARNINGS:])}
+    if contents.entries:
+        episodes, entries = contents.episodes, contents.entries
+        counts |= {
+            "evaluations are here only in part, and their means are of that part.": sum(
+                len(own) < _num_due(own) for own in contents.evaluations.values()
+            ),
+            "episodes are left out: later evaluations replace them.": episodes.num_superseded,
+            "episodes are left out: training went back to a checkpoint from before them.": len(
+                episodes.abandoned.difference(entries)
+            ),
+            "episodes have a return that is not finite, so their evaluations have no mean.": sum(
+                not math.isfinite(entry.episode_return) for entry in entries
+            ),
+        }
+    empty = ["There are no episodes yet. They will show here as they come."] * (not contents.keys)
+    counted = [f"{count:,} {text}" for text, count in counts.items() if count]
+    return [*empty, *warnings[:_MAX_WARNINGS], *counted]

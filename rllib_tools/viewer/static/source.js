@@ -1,0 +1,22 @@
+// Where the page's data comes from: the file itself, or else the server.
+
+import { bundled } from "viewer/bundled.js";
+import { byId } from "viewer/dom.js";
+
+const data = JSON.parse(byId("data").textContent);
+
+export const isServed = data === null;
+
+/** The questions are the methods of `Answers` in answers.py. */
+export const ask = isServed ? askServer : bundled(data);
+
+async function askServer(question, given = {}) {
+  const query = Object.entries(given).map(([name, value]) => [name, JSON.stringify(value)]);
+  const response = await fetch(`api/${question}?${new URLSearchParams(query)}`).catch(() => {
+    throw new Error("The server does not answer. Is `rllib-tools view` still running?");
+  });
+  if (!response.ok) throw new Error(`The server failed (${response.status}). See its terminal.`);
+  const answer = await response.json();
+  if (answer?.error) throw new Error(answer.error);
+  return answer;
+}
