@@ -17,6 +17,7 @@ PARTS = (
     "incidents",
     "commands",
     "questions",
+    "viewer",
     "error_rates",
     "growth",
 )

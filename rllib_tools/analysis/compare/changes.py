@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rllib_tools.analysis.compare.measures import Measure
-from rllib_tools.analysis.compare.significance import column_means, differing_columns
+from rllib_tools.analysis.compare.significance import can_tell, column_means, differing_columns
 
 # In standard deviations over both sides. With thousands of episodes, less would be clear too.
 _MIN_SIZE = 0.1
@@ -29,6 +29,8 @@ def find_changes(
     measures: list[Measure], a: np.ndarray, b: np.ndarray, paired: bool
 ) -> list[Change]:
     """Takes a row for each unit and a column for each measure. The largest comes first."""
+    if not can_tell(len(a), len(b), paired):
+        return []
     a, b = (np.where(np.abs(each) < 1e150, each, np.nan) for each in (a, b))
     if paired:
         a, b = (np.where(np.isnan(a + b), np.nan, each) for each in (a, b))
@@ -76,6 +78,12 @@ def _together(one: Change, other: Change) -> bool:
 
 
 def _joined(line: list[Change]) -> Change:
-    first, *others = sorted(line, key=lambda c: _TELLING.index(c.measure.series.partition("/")[0]))
+    def rank(change: Change) -> tuple[bool, int]:
+        # The share of the steps that a final flag takes up says only that the length has changed.
+        kind = change.measure.series.partition("/")[0]
+        return change.measure.statistic == "share" and has_length, _TELLING.index(kind)
+
+    has_length = any(change.measure.series == "length" for change in line)
+    first, *others = sorted(line, key=rank)
     first.together = [change.measure.series for change in others]
     return first

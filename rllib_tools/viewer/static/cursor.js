@@ -8,7 +8,7 @@ import { onKeys, onPointer } from "viewer/pointer.js";
 /** Sends "move" when `step` has changed, and "zoom" when `range` has. */
 export class Cursor extends EventTarget {
   last = 0;
-  #hovered = null;
+  #hovered = 0;
   #marks = [];
 
   get range() {
@@ -20,7 +20,7 @@ export class Cursor extends EventTarget {
   }
 
   get step() {
-    return this.pinned ?? this.#hovered;
+    return this.pinned ?? Math.min(this.#hovered, this.last);
   }
 
   start() {
@@ -33,12 +33,11 @@ export class Cursor extends EventTarget {
       this.#hovered = step;
       if (this.pinned === null) this.#moved();
     };
-    const by = (sign) => (event) => this.pin((this.step ?? 0) + sign * (event.shiftKey ? 10 : 1));
+    const by = (sign) => (event) => this.pin(this.step + sign * (event.shiftKey ? 10 : 1));
     const unpin = () => set({ step: null }, { replace: true });
     const unzoom = () => set({ zoom: null });
     onPointer(stack, {
       hover: (x) => hover(stepAt(x)),
-      leave: () => hover(null),
       click: (x) => this.pin(stepAt(x)),
       zoom: (from, to) => set({ zoom: [stepAt(from), stepAt(to)] }),
       unzoom,
@@ -55,8 +54,7 @@ export class Cursor extends EventTarget {
       Escape: unpin,
       " ": () => byId("play").click(),
     });
-    byId("step").oninput = ({ target }) =>
-      target.value === "" ? unpin() : this.pin(Math.round(target.valueAsNumber));
+    byId("step").oninput = ({ target }) => target.value && this.pin(Math.round(target.value));
     byId("unpin").onclick = unpin;
     byId("unzoom").onclick = unzoom;
     watch(["step"], () => this.#moved());
@@ -99,22 +97,21 @@ export class Cursor extends EventTarget {
   #zoom(factor) {
     const [first, last] = this.range;
     const span = Math.max(2, Math.round((last - first) * factor));
-    const centre = this.step ?? (first + last) / 2;
-    const from = Math.max(0, Math.min(Math.round(centre - span / 2), this.last - span));
+    const from = Math.max(0, Math.min(Math.round(this.step - span / 2), this.last - span));
     set({ zoom: span >= this.last ? null : [from, from + span] });
   }
 
   #place(element, step) {
     const [first, last] = this.range;
-    element.hidden = step === null || step < first || step > last;
+    element.hidden = step < first || step > last;
     element.style.left = `${(100 * (step - first + 0.5)) / (last - first + 1)}%`;
     return element;
   }
 
   #moved() {
     this.#place(byId("cursor"), this.step);
-    byId("step").value = this.step ?? "";
-    byId("stack").setAttribute("aria-valuenow", this.step ?? 0);
+    byId("step").value = this.step;
+    byId("stack").setAttribute("aria-valuenow", this.step);
     byId("unpin").disabled = this.pinned === null;
     this.dispatchEvent(new Event("move"));
   }

@@ -13,12 +13,12 @@ export function startPicture(cursor) {
   const [figure, select, image] = ["picture", "picture-name", "frame"].map(byId);
   let episode = null;
   let shown = null;
-  let showing = null;
+  let showing = Promise.resolve();
   let player = null;
 
   const wanted = () =>
     episode && select.value !== NONE
-      ? { key: episode.key, name: select.value, step: cursor.step ?? 0 }
+      ? { key: episode.key, name: select.value, step: cursor.step }
       : null;
 
   const load = loader(
@@ -41,17 +41,17 @@ export function startPicture(cursor) {
       const isSame = next?.key === shown?.key && next?.name === shown?.name;
       const hasFailed = figure.querySelector(".status").hasChildNodes();
       if (isSame && (hasFailed || next?.step === shown?.step)) return;
-      if (!isSame) image.hidden = true;
-      if (!isSame) fill(byId("caption"));
+      if (!isSame) {
+        image.hidden = true;
+        fill(byId("caption"), "Loading…");
+      }
       shown = next;
       await load();
     }
   }
 
   function show() {
-    showing ??= catchUp().finally(() => {
-      showing = null;
-    });
+    showing = showing.then(catchUp);
     return showing;
   }
 
@@ -62,7 +62,8 @@ export function startPicture(cursor) {
       ...(isServed ? [["replay", "Render by replay"]] : []),
     ];
     setOptions(select, options, get("picture"));
-    figure.hidden = !episode || options.length === 1;
+    select.hidden = options.length === 1;
+    figure.hidden = !wanted();
     if (episode?.key !== shown?.key) image.hidden = true;
     show();
   }

@@ -38,7 +38,9 @@ export function drawRuns(canvas, { points, incidents, zoom, trial, chosen }) {
 
   const place = (each, top) => ({ ...each, left: x(each.x), top });
   const placed = points.map((p) => place(p, Number.isFinite(p.mean) ? y(p.mean) : floor + 12));
-  const marks = incidents.map((each) => place(each, 8));
+  const marks = [...Map.groupBy(incidents, (each) => each.x).values()].flatMap((own) =>
+    own.map((each, i) => place(each, 6 + 8 * (i % 4))),
+  );
   const curves = Map.groupBy(placed, (point) => point.trial);
   const fade = (name) => (trial === null || name === trial ? 1 : 0.25);
   for (const [name, own] of curves) {

@@ -2,7 +2,7 @@
 
 import { cross, scale, strokeLine, surface } from "viewer/canvas.js";
 
-// In pixels for a step. Below these, risers or dots would hide the values.
+// In pixels for each. With less, risers or dots would hide the values.
 const ROOM_FOR_RISERS = 3;
 const ROOM_FOR_DOTS = 8;
 
@@ -77,7 +77,8 @@ function reduced(points) {
 /** Every value gets a mark at its own height, however many share a pixel. */
 function drawSteps(context, points, cell) {
   const width = Math.max(cell, 1.5);
-  context.globalAlpha = cell >= ROOM_FOR_RISERS ? 0.7 : 0.2;
+  const risers = points.filter(([, y], i) => i > 0 && y !== points[i - 1][1]).length;
+  context.globalAlpha = risers * ROOM_FOR_RISERS <= points.length * cell ? 0.8 : 0.2;
   strokeLine(
     context,
     points.flatMap(([x, y]) => [

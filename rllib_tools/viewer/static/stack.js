@@ -1,7 +1,7 @@
 // The series of the open episodes, one under another. Each is loaded when it comes into sight.
 
 import { byId, el, fill, keyed } from "viewer/dom.js";
-import { exact } from "viewer/format.js";
+import { exact, rounded } from "viewer/format.js";
 import { explanation } from "viewer/loading.js";
 import { Series } from "viewer/series.js";
 import { drawSeries } from "viewer/series_chart.js";
@@ -38,12 +38,16 @@ class Row {
   draw(range) {
     if (!this.layers) return;
     const ends = drawSeries(this.canvas, this.layers, range);
-    fill(this.ends, ends && [...new Set(ends.map(exact))].join(" to "));
+    const format = ends && rounded(ends[0]) === rounded(ends[1]) ? exact : rounded;
+    fill(this.ends, ends && [...new Set(ends.map(format))].join(" to "));
   }
 
   read(step) {
     const text = ({ series, failed }) => (failed ? "?" : series.readout(step));
-    fill(this.readouts, step !== null && this.layers?.map((e) => keyed("span", e.colour, text(e))));
+    fill(
+      this.readouts,
+      this.layers?.map((e) => keyed("span", e.colour, text(e))),
+    );
   }
 }
 

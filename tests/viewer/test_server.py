@@ -1,0 +1,68 @@
+"""Whom the server answers, and with what."""
+
+import http.client
+import json
+import socket
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+
+from tests.episodes.samples import evaluation, sample
+from tests.viewer.browser import serving
+
+
+def fetch(server, path, method="GET", **headers):
+    connection = http.client.HTTPConnection(urlsplit(server.address).netloc)
+    connection.request(method, path, headers={k.replace("_", "-"): v for k, v in headers.items()})
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()
+
+
+def test_it_only_reads_and_only_for_this_machine_and_this_path(experiment, tmp_path):
+    (tmp_path / "outside.jsonl").write_bytes(evaluation(trial="private"))
+    (experiment / "link.jsonl").symlink_to(tmp_path / "outside.jsonl")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    with serving(experiment) as server:
+        assert server.address.startswith("http://127.0.0.1:")
+        for path in ("/", "/api/overview"):
+            assert fetch(server, path, Host="localhost:9999")[0] == 200  # as through a tunnel
+            assert fetch(server, path, Host="example.org")[0] == 400
+            assert fetch(server, path, Host="localhost.example.org")[0] == 400
+            assert fetch(server, path, "POST")[0] == 405
+        assert fetch(server, "/api/overview", Sec_Fetch_Site="cross-site")[0] == 403
+        for path in ("/../outside.jsonl", "/static/main.js", "/api/_open", "/api/__init__"):
+            assert fetch(server, path)[0] == 404
+        assert fetch(server, "/api/episode")[0] == 400
+        answer = fetch(server, '/api/episode?key="../outside.jsonl"&patterns=[]')[1]
+        assert "There is no episode" in answer
+        overview = json.loads(fetch(server, "/api/overview")[1])
+    assert [trial["name"] for trial in overview["trials"]] == ["a", "b"]
+    assert "1 files are left out, since links" in overview["notes"][0]
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_mistake_ends_it_at_once(cli, experiment):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in cli("view", experiment, "--port", taken.getsockname()[1], status=2).err
+    assert "does not exist" in cli("view", "absent", "--port", 0, status=2).err
+    assert "Trials: a, b" in cli("view", experiment, "--port", 0, "--trial", "c", status=2).err
+
+
+def test_a_report_of_nothing_is_refused(cli, tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert "holds no episode files" in cli("report", "empty", status=2).err
+
+
+@pytest.mark.slow
+def test_a_report_of_ten_thousand_episodes_stays_small(opener, save, tmp_path):
+    generator = np.random.default_rng(0)
+
+    def one(iteration, index):
+        steps = {"observations": generator.random((61, 60)), "rewards": generator.random(60)}
+        return sample(index, count=100, iteration=iteration, actions=None, infos=None, **steps)
+
+    page = opener("report", save(*(one(*place) for place in np.ndindex(100, 100))))
+    assert (tmp_path / "report.html").stat().st_size < 20_000_000
+    assert "of the 10,000 episodes" in page.text("#notes")
+    assert page.text("#pages span").startswith("1 to 50 of 10,000 episodes")
