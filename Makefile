@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
+EXTRAS ?= dev,minari
 BIN := $(abspath $(VENV))/bin
 BIOME_VERSION = 2.6.11
 BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
@@ -25,9 +26,9 @@ test: install
 test-all: $(VENV)/installed-envs
 	@$(OFFLINE) pytest -q $(ARGS)
 
-# Without the third-party envs, whose tests are then skipped.
+# Without the third-party envs and Minari, which needs numpy 2. Their tests are then skipped.
 test-oldest:
-	@$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt ARGS='-m "" $(ARGS)'
+	@$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt EXTRAS=dev ARGS='-m "" $(ARGS)'
 
 bench: $(VENV)/installed-bench
 	@$(OFFLINE) python -m benchmarks $(ARGS)
@@ -47,7 +48,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml $(CONSTRAINTS)
 	@echo "Installing into $(VENV). This takes a few minutes, once."
 	@$(PYTHON) -m venv $(VENV)
-	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[dev]"
+	@"$(BIN)/pip" install -qq -c $(CONSTRAINTS) -e ".[$(EXTRAS)]"
 	@touch $@
 
 $(VENV)/installed-%: $(VENV)/installed

@@ -24,6 +24,9 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     PYTHONPATH=str(ROOT),
     OMP_NUM_THREADS="1",
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    MLFLOW_DISABLE_TELEMETRY="true",
 )
 
 settings.register_profile(

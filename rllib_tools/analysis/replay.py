@@ -86,7 +86,7 @@ def replay_all(
             yield {**_identity(episodes, entry, episode), **_NOT_REPLAYED, "advice": obstacle}
             continue
         recipe, fix = _recipe(entry, episode, options)
-        mismatch, filmed = _check(episode, recipe, film)
+        mismatch, filmed = check(episode, recipe, film)
         found = mismatch.first(options.skip_infos)
         cause = None
         if found is not None:
@@ -195,9 +195,7 @@ def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, s
     ), fix
 
 
-def _check(
-    episode: Episode, recipe: Recipe, film: video.Film | None
-) -> tuple[Mismatch, str | None]:
+def check(episode: Episode, recipe: Recipe, film: video.Film | None) -> tuple[Mismatch, str | None]:
     """Also returns what a video shows, if one was written."""
     # A fresh env each, or one that leaks state between episodes would pass.
     expected = playback.recorded_steps(episode)

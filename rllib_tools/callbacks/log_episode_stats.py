@@ -1,5 +1,6 @@
 """`LogEpisodeStats`."""
 
+import importlib.util
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
+from rllib_tools.output.mlflow_names import is_refused
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.results import merge_into
 from rllib_tools.runtime.run import Run
@@ -175,9 +177,22 @@ class _EpisodeLog(Feature):
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
             merge_into(stats, totals.as_result())
+            self._warn_of_mlflow(totals)
             iteration, tally = self._run.iteration, self._run.faults.callbacks[source]
             rows = "".join(f"{iteration},{row}\n" for row in totals.rows).encode()
             self._run.writes.submit(Append(self._journal, rows, "the episode log", tally))
+
+    def _warn_of_mlflow(self, totals: _Totals) -> None:
+        longest = "evaluation/env_runners/episode_stats/{}/episode_max"
+        refused = next((name for name in totals.series if is_refused(longest.format(name))), None)
+        if refused is not None and importlib.util.find_spec("mlflow"):
+            self._run.warn(
+                "mlflow",
+                f"LogEpisodeStats has put {refused!r} into the result. MLflow refuses that name, "
+                "and Ray's MLflowLoggerCallback then ends the experiment. If you use that, change "
+                "it for rllib_tools.integrations.mlflow.MLflowEpisodeLogger, or leave the series "
+                f"out with LogEpisodeStats.options(exclude=[{refused!r}]).",
+            )
 
 
 class LogEpisodeStats(Callback):

@@ -65,6 +65,12 @@ def configure(cls: Any, options: dict[str, object]) -> Any:
     return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
 
 
+def settings_of(callback: Any) -> object:
+    """None for a callback that is not ours. It takes a class or an instance."""
+    cls = callback if isinstance(callback, type) else type(callback)
+    return build_settings(cls, callback._given) if isinstance(cls, ConfiguredMeta) else None
+
+
 def is_same_callback(one: object, other: object) -> bool:
     """Each call of `options` makes a new class, also with the same options."""
 

@@ -25,6 +25,7 @@ from rllib_tools.support.log import logger
 Scorer = Callable[[Episode], float | None]
 # A function may pick rare episodes, which must not give way. It may also pick in each iteration.
 MAX_PICKS = 50
+Select = Literal["any", "first", "last", "best", "worst", "longest", "shortest"] | Scorer
 
 
 def _position(episode: Episode) -> float:
@@ -32,7 +33,7 @@ def _position(episode: Episode) -> float:
 
 
 # The highest score is traced. A return that is NaN is the worst there is.
-_SCORERS: dict[str, Scorer] = {
+SCORERS: dict[str, Scorer] = {
     "any": lambda episode: 0.0,
     "first": lambda episode: -_position(episode),
     "last": _position,
@@ -65,7 +66,7 @@ class TraceSettings(SeriesSettings):
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
-    select: Literal["any", "first", "last", "best", "worst", "longest", "shortest"] | Scorer = "any"
+    select: Select = "any"
     source: Literal["train", "evaluation", "both"] = "train"
     every: int | None = None
     name: str | None = None
@@ -73,7 +74,7 @@ class TraceSettings(SeriesSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not callable(self.select):
-            checks.one_of("select", self.select, _SCORERS)
+            checks.one_of("select", self.select, SCORERS)
         sources_of(self.source)
         if self.every is not None:
             checks.whole_number("every", self.every)
@@ -115,7 +116,7 @@ class _Selector(Listener):
             self._score, self._spec = settings.select, EVERYTHING
         else:
             selection = settings.selection
-            self._score = _SCORERS[settings.select]
+            self._score = SCORERS[settings.select]
             self._spec = CaptureSpec(selection.fields(), wide=selection.keys is not None)
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:

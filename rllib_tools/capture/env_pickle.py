@@ -1,7 +1,11 @@
 """Keeps what it takes to build a runner's env again, for `replay --trust`."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import cloudpickle
 import gymnasium
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 
@@ -11,17 +15,21 @@ from rllib_tools.compat import private
 MAX_BYTES = 64 * 2**20
 
 
-def pickle_env(tap: Tap) -> bytes | None:
-    config = tap.runner.config
+def recipe_of(config: AlgorithmConfig, env_config: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a `Recipe`."""
     env: object = config.env
     if isinstance(env, str):
         env = private.registered_env(env) or gymnasium.registry.get(env) or env
-    recipe = {
+    return {
         "env": env,
-        "env_config": tap.env_config,
+        "env_config": env_config,
         "callbacks": [each for each in force_list(config.callbacks_class) if _may_wrap(each)],
         "functions": force_list(config.callbacks_on_environment_created),
     }
+
+
+def pickle_env(tap: Tap) -> bytes | None:
+    recipe = recipe_of(tap.runner.config, tap.env_config)
     try:
         pickled: bytes = cloudpickle.dumps(recipe)
     except Exception as error:

@@ -17,11 +17,15 @@ def export(
     path: shared.Path,
     pick: "Query",
     to: Annotated[
-        str, shared.option(help="parquet, csv, or rllib for a dataset that BC trains on.")
+        str, shared.option(help="parquet, csv, minari, or rllib for a dataset that BC trains on.")
     ],
     output: Annotated[
         str | None,
-        shared.option("--output", "-o", help="By default steps.parquet, steps.csv or dataset/."),
+        shared.option(
+            "--output",
+            "-o",
+            help="By default steps.parquet, steps.csv or dataset/. For Minari, a name-v0.",
+        ),
     ] = None,
     keys: shared.Keys = None,
     exclude: shared.Exclude = None,
@@ -35,22 +39,31 @@ def export(
 
     Example: rllib-tools export runs/my_run --to rllib --best -n 50 -o dataset
     """
-    from rllib_tools.analysis.export import rllib, table
+    from rllib_tools.analysis.export import minari, rllib, table
     from rllib_tools.analysis.players import SingleAgentError
     from rllib_tools.analysis.step_table import Flattener
     from rllib_tools.output.user_files import check_output
 
-    checks.one_of("--to", to, ("parquet", "csv", "rllib"))
-    if (keys or exclude) if to == "rllib" else env_scale:
+    checks.one_of("--to", to, ("parquet", "csv", "rllib", "minari"))
+    if ((keys or exclude) and to in ("rllib", "minari")) or (env_scale and to != "rllib"):
         raise ValueError("--keys and --exclude are for tables, and --env-scale is for --to rllib.")
-    output = output or ("dataset" if to == "rllib" else f"steps.{to}")
-    check_output(output, is_folder=to == "rllib")
+    if to == "minari":
+        output = output or ""
+        minari.dataset_folder(output)
+    else:
+        output = output or ("dataset" if to == "rllib" else f"steps.{to}")
+        check_output(output, is_folder=to == "rllib")
     try:
         episodes = shared.open_episodes(path, pick)
     except SingleAgentError:
         episodes = shared.open_episodes(path, dataclasses.replace(pick, player=None))
     agent = pick.player.name if pick.player and pick.player.kind == "agent" else None
     entries = episodes.pick(pick)
+    if to == "minari":
+        count, notes = minari.export_minari(episodes, entries, output, agent)
+        print(f"Wrote {count:,} steps. Open them with minari.load_dataset({output!r}).")
+        print(*notes, sep="\n", end="\n" * bool(notes))
+        return
     if to == "rllib":
         count = rllib.export_dataset(episodes, entries, output, agent, not env_scale)
     else:

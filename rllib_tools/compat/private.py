@@ -44,14 +44,17 @@ class TrialStorage(NamedTuple):
 def trial_storage(algorithm: Algorithm) -> TrialStorage | None:
     """None outside Tune. `logdir` is only a working folder, which Tune does not keep."""
     storage = algorithm._storage
-    if storage is None:
-        return None
+    return None if storage is None else read_storage(storage, restored=algorithm._restored)
+
+
+def read_storage(storage: Any, *, restored: bool = False) -> TrialStorage:
+    """Takes a trial's `StorageContext`, whose class is internal."""
     return TrialStorage(
         storage.storage_filesystem,
         storage.trial_fs_path,
         str(storage.trial_dir_name),
         storage._timestamp,
-        algorithm._restored,
+        restored,
     )
 
 

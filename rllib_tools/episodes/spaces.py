@@ -1,4 +1,4 @@
-"""Describes gymnasium spaces in plain JSON."""
+"""Describes gymnasium spaces in plain JSON, and builds them from that."""
 
 import math
 from typing import Any
@@ -26,6 +26,30 @@ def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [describe_space(part) for part in space]}
     return {"type": type(space).__name__}
+
+
+def build_space(described: dict[str, Any]) -> spaces.Space[Any]:
+    match described["type"]:
+        case "Box":
+            shape, dtype = described["shape"], np.dtype(described["dtype"])
+            low, high = (
+                np.resize(np.array(described[end], object).astype(dtype), shape)
+                for end in ("low", "high")
+            )
+            return spaces.Box(low, high, shape, dtype.type)
+        case "Discrete":
+            return spaces.Discrete(described["n"], start=described["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(described["nvec"], start=described["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(described["shape"])
+        case "Text":
+            return spaces.Text(described["max_length"], min_length=described["min_length"])
+        case "Dict":
+            return spaces.Dict([(k, build_space(v)) for k, v in described["spaces"].items()])
+        case "Tuple":
+            return spaces.Tuple(map(build_space, described["spaces"]))
+    raise ValueError(f"The record does not describe its {described['type']} space in full.")
 
 
 def _bound(bound: np.ndarray) -> object:

@@ -45,6 +45,12 @@ def trial_run_id(
     return run_id
 
 
+def stored_run_id(trial: Folder, name: str, launched: str) -> str:
+    """What `trial_run_id` has given a trial that is running, for another process."""
+    ids = json.loads(trial.read(MARKER)) if trial.exists(MARKER) else {}
+    return str(ids.get(launched, id_from(name)))
+
+
 def _was_started_by_0_1(outputs: Iterable[Folder], launched: str, restored: bool) -> bool:
     """Version 0.1.0 left no marker. Output from before the launch is that of an earlier run."""
     start = datetime.datetime.strptime(launched, _TUNES_TIME).astimezone()

@@ -1,5 +1,6 @@
 """Builds callbacks, evaluation functions and envs from their names in a config file."""
 
+import importlib
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,10 @@ from rllib_tools.support import checks, imports
 # Options and settings whose value is a function or a class, given as module:name.
 _CODE_KEYS = ("select", "when", "writer")
 _CODE_SUFFIXES = ("_fn", "_class", "_cls", "_connector", "_function")
+_LOGGERS = {
+    "MLflowEpisodeLogger": "rllib_tools.integrations.mlflow",
+    "WandbEpisodeLogger": "rllib_tools.integrations.wandb",
+}
 
 
 def is_grid(value: object) -> bool:
@@ -68,6 +73,17 @@ def callback(spec: object) -> object:
     return found.options(**options) if hasattr(found, "options") else found
 
 
+def tune_callback(spec: object) -> object:
+    """Builds one of `run.callbacks`."""
+    name, options = _name_and_options(spec)
+    if not imports.is_import_path(name):
+        if name not in _LOGGERS:
+            known = checks.suggestion(name, _LOGGERS)
+            raise ValueError(f"{name!r} is not known. {known} Your own go by module:name.")
+        return getattr(importlib.import_module(_LOGGERS[name]), name)(**options)
+    return imports.load(name)(**options)
+
+
 def evaluation_function(spec: object) -> object:
     if spec is None:
         return None
@@ -99,19 +115,24 @@ def _is_callback(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, RLlibCallback)
 
 
-def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str, Any]]:
+def _name_and_options(spec: object) -> tuple[str, dict[str, Any]]:
     """Reads `Name` or `{Name: {option: value}}`."""
     name, options = (
         next(iter(spec.items())) if isinstance(spec, dict) and len(spec) == 1 else (spec, {})
     )
     if not isinstance(name, str) or not isinstance(options or {}, dict):
         raise ValueError(f"Write `Name` or `Name: {{option: value}}`, not {spec!r}.")
+    return name, with_code(options or {})
+
+
+def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str, Any]]:
+    name, options = _name_and_options(spec)
     if imports.is_import_path(name):
-        return imports.load(name), with_code(options or {})
+        return imports.load(name), options
     ours = [each for each in rllib_tools.__all__ if fits(getattr(rllib_tools, each))]
     ours = [each for each in ours if each != "Hooks"]  # a base class
     if name not in ours:
         raise ValueError(
             f"{name!r} is not known. {checks.suggestion(name, ours)} Your own go by module:name."
         )
-    return getattr(rllib_tools, name), with_code(options or {})
+    return getattr(rllib_tools, name), options

@@ -74,6 +74,9 @@ def build_experiment(sections: dict[str, Any]) -> Experiment:
         if name in run:
             with _at("run", name):
                 run[name] = kind(**_arguments(("run", name), run[name], kind))
+    if run.get("callbacks"):
+        with _at("run", "callbacks"):
+            run["callbacks"] = list(map(components.tune_callback, run["callbacks"]))
     if "storage_path" in run:
         with _at("run", "storage_path"):
             run["storage_path"] = absolute(run["storage_path"], "storage_path")

@@ -71,6 +71,7 @@ class Outcome:
         if any("/episodes/" in file for file in files):
             lines += ["", "To study the evaluation episodes:", f"{tool} ls {path}"]
             lines += [f"{tool} show {path} --worst", f"{tool} replay {path} --worst --trust"]
+            lines.append(f"{tool} view {path} --trust")
             lines.append(f"{tool} report {path}")
         if any("/incidents/" in file for file in files):
             lines += ["", "To see what went wrong, and open the debugger there:"]

@@ -1,14 +1,23 @@
 """Steps as a dataset for RLlib's offline algorithms."""
 
+import operator
+
 import numpy as np
 import pyarrow
+import tree
 
+from rllib_tools.analysis.export.agents import agent_views
 from rllib_tools.analysis.export.parquet import write_parquet
 from rllib_tools.analysis.query import Episodes
-from rllib_tools.episodes.episode import Episode, whole_field
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
-from rllib_tools.support.checks import listing
+from rllib_tools.support.log import WarnOnce
+
+_NESTED_ACTIONS = (
+    "The actions are a Dict or a Tuple. To read them, set "
+    "config.offline_data(input_compress_columns=['obs', 'new_obs', 'actions'])."
+)
 
 
 def export_dataset(
@@ -19,40 +28,35 @@ def export_dataset(
     normalize_actions: bool = True,
 ) -> int:
     """Writes `<output>/steps.parquet` with RLlib's column names, and returns its number of rows."""
-    views = (_view(episode, agent) for episode in episodes.load(entries, "Writing"))
-    tables = (_transitions(view, normalize_actions) for view in views if view and view.length)
+    warn = WarnOnce()
+    views = agent_views(episodes, entries, agent)
+    tables = (_transitions(view, normalize_actions, warn) for view in views)
     with Folder.at(output).publish("steps.parquet", overwrite=True) as draft:
         return write_parquet(draft.file, tables)
 
 
-def _view(episode: Episode, agent: str | None) -> Episode | None:
-    if episode.agents is None:
-        return episode
-    if agent is None:
-        raise ValueError(
-            f"A dataset is of one agent. Add --agent with one of {listing(episode.agents)}."
-        )
-    return next((episode.agent(each) for each in episode.agents if str(each) == agent), None)
-
-
-def _transitions(episode: Episode, normalize_actions: bool) -> pyarrow.Table:
+def _transitions(episode: Episode, normalize_actions: bool, warn: WarnOnce) -> pyarrow.Table:
     from ray.data.extensions import ArrowTensorArray
+    from ray.rllib.utils.compression import pack
 
     from rllib_tools.episodes.convert.rllib_episode import module_scale
     from rllib_tools.episodes.convert.sample_batch import single_agent_batch
 
-    for field in ("observations", "actions", "rewards"):
-        whole_field(episode, field)
     batch = single_agent_batch(episode)
     names = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")
     columns = {name: batch[name] for name in names}
-    if not all(isinstance(column, np.ndarray) for column in columns.values()):
-        raise ValueError(
-            "RLlib's rows cannot hold Dict or Tuple spaces. Use Episode.to_rllib() for those."
-        )
     if normalize_actions:
         columns["actions"] = module_scale(columns["actions"], (episode.spaces or {}).get("action"))
     columns["rewards"] = np.asarray(columns["rewards"], np.float64)
+    for name, column in columns.items():
+        if not isinstance(column, np.ndarray):
+            # RLlib reads a Dict or a Tuple only in the form in which it packs one itself.
+            rows = (
+                tree.map_structure(operator.itemgetter(t), column) for t in range(episode.length)
+            )
+            columns[name] = np.array(list(map(pack, rows)), object)
+            if name == "actions":
+                warn(name, _NESTED_ACTIONS)
     return pyarrow.table(
         {k: ArrowTensorArray.from_numpy(v) if v.ndim > 1 else v for k, v in columns.items()}
     )

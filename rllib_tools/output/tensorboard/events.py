@@ -71,6 +71,25 @@ def text(tag: str, markdown: str) -> bytes:
     return _record(event)
 
 
+def read(data: bytes) -> tuple[dict[str, Series], str]:
+    """The scalars by tag of a file that we wrote, and its text."""
+    from tensorboardX.proto.event_pb2 import Event
+
+    points: dict[str, list[tuple[int, float]]] = defaultdict(list)
+    card, position = "", 0
+    while position < len(data):
+        (size,), start = struct.unpack_from("<Q", data, position), position + 12
+        event, position = Event.FromString(data[start : start + size]), start + size + 4
+        for value in event.summary.value:
+            if value.HasField("tensor"):
+                card = value.tensor.string_val[0].decode()
+            else:
+                points[value.tag].append((event.step, value.simple_value))
+    return {
+        tag: Series(*map(np.array, zip(*own, strict=True))) for tag, own in points.items()
+    }, card
+
+
 def _event(**fields: object) -> "Event":
     from tensorboardX.proto.event_pb2 import Event
 

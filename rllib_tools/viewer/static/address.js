@@ -57,7 +57,8 @@ export function bind(field, name, { live = false, also = {} } = {}) {
 function write(method) {
   clearTimeout(writing);
   writing = undefined;
-  history[method](null, "", `#${current}`);
+  // Not relative, since in a tracker's frame that would start from the tracker's own address.
+  history[method](null, "", `${location.href.split("#")[0]}#${current}`);
 }
 
 function notify() {

@@ -1,0 +1,27 @@
+"""A dataset is of one agent."""
+
+from collections.abc import Iterator
+
+from rllib_tools.analysis.query import Episodes
+from rllib_tools.episodes.episode import Episode, whole_field
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.checks import listing
+
+
+def agent_views(episodes: Episodes, entries: list[Entry], agent: str | None) -> Iterator[Episode]:
+    """Those that have a step. It raises at one that lacks observations, actions or rewards."""
+    for episode in episodes.load(entries, "Writing"):
+        if (view := _view(episode, agent)) is not None and view.length:
+            for field in ("observations", "actions", "rewards"):
+                whole_field(view, field)
+            yield view
+
+
+def _view(episode: Episode, agent: str | None) -> Episode | None:
+    if episode.agents is None:
+        return episode
+    if agent is None:
+        raise ValueError(
+            f"A dataset is of one agent. Add --agent with one of {listing(episode.agents)}."
+        )
+    return next((episode.agent(each) for each in episode.agents if str(each) == agent), None)

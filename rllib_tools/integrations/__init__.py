@@ -1,0 +1,1 @@
+"""Episodes in trackers. `feed` decides what to send, and each tracker has an adapter."""

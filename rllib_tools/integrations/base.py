@@ -1,0 +1,156 @@
+"""What the loggers for Tune have in common, and what the senders for a plain loop have."""
+
+import abc
+import concurrent.futures
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.tune.experiment import Trial
+from ray.tune.logger import LoggerCallback
+
+from rllib_tools.callbacks.trace_episode import Select
+from rllib_tools.compat.types import Result
+from rllib_tools.integrations.feed import Feed, FeedSettings
+from rllib_tools.integrations.items import Item
+from rllib_tools.integrations.sources import Sources
+from rllib_tools.integrations.worker import Worker
+
+Send = Callable[[Item], None]
+# How long to wait at the start, to learn whether the arguments are wrong.
+_SETUP_SECONDS = 10
+
+
+class EpisodeLogger(LoggerCallback, abc.ABC):
+    """Stands before Ray's logger among the bases, and moves its work to the worker's thread."""
+
+    _tracker: ClassVar[str]
+
+    def __init__(
+        self,
+        *args: Any,
+        every: int | None = None,
+        select: Select = "worst",
+        keys: Sequence[str] | None = None,
+        video: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._settings = FeedSettings(every, select, keys, video)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_worker", "_feeds", "_set_up")}
+
+    def setup(self, *args: Any, **kwargs: Any) -> None:
+        self._worker = Worker(self._tracker)
+        self._feeds: dict[Trial, Feed] = {}
+        # It is tried again before each trial's start, until it has worked once.
+        self._set_up = functools.cache(functools.partial(super().setup, *args, **kwargs))
+        mistake: concurrent.futures.Future[ValueError | None] = concurrent.futures.Future()
+
+        def first_try() -> None:
+            try:
+                self._set_up()
+            except ValueError as error:
+                mistake.set_result(error)
+            finally:
+                if not mistake.done():
+                    mistake.set_result(None)
+
+        self._worker.submit("the experiment", first_try)
+        concurrent.futures.wait([mistake], _SETUP_SECONDS)
+        if mistake.done() and (error := mistake.result()):
+            self._worker.close()
+            raise error
+
+    def log_trial_start(self, trial: Trial) -> None:
+        self._worker.submit("a trial's start", functools.partial(self._start, trial))
+
+    def log_trial_result(self, iteration: int, trial: Trial, result: Result) -> None:
+        row = functools.partial(self._log_row, iteration, trial, dict(result))
+        self._worker.submit("a result", row, may_drop=True)
+        up_to = result["training_iteration"]
+        self._worker.submit("episodes", lambda: self._feed(trial).send_new(up_to), may_drop=True)
+
+    def log_trial_save(self, trial: Trial) -> None:
+        save = functools.partial(super().log_trial_save, trial)
+        self._worker.submit("a checkpoint", save, may_drop=True)
+
+    def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
+        end = functools.partial(super().log_trial_end, trial, failed)
+        self._worker.submit("a trial's last episodes", lambda: self._feed(trial).finish())
+        self._worker.submit("a trial's end", end)
+
+    def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
+        self._worker.close()
+        super().on_experiment_end(trials, **info)
+
+    def _start(self, trial: Trial) -> None:
+        self._set_up()
+        if trial in self._feeds:  # PBT may have given it another config
+            self._feeds[trial].sources = Sources.of_trial(trial)
+        super().log_trial_start(trial)
+
+    def _log_row(self, iteration: int, trial: Trial, result: Result) -> None:
+        super().log_trial_result(iteration, trial, result)
+
+    def _feed(self, trial: Trial) -> Feed:
+        if trial not in self._feeds:
+            send = _noting(self._worker, self._sender(trial))
+            self._feeds[trial] = Feed(Sources.of_trial(trial), self._settings, send)
+        return self._feeds[trial]
+
+    @abc.abstractmethod
+    def _sender(self, trial: Trial) -> Send:
+        """What puts an item into this trial's run."""
+
+
+class Sender(abc.ABC):
+    """Sends the episodes of a plain loop to a run that you have started.
+
+    Args:
+        algorithm: The algorithm that you have built.
+        run: What `wandb.init()` or `mlflow.start_run()` gave.
+        every, select, keys, video: As for the loggers.
+    """
+
+    _tracker: ClassVar[str]
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        run: Any,
+        *,
+        every: int | None = None,
+        select: Select = "worst",
+        keys: Sequence[str] | None = None,
+        video: bool = False,
+    ) -> None:
+        settings, send = FeedSettings(every, select, keys, video), self._sender(run)
+        self._worker = Worker(self._tracker)
+        self._feed = Feed(Sources.of_algorithm(algorithm), settings, _noting(self._worker, send))
+
+    def send(self) -> None:
+        """Call it after each `train()`. It returns at once."""
+        self._worker.submit("episodes", self._feed.send_new, may_drop=True)
+
+    def __enter__(self) -> "Sender":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Sends the rest, with the report and `best.json`, and waits for that."""
+        self._worker.submit("the last episodes", self._feed.finish)
+        self._worker.close()
+
+    @abc.abstractmethod
+    def _sender(self, run: Any) -> Send:
+        """What puts an item into that run."""
+
+
+def _noting(worker: Worker, send: Send) -> Send:
+    def send_and_note(item: Item) -> None:
+        send(item)
+        worker.note_progress()
+
+    return send_and_note

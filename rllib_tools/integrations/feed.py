@@ -1,0 +1,215 @@
+"""Decides what to send to a tracker, from the files that the run has written."""
+
+import contextlib
+import math
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rllib_tools.analysis import listing
+from rllib_tools.analysis.query import Episodes, NoMatchError, Query, Scope
+from rllib_tools.analysis.showing import series_names
+from rllib_tools.analysis.step_table import Flattener
+from rllib_tools.callbacks.trace_episode import SCORERS, Select, TraceSettings
+from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.integrations import filming
+from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
+from rllib_tools.integrations.sources import Sources, Stored
+from rllib_tools.output.tensorboard import events
+from rllib_tools.support import checks, imports
+from rllib_tools.support.log import WarnOnce, describe_failure
+from rllib_tools.support.progress import untracked
+from rllib_tools.viewer.report import write_report
+
+# Of one episode. MLflow takes about 12 s for so many.
+MAX_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class FeedSettings:
+    every: int | None = None
+    select: Select = "worst"
+    keys: Sequence[str] | None = None
+    video: bool = False
+
+    def __post_init__(self) -> None:
+        if self.every is not None:
+            checks.whole_number("every", self.every)
+        if not callable(self.select):
+            checks.one_of("select", self.select, SCORERS)
+        if self.keys is not None:
+            vars(self)["keys"] = checks.strings("keys", self.keys, "['info/*']")
+        checks.flag("video", self.video)
+        if self.video:
+            imports.need("imageio_ffmpeg", "video")
+
+
+class Feed:
+    """One run's. Each file is looked at once, and a failure costs only that one."""
+
+    def __init__(self, sources: Sources, settings: FeedSettings, send: Callable[[Item], None]):
+        self.sources = sources
+        self._settings, self._send = settings, send
+        self._selection = Selection(None if settings.keys is None else tuple(settings.keys))
+        self._seen: set[str] = set()
+        self._sent_at: set[int] = set()
+        self._unsent: Stored | None = None
+        self._warn = WarnOnce()
+        tracing = sources.settings(TraceSettings)
+        # A trace of training cannot be played again, so a video needs an evaluation's episode.
+        is_traced = any(each.source != "train" or not settings.video for each in tracing)
+        self._picks_episodes = not is_traced
+        if settings.every and any(each.every is None for each in tracing):
+            self._warn(
+                "every",
+                "TraceEpisode may replace a trace before the tracker gets it. Give it "
+                f"every={settings.every} too.",
+            )
+
+    def send_new(self, up_to: float = math.inf) -> None:
+        """Sends what the run has written of the iterations up to this one."""
+        for each in self._new(self.sources.evaluations(), up_to):
+            with self._guarded("Sending an evaluation"):
+                self._send_evaluation(each)
+        every = self._settings.every
+        due = (
+            each
+            for each in self.sources.traces()
+            if (each.iteration % every == 0 if every else not each.is_passing)
+        )
+        for each in self._new(list(due), up_to):
+            with self._guarded("Sending a trace"):
+                self._send_trace(each)
+        with self._guarded("Sending incidents"):
+            self._send_incidents(self._new(self.sources.incidents(), up_to))
+
+    def finish(self) -> None:
+        self.send_new()
+        if self._settings.every is None:
+            for each in self._new(list(self.sources.traces()), math.inf):
+                with self._guarded("Sending a trace"):
+                    self._send_trace(each)
+            if self._unsent is not None:
+                with self._guarded("Sending an evaluation"):
+                    self._send_picked(self._unsent)
+        with self._guarded("Sending best.json"):
+            if (best := self.sources.best_json()) is not None:
+                self._send(File("best.json", best))
+        with self._guarded("Sending the report"):
+            self._send_report()
+
+    def _new(self, stored: list[Stored], up_to: float) -> list[Stored]:
+        new = [e for e in stored if e.iteration <= up_to and e.file.path not in self._seen]
+        self._seen.update(each.file.path for each in new)
+        return new
+
+    @contextlib.contextmanager
+    def _guarded(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._warn(doing, describe_failure(f"{doing} to the tracker"))
+
+    def _open(self, stored: Stored) -> tuple[Episodes, list[Entry]]:
+        """Other runs may write to the same folder."""
+        episodes, run_id = Episodes(stored.file, untracked), self.sources.run_id()
+        return episodes, [entry for entry in episodes.stored if entry.run_id == run_id]
+
+    def _send_evaluation(self, stored: Stored) -> None:
+        episodes, entries = self._open(stored)
+        if not entries:
+            return
+        rows = listing.episode_rows(episodes, dict.fromkeys(entries))
+        for row, entry in zip(rows, entries, strict=True):
+            del row["first_step"]
+            row |= {f"return/{each.name}": each.episode_return for each in entry.agents or ()}
+        self._send(Table("episodes", stored.label, rows))
+        every, doubling = self._settings.every, stored.iteration.bit_length()
+        self._unsent = stored if self._picks_episodes else None
+        if self._unsent and (
+            stored.iteration % every == 0 if every else doubling not in self._sent_at
+        ):
+            self._sent_at.add(doubling)
+            self._send_picked(stored)
+
+    def _send_picked(self, stored: Stored) -> None:
+        self._unsent = None
+        (episodes, entries), select = self._open(stored), self._settings.select
+        score, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
+        scored = (
+            (score(each), entry) for entry, each in episodes.load_with_entries(entries, None, parts)
+        )
+        ranked = [pair for pair in scored if pair[0] is not None and not math.isnan(pair[0])]
+        if ranked:
+            episode = episodes.load_one(max(ranked, key=lambda pair: pair[0] or 0)[1])
+            self._send_series("evaluation", stored.label, flatten(episode, self._selection))
+            self._send_video(stored.label, episode)
+
+    def _send_trace(self, stored: Stored) -> None:
+        with stored.file.filesystem.open_input_file(stored.file.path) as file:
+            scalars, card = events.read(file.read())
+        named = {tag.removeprefix("trace_"): series for tag, series in scalars.items()}
+        multi_agent = "\n    Agent " in card
+        flat = Flat({k: v for k, v in named.items() if self._selection.allows(k, multi_agent)})
+        flat.complaints = self._selection.complaints(named, multi_agent)
+        self._send_series(stored.source, stored.label, flat)
+        if self._settings.video and stored.source.endswith("evaluation"):
+            label = posixpath.join(posixpath.dirname(stored.source), stored.label)
+            self._send_video(label, self._recorded(stored.iteration, card))
+
+    def _recorded(self, iteration: int, card: str) -> Episode:
+        """The episode that a trace's card names."""
+        wanted = re.findall(r"^    episode_id ([^\s,]+)", card, re.MULTILINE)[:1]
+        for stored in self.sources.evaluations():
+            if stored.iteration == iteration and wanted:
+                episodes, _ = self._open(stored)
+                with contextlib.suppress(NoMatchError):
+                    return episodes.load_one(episodes.pick(Query(ids=wanted), Scope.STORED)[0])
+        raise ValueError("A video needs the traced episode's record, from RecordEvaluation.")
+
+    def _send_series(self, source: str, label: str, flat: Flat) -> None:
+        self._warn.each(flat.warnings())
+        names = [name for name in series_names(flat) if name in flat.numbers]
+        series, count = {}, 0
+        for name in names:
+            if count and count + len(flat.numbers[name].steps) > MAX_VALUES:
+                break
+            series[name], count = flat.numbers[name], count + len(flat.numbers[name].steps)
+        if rest := names[len(series) :]:
+            self._warn(
+                "values",
+                f"The tracker gets {MAX_VALUES:,} values of an episode, which leaves out "
+                f"{checks.listing(rest, 8)}. Pick series with keys=.",
+            )
+        if series:
+            self._send(EpisodeSeries(source, label, series))
+
+    def _send_video(self, label: str, episode: Episode) -> None:
+        if self._settings.video:
+            with self._guarded("Sending a video"):
+                self._send(Video(label, filming.film(episode, self.sources.config)))
+
+    def _send_incidents(self, new: list[Stored]) -> None:
+        rows: list[dict[str, Any]] = []
+        for episodes, entries in map(self._open, new):
+            errors = (each.error or {} for each in episodes.load(entries, parts=SUMMARY))
+            for row, error in zip(listing.incident_rows(episodes, entries), errors, strict=True):
+                rows.append({**row, "traceback": error.get("traceback", "")})
+        if rows:
+            self._send(Table("incidents", new[-1].label, rows))
+
+    def _send_report(self) -> None:
+        if self.sources.evaluations():
+            pick, folder = Query(trials=[self.sources.run_id()]), self.sources.episodes_folder
+            with tempfile.TemporaryDirectory() as scratch:
+                page = Path(scratch, "report.html")
+                write_report(folder, pick, Flattener(self._settings.keys), str(page), untracked)
+                self._send(File(page.name, page.read_bytes()))

@@ -1,0 +1,253 @@
+"""W&B offline and MLflow on sqlite, read back by their own code and held to the env's log."""
+
+import json
+import math
+import socket
+import threading
+from collections import defaultdict
+from pathlib import Path
+
+import imageio.v2 as imageio
+import mlflow
+import numpy as np
+import pytest
+import wandb
+from hypothesis import given
+from hypothesis import strategies as st
+from mlflow.utils.validation import _validate_metric
+from ray import tune
+
+from rllib_tools import (
+    LogEpisodeStats,
+    RecordEvaluation,
+    RecordIncidents,
+    SaveBestCheckpoint,
+    TraceEpisode,
+)
+from rllib_tools.integrations import base, feed, worker
+from rllib_tools.integrations import mlflow as for_mlflow
+from rllib_tools.integrations import wandb as for_wandb
+from rllib_tools.output.mlflow_names import is_refused, mlflow_name
+from rllib_tools.training.experiment import build_experiment
+from rllib_tools.training.yaml_file import read_yaml
+from tests.envs import Script, Walk
+from tests.helpers import evaluated, ppo, python
+from tests.integrations.wandb_log import WandbLog
+from tests.setups.test_tune import fit
+
+
+class OddWalk(Walk):
+    """Has keys that MLflow refuses, and raises in its 250th step of training."""
+
+    count = 0
+
+    def advance(self, action):
+        self.count += 1
+        if self.count == 250 and "mode" not in self.config:
+            raise ZeroDivisionError("the simulator broke")
+        *rest, info = super().advance(action)
+        return *rest, {**info, "reward/alive": 1, "speed (m/s)": 2, "speed [m/s]": 3}
+
+
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/mlflow.db")
+    yield mlflow.MlflowClient()
+    mlflow.set_tracking_uri(None)
+
+
+def history(client, run, key):
+    found = sorted(client.get_metric_history(run.info.run_id, key), key=lambda each: each.step)
+    return [(each.step, each.value) for each in found]
+
+
+def worst_of(logged, iteration, count=3):
+    return min(logged[(iteration - 1) * count : iteration * count], key=lambda each: each.total)
+
+
+def assert_films(path, logged):
+    shades = [frame.mean() for frame in imageio.get_reader(path)]
+    assert shades == pytest.approx(np.arange(logged.length + 1) * 10, abs=3)
+
+
+@pytest.mark.usefixtures("ray_instance")
+def test_a_trial_that_dies_in_both_trackers(client, log, tmp_path, said):
+    config = ppo(OddWalk, log, **{"wind (m/s)": 3}).environment(disable_env_checking=True)
+    config.callbacks([LogEpisodeStats, RecordIncidents, SaveBestCheckpoint])
+    evaluated(config, RecordEvaluation(output_dir=tmp_path / "out"), episodes=3)
+    options = {"video": True, "keys": ["info/*", "obs/1", "reward/step"]}
+    loggers = [
+        for_mlflow.MLflowEpisodeLogger(client.tracking_uri, experiment_name="e", **options),
+        for_wandb.WandbEpisodeLogger(project="p", dir=str(tmp_path), every=3, **options),
+    ]
+    (result,) = fit(config, tmp_path, 9, callbacks=loggers)
+    assert "the simulator broke" in str(result.error)
+    assert not said("failed") + said("did not reach")
+    logged, rows = log.episodes("eval"), Path(result.path, "result.json").read_text().splitlines()
+    means = [json.loads(row)["evaluation"]["env_runners"]["episode_return_mean"] for row in rows]
+    assert len(means) == 4
+
+    (run,) = client.search_runs([client.get_experiment_by_name("e").experiment_id])
+    assert run.info.status == "FAILED"
+    mean_key = "evaluation/env_runners/episode_return_mean"
+    assert history(client, run, mean_key) == list(enumerate(means, 1))
+    metrics = run.data.metrics
+    odd = [
+        v for k, v in metrics.items() if k.startswith("env_runners/") and "--" in k and "/mean" in k
+    ]
+    assert sorted(odd) == [1, 2, 3]
+    assert [v for k, v in run.data.params.items() if k.startswith("env_config/wind")] == ["3"]
+    assert {key[-1] for key in metrics if key.startswith("episode/")} == {"1", "2", "4"}
+    files = Path(client.download_artifacts(run.info.run_id, "", str(tmp_path)))
+    for iteration in (1, 2, 4):
+        worst, label = worst_of(logged, iteration), f"iter_{iteration:06}"
+        observed = history(client, run, f"episode/evaluation/obs/1/{label}")
+        assert observed == list(enumerate(each[1] for each in worst.observations))
+        assert history(client, run, f"episode/evaluation/info/score/{label}") == [(worst.length, 7)]
+        assert_films(files / f"videos/{label}.mp4", worst)
+    table = client.load_table(run.info.experiment_id, "episodes/iter_000003.json")
+    assert table["episode_return"].tolist() == pytest.approx([e.total for e in logged[6:9]])
+    incidents = client.load_table(run.info.experiment_id, "incidents/iter_000005_exception.json")
+    assert "ZeroDivisionError: the simulator broke" in incidents["traceback"].item()
+    assert (files / "best.json").read_text() == Path(result.path, "best/best.json").read_text()
+    assert '"num_episodes":12' in (files / "report.html").read_text()
+
+    kept = WandbLog(tmp_path)
+    assert [(row["_step"], row[mean_key]) for row in kept.rows] == list(enumerate(means, 1))
+    for iteration, row in enumerate(kept.rows, 1):
+        played = logged[3 * iteration - 3 : 3 * iteration]
+        assert kept.table(row["episodes"])["seed"] == [each.seed for each in played]
+        assert ("episode_video" in row) == ("episode_steps/evaluation" in row) == (iteration == 3)
+    worst, row = worst_of(logged, 3), kept.rows[2]
+    assert kept.table(row["episode_steps/evaluation"])["reward/step"] == [None, *worst.rewards]
+    chart = kept.table(row["episode_evaluation/obs/1_table"])
+    assert chart["value"] == [each[1] for each in worst.observations]
+    assert kept.charts["episode_evaluation/obs/1"] == {
+        "x": "step",
+        "y": "value",
+        "stroke": "iteration",
+    }
+    assert_films(kept.files / row["episode_video"]["path"], worst)
+    assert "the simulator broke" in kept.table(kept.rows[-1]["incidents"])["what"][0]
+    assert (kept.files / "best.json").read_text() == (files / "best.json").read_text()
+    assert '"num_episodes":12' in (kept.files / kept.rows[-1]["report"]["path"]).read_text()
+
+
+def test_a_plain_loop_sends_what_trace_episode_chose(build, client, log, tmp_path, said):
+    options = {"select": "longest", "source": "both", "output_dir": tmp_path / "shared"}
+    config = ppo(log=log).callbacks(TraceEpisode.options(**options))
+    evaluated(config, RecordEvaluation(output_dir=tmp_path / "shared"), episodes=3)
+    build(config).train()  # another run in the same folder
+    log.take("train"), log.take("eval")
+    algorithm, longest = build(config), defaultdict(list)
+    with (
+        wandb.init(project="p", dir=tmp_path) as own,
+        mlflow.start_run(experiment_id="0") as run,
+        for_wandb.EpisodeSender(algorithm, own, keys=["obs/1"]) as one,
+        for_mlflow.EpisodeSender(algorithm, run, video=True) as other,
+    ):
+        for _ in range(3):
+            algorithm.train()
+            for source, mode in (("train", "train"), ("evaluation", "eval")):
+                longest[source].append(max(log.take(mode), key=lambda each: each.length))
+            one.send()
+            other.send()
+    assert not said("failed")
+    kept = WandbLog(tmp_path)
+    labels = ["iter_000001_2", "iter_000002", "iter_000003"]
+    for source, episodes in longest.items():
+        expected = [list(enumerate(each[1] for each in e.observations)) for e in episodes]
+        assert [history(client, run, f"episode/{source}/obs/1/{n}") for n in labels] == expected
+        chart = kept.table(kept.rows[-1][f"episode_{source}/obs/1_table"])
+        lines = defaultdict(list)
+        for step, value, label in zip(*chart.values(), strict=True):
+            lines[label].append((step, value))
+        assert lines == dict(zip(labels, expected, strict=True))
+    tables = client.list_artifacts(run.info.run_id, "episodes")
+    assert [each.path for each in tables] == [f"episodes/{label}.json" for label in labels]
+    path = client.download_artifacts(run.info.run_id, "videos/iter_000003.mp4", str(tmp_path))
+    assert_films(path, longest["evaluation"][-1])
+
+
+def test_the_amount_is_bounded_and_a_nan_stays_one(build, client, monkeypatch, said):
+    monkeypatch.setattr(feed, "MAX_VALUES", 12)
+    infos = [{"a": math.nan if t == 2 else t, "b": t, "c": t} for t in range(6)]
+    algorithm = build(evaluated(ppo(Script, batch=10, infos=infos), episodes=1))
+    with mlflow.start_run(experiment_id="0") as run, for_mlflow.EpisodeSender(algorithm, run):
+        for _ in range(9):
+            algorithm.train()
+    keys = client.get_run(run.info.run_id).data.metrics
+    assert set(keys) == {
+        f"episode/evaluation/info/{name}/iter_{i:06}" for name in "ab" for i in (1, 2, 4, 8, 9)
+    }
+    assert math.isnan(history(client, run, "episode/evaluation/info/a/iter_000009")[2][1])
+    assert "which leaves out info/c" in said("keys=")[0]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
+@pytest.mark.parametrize("state", ["hangs", "is down"])
+def test_a_server_that_does_not_answer_holds_up_nothing(tmp_path, monkeypatch, said, state):
+    monkeypatch.setattr(base, "_SETUP_SECONDS", 0.5)
+    monkeypatch.setattr(worker, "PATIENCE_SECONDS", 1)
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if state == "hangs":
+            server.listen()
+        address = f"http://127.0.0.1:{server.getsockname()[1]}"
+        logger = for_mlflow.MLflowEpisodeLogger(address, experiment_name="e")
+        (result,) = fit(evaluated(ppo()), tmp_path, 3, callbacks=[logger])
+    assert (result.error, result.metrics["training_iteration"]) == (None, 3)
+    assert said("did not reach MLflow")
+    for thread in threading.enumerate():
+        if thread.name == "rllib_tools MLflow":
+            thread.join()
+    mlflow.set_tracking_uri(None)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
+def test_rays_own_logger_still_ends_the_experiment(client, tmp_path):
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+    logger = MLflowLoggerCallback(client.tracking_uri, experiment_name="e")
+    with pytest.raises(Exception, match="Names may only contain"):
+        fit(ppo(OddWalk).callbacks(LogEpisodeStats), tmp_path, 1, callbacks=[logger])
+
+
+def test_log_episode_stats_warns_once(build, said):
+    algorithm = build(ppo(OddWalk).callbacks(LogEpisodeStats))
+    stats = [algorithm.train()["env_runners"]["episode_stats"] for _ in range(2)]
+    (warning,) = said("MLflow")
+    assert stats[1]["info"]["reward%2Falive"]["mean"] == 1
+    assert "MLflowEpisodeLogger" in warning and "exclude=['info/reward%2Falive']" in warning
+
+
+@given(st.lists(st.text("a/.%2F (é", max_size=5) | st.text(min_size=245, max_size=255)))
+def test_any_name_becomes_one_of_its_own_that_mlflow_takes(names):
+    names = {*names, *map(mlflow_name, names)}
+    assert len(set(map(mlflow_name, names))) == len(names)
+    for name in names:
+        _validate_metric(mlflow_name(name), 0.0, 0, 0)
+        assert mlflow_name(name) == name or is_refused(name) or "--" in name
+
+
+def test_mistakes_show_at_the_start(client, tmp_path):
+    with pytest.raises(ValueError, match="Did you mean 'worst'"):
+        for_wandb.WandbEpisodeLogger(project="p", select="wrost")
+    with pytest.raises(ValueError, match="project"):
+        for_wandb.WandbEpisodeLogger().setup()
+    program = "import sys; sys.modules['wandb'] = None; import rllib_tools.integrations.wandb"
+    assert "pip install '.[wandb]'" in python("-c", program, check=False).stderr
+
+
+def test_yaml_names_them(tmp_path):
+    text = "algorithm: PPO\nenvironment: {env: CartPole-v1}\nrun:\n  callbacks:\n    - %s\n"
+    (tmp_path / "c.yaml").write_text(text % "WandbEpisodeLogger: {project: p, select: best}")
+    (logger,) = build_experiment(read_yaml(tmp_path / "c.yaml")).run_config.callbacks
+    assert (isinstance(logger, tune.Callback), logger.project) == (True, "p")
+    (tmp_path / "c.yaml").write_text(text % "MlflowEpisodeLogger")
+    with pytest.raises(ValueError, match="Did you mean 'MLflowEpisodeLogger'"):
+        build_experiment(read_yaml(tmp_path / "c.yaml"))
