@@ -7,6 +7,8 @@ import gymnasium as gym
 import pytest
 import ray.tune.registry
 from gymnasium.vector import async_vector_env
+from ray.air.integrations.mlflow import MLflowLoggerCallback
+from ray.air.integrations.wandb import WandbLoggerCallback
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics.stats import MeanStats
@@ -38,6 +40,8 @@ PRIVATE = {
     "learner": ["_update"],
     "filter": ["_update_stats"],
     "episode": ["_agent_to_module_mapping"],
+    "wandb": ["_logger_actor_cls", "_trial_queues"],
+    "mlflow": ["_trial_runs"],
     "wrapper": ["_convert_info_to_list"],
 }
 
@@ -54,6 +58,9 @@ def private_attributes(path):
 @pytest.mark.parametrize("multi_agent", [False, True])
 def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
     algorithm = build(evaluated(by_agent(ppo(Team)) if multi_agent else ppo()))
+    mlflow_logger = MLflowLoggerCallback()
+    mlflow_logger.mlflow_util.setup_mlflow = lambda **_: None  # it would make a database
+    mlflow_logger.setup()
     owners = {
         "algorithm": algorithm,
         "registry": ray.tune.registry,
@@ -65,6 +72,8 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
         "learner": algorithm.config.learner_class,
         "filter": MeanStdFilter(),
         "episode": MultiAgentEpisode(),
+        "wandb": WandbLoggerCallback(),
+        "mlflow": mlflow_logger,
         "wrapper": gym.wrappers.vector.DictInfoToList,
     }
     assert [
@@ -105,7 +114,7 @@ PACKAGE = ROOT / "rllib_tools"
 
 def test_the_list_is_complete():
     used = set().union(*map(private_attributes, (PACKAGE / "compat").glob("*.py")))
-    assert used - {"_asdict"} == {name for names in PRIVATE.values() for name in names}
+    assert used - {"_asdict", "_queue"} == {name for names in PRIVATE.values() for name in names}
 
 
 @pytest.mark.parametrize("package", [p.parent.name for p in PACKAGE.glob("*/__init__.py")])

@@ -1,6 +1,5 @@
 """Keeps what it takes to build a runner's env again, for `replay --trust`."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import cloudpickle
@@ -15,7 +14,7 @@ from rllib_tools.compat import private
 MAX_BYTES = 64 * 2**20
 
 
-def recipe_of(config: AlgorithmConfig, env_config: Mapping[str, Any]) -> dict[str, Any]:
+def recipe_of(config: AlgorithmConfig, env_config: object) -> dict[str, Any]:
     """The fields of a `Recipe`."""
     env: object = config.env
     if isinstance(env, str):

@@ -1,4 +1,4 @@
-"""Every private attribute of Ray that we read or call, each with the reason.
+"""Ray's private attributes that we read or call, each with the reason. See also tune_loggers.py.
 
 tests/test_compat.py fails if an upgrade moves one, or if one is used anywhere else.
 """

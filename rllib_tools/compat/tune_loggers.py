@@ -1,7 +1,4 @@
-"""The insides of Ray's loggers for W&B and MLflow, which give no way to a trial's own run.
-
-tests/integrations fails if an upgrade moves them.
-"""
+"""The insides of Ray's loggers for W&B and MLflow, which give no way to a trial's own run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -39,4 +36,4 @@ class _CallingQueue:
 class _CallingActor(_WandbLoggingActor):
     def run(self) -> None:
         self.queue = _CallingQueue(self.queue)  # type: ignore[assignment]
-        super().run()
+        super().run()  # type: ignore[no-untyped-call]

@@ -138,10 +138,14 @@ def test_rllibs_rows_hold_nested_spaces(cli, nested, log, said):
 
 @pytest.mark.slow
 def test_bc_learns_from_nested_spaces(cli, save, build, tmp_path):
-    seen = spaces.Dict(cue=spaces.Discrete(2), more=spaces.Tuple([spaces.Box(-1, 1, (2,))]), seed=0)
+    seen = spaces.Dict(
+        cue=spaces.MultiBinary(1), more=spaces.Tuple([spaces.Box(-1, 1, (2,))]), seed=0
+    )
     done = spaces.Dict(answer=spaces.Discrete(2), push=spaces.Box(100, 200, (1,)))
     observations = [seen.sample() for _ in range(257)]
-    actions = [{"answer": o["cue"], "push": np.full(1, 175, np.float32)} for o in observations[:-1]]
+    actions = [
+        {"answer": o["cue"][0], "push": np.full(1, 175, np.float32)} for o in observations[:-1]
+    ]
     described = {"observation": describe_space(seen), "action": describe_space(done)}
     steps = {"observations": observations, "actions": actions, "rewards": [1.0] * 256}
     cli("export", save(sample(count=1, spaces=described, infos=None, **steps)), "--to", "rllib")
@@ -166,5 +170,5 @@ def test_bc_learns_from_nested_spaces(cli, save, build, tmp_path):
     algorithm.train()
     for episode in read_episodes(algorithm.logdir):
         for observation, action in zip(episode.observations, episode.actions, strict=False):
-            assert action["answer"] == observation["cue"]
+            assert action["answer"] == observation["cue"][0]
             assert action["push"] == pytest.approx(175, abs=8)
