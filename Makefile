@@ -13,12 +13,18 @@ OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 	HOME="$$home" RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
 	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH"
 
+LATEST_RUN = "$$(ls -dt runs/PPO_*/ | head -n 1)"
+
 .PHONY: demo test test-all test-oldest bench docs lint install
 
 demo: install
 	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
 	@echo
-	@$(OFFLINE) rllib-tools report "$$(ls -dt runs/PPO_*/ | head -n 1)" -o runs/report.html
+	@$(OFFLINE) rllib-tools compare $(LATEST_RUN)
+	@echo
+	@$(OFFLINE) rllib-tools ls $(LATEST_RUN) --episodes --where 'not info/is_success' --best -n 3
+	@echo
+	@$(OFFLINE) rllib-tools report $(LATEST_RUN) -o runs/report.html
 
 test: install
 	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)

@@ -32,11 +32,13 @@ nav:
       - Incidents: incidents.md
       - Callbacks: callbacks.md
       - hooks.md
+      - trackers.md
       - command-line.md
   - Afterwards:
       - checkpoints.md
       - Studying episodes: analysis.md
       - Questions: questions.md
+      - viewer.md
   - Help:
       - troubleshooting.md
       - Migrating: migrating.md

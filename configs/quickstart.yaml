@@ -25,6 +25,7 @@ debugging:
 
 callbacks:
   - TraceEpisode
+  - RecordIncidents: {when: info/distance < -10, limit: 1}  # it shot far past its goal
 
 evaluation:
   evaluation_interval: 2

@@ -114,7 +114,9 @@ def _canonical(value: Any) -> Hashable:
     """Is equal where `find` finds no difference. Numbers are text, as -1 hashes like -2."""
     if isinstance(value, dict):
         return frozenset((repr(key), _canonical(each)) for key, each in value.items())
-    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and is_wide(value):
+    if isinstance(value, np.ndarray) and value.dtype.kind in "uf" and is_wide(value):
+        if value.dtype.kind == "f":
+            value = np.where(np.isnan(value), np.nan, value.astype(float) + 0.0)
         return value.shape, value.tobytes()
     if isinstance(value, np.ndarray | np.generic):
         return _canonical(value.tolist())

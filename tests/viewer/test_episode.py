@@ -161,7 +161,7 @@ def test_the_offline_file_parts_episodes_where_compare_does():
         length = generator.integers(2, 4)
         infos = [{"a": 1, "b": 2} for _ in range(length + 1)]
         infos[generator.integers(1, 3)] = {"b": 2, "a": values[generator.integers(len(values))]}
-        frames = np.zeros((length + 1, 9, 9, 3), np.uint8)
+        frames = np.zeros((length + 1, 9, 9, 3), np.float32) * (-1) ** index
         frames[-1, 8, 8, 2] = generator.random() < 0.3
         steps = {"actions": None if index % 7 == 0 else [0, int(index % 5 == 0), 0][:length]}
         return round_trip(sample(infos=infos, observations=frames, rewards=None, **steps))

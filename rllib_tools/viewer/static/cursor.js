@@ -78,7 +78,7 @@ export class Cursor extends EventTarget {
   }
 
   redraw() {
-    const steps = ticks(this.range, byId("stack").clientWidth / 70, 1);
+    const steps = ticks(this.range, byId("stack").clientWidth / 90, 1);
     fill(
       byId("axis"),
       steps.map((step) => this.#place(el("span", {}, step), step)),
@@ -104,7 +104,10 @@ export class Cursor extends EventTarget {
   #place(element, step) {
     const [first, last] = this.range;
     element.hidden = step < first || step > last;
-    element.style.left = `${(100 * (step - first + 0.5)) / (last - first + 1)}%`;
+    const share = (step - first + 0.5) / (last - first + 1);
+    element.style.left = `${100 * share}%`;
+    // Or the edge would cut off a number's last digits.
+    element.classList.toggle("leftward", (1 - share) * byId("stack").clientWidth < 45);
     return element;
   }
 

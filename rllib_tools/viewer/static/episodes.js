@@ -135,7 +135,10 @@ function header({ name }) {
 
 function line(episode, columns) {
   const { key, first_step } = episode;
-  const open = () => set({ episode: key, ...(first_step === null ? {} : { step: first_step }) });
+  const open = () => {
+    set({ episode: key, ...(first_step === null ? {} : { step: first_step }) });
+    byId("title").scrollIntoView({ block: "nearest" });
+  };
   const isOnTop = getAll("over").includes(key);
   const buttons = [
     link("open", `open ${key}`, open),

@@ -35,8 +35,9 @@ export function drawSeries(canvas, layers, range) {
     }
   }
   const lane = (height - floor) / textual.length;
+  const shades = new Map();
   textual.forEach(({ colour, points }, i) => {
-    drawBands(context, points, { x, cell, top: floor + i * lane, lane, colour, ink });
+    drawBands(context, points, { x, cell, top: floor + i * lane, lane, colour, ink, shades });
   });
   return ends?.map((end) => end.value);
 }
@@ -91,8 +92,7 @@ function drawSteps(context, points, cell) {
 }
 
 /** A text has one shade. It is written in its band if it fits whole; the readout always has it. */
-function drawBands(context, points, { x, cell, top, lane, colour, ink }) {
-  const shades = new Map();
+function drawBands(context, points, { x, cell, top, lane, colour, ink, shades }) {
   for (const band of unbroken(points, (a, b) => a.value === b.value)) {
     const [{ step, value }] = band;
     const [left, width] = [x(step) - cell / 2, Math.max(band.length * cell, 1.5)];
