@@ -74,11 +74,11 @@ def suggestions(episodes: Episodes, entries: Sequence[Entry], selection: Selecti
         name
         for _, batch in episodes.batches(sample, selection, None)
         for name in batch.flat.numbers
-        if "`" not in name and not name.startswith("reward/")
+        if syntax.can_quote(name) and not name.startswith("reward/")
     )
     return [
         *(RETURN, "length"),
-        *(syntax.quoted(f"return/{agent}") for agent in agents if "`" not in agent),
+        *(syntax.quoted(f"return/{agent}") for agent in agents if syntax.can_quote(agent)),
         *(f'ending == "{ending}"' for ending in ENDINGS if ending in endings),
         *(
             f"{statistic}({syntax.quoted(name)})"

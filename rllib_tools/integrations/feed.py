@@ -25,7 +25,7 @@ from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Vid
 from rllib_tools.integrations.sources import Sources, Stored
 from rllib_tools.output.tensorboard import events
 from rllib_tools.support import checks, imports
-from rllib_tools.support.log import WarnOnce, describe_failure
+from rllib_tools.support.log import WarnOnce, describe_failure, logger
 from rllib_tools.support.progress import untracked
 from rllib_tools.viewer.report import write_report
 
@@ -63,6 +63,7 @@ class Feed:
         self._sent_at: set[int] = set()
         self._unsent: Stored | None = None
         self._warn = WarnOnce()
+        self._num_failures = 0
         tracing = sources.settings(TraceSettings)
         # A trace of training cannot be played again, so a video needs an evaluation's episode.
         is_traced = any(each.source != "train" or not settings.video for each in tracing)
@@ -105,6 +106,8 @@ class Feed:
                 self._send(File("best.json", best))
         with self._guarded("Sending the report"):
             self._send_report()
+        if self._num_failures:
+            logger.warning("%d things of this run did not reach the tracker.", self._num_failures)
 
     def _new(self, stored: list[Stored], up_to: float) -> list[Stored]:
         new = [e for e in stored if e.iteration <= up_to and e.file.path not in self._seen]
@@ -116,6 +119,7 @@ class Feed:
         try:
             yield
         except Exception:
+            self._num_failures += 1
             self._warn(doing, describe_failure(f"{doing} to the tracker"))
 
     def _open(self, stored: Stored) -> tuple[Episodes, list[Entry]]:

@@ -38,6 +38,8 @@ from tests.helpers import (
     shown_in,
     traces,
 )
+from tests.viewer.browser import serving
+from tests.viewer.test_server import fetch
 
 
 class Store:
@@ -263,3 +265,18 @@ def test_a_checkpoint_on_s3_is_evaluated_to_s3(build, store):
     assert result.episode_return_mean == score
     (checkpoint,) = {episode.checkpoint for episode in read_episodes(store.uri("new"))}
     assert checkpoint.startswith(f"s3://{store.bucket}/run/best/iter_000001")
+
+
+def test_view_follows_a_uri_and_shows_no_credentials(store):
+    def put(iteration):
+        with store.filesystem.open_output_stream(f"{store.bucket}/run/{iteration}.jsonl") as file:
+            file.write(evaluation(iteration=iteration))
+
+    put(1)
+    with serving(store.uri("run")) as server:
+        put(2)
+        fetch(server, "/api/version")
+        overview = fetch(server, "/api/overview")[1]
+        series = fetch(server, '/api/series?key="e-a-2-2"&patterns=[]&name="reward/step"')[1]
+    assert (json.loads(overview)["num_episodes"], "dummy" in overview) == (6, False)
+    assert json.loads(series)["numbers"]["values"] == [1, 0, 2.5]

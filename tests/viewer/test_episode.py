@@ -204,7 +204,9 @@ def test_the_offline_filter_takes_the_patterns_of_keys(opener, experiment):
 
 def test_text_stays_text(either, save):
     nasty = "</script><img src=x onerror=document.title='run'><i>$data</i>&amp;"
-    page = either(save(sample(count=1, trial=nasty, infos=[{"<i>key": nasty}] * 4)))
+    page = either(
+        save(sample(count=1, trial=nasty, infos=[{"<i>key": nasty, "a\n`": 1, "b\t[": 1}] * 4))
+    )
     assert page.readouts()["info/<i>key"] == page.table("#rows")["trial"] == [nasty]
     assert page.table("#trials")["trial"] == [nasty]
     assert page.text("#title").startswith(nasty)

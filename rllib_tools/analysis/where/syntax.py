@@ -82,6 +82,10 @@ def lone_name(text: str) -> Name | None:
     return parser.name(tree) if isinstance(tree, ast.Name | ast.Call) else None
 
 
+def can_quote(name: str) -> bool:
+    return name.isprintable() and "`" not in name and len(name) < MAX_LENGTH / 2
+
+
 def quoted(name: str) -> str:
     return name if re.fullmatch(r"[\w/.%-]+", name) else f"`{name}`"
 
