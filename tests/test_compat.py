@@ -129,8 +129,8 @@ def test_no_other_package_uses_an_underscore_name_that_is_not_its_own(package):
             defined.add(getattr(node, "attr", None) or getattr(node, "id", None))
         elif isinstance(node, ast.ImportFrom):
             used |= {alias.name for alias in node.names if alias.name.startswith("_")}
-    # `_replace` is public API of named tuples, and `_unconfigured` is set through a dict.
-    foreign = used - defined - {"_replace", "_unconfigured"}
+    # The first two are public API of named tuples, and `_unconfigured` is set through a dict.
+    foreign = used - defined - {"_replace", "_asdict", "_unconfigured"}
     assert bool(foreign) == (package == "compat"), foreign
 
 

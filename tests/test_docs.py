@@ -18,9 +18,11 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [p for p in PAGES if blocks(p, language)], ids=lambda p: p.name
-    )
+    def marks(page):
+        return [pytest.mark.slow] * ((page.name, language) == ("trackers.md", "python"))
+
+    pages = [pytest.param(p, id=p.name, marks=marks(p)) for p in PAGES if blocks(p, language)]
+    return pytest.mark.parametrize("page", pages)
 
 
 @pages_with("python")

@@ -97,7 +97,7 @@ def test_a_secret_stays_out_of_an_output_dir_and_no_pickle_loads_without_trust(
     cli, record, tmp_path
 ):
     record(ppo("Pendulum-v1", g=3.0), output_dir=tmp_path / "out")
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["episodes"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"episodes", "params"}
     assert "The run kept no env" in cli("replay", "out", "--trust", status=1).out
     run = record(ppo("Pendulum-v1"))
     (kept,) = Path(run, "envs").iterdir()

@@ -74,6 +74,7 @@ def test_in_other_set_ups(build, log, setup):
 
 
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
 def test_from_yaml_under_tune(tmp_path):
     (tmp_path / "c.yaml").write_text(
         """

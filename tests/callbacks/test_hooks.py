@@ -23,7 +23,8 @@ class Counts(Hooks):
 
 
 @pytest.mark.parametrize(
-    "name", ["PPO", "remote", pytest.param("APPO", marks=pytest.mark.slow), "DQN", "SAC"]
+    "name",
+    ["PPO", "DQN", "SAC", *(pytest.param(n, marks=pytest.mark.slow) for n in ("remote", "APPO"))],
 )
 def test_every_hook_fires_as_often_as_it_should(build, log, name):
     config = tiny("PPO" if name == "remote" else name, log)

@@ -173,6 +173,7 @@ def test_results_go_to_tensorboard_over_env_steps_without_the_repeated_evaluatio
     assert not [tag for tag in found if tag.startswith("config")]
 
 
+@pytest.mark.slow
 def test_each_sub_env_has_a_curve_of_its_own(build, log):
     callback = LogPerEnv.options(keys=["info/luck", "info/x"], every_steps=4)
     algorithm = build(evaluated(ppo(log=log, runners=2, envs=3, batch=180).callbacks(callback)))

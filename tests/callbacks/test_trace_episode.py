@@ -34,7 +34,7 @@ def first_trace(algorithm):
     return traces(algorithm.logdir)["iter_000001"]
 
 
-@pytest.mark.parametrize("runners", [0, 2])
+@pytest.mark.parametrize("runners", [0, pytest.param(2, marks=pytest.mark.slow)])
 def test_each_selection_shows_the_episode_that_the_envs_logged(build, log, runners):
     def luckiest_short_one(episode):
         return episode.infos[0]["luck"] if episode.length < 10 else None
@@ -89,6 +89,7 @@ def test_changing_keys_are_neither_filled_nor_shifted(build):
     }
 
 
+@pytest.mark.slow
 def test_the_logged_command_shows_a_rare_event_in_a_long_episode(build, said):
     infos = [{"hit": int(t == 3333)} for t in range(5001)]
     config = ppo(Script, batch=5000, infos=infos).training(minibatch_size=5000)

@@ -29,6 +29,7 @@ def load(tmp_path):
     return load_text
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     done = python("-m", "rllib_tools", "train", ROOT / "configs/quickstart.yaml", cwd=tmp_path)

@@ -250,6 +250,7 @@ def test_each_mistake_gets_one_line_with_the_fix(saved, cli, tmp_path):
     assert not Path("evaluations").exists()
 
 
+@pytest.mark.slow
 def test_a_registered_name_whose_creator_is_gone(saved, tmp_path):
     tune.register_env("gone", Walk)
     command = ["-m", "rllib_tools", "evaluate", saved(ppo("gone")), "-n", 1]

@@ -33,6 +33,7 @@ def shared_module(config):
     return config.multi_agent(policies={"main"}, policy_mapping_fn=lambda *_, **__: "main")
 
 
+@pytest.mark.slow
 def test_a_filter_behind_a_stateless_connector_on_a_remote_runner(build, said):
     config = ppo(Sign, runners=1, batch=300).training(lr=0.03, num_epochs=4)
     config.env_runners(env_to_module_connector=lambda *_: [FlattenObservations(), MeanStdFilter()])

@@ -72,6 +72,7 @@ def assert_films(path, logged):
 
 
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
 def test_a_trial_that_dies_in_both_trackers(client, log, tmp_path, said):
     config = ppo(OddWalk, log, **{"wind (m/s)": 3}).environment(disable_env_checking=True)
     config.callbacks([LogEpisodeStats, RecordIncidents, SaveBestCheckpoint])

@@ -15,7 +15,7 @@ BOTH = TraceEpisode.options(select="best", source="both", every=1)
 
 
 @pytest.mark.parametrize(
-    "name", ["APPO", pytest.param("IMPALA", marks=pytest.mark.slow), "DQN", "SAC"]
+    "name", ["DQN", "SAC", *(pytest.param(n, marks=pytest.mark.slow) for n in ("APPO", "IMPALA"))]
 )
 def test_traces_and_records(build, log, name):
     algorithm = build(evaluated(tiny(name, log).callbacks(BOTH)))

@@ -276,6 +276,7 @@ if sys.argv[2] == "gone":
 
 
 @pytest.mark.parametrize("disk", ["freed", pytest.param("gone", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_script_that_ends_without_stop(tmp_path, disk):
     done = python("-c", UNSTOPPED, tmp_path, disk)
     assert ("Lost the evaluation of iteration 2" in done.stderr) == (disk == "gone")

@@ -71,6 +71,7 @@ class KilledOnce(RLlibCallback):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_killed_trial_resumes_and_both_attempts_stay(tmp_path):
     config = ppo(mark=str(tmp_path / "mark")).callbacks([TraceEpisode, KilledOnce])
     every_fifth = tune.CheckpointConfig(checkpoint_frequency=5)
