@@ -333,16 +333,19 @@ def test_a_sub_envs_process_that_dies_is_kept(build):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [APPOConfig, DQNConfig])
-def test_other_algorithms(build, log, cli, kind):
+def test_other_algorithms(ray_instance, log, cli, kind):
     config = kind().environment(
         BrittleWalk, env_config={"how": "raise", "share": 0.1, "log": str(log.folder)}
     )
     config.env_runners(num_env_runners=1).callbacks(RecordIncidents)
     config.reporting(min_time_s_per_iteration=1, min_sample_timesteps_per_iteration=100)
-    algorithm = build(config.fault_tolerance(restart_failed_sub_environments=True))
-    while (total := algorithm.train()["incidents"]["total_lifetime"]) < 8:
-        pass
-    algorithm.stop()
+    # Not from the fixture: on Ray 2.53 an APPO cannot be stopped twice.
+    algorithm = config.fault_tolerance(restart_failed_sub_environments=True).build_algo()
+    try:
+        while (total := algorithm.train()["incidents"]["total_lifetime"]) < 8:
+            pass
+    finally:
+        algorithm.stop()
 
     assert total <= len(log.episodes("bad"))
     kept = incidents(algorithm)

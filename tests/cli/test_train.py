@@ -35,7 +35,9 @@ def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
     done = python("-m", "rllib_tools", "train", ROOT / "configs/quickstart.yaml", cwd=tmp_path)
     returns = [float(found) for found in re.findall(r"return +(\S+)", done.stdout)]
     assert (len(returns), returns[0] < 0, returns[-1] > 8) == (20, True, True)
-    assert len((done.stdout + done.stderr).splitlines()) < 45
+    lines = (done.stdout + done.stderr).splitlines()
+    # Each process of Ray 2.53 complains of the dashboard's absence.
+    assert len([line for line in lines if "metrics exporter" not in line]) < 45
     assert "tensorboard --logdir runs/PPO_" in done.stdout
     assert "driver_artifacts" not in done.stdout + done.stderr
     (trial,) = tmp_path.glob("runs/*/PPO_*")
