@@ -34,7 +34,8 @@ def python_names():
             yield from parameters(f"{name}.options", value.options)
         elif not issubclass(value, Exception):
             yield from parameters(name, value.__init__)
-        for member in dir(value):
+        # What every exception has is Python's, and varies with its version.
+        for member in sorted(set(dir(value)) - set(dir(Exception))):
             if not member.startswith(("_", "on_")) or name == "Hooks":
                 method = getattr(value, member)
                 if not member.startswith("_") and inspect.isroutine(method):
