@@ -39,6 +39,6 @@ def need(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
-            f"This needs {module.partition('.')[0]}. In the rllib_tools folder, run: "
-            f"pip install '.[{extra}]'"
+            f"This needs {module.partition('.')[0]}. Install rllib-tools again as you did, with "
+            f"the extra [{extra}]. From its folder, that is: pip install '.[{extra}]'"
         ) from error
