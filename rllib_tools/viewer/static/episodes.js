@@ -58,9 +58,10 @@ export function startEpisodes(run) {
         text,
       );
     const span = `${count(page * PAGE_SIZE + 1)} to ${count(page * PAGE_SIZE + shown.length)} of `;
+    const noun = listed.length === 1 ? "episode" : "episodes";
     fill(
       byId("pages"),
-      el("span", {}, `${last > 0 ? span : ""}${count(listed.length)} episodes`),
+      el("span", {}, `${last > 0 ? span : ""}${count(listed.length)} ${noun}`),
       last > 0 && [turn("Previous", page - 1), turn("Next", page + 1)],
       shown.some((each) => each.left_out) &&
         el("span", { className: "hint" }, "The steps of those in italics are not in this file."),
