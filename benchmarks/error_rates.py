@@ -10,7 +10,7 @@ from rllib_tools import Episode, JsonlWriter
 from rllib_tools.analysis.compare import comparison, dip, sides
 from rllib_tools.analysis.compare.changes import find_changes
 from rllib_tools.analysis.compare.measures import Measure
-from rllib_tools.analysis.query import Episodes, Query
+from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.episodes.naming import Selection
 
 NUM_SERIES, NUM_EPISODES, LENGTH = 200, 30, 10

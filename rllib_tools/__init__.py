@@ -7,8 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.frames import episodes_frame, steps_frame
-    from rllib_tools.analysis.reader import read_episodes
+    from rllib_tools.analysis.query.reader import read_episodes
+    from rllib_tools.analysis.tables.frames import episodes_frame, steps_frame
     from rllib_tools.callbacks.hooks import Hooks
     from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
     from rllib_tools.callbacks.log_per_env import LogPerEnv
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rllib_tools.callbacks.trace_episode import TraceEpisode
     from rllib_tools.episodes.episode import Episode
     from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
-    from rllib_tools.evaluation.checkpoint_evaluation import evaluate_checkpoint
+    from rllib_tools.evaluation.checkpoints.scoring import evaluate_checkpoint
     from rllib_tools.evaluation.function import RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter
 
@@ -68,10 +68,10 @@ _HOMES = {
     "StopOnPlateau": "callbacks.stop_on_plateau",
     "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
-    "episodes_frame": "analysis.frames",
-    "evaluate_checkpoint": "evaluation.checkpoint_evaluation",
-    "read_episodes": "analysis.reader",
-    "steps_frame": "analysis.frames",
+    "episodes_frame": "analysis.tables.frames",
+    "evaluate_checkpoint": "evaluation.checkpoints.scoring",
+    "read_episodes": "analysis.query.reader",
+    "steps_frame": "analysis.tables.frames",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from rllib_tools.analysis.where.condition import Condition
-from rllib_tools.analysis.where.subjects import Subjects
-from rllib_tools.analysis.where.syntax import ConditionError
+from rllib_tools.analysis.query.where.condition import Condition
+from rllib_tools.analysis.query.where.subjects import Subjects
+from rllib_tools.analysis.query.where.syntax import ConditionError
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.series.batch import Batch

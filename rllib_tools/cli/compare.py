@@ -8,7 +8,7 @@ import typer
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -37,7 +37,7 @@ def compare(
     Example: rllib-tools compare runs/my_run --iteration 4 --iteration 6
     """
     from rllib_tools.analysis.compare import comparison, gate, sides, wording
-    from rllib_tools.analysis.step_table import Flattener
+    from rllib_tools.analysis.tables.step_table import Flattener
 
     if margin is not None and not (fail_if_worse and math.isfinite(margin)):
         raise ValueError("--margin is a finite number, and goes with --fail-if-worse.")

@@ -42,8 +42,8 @@ def evaluate(
 
     Example: rllib-tools evaluate runs/my_run/best -n 50 --vary wind=0,5,10
     """
-    from rllib_tools.evaluation.checkpoint_folder import find_checkpoint
-    from rllib_tools.evaluation.variations import variations
+    from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
+    from rllib_tools.evaluation.checkpoints.variations import variations
     from rllib_tools.output.user_files import check_output
     from rllib_tools.support import imports
     from rllib_tools.support.log import WarnOnce
@@ -56,10 +56,10 @@ def evaluate(
     hush()
     imports.search_also(os.getcwd())
 
-    from rllib_tools.analysis import listing
-    from rllib_tools.analysis.query import Query
-    from rllib_tools.evaluation.checkpoint import Checkpoint
-    from rllib_tools.evaluation.checkpoint_evaluation import Job, output_folder, play_checkpoint
+    from rllib_tools.analysis.query.picking import Query
+    from rllib_tools.analysis.tables import listing
+    from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+    from rllib_tools.evaluation.checkpoints.scoring import Job, output_folder, play_checkpoint
     from rllib_tools.evaluation.options import EvaluationOptions
 
     options = EvaluationOptions(

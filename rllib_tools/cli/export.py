@@ -9,7 +9,7 @@ from rllib_tools.cli import shared
 from rllib_tools.support import checks
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -40,8 +40,8 @@ def export(
     Example: rllib-tools export runs/my_run --to rllib --best -n 50 -o dataset
     """
     from rllib_tools.analysis.export import minari, rllib, table
-    from rllib_tools.analysis.players import SingleAgentError
-    from rllib_tools.analysis.step_table import Flattener
+    from rllib_tools.analysis.query.players import SingleAgentError
+    from rllib_tools.analysis.tables.step_table import Flattener
     from rllib_tools.output.user_files import check_output
 
     checks.one_of("--to", to, ("parquet", "csv", "rllib", "minari"))

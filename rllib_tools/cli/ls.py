@@ -8,7 +8,7 @@ import typer
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -25,8 +25,8 @@ def ls(
 
     Example: rllib-tools ls runs/my_run --episodes --iteration last
     """
-    from rllib_tools.analysis import groups, listing
-    from rllib_tools.analysis.query import Scope
+    from rllib_tools.analysis.query.picking import Scope
+    from rllib_tools.analysis.tables import groups, listing
     from rllib_tools.episodes.errors import OnlyIncidentsError
 
     if group and (each or pick.best or pick.worst or pick.incidents):

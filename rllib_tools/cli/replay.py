@@ -10,7 +10,7 @@ import typer
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -32,7 +32,7 @@ def replay(
 
     Example: rllib-tools replay runs/my_run --trust --worst --video worst.mp4
     """
-    from rllib_tools.analysis import replay as replaying
+    from rllib_tools.analysis.replay import replaying
 
     command = shlex.join(["rllib-tools", *sys.argv[1:]])
     options = replaying.Options(

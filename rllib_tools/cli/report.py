@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -22,7 +22,7 @@ def report(
 
     Example: rllib-tools report runs/my_run -o report.html
     """
-    from rllib_tools.analysis.step_table import Flattener
+    from rllib_tools.analysis.tables.step_table import Flattener
     from rllib_tools.output.user_files import check_output
     from rllib_tools.viewer.report import write_report
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Episodes, Query
+    from rllib_tools.analysis.query.picking import Episodes, Query
 
 T = TypeVar("T")
 
@@ -76,8 +76,8 @@ def _pick(
         bool, typer.Option("--incidents", help="Pick among the episodes that RecordIncidents kept.")
     ] = False,
 ) -> "Query":
-    from rllib_tools.analysis.players import Player
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
+    from rllib_tools.analysis.query.players import Player
 
     if count > 1 and not (best or worst):
         raise ValueError("--count goes with --best or --worst.")
@@ -114,7 +114,7 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_episodes(path: str, pick: "Query") -> "Episodes":
-    from rllib_tools.analysis.query import Episodes
+    from rllib_tools.analysis.query.picking import Episodes
 
     collect_garbage_seldom()
     return Episodes(path, incidents=pick.incidents, player=pick.player)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -24,9 +24,9 @@ def show(
 
     Example: rllib-tools show runs/my_run --iteration 10 --worst --keys 'info/*'
     """
-    from rllib_tools.analysis import showing
-    from rllib_tools.analysis.step_table import Flattener
-    from rllib_tools.analysis.where.condition import Condition
+    from rllib_tools.analysis.query.where.condition import Condition
+    from rllib_tools.analysis.tables import showing
+    from rllib_tools.analysis.tables.step_table import Flattener
     from rllib_tools.episodes.codec.record import WHOLE, Parts
 
     wanted, flatten = showing.parse_steps(steps) if steps else None, Flattener(keys, exclude)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -22,8 +22,8 @@ def trace(
 
     Example: rllib-tools trace runs/my_run --seed 1000003
     """
-    from rllib_tools.analysis import tracing
-    from rllib_tools.analysis.step_table import Flattener
+    from rllib_tools.analysis.tables import tracing
+    from rllib_tools.analysis.tables.step_table import Flattener
     from rllib_tools.output.tensorboard.trace import viewing_hint
     from rllib_tools.output.user_files import check_output
 

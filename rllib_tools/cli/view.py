@@ -9,7 +9,7 @@ import typer
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query import Query
+    from rllib_tools.analysis.query.picking import Query
 
 
 @shared.picks_episodes
@@ -25,7 +25,7 @@ def view(
 
     Example: rllib-tools view runs/my_run
     """
-    from rllib_tools.analysis.replay import Options
+    from rllib_tools.analysis.replay.replaying import Options
     from rllib_tools.viewer import server
     from rllib_tools.viewer.answers import Answers
     from rllib_tools.viewer.follower import Follower

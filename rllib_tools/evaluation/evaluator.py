@@ -10,27 +10,26 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.compat import patches, private
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.evaluation import connectors, metrics
-from rllib_tools.evaluation.batch import EvaluationSpec
-from rllib_tools.evaluation.generators import Generators
+from rllib_tools.evaluation import metrics
+from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.parameters import ParameterFiles
-from rllib_tools.evaluation.playing import Outcome, play_evaluation
-from rllib_tools.evaluation.policy_state import PolicyState
-from rllib_tools.evaluation.remote_pool import RemotePool
-from rllib_tools.evaluation.runner_pool import LocalPool, RunnerPool, build_runner
+from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.generators import Generators
+from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.training_connectors import training_connectors
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.evaluation.pools.playing import Outcome, play_evaluation
+from rllib_tools.evaluation.pools.remote_pool import RemotePool
+from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
+from rllib_tools.evaluation.pools.starts import Start, compare_starts
 from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.evaluation.settings import check_settings
-from rllib_tools.evaluation.starts import Start, compare_starts
-from rllib_tools.evaluation.training_connectors import training_connectors
 from rllib_tools.output.episode_files import publish_env
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
 from rllib_tools.support.log import describe_failure, logger
-
-# What `evaluate_checkpoint` needs and RLlib does not save, is under this key of a checkpoint.
-SAVED_KEY = "evaluation"
 
 
 class Evaluator(Feature):

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rllib_tools.analysis import listing
-from rllib_tools.analysis.query import Episodes, NoMatchError, Query, Scope
-from rllib_tools.analysis.showing import series_names
-from rllib_tools.analysis.step_table import Flattener
+from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query, Scope
+from rllib_tools.analysis.tables import listing
+from rllib_tools.analysis.tables.showing import series_names
+from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.callbacks.trace_episode import SCORERS, Select, TraceSettings
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
 from rllib_tools.episodes.episode import Episode

@@ -7,8 +7,9 @@ from pathlib import Path
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_tools.analysis import replay, video
-from rllib_tools.analysis.envs import Recipe
+from rllib_tools.analysis.replay import replaying as replay
+from rllib_tools.analysis.replay import video
+from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.episode import Episode, recorded_field
 

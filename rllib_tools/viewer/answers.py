@@ -1,8 +1,8 @@
 """What the served page may ask. It names episodes by their keys, and never a file."""
 
-from rllib_tools.analysis import curves
 from rllib_tools.analysis.difference import parting
-from rllib_tools.analysis.where.search import Picked, search
+from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.analysis.tables import curves
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.viewer import changes, overview
 from rllib_tools.viewer.episode import OpenEpisode

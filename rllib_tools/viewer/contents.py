@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 from collections import Counter
 
-from rllib_tools.analysis.query import Episodes, Query
+from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import OnlyIncidentsError

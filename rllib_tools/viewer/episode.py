@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rllib_tools.analysis import showing
-from rllib_tools.analysis.images import images_in
+from rllib_tools.analysis.replay.images import images_in
+from rllib_tools.analysis.tables import showing
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.episode import STEP_FIELDS
 from rllib_tools.episodes.naming import Selection

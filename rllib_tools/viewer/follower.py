@@ -5,8 +5,9 @@ import threading
 import time
 import uuid
 
-from rllib_tools.analysis import curves, replay
-from rllib_tools.analysis.query import Query
+from rllib_tools.analysis.query.picking import Query
+from rllib_tools.analysis.replay import replaying as replay
+from rllib_tools.analysis.tables import curves
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import Readable

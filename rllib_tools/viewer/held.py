@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import orjson
 
 from rllib_tools.analysis.difference import Course
-from rllib_tools.analysis.query import score
+from rllib_tools.analysis.query.picking import score
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents

@@ -5,12 +5,13 @@ import shlex
 from collections import Counter, defaultdict
 from typing import Any
 
-from rllib_tools.analysis import groups, statistics
-from rllib_tools.analysis.commands import options_for
-from rllib_tools.analysis.curves import Point
-from rllib_tools.analysis.query import score
-from rllib_tools.analysis.sweep import describe_value
-from rllib_tools.analysis.where.search import Picked
+from rllib_tools.analysis import statistics
+from rllib_tools.analysis.query.commands import options_for
+from rllib_tools.analysis.query.picking import score
+from rllib_tools.analysis.query.sweep import describe_value
+from rllib_tools.analysis.query.where.search import Picked
+from rllib_tools.analysis.tables import groups
+from rllib_tools.analysis.tables.curves import Point
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents

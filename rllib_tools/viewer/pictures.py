@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import PIL.Image
 
-from rllib_tools.analysis import replay, video
-from rllib_tools.analysis.envs import Env
-from rllib_tools.analysis.images import images_in, visible_part
-from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.replay import replaying as replay
+from rllib_tools.analysis.replay import video
+from rllib_tools.analysis.replay.envs import Env
+from rllib_tools.analysis.replay.images import images_in, visible_part
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.progress import untracked

@@ -1,8 +1,8 @@
 """Works out beforehand what the page would ask a server, as far as one file has room."""
 
-from rllib_tools.analysis import curves
-from rllib_tools.analysis.query import Episodes, Query
-from rllib_tools.analysis.step_table import Flattener
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.tables import curves
+from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.naming import Selection

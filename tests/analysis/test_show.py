@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from rllib_tools import steps_frame
-from rllib_tools.analysis import query
+from rllib_tools.analysis.query import picking as query
 from rllib_tools.support import progress
 from tests.episodes.samples import sample
 

@@ -175,7 +175,7 @@ for command in {commands}:
     more = {{"export": ["--to", "csv"], "replay": ["--env", "examples.rover:Rover"]}}
     app([command, "experiment", *more.get(command, [])], standalone_mode=False)
 rllib_tools.steps_frame("experiment")
-import rllib_tools.analysis.tracing
+import rllib_tools.analysis.tables.tracing
 assert not {{"ray", "torch"}} & set(sys.modules)
 app(["trace", "experiment"], standalone_mode=False)
 assert "ray" not in sys.modules

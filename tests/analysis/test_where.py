@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_tools import episodes_frame, read_episodes, steps_frame
-from rllib_tools.analysis import query
-from rllib_tools.analysis.where import syntax
+from rllib_tools.analysis.query import picking as query
+from rllib_tools.analysis.query.where import syntax
 from tests.episodes.samples import sample
 
 

@@ -9,7 +9,7 @@ import torch
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
 from rllib_tools import JsonlWriter, RecordEvaluation, TraceEpisode, read_episodes, steps_frame
-from rllib_tools.evaluation import policy_outputs
+from rllib_tools.evaluation.policy import policy_outputs
 from tests.envs import Team, Turns
 from tests.evaluation.policies import ByHand, Sensor, stacking_frames
 from tests.evaluation.test_differential import Case, configure

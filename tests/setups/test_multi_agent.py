@@ -9,7 +9,7 @@ from ray import tune
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes, steps_frame
-from rllib_tools.analysis import playback
+from rllib_tools.analysis.replay import playback
 from tests.envs import Team, Turns, Walk
 from tests.helpers import (
     assert_all_recorded,

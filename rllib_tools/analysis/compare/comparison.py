@@ -9,8 +9,8 @@ from rllib_tools.analysis.compare.dip import dip_in
 from rllib_tools.analysis.compare.setups import setup_differences, starts_differ
 from rllib_tools.analysis.compare.sides import Samples, Side, refuse_incidents
 from rllib_tools.analysis.difference import parting
-from rllib_tools.analysis.groups import MIN_RUNS
-from rllib_tools.analysis.query import Episodes, score
+from rllib_tools.analysis.query.picking import Episodes, score
+from rllib_tools.analysis.tables.groups import MIN_RUNS
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rllib_tools.analysis.commands import command_for
 from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.compare.significance import column_means
-from rllib_tools.analysis.query import Episodes
-from rllib_tools.analysis.showing import around
+from rllib_tools.analysis.query.commands import command_for
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.tables.showing import around
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry

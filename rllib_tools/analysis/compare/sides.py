@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from rllib_tools.analysis import text
-from rllib_tools.analysis.groups import Group, group_runs
-from rllib_tools.analysis.query import Episodes, Query
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.tables.groups import Group, group_runs
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe as describe_path

@@ -4,7 +4,7 @@ from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.compare.comparison import Comparison
-from rllib_tools.analysis.groups import TOO_FEW
+from rllib_tools.analysis.tables.groups import TOO_FEW
 from rllib_tools.support.checks import listing
 
 NO_DIP = "The mean return never fell below an earlier one."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.episode import Episode, whole_field
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rllib_tools.analysis.export.agents import agent_views
-from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry

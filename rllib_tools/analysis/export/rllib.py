@@ -8,7 +8,7 @@ import tree
 
 from rllib_tools.analysis.export.agents import agent_views
 from rllib_tools.analysis.export.parquet import write_parquet
-from rllib_tools.analysis.query import Episodes
+from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder

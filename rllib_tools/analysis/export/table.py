@@ -12,8 +12,8 @@ import pyarrow
 import pyarrow.ipc
 
 from rllib_tools.analysis.export.parquet import write_parquet
-from rllib_tools.analysis.query import Episodes
-from rllib_tools.analysis.step_table import Flattener, id_columns, rows_of
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.batch import Batch

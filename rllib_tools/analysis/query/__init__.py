@@ -1,0 +1,1 @@
+"""Picks episodes: by trial, iteration, seed, player or a condition."""

@@ -1,0 +1,53 @@
+"""`read_episodes`."""
+
+import warnings
+from collections.abc import Iterator
+
+from rllib_tools.analysis.query.picking import (
+    Episodes,
+    Iterations,
+    NoMatchError,
+    Query,
+    Scope,
+    Trials,
+)
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.errors import EpisodeFileWarning
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.paths import Readable
+
+
+def read_episodes(
+    path: Readable,
+    *,
+    iteration: Iterations = None,
+    trial: Trials = None,
+    where: str | None = None,
+    strict: bool = False,
+    incidents: bool = False,
+) -> Iterator[Episode]:
+    """Streams recorded episodes in order of trial, iteration and index.
+
+    It gives all that is stored, so also both evaluations of an iteration that was evaluated twice.
+
+    Args:
+        path: An episode file, a run folder or an experiment folder, local or a URI; or a result
+            of Tune.
+        iteration: A number, a list, a range, "first" or "last".
+        trial: A trial's id, folder name or `run_id`, a glob of those, or values such as
+            "lr=0.001"; or a list.
+        where: A condition, such as "info/collision > 0".
+        strict: Raises where a damaged line or a part of an evaluation would give a warning.
+        incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
+
+    Raises:
+        EpisodeFileError: If the path holds no episodes, or with `strict`, at any damage.
+    """
+    query = Query.of(iteration, trial, where)
+    episodes = Episodes(path, strict=strict, incidents=incidents)
+    try:
+        entries = episodes.pick(query, Scope.STORED)
+    except NoMatchError as error:
+        warnings.warn(str(error), EpisodeFileWarning, stacklevel=2)
+        entries = []
+    return episodes.load(sorted(entries, key=Entry.order))

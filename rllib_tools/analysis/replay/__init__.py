@@ -1,0 +1,1 @@
+"""Plays recorded episodes again on their env, and films them."""

@@ -1,0 +1,1 @@
+"""Episodes and their steps as frames, listings, curves and groups."""

@@ -1,0 +1,75 @@
+"""`episodes_frame` and `steps_frame`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials
+from rllib_tools.analysis.tables.showing import summary_of
+from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
+from rllib_tools.episodes.codec.record import SUMMARY
+from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.flatten import Time
+from rllib_tools.support.paths import Readable
+
+
+def episodes_frame(
+    path: Readable,
+    *,
+    iteration: Iterations = None,
+    trial: Trials = None,
+    where: str | None = None,
+    incidents: bool = False,
+) -> pd.DataFrame:
+    """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
+
+    Args:
+        path: An episode file, a run folder or an experiment folder, local or a URI; or a result
+            of Tune.
+        iteration: A number, a list, a range, "first" or "last". Each iteration counts once.
+        trial: A trial's id, folder name or `run_id`, a glob of those, or values such as
+            "lr=0.001"; or a list.
+        where: A condition, such as "info/collision > 0".
+        incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
+    """
+    query, episodes = Query.of(iteration, trial, where), Episodes(path, incidents=incidents)
+    rows = []
+    for entry, episode in episodes.load_with_entries(episodes.pick(query), "Reading", SUMMARY):
+        agents = {f"return/{agent.name}": agent.episode_return for agent in entry.agents or ()}
+        swept = {f"config/{name}": v for name, v in episodes.sweep.differing_of(entry).items()}
+        rows.append({**summary_of(episode), **agents, **swept})
+    return pd.DataFrame(rows)
+
+
+def steps_frame(
+    path: Readable,
+    *,
+    iteration: Iterations = None,
+    trial: Trials = None,
+    where: str | None = None,
+    keys: Sequence[str] | None = None,
+    exclude: Sequence[str] | None = None,
+    incidents: bool = False,
+) -> pd.DataFrame:
+    """A row a step, from the reset at step 0, and a column a series, named as in traces.
+
+    Takes the arguments of `episodes_frame`, and the `keys` and `exclude` of `TraceEpisode`.
+    """
+    query, flatten = Query.of(iteration, trial, where), Flattener(keys, exclude)
+    episodes = Episodes(path, incidents=incidents)
+    batches = flatten.batches(episodes, episodes.pick(query), "Reading steps")
+    return pd.concat(map(_steps, batches), ignore_index=True)
+
+
+def _steps(batch: Batch) -> pd.DataFrame:
+    owners, steps = rows_of(batch)
+    ids = pd.DataFrame(id_columns(batch)).take(owners).reset_index(drop=True)
+    columns: dict[str, Any] = {**ids, "step": steps}
+    for name, series in (*batch.flat.numbers.items(), *batch.flat.texts.items()):
+        values: Any = series.values
+        if values.dtype == object and all(isinstance(value, Time) for value in values):
+            values = [value.value for value in values]
+        column = pd.Series(values, series.steps)
+        columns[name] = pd.concat([columns[name], column]) if name in columns else column
+    return pd.DataFrame(columns, index=ids.index)

@@ -1,0 +1,95 @@
+"""Episodes as a table with a row a step, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.episodes import incidents
+from rllib_tools.episodes.episode import Episode, recorded_field
+from rllib_tools.episodes.naming import FIELD_OF, Selection
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.support import checks
+from rllib_tools.support.log import WarnOnce
+
+ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
+# A table of more cells than this must have a value in one of a hundred.
+MAX_SPARSE_CELLS = 20_000_000
+
+
+class Flattener:
+    """Flattens recorded episodes, and says once what is left out."""
+
+    def __init__(
+        self, keys: Sequence[str] | None = None, exclude: Sequence[str] | None = None
+    ) -> None:
+        self.selection = Selection(
+            checks.strings("keys", keys, "['info/*']") if keys else None,
+            checks.strings("exclude", exclude or (), "['obs/*']"),
+        )
+        self.warn = WarnOnce()
+
+    def require(self, episode: Episode) -> None:
+        """Raises if a pattern asks for a field that was not recorded."""
+        if episode.error is not None and not incidents.failing_step(episode):
+            return  # it has no fields, since the reset raised
+        for pattern in self.selection.keys or ():
+            if (field := FIELD_OF.get(pattern.split("/")[0])) is not None:
+                recorded_field(episode, field)
+
+    def __call__(self, episode: Episode) -> Flat:
+        flat = flatten(episode, self.selection)
+        self._check([episode], flat)
+        return flat
+
+    def batches(self, episodes: Episodes, entries: Sequence[Entry], doing: str) -> Iterator[Batch]:
+        """Refuses a table that would be huge and nearly empty."""
+        names: set[str] = set()
+        num_rows = num_values = 0
+        for _, batch in episodes.batches(entries, self.selection, doing):
+            self._check(batch.episodes, batch.flat)
+            names.update(batch.flat.numbers, batch.flat.texts)
+            num_rows, num_values = num_rows + batch.num_rows, num_values + count_values(batch.flat)
+            check_density(num_rows, len(names), num_values)
+            yield batch
+        if not num_rows:
+            raise ValueError("None of these episodes could be read.")
+
+    def _check(self, episodes: Sequence[Episode], flat: Flat) -> None:
+        for episode in episodes if self.selection.keys else ():
+            self.require(episode)
+        if any(episode.kept_from for episode in episodes):
+            self.warn(
+                "kept from",
+                "Some episodes were too long to hold, and have observations and infos only from "
+                "their step `kept_from` on.",
+            )
+        self.warn.each(flat.warnings())
+
+
+def count_values(flat: Flat) -> int:
+    return sum(len(each.steps) for each in (*flat.numbers.values(), *flat.texts.values()))
+
+
+def check_density(num_rows: int, num_series: int, num_values: int) -> None:
+    if num_rows * num_series > max(MAX_SPARSE_CELLS, 100 * num_values):
+        raise ValueError(
+            f"There are {num_series:,} series over {num_rows:,} steps, and nearly all of that "
+            "table would be empty. Pick series with --keys or --exclude."
+        )
+
+
+def id_columns(batch: Batch) -> dict[str, list[Any]]:
+    """A value for each episode."""
+    has_labels = any(episode.label is not None for episode in batch.episodes)
+    names = (*ID_COLUMNS, "label") if has_labels else ID_COLUMNS
+    return {name: [getattr(episode, name) for episode in batch.episodes] for name in names}
+
+
+def rows_of(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the position of its episode and its step in that."""
+    owners = np.repeat(np.arange(len(batch.episodes)), np.diff(batch.starts))
+    return owners, np.arange(batch.num_rows) - batch.starts[owners]

@@ -1,0 +1,64 @@
+"""Sends recorded episodes to TensorBoard, laid out like live traces."""
+
+import re
+
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.tables.step_table import Flattener
+from rllib_tools.episodes.codec.record import WHOLE, Parts
+from rllib_tools.output.folder import Folder, iteration_name
+from rllib_tools.output.tensorboard.trace import Trace
+from rllib_tools.support.paths import PathLike, locate
+
+# TensorBoard selects no run once there are 500.
+MAX_TRACES = 400
+_LABEL = "recorded"
+
+
+def write_traces(
+    episodes: Episodes, pick: Query, flatten: Flattener, output: "PathLike | None"
+) -> tuple[Folder, int]:
+    """Unless single episodes are picked, each evaluation's first is traced: one seed over time."""
+    entries = episodes.pick(pick)
+    if not (episodes.incidents or pick.seeds or pick.ids or pick.best or pick.worst):
+        entries = [own[0] for own in episodes.evaluations(entries).values()]
+    if len(entries) > MAX_TRACES:
+        raise ValueError(
+            f"That is {len(entries):,} traces, and the limit is {MAX_TRACES}, for TensorBoard's "
+            "sake. Pick fewer with --trial or --iteration."
+        )
+    root = Folder(*locate(output or episodes.path))
+    if output is None:
+        is_file = root.path == entries[0].file.path
+        parent = re.sub(
+            r"(/episodes|/incidents)?/[^/]*$" if is_file else r"/(episodes|incidents)$",
+            "",
+            root.path,
+        )
+        root = (
+            Folder(root.filesystem, parent)
+            / "traces"
+            / ("incidents" if episodes.incidents else _LABEL)
+        )
+    several = len({episodes.trial_of(entry) for entry in entries}) > 1
+    count = 0
+    parts = WHOLE if episodes.incidents else Parts.of(flatten.selection)
+    for entry, episode in episodes.load_with_entries(entries, "Tracing", parts):
+        flatten.require(episode)
+        trace = Trace.of(episode, flatten.selection)
+        flatten.warn.each(trace.warnings())
+        trial = episodes.trial_of(entry)
+        name = f"{iteration_name(episode.iteration or 0)}_{_safe(episode.episode_id)[:8]}"
+        folder = root / _safe(trial) / name if several else root / name
+        earlier = [file for file in folder.files() if re.search(rf"\.{_LABEL}(_\d+)?$", file)]
+        trace.write(
+            folder, _LABEL, f"Iteration {episode.iteration}, {episode.source}, trial {trial}"
+        )
+        for file in earlier:
+            folder.remove_file(file)
+        count += 1
+    return root, count
+
+
+def _safe(name: str | None) -> str:
+    """A name from a record as the name of one folder."""
+    return re.sub(r"[^\w=+-]", "_", name or "episode")[:100]

@@ -1,0 +1,1 @@
+"""Finds, loads and plays a saved checkpoint."""

@@ -1,0 +1,81 @@
+"""Hands the episodes of one batch to a runner's sub-envs."""
+
+from collections import deque
+
+from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import CaptureSpec, Listener, Source
+from rllib_tools.capture.slot import Slot
+from rllib_tools.capture.tap import Tap
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.fingerprint import fingerprint
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import Episode, with_fields, without_steps
+from rllib_tools.episodes.snapshot import snapshot
+from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec, Played
+from rllib_tools.evaluation.pools.starts import Start
+from rllib_tools.output.compression import compress_early
+
+
+class InterruptionError(Exception):
+    pass
+
+
+class BatchAssigner(Listener):
+    """Assigns one batch's episodes to sub-envs as they come free, and gathers them."""
+
+    def __init__(self, tap: Tap, spec: EvaluationSpec, assignments: list[Assignment]) -> None:
+        self.queue = deque(assignments)
+        self.batch = Batch()
+        self._tap = tap
+        self._spec = spec
+        self._adapter = tap.attach()
+        # As they are now, since a failure of the env has it rebuilt before the batch ends.
+        self._env_config, self._env_digest = tap.env_config, tap.env_digest
+        self._env_version = tap.env_version
+        self._first_observations: dict[int | None, object] = {}
+
+    @property
+    def failed_in_reset(self) -> bool:
+        return self._adapter.failure is not None and not self._first_observations
+
+    def assign(self, slot: Slot) -> None:
+        if slot.assignment is not None and slot.recording is not None and slot.recording.length:
+            self.interrupt("RLlib ended an episode as all its agents left, although others came")
+            self.check()
+        assignment = self.queue.popleft() if self.queue else None
+        slot.assign(assignment, idle=assignment is None)
+
+    def interrupt(self, reason: str) -> None:
+        self.batch.problem = self.batch.problem or reason
+
+    def check(self) -> None:
+        if self.batch.problem is not None:
+            raise InterruptionError
+
+    def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
+        slot = self._tap.attach().slots[env_index]
+        if slot.assignment is None:
+            return None
+        self._first_observations[slot.assignment.index] = slot.first_observation
+        written = slot.assignment.index < self._spec.write_below
+        return CaptureSpec(self._spec.fields, wide=True) if written else CaptureSpec()
+
+    def on_episode(self, source: Source, episode: Episode) -> None:
+        steps = None
+        if episode.index is not None and episode.index < self._spec.write_below:
+            steps = self._tap.listeners.guard(self._encode, episode)
+        summary = with_fields(without_steps(episode), env_digest=self._env_digest)
+        if steps is not None and "env_config" in self._spec.fields:
+            summary = with_fields(summary, env_config=snapshot(self._env_config))
+        modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
+        start = Start(
+            self._env_version, fingerprint(self._first_observations[episode.index]), modules
+        )
+        self.batch.played.append(Played(summary, steps, start))
+
+    def _encode(self, episode: Episode) -> bytes:
+        encoder = Encoder()
+        steps = record.encode_steps(episode, encoder, self._spec.fields)
+        for topic, message in encoder.warnings().items():
+            self._tap.listeners.warn(topic, message)
+        return compress_early(steps, self._spec.compression)

@@ -1,0 +1,71 @@
+"""What the Algorithm's process and a runner tell each other about an evaluation."""
+
+import math
+import uuid
+from dataclasses import dataclass, field
+
+from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.messages import Message
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.pools.starts import Start
+
+
+@dataclass(frozen=True)
+class EvaluationSpec:
+    """What all runners are told about one evaluation.
+
+    Attributes:
+        write_below: Episodes with a lower index than this are encoded for writing.
+        keep_env: Whether to send a pickle of each env whose digest is not in `kept_envs`.
+    """
+
+    evaluation_id: str
+    fields: frozenset[str]
+    write_below: float
+    compression: str | None
+    fresh_envs: bool
+    policy_outputs: bool
+    keep_env: bool
+    kept_envs: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, options: EvaluationOptions, *, write: bool = True) -> "EvaluationSpec":
+        limit = math.inf if options.write_episodes is None else options.write_episodes
+        return cls(
+            str(uuid.uuid4()),
+            frozenset(STEP_FIELDS if options.fields is None else options.fields),
+            limit if write else 0,
+            options.compression,
+            options.fresh_envs,
+            options.policy_outputs,
+            options.keeps_env and write and limit > 0,
+        )
+
+
+@dataclass(frozen=True)
+class Played:
+    """An episode without its steps, and those as the end of its line if it is to be written."""
+
+    summary: Episode
+    steps: bytes | None
+    start: Start
+
+
+@dataclass
+class Batch:
+    """What came of one call to `play`."""
+
+    played: list[Played] = field(default_factory=list)
+    unstarted: list[Assignment] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
+    envs: dict[str, bytes] = field(default_factory=dict)
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A prepared runner's answer: how many episodes to send it at once, at least and at most."""
+
+    num_envs: int
+    max_batch: int

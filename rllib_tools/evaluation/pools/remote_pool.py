@@ -1,0 +1,169 @@
+"""Plays an evaluation on remote runners, and outlasts those that die or hang."""
+
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import ray
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
+from rllib_tools.capture.assignment import Assignment
+from rllib_tools.compat import private
+from rllib_tools.compat.types import Result, Runner
+from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.pools import on_runner
+from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec, Ready
+from rllib_tools.evaluation.pools.runner_pool import RunnerPool
+from rllib_tools.support.log import logger
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Remote:
+    index: int
+    ready: Ready
+    size: int
+    own: deque[Assignment] = field(default_factory=deque)
+    sent: list[Assignment] = field(default_factory=list)
+    since: float = 0.0
+
+
+class RemotePool(RunnerPool):
+    """A group's remote runners. No runner waits for another's batch.
+
+    Args:
+        restore: Returns the runners that have come back into service.
+    """
+
+    def __init__(
+        self,
+        group: EnvRunnerGroup,
+        config: AlgorithmConfig,
+        restore: Callable[[], list[int]],
+        spec: EvaluationSpec,
+        policy: PolicyState,
+    ) -> None:
+        super().__init__(spec)
+        self._group = group
+        self._config = config
+        self._restore = restore
+        self._timeout: float = config.evaluation_sample_timeout_s or float("inf")
+        self._remotes: dict[int, _Remote] = {}
+        self._policy = ray.put(policy)  # once, however many runners there are
+        self._prepare(self._group.healthy_worker_ids())
+
+    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
+        unassigned = list(assignments)
+        running: dict[ray.ObjectRef[object], _Remote] = {}
+        while unassigned or running or self._replays or any(m.own for m in self._remotes.values()):
+            if not self._remotes and not self._revive():
+                return
+            # A fixed split, so that a seeded run is repeatable with exploration too.
+            for offset, remote in enumerate(self._remotes.values()):
+                remote.own.extend(unassigned[offset :: len(self._remotes)])
+            unassigned = []
+            for remote in self._remotes.values():
+                if not remote.sent and (sent := self._next(remote.own, remote.size)):
+                    remote.sent, remote.since = sent, time.monotonic()
+                    running[self._call(remote.index, on_runner.play, self._spec, sent)] = remote
+            ref = min(running, key=lambda each: running[each].since)
+            done, _ = ray.wait(
+                list(running), timeout=_time_left(running[ref].since + self._timeout)
+            )
+            ref = done[0] if done else ref
+            remote = running.pop(ref)
+            sent, remote.sent = remote.sent, []
+            batch = self._answer(remote.index, ref, bool(done))
+            if batch is None:
+                unassigned += remote.own
+                self._settle(sent, Batch(problem=f"runner {remote.index} was lost"), deque())
+                continue
+            self._settle(sent, batch, remote.own)
+            # The timeout is for a batch, so slow episodes are sent one to a sub-env.
+            quick = time.monotonic() - remote.since < self._timeout / 16
+            remote.size = remote.ready.max_batch if quick else remote.ready.num_envs
+            yield batch
+
+    def finish(self) -> list[Result]:
+        return list(self._ask(list(self._remotes), on_runner.finish).values())
+
+    def _prepare(self, indices: list[int]) -> None:
+        for index, ready in self._ask(indices, on_runner.prepare, self._spec, self._policy).items():
+            self._remotes[index] = _Remote(index, ready, ready.num_envs)
+
+    def _revive(self) -> bool:
+        """Waits for a lost runner to come back."""
+        config = self._config
+        deadline = time.monotonic() + config.env_runner_health_probe_timeout_s
+        while (
+            config.restart_failed_env_runners and not self._remotes and time.monotonic() < deadline
+        ):
+            if restored := self._restore():
+                self._prepare(restored)
+            else:
+                time.sleep(0.2)
+        return bool(self._remotes)
+
+    def _ask(self, indices: list[int], function: Callable[..., T], *args: object) -> dict[int, T]:
+        """Calls runners at once, and returns the answers of those that are still with us."""
+        calls = {index: self._call(index, function, *args) for index in indices}
+        # A runner may still be starting, which is no part of the time to sample.
+        patience = max(self._timeout, self._config.env_runner_health_probe_timeout_s)
+        timeout = _time_left(time.monotonic() + patience)
+        done = (
+            ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)[0]
+            if calls
+            else []
+        )
+        answers = {index: self._answer(index, ref, ref in done) for index, ref in calls.items()}
+        return {index: answer for index, answer in answers.items() if answer is not None}
+
+    def _call(
+        self, index: int, function: Callable[..., object], *args: object
+    ) -> "ray.ObjectRef[object]":
+        call: ray.ObjectRef[object] = private.remote_runner(self._group, index).apply.remote(
+            _caught, function, *args
+        )
+        return call
+
+    def _answer(self, index: int, ref: "ray.ObjectRef[object]", arrived: bool) -> Any:
+        """Returns a call's result, or None after taking its runner out of service."""
+        problem = f"no answer within evaluation_sample_timeout_s={self._timeout:g}"
+        if arrived:
+            try:
+                result = ray.get(ref)
+            except ray.exceptions.RayError as error:
+                problem = str(error)
+            else:
+                if not isinstance(result, _Failure):
+                    return result
+                problem = result.text
+        elif self._config.restart_failed_env_runners:
+            # A hung runner would stay hung. Ray starts it anew.
+            ray.kill(private.remote_runner(self._group, index), no_restart=False)
+        logger.warning("Evaluation runner %d is out of service: %s", index, problem)
+        private.mark_unhealthy(self._group, index)
+        self._remotes.pop(index, None)
+        return None
+
+
+@dataclass(frozen=True)
+class _Failure:
+    text: str
+
+
+def _caught(runner: Runner, function: Callable[..., object], *args: object) -> object:
+    """RLlib answers an exception on a runner by sleeping for a minute, then exiting."""
+    try:
+        return function(runner, *args)
+    except Exception:
+        return _Failure(traceback.format_exc())
+
+
+def _time_left(deadline: float) -> float | None:
+    return None if deadline == float("inf") else max(0.0, deadline - time.monotonic())
