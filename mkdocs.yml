@@ -25,28 +25,27 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Tutorial: tutorial.md
-  - While training:
-      - traces.md
-      - evaluation.md
-      - Incidents: incidents.md
-      - Callbacks: callbacks.md
-      - hooks.md
-      - trackers.md
-      - command-line.md
-  - Afterwards:
-      - checkpoints.md
-      - Studying episodes: analysis.md
-      - Questions: questions.md
-      - viewer.md
-  - Help:
-      - troubleshooting.md
-      - Migrating: migrating.md
-      - upgrading.md
+  - Start:
+      - Tutorial: start/tutorial.md
+      - Migrating: start/migrating.md
+      - start/upgrading.md
+  - Guides:
+      - guides/traces.md
+      - guides/evaluation.md
+      - Incidents: guides/incidents.md
+      - Callbacks: guides/callbacks.md
+      - guides/hooks.md
+      - guides/trackers.md
+      - guides/train.md
+      - guides/checkpoints.md
+      - Studying episodes: guides/analysis.md
+      - Questions: guides/questions.md
+      - guides/viewer.md
+      - guides/troubleshooting.md
   - Reference:
-      - api.md
-      - Format: format.md
-      - storage.md
-      - support.md
-      - performance.md
-      - development.md
+      - reference/api.md
+      - Format: reference/format.md
+      - reference/storage.md
+      - reference/support.md
+      - reference/performance.md
+      - reference/development.md

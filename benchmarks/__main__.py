@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. Name some parts to run only those."""
+"""Prints the tables of docs/reference/performance.md. Name some parts to run only those."""
 
 import importlib
 import logging

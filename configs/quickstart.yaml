@@ -1,4 +1,4 @@
-# Each section is a method of RLlib's AlgorithmConfig. See docs/command-line.md.
+# Each section is a method of RLlib's AlgorithmConfig. See docs/guides/train.md.
 algorithm: PPO
 
 environment:

@@ -1,4 +1,4 @@
-# A run that dies of a rare bug in its env. See docs/incidents.md.
+# A run that dies of a rare bug in its env. See docs/guides/incidents.md.
 algorithm: PPO
 
 environment:

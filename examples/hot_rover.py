@@ -1,4 +1,4 @@
-"""An env with a bug that strikes once in a few hundred episodes. See docs/incidents.md."""
+"""An env with a bug that strikes once in a few hundred episodes. See docs/guides/incidents.md."""
 
 from examples.rover import Rover
 

@@ -10,7 +10,7 @@ from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
 from tests.helpers import ROOT, python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -47,7 +47,8 @@ def test_yaml_loads(page, tmp_path):
 
 
 def test_the_api_reference_has_every_public_name():
-    listed = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/reference/api.md").read_text()
+    listed = re.findall(r"^::: .*\.(\w+)$", page, re.MULTILINE)
     assert set(rllib_tools.__all__) <= set(listed)
 
 
@@ -70,4 +71,4 @@ def test_the_readme_repeats_the_measured_figures():
     def ratios(page):
         return set(re.findall(r"\b\d+\.\d+x", page.read_text()))
 
-    assert set() < ratios(ROOT / "README.md") <= ratios(ROOT / "docs/performance.md")
+    assert set() < ratios(ROOT / "README.md") <= ratios(ROOT / "docs/reference/performance.md")

@@ -23,7 +23,7 @@ class Hooks(Callback):
     """A base class for your own callbacks. Override the hooks you need, and call `attach`.
 
     Each process has an instance of its own, so use `event.log` and `event.stop` to get something
-    out. docs/hooks.md says where each hook runs.
+    out. docs/guides/hooks.md says where each hook runs.
     """
 
     def on_train_step(self, event: events.StepEvent) -> None:

@@ -50,7 +50,7 @@ def end_flags(
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Episode:
-    """What an env received and returned from one reset to the end. See docs/format.md.
+    """What an env received and returned from one reset to the end. See docs/reference/format.md.
 
     `actions[t]` answers `observations[t]` and yields `rewards[t]`, `observations[t + 1]` and
     `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a

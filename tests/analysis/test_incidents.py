@@ -257,7 +257,7 @@ def test_a_run_with_only_incidents_says_how_to_see_them(mixed, cli):
 
 
 def test_the_docs_go_from_the_dead_run_to_the_faulty_line(tmp_path):
-    page = (ROOT / "docs/incidents.md").read_text()
+    page = (ROOT / "docs/guides/incidents.md").read_text()
     train, show, debug = re.findall(r"^rllib-tools (.*rare_crash.*)$", page, re.MULTILINE)
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
 

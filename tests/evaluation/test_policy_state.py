@@ -214,6 +214,6 @@ def test_the_docs_say_what_becomes_of_each_evaluation_setting():
     names = inspect.signature(AlgorithmConfig.evaluation).parameters
     deprecated = {"evaluation_num_workers"}
     ours = {name for name in names if name.startswith("evaluation_")} - deprecated
-    text = (ROOT / "docs/evaluation.md").read_text()
+    text = (ROOT / "docs/guides/evaluation.md").read_text()
     assert len(ours) > 8
     assert {name for name in ours if f"`{name}" not in text} == set()

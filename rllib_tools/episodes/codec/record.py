@@ -1,4 +1,4 @@
-"""One episode as one line of JSON. docs/format.md is the specification."""
+"""One episode as one line of JSON. docs/reference/format.md is the specification."""
 
 import dataclasses
 import functools
