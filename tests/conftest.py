@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import runpy
 import shutil
 import sys
 import tempfile
@@ -13,21 +14,29 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
+STARTUP = ROOT / "tests/startup"
 
 # As in the Makefile, so that a bare `pytest` is as safe. This must precede importing Ray.
 _home = tempfile.mkdtemp(prefix="rllib-tools-home-")
 Path(_home, "ray_bootstrap_config.yaml").write_text("{}")
+_fault_file = Path(_home, "faults.jsonl")
+_fault_file.touch()
 os.environ.update(
     HOME=_home,
+    TESTS_FAULT_FILE=str(_fault_file),
+    # A script that a test runs starts a Ray of its own too, also if another runs on the machine.
+    RAY_ADDRESS="local",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     AWS_EC2_METADATA_DISABLED="true",
-    PYTHONPATH=str(ROOT),
+    PYTHONPATH=os.pathsep.join([str(ROOT), str(STARTUP)]),
     OMP_NUM_THREADS="1",
     WANDB_MODE="offline",
     WANDB_ERROR_REPORTING="false",
     MLFLOW_DISABLE_TELEMETRY="true",
 )
+
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
 
 settings.register_profile(
     "seeded",
@@ -39,15 +48,44 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers",
+        "expects_fault(*texts): lets a feature log and outlive faults that hold one of these texts",
+    )
+
+
 def pytest_unconfigure():
     shutil.rmtree(_home, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def fault_file():
+    with _fault_file.open() as file:
+        yield file
+
+
+@pytest.fixture(autouse=True)
+def no_hidden_faults(request, fault_file):
+    """Fails a test in which a feature swallowed an exception, in whichever process or thread.
+
+    Our features keep the run alive, so a bug in one would otherwise pass unseen. A test that causes
+    a fault says so with `@pytest.mark.expects_fault("some of its text")`.
+    """
+    yield
+    expected = [text for mark in request.node.iter_markers("expects_fault") for text in mark.args]
+    faults = [json.loads(line) for line in fault_file.readlines()]
+    unexpected = [fault for fault in faults if not any(text in fault for text in expected)]
+    if unexpected:
+        report = "\n".join(unexpected)
+        pytest.fail(f"A feature swallowed what no `expects_fault` names:\n{report}", pytrace=False)
 
 
 @pytest.fixture(scope="session")
 def ray_instance():
     import ray
 
-    ray.init(num_cpus=12, include_dashboard=False, logging_level=logging.ERROR)
+    ray.init(address="local", num_cpus=12, include_dashboard=False, logging_level=logging.ERROR)
     yield
     ray.shutdown()
 

@@ -42,9 +42,10 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
             f"{resume} is not an experiment's folder. Give the one that `train` named."
         )
     if not ray.is_initialized():
+        joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
         ray.init(
             logging_level=logging.ERROR,
-            include_dashboard=None if "RAY_ADDRESS" in os.environ else False,
+            include_dashboard=None if joins_cluster else False,
         )
     trainable: Any = experiment.config.algo_class
     if resume is not None:

@@ -161,6 +161,7 @@ def test_a_misspelt_hook_fails_where_it_is_written():
 
 
 @pytest.mark.parametrize("name", ["on_train_step", "on_update_end", "on_train_step_end"])
+@pytest.mark.expects_fault("ZeroDivisionError")
 def test_a_hook_that_raises_is_reported_once(build, said, name):
     hooks = type(Hooks)("Raises", (Hooks,), {name: lambda self, event: 1 / 0})
     algorithm = build(hooks.attach(ppo()))

@@ -278,6 +278,7 @@ def test_training_is_the_same_with_it(build, mode):
 
 
 @pytest.mark.parametrize("where", ["group", "no group", "RLlib's loop", slow("remote")])
+@pytest.mark.expects_fault("is short")
 def test_a_crash_in_evaluation_is_kept_and_not_scored(build, log, cli, where):
     config = brittle(log, share=0)
     more = {"evaluation_interval": None} if where == "no group" else {}
@@ -408,6 +409,7 @@ def test_a_full_disk_delays_it(build):
     assert [e.iteration for e in incidents(algorithm)] == [1, 2]
 
 
+@pytest.mark.expects_fault("ZeroDivisionError")
 def test_a_when_that_raises_harms_nothing(build, said):
     algorithm = build(ppo().callbacks(RecordIncidents.options(when=lambda episode: 1 / 0)))
     assert algorithm.train()["incidents"]["condition"] == 0

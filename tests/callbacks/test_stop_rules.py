@@ -74,6 +74,7 @@ def test_a_repeated_evaluation_does_not_count_twice(build):
     assert stops_at(build(evaluated(config, evaluation_interval=3)), 9)[0] == 6
 
 
+@pytest.mark.expects_fault("the simulator crashed")
 def test_a_short_evaluation_does_not_count(build, log):
     fault = {"env_config": {"bad_seed": 1_000_001, "how": "raise", "times": 3}}
     config = ppo(Faulty, log).callbacks(StopOnThreshold.options(threshold=0))

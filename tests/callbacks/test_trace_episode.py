@@ -312,6 +312,7 @@ def test_one_candidate_a_sample_call_travels_through_the_logger(build):
     assert len(pickle.dumps(message)) < 10_000
 
 
+@pytest.mark.expects_fault("KeyError: 'absent'")
 def test_a_select_function_that_raises_costs_one_warning(build, said):
     algorithm = build(ppo().callbacks(TraceEpisode.options(select=lambda e: e.infos[0]["absent"])))
     for _ in range(2):

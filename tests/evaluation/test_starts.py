@@ -116,6 +116,7 @@ class FewSeeds(Walk):
 
 
 @pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.expects_fault("no such map")
 def test_a_rejected_seed_names_the_option(build, said, restart):
     config = ppo(FewSeeds, envs=2).debugging(seed=None)
     config.fault_tolerance(restart_failed_sub_environments=restart)

@@ -189,6 +189,7 @@ def test_the_amount_is_bounded_and_a_nan_stays_one(build, client, monkeypatch, s
 @pytest.mark.slow
 @pytest.mark.usefixtures("ray_instance")
 @pytest.mark.parametrize("state", ["hangs", "is down"])
+@pytest.mark.expects_fault("127.0.0.1", "MLflow has no run")
 def test_a_server_that_does_not_answer_holds_up_nothing(tmp_path, monkeypatch, said, state):
     monkeypatch.setattr(base, "_SETUP_SECONDS", 0.5)
     monkeypatch.setattr(worker, "PATIENCE_SECONDS", 1)

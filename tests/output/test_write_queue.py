@@ -27,6 +27,7 @@ def failing(error):
     return act
 
 
+@pytest.mark.expects_fault("the first", "FileNotFoundError")
 def test_a_write_that_always_fails_blocks_no_other(queue, tmp_path):
     tally, folder = Tally(), tmp_path / "later"
     queue.submit(Call(failing(PermissionError()), "the first", tally))
@@ -44,6 +45,7 @@ def test_a_write_that_always_fails_blocks_no_other(queue, tmp_path):
 
 
 @pytest.mark.parametrize("error", [TypeError(), OSError(errno.ENAMETOOLONG, "too long")])
+@pytest.mark.expects_fault("Cannot write it", "Lost it")
 def test_what_can_never_be_written_is_counted_at_once(queue, error):
     queue.submit(Call(failing(error), "it", tally := Tally()))
     queue.flush()
@@ -64,6 +66,7 @@ def test_a_long_write_is_waited_for_while_it_gets_on(monkeypatch, said):
     assert (queue.num_pending(tally), said()) == (0, [])
 
 
+@pytest.mark.expects_fault("Lost the")
 def test_what_still_hangs_at_the_end_is_reported_lost(queue, monkeypatch, said):
     monkeypatch.setattr(write_queue, "CLOSING_PATIENCE", 0.1)
     answers, tally = threading.Event(), Tally()
@@ -74,6 +77,7 @@ def test_what_still_hangs_at_the_end_is_reported_lost(queue, monkeypatch, said):
     answers.set()
 
 
+@pytest.mark.expects_fault("EndpointConnectionError")
 def test_no_row_is_lost_to_the_errors_of_an_fsspec_filesystem(queue, tmp_path):
     class Flaky(fsspec.implementations.local.LocalFileSystem):
         down = True

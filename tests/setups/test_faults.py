@@ -90,6 +90,7 @@ def test_a_runner_that_restarted_unnoticed_gets_the_weights(build):
     assert played[5:] == played[:5]
 
 
+@pytest.mark.expects_fault("the simulator crashed")
 def test_a_shortfall_is_reported(build, log, said):
     algorithm = build(faulty(log, "raise", 99))
     result = algorithm.train()["evaluation"]
@@ -112,6 +113,7 @@ class Breakable(Walk):
         return super().advance(action)
 
 
+@pytest.mark.expects_fault("no licence")
 def test_an_evaluation_without_episodes_never_shows_the_last_ones_numbers(build, monkeypatch):
     algorithm = build(evaluated(ppo(Breakable), episodes=2))
     assert algorithm.train()["evaluation"]["env_runners"]["episode_return_mean"] > 0
@@ -176,6 +178,7 @@ def test_an_endless_training_episode_stops_growing(build, monkeypatch, said, cap
     assert not traces(algorithm.logdir)
 
 
+@pytest.mark.expects_fault("a bug")
 def test_a_fault_in_taking_in_what_runners_send_does_not_end_training(build, said):
     class Buggy(Feature):
         def receive(self, source, contents):
@@ -224,6 +227,7 @@ def test_a_failed_write_is_counted_once_and_where_it_happened(build):
     assert "rllib_tools" not in result["evaluation"]
 
 
+@pytest.mark.expects_fault("the evaluation of iteration 2")
 def test_a_writer_that_refuses_one_evaluation_loses_only_that(build, said):
     class Choosy(JsonlWriter):
         def write(self, episode):
@@ -238,6 +242,7 @@ def test_a_writer_that_refuses_one_evaluation_loses_only_that(build, said):
     assert len(said("Lost the evaluation of iteration 2")) == 1
 
 
+@pytest.mark.expects_fault("ConnectionResetError")
 def test_an_upload_that_fails_at_its_close_is_sent_again_whole(build):
     uploads = []
 
@@ -277,6 +282,7 @@ if sys.argv[2] == "gone":
 
 @pytest.mark.parametrize("disk", ["freed", pytest.param("gone", marks=pytest.mark.slow)])
 @pytest.mark.slow
+@pytest.mark.expects_fault("the evaluation of iteration 2")
 def test_a_script_that_ends_without_stop(tmp_path, disk):
     done = python("-c", UNSTOPPED, tmp_path, disk)
     assert ("Lost the evaluation of iteration 2" in done.stderr) == (disk == "gone")
@@ -284,6 +290,7 @@ def test_a_script_that_ends_without_stop(tmp_path, disk):
         assert [episode.iteration for episode in read_episodes(tmp_path)][::5] == [1, 2]
 
 
+@pytest.mark.expects_fault("Cannot write the evaluation", "too much waits")
 def test_what_waits_is_bounded_and_gets_a_last_try_at_the_end(build, tmp_path, monkeypatch, said):
     algorithm = build(evaluated(ppo(), RecordEvaluation(output_dir=tmp_path)))
     (tmp_path / "episodes").touch()

@@ -100,6 +100,7 @@ def store(tmp_path):
     running.stop()
 
 
+@pytest.mark.expects_fault("Cannot write")
 def test_output_dir_on_s3_and_the_store_down_then_back(build, store, log, tmp_path):
     out = store.uri("out")
     config = ppo(log=log).callbacks(TraceEpisode.options(output_dir=out))
