@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rllib_tools.evaluation.function import RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Episode",

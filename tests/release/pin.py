@@ -1,8 +1,9 @@
 """Stores what the version that Python imports has released, under tests/data.
 
-Run it once for each Ray version that the tests use: python -m tests.release.pin
+Run it once for each Ray version that the tests use, the newest first: python -m tests.release.pin
 """
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -11,11 +12,35 @@ import ray
 import rllib_tools
 from tests.release import setup, surface
 
+
+def store_crash(target):
+    """Stores a run's folder with an evaluation, an incident, envs/ and params/."""
+    algorithm = setup.configure_crash().build_algo()
+    algorithm.evaluate()
+    with contextlib.suppress(RuntimeError):
+        algorithm.train()
+    shutil.copytree(algorithm.logdir, target)
+
+
+def store_scores(best, target):
+    """Stores the folder of an `evaluate`, in which `old` scores 5 and `new` scores 10."""
+    for label, reward in (("old", 1.0), ("new", 2.0)):
+        env_config = {"rewards": [reward] * 5}
+        rllib_tools.evaluate_checkpoint(
+            best, 10, label=label, env_config=env_config, output_dir=target
+        )
+
+
 if __name__ == "__main__":
-    target = Path(__file__).parent.parent / "data" / f"release_{rllib_tools.__version__}"
+    release = Path(__file__).parent.parent / "data" / f"release_{rllib_tools.__version__}"
     algorithm = setup.configure().build_algo()
     for _ in range(4):
         result = algorithm.train()
-    shutil.copytree(Path(algorithm.logdir, "best"), target / f"ray_{ray.__version__}" / "best")
-    lines = [*surface.python_names(), *surface.flags(), *surface.run_keys(result, algorithm.logdir)]
-    (target / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(set(lines))))
+    best = Path(algorithm.logdir, "best")
+    shutil.copytree(best, release / f"ray_{ray.__version__}" / "best")
+    if not (release / "surface.txt").exists():
+        store_crash(release / "run")
+        store_scores(best, release / "evaluate")
+        lines = {*surface.python_names(), *surface.flags(), *surface.stored_keys(release)}
+        lines.update(surface.run_keys(result, algorithm.logdir))
+        (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -1,9 +1,9 @@
-"""The run whose best checkpoint is kept in tests/data. Checkpoints pickle this module by name."""
+"""The runs whose files are kept in tests/data. Checkpoints pickle this module by name."""
 
 from ray.rllib.algorithms.ppo import PPOConfig
 
 import rllib_tools as rt
-from tests.envs import Script
+from tests.envs import BrittleWalk, Script
 
 # By iteration. The checkpoint is of the third.
 SCORES = [1, 2, 7, 5, 6, 9]
@@ -53,6 +53,7 @@ def configure():
         rt.LogEpisodeStats.options(exclude=["info/is_success"]),
         rt.LogPerEnv.options(every_steps=5),
         rt.LogResults,
+        rt.RecordIncidents.options(when="length > 100", limit=2),
         rt.SaveBestCheckpoint.options(metric="score"),
         rt.StopOnEpisode.options(when="any", count=12),
         rt.StopOnNonFinite.options(metric="score"),
@@ -60,3 +61,23 @@ def configure():
         rt.StopOnThreshold.options(metric="score", threshold=2, hold=4),
     ]
     return Watch.attach(config.callbacks(callbacks, on_train_result=add_scores))
+
+
+def configure_crash():
+    """A run that is evaluated by hand, and then dies at step 3 of its first training episode."""
+    env_config = {"how": "raise", "share": 1, "lengths": [4]}
+    return (
+        PPOConfig()
+        .environment(BrittleWalk, env_config=env_config, disable_env_checking=True)
+        .env_runners(num_env_runners=0)
+        .rl_module(model_config={"fcnet_hiddens": [2]})
+        .training(lr=0.0125)
+        .debugging(seed=0)
+        .callbacks(rt.RecordIncidents)
+        .evaluation(
+            evaluation_interval=1,
+            evaluation_duration=2,
+            evaluation_config={"env_config": {"share": 0, "mode": "eval"}},
+            custom_evaluation_function=rt.RecordEvaluation(policy_outputs=True),
+        )
+    )

@@ -66,7 +66,7 @@ def paths(value, prefix):
 
 def run_keys(result, folder):
     """Takes the last result of the run in `setup.py`, and that run's folder."""
-    ours = ("episode_stats", "hooks", "stop_reason", "evaluation/env_runners/episode_")
+    ours = ("episode_stats", "hooks", "incidents", "stop_reason", "evaluation/env_runners/episode_")
     counts = ("evaluation/env_runners/num_", "evaluation/env_runners/agent_", "/module_episode")
     for path in paths({key: value for key, value in result.items() if key != "config"}, ""):
         if any(part in path for part in ours + counts) and "throughput" not in path:
@@ -76,7 +76,18 @@ def run_keys(result, folder):
         yield f"episode_log.csv {column}"
     yield from (f"episodes_frame {name}" for name in rllib_tools.episodes_frame(folder))
     yield from (f"steps_frame {name}" for name in rllib_tools.steps_frame(folder))
-    for command in ("ls", "ls --episodes", "show", "compare"):
+    yield from json_keys(folder, ["ls", "ls --episodes", "show", "compare"])
+
+
+def stored_keys(release):
+    """The keys of the commands' answers about the files that a release stored."""
+    yield from json_keys(release / "run", ["ls --incidents", "show --incidents", "replay --trust"])
+    yield from json_keys(release / "evaluate", ["ls --group"])
+    yield from json_keys(release / "evaluate", ["compare --trial old --trial new"])
+
+
+def json_keys(folder, commands):
+    for command in commands:
         arguments = [sys.executable, "-m", "rllib_tools", *command.split(), folder, "--json"]
         printed = subprocess.run(arguments, capture_output=True, check=True).stdout
         yield from paths(json.loads(printed), f"rllib-tools {command} --json ")

@@ -11,12 +11,14 @@ import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools import read_episodes
+from rllib_tools import episodes_frame, evaluate_checkpoint, read_episodes
 from tests.helpers import ROOT, curves, traces
 from tests.release import setup, surface
 
 RELEASES = sorted((ROOT / "tests/data").glob("release_*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+# 0.1.0 had no incidents, envs/, params/ or `evaluate`.
+since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
 
 
 @each_release
@@ -25,6 +27,8 @@ def test_nothing_public_has_gone(build, release):
     for _ in range(4):
         result = algorithm.train()
     now = {*surface.python_names(), *surface.flags(), *surface.run_keys(result, algorithm.logdir)}
+    if release in RELEASES[1:]:
+        now.update(surface.stored_keys(release))
     released = set((release / "surface.txt").read_text().splitlines())
     assert len(released) > 400
     assert released - now == set()
@@ -93,3 +97,51 @@ def test_a_checkpoint_goes_on_with_its_stop_rules_and_its_best(release, said):
     per_env = curves(Path(algorithm.logdir, "per_env/runner_0_env_0"))
     assert per_env["per_env/return"][0] == (35, 5)
     assert not said("failed") + said("another run's")
+
+
+@since_0_2
+def test_an_incident_opens_and_replays_in_the_stored_env(release, cli):
+    (incident,) = read_episodes(release / "run", incidents=True)
+    assert (incident.incident, incident.length) == ("exception", 2)
+    assert [info["x"] for info in incident.infos] == [0, 1, 2]
+    shown = cli("show", release / "run", "--incidents").out
+    assert "ZeroDivisionError: the gear broke, 670876" in shown
+    replayed = cli("replay", release / "run", "--incidents", "--trust").out
+    assert "confirmed: the env raised at step 3" in replayed
+    assert "2 of 2 episodes confirmed" in cli("replay", release / "run", "--trust").out
+
+
+@since_0_2
+def test_the_hyperparameters_open(release, cli, tmp_path):
+    """A second run with another rate makes the stored one show."""
+    first = Path(shutil.copytree(release / "run", tmp_path / "sweep/first"))
+    second = Path(shutil.copytree(first, tmp_path / "sweep/second"))
+    for path in second.glob("params/*.json"):
+        path.write_text(path.read_text().replace("0.0125", "0.5"))
+        path.rename(path.with_name("params-0.json"))
+    (stored,) = first.glob("params/*.json")
+    for path in second.glob("episodes/*"):
+        text = path.read_text().replace(stored.stem, "params-0").replace('"run-', '"run-2')
+        path.write_text(text.replace('"episode_id":"', '"episode_id":"2'))
+    table = cli("ls", tmp_path / "sweep", "--group").out
+    assert "0.0125" in table
+    assert "0.5" in table
+
+
+@since_0_2
+def test_the_folder_of_an_evaluate_opens(release, cli):
+    frame = episodes_frame(release / "evaluate")
+    assert frame["episode_return"].tolist() == [5] * 10 + [10] * 10
+    gate = ["compare", release / "evaluate", "--fail-if-worse"]
+    cli(*gate, "--trial", "old", "--trial", "new")
+    cli(*gate, "--trial", "new", "--trial", "old", status=1)
+
+
+@pytest.mark.parametrize(
+    "best",
+    sorted((ROOT / "tests/data").glob("release_*/ray_*/best")),
+    ids=lambda path: "-".join(path.parts[-3:-1]),
+)
+def test_a_checkpoint_of_any_release_and_ray_plays(best, tmp_path):
+    result = evaluate_checkpoint(best, 2, output_dir=tmp_path)
+    assert (result.episode_return_mean, result.num_missing) == (5, 0)
