@@ -14,8 +14,8 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import success
 from rllib_tools.episodes.naming import FIELD_OF, Selection
-from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import Series
+from rllib_tools.episodes.series.joined import JoinedEpisodes as Batch
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.output.mlflow_names import is_refused

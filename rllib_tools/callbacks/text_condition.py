@@ -7,8 +7,8 @@ from rllib_tools.analysis.query.where.subjects import Subjects
 from rllib_tools.analysis.query.where.syntax import ConditionError
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import FIELD_OF, Selection
-from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import flatten
+from rllib_tools.episodes.series.joined import JoinedEpisodes as Batch
 
 _KNOWN_IN_TRAINING = (
     *("episode_return", "length", "ending", "terminated", "truncated", "duration_s", "seed"),

@@ -6,10 +6,12 @@ import gc
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+
+from rllib_tools.support.progress import ProgressLine
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Episodes, Query
@@ -125,20 +127,10 @@ def collect_garbage_seldom() -> None:
     gc.set_threshold(100_000)
 
 
-@contextlib.contextmanager
-def progress(doing: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes how many are done. A log gets a line, and a terminal a bar."""
-    if not sys.stderr.isatty():
-        print(f"{doing}: {total} episodes", file=sys.stderr, flush=True)
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True)) as bar:
-        task = bar.add_task(escape(doing), total=total)
-        yield lambda done: bar.update(task, completed=done)
+def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callable[[int], None]]:
+    """Says at once that some episodes will be played, and then counts them on a `ProgressLine`."""
+    print(f"{doing}: {total} episodes", file=sys.stderr, flush=True)
+    return ProgressLine().counting(doing, total)
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:

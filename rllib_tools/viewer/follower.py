@@ -11,7 +11,7 @@ from rllib_tools.analysis.tables import curves
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import Readable
-from rllib_tools.support.progress import Progress, untracked
+from rllib_tools.support.progress import ProgressLine, untracked
 from rllib_tools.viewer import pictures
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.episode import OpenEpisode
@@ -33,7 +33,7 @@ class Follower:
     def __init__(self, path: Readable, pick: Query, options: replay.Options) -> None:
         self._scanner = CachingScanner(path, confined=True)
         self._options = options
-        progress = Progress()
+        progress = ProgressLine()
         self.contents = Contents(self._scanner, pick, progress)
         progress.silence()
         self.version = uuid.uuid4().hex

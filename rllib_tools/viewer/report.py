@@ -9,7 +9,7 @@ from rllib_tools.episodes.naming import Selection
 from rllib_tools.output.user_files import open_output
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import Readable
-from rllib_tools.support.progress import Progress, Track
+from rllib_tools.support.progress import ProgressLine, Track
 from rllib_tools.viewer import changes, held, overview
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.overview import Data
@@ -25,7 +25,7 @@ def write_report(
     path: Readable, pick: Query, flatten: Flattener, output: str, track: Track | None = None
 ) -> tuple[int, list[str]]:
     """Returns the file's size, and what it leaves out."""
-    scanner, track, selection = CachingScanner(path), track or Progress(), flatten.selection
+    scanner, track, selection = CachingScanner(path), track or ProgressLine(), flatten.selection
     if not scanner.found.files:
         Episodes(path, incidents=pick.incidents)  # raises, and names the fix
     contents = Contents(scanner, pick, track)

@@ -8,8 +8,8 @@ import numpy as np
 from rllib_tools.episodes.episode import ENDINGS
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.batch import Batch, Split
 from rllib_tools.episodes.series.flatten import Series
+from rllib_tools.episodes.series.joined import JoinedEpisodes, Split
 
 MAX_SERIES = 2000
 # A text or an action with more values than this is not split by value.
@@ -35,7 +35,7 @@ class _Summary:
         self.is_flag = True
         self.shares: dict[str | float, np.ndarray] | None = {} if by_value else None
 
-    def add(self, batch: Batch, series: Series, rows: np.ndarray) -> None:
+    def add(self, batch: JoinedEpisodes, series: Series, rows: np.ndarray) -> None:
         split = batch.split(series)
         self.present[rows[split.owners]] = 1
         if series.values.dtype != object:
@@ -88,7 +88,7 @@ class Measures:
         self._read = np.zeros(len(self.rows), bool)
         self._groups = set(FIELD_OF) - {"reward"}
 
-    def add(self, entries: Sequence[Entry], batch: Batch) -> None:
+    def add(self, entries: Sequence[Entry], batch: JoinedEpisodes) -> None:
         rows = np.array([self.rows[entry] for entry in entries])
         self._read[rows] = True
         # A field that only one side has recorded has not changed.

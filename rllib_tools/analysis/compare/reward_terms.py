@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import Series
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 
 MAX_CANDIDATES = 100
 # Rewards and their terms are often float32.
@@ -26,7 +26,7 @@ class RewardTerms:
         self._unusable: set[str] = set()
         self._factor = np.zeros((0, 1))
 
-    def add(self, batch: Batch, rows: Sequence[int]) -> None:
+    def add(self, batch: JoinedEpisodes, rows: Sequence[int]) -> None:
         numbers = batch.flat.numbers
         new = [name for name in numbers if name.startswith("info/") and name not in self._names]
         self._names += _likeliest_first(new)[: MAX_CANDIDATES + 1 - len(self._names)]

@@ -24,11 +24,11 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.catalog import Catalog, Scanner, incidents_under
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
-from rllib_tools.support.progress import Progress, Track
+from rllib_tools.support.progress import ProgressLine, Track
 
 Iterations: TypeAlias = int | str | range | Iterable[int | str] | None
 Trials: TypeAlias = str | Iterable[str] | None
@@ -121,7 +121,7 @@ class Episodes:
     ) -> None:
         self.path = path
         self.player = player
-        self.track = track or Progress()
+        self.track = track or ProgressLine()
         self._catalog = Catalog(
             path,
             strict=strict,
@@ -231,7 +231,7 @@ class Episodes:
 
     def batches(
         self, entries: Sequence[Entry], selection: Selection, doing: str | None
-    ) -> Iterator[tuple[list[Entry], Batch]]:
+    ) -> Iterator[tuple[list[Entry], JoinedEpisodes]]:
         """Decodes only the fields that the selection is about."""
         loaded = self.load_with_entries(entries, doing, Parts.of(selection))
         for _, alike in itertools.groupby(loaded, lambda each: each[1].agents is None):
@@ -241,10 +241,10 @@ class Episodes:
                 waiting[entry] = episode
                 size += entry.size + getattr(episode.observations, "nbytes", 0)
                 if size >= _BATCH_BYTES:
-                    yield list(waiting), Batch.of(list(waiting.values()), selection)
+                    yield list(waiting), JoinedEpisodes.of(list(waiting.values()), selection)
                     waiting, size = {}, 0
             if waiting:
-                yield list(waiting), Batch.of(list(waiting.values()), selection)
+                yield list(waiting), JoinedEpisodes.of(list(waiting.values()), selection)
 
     def before(self, entry: Entry) -> list[Entry]:
         """The episodes of the same evaluation with a lower index."""

@@ -9,8 +9,8 @@ from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Tria
 from rllib_tools.analysis.tables.showing import summary_of
 from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
 from rllib_tools.episodes.codec.record import SUMMARY
-from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import Time
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support.paths import Readable
 
 
@@ -62,7 +62,7 @@ def steps_frame(
     return pd.concat(map(_steps, batches), ignore_index=True)
 
 
-def _steps(batch: Batch) -> pd.DataFrame:
+def _steps(batch: JoinedEpisodes) -> pd.DataFrame:
     owners, steps = rows_of(batch)
     ids = pd.DataFrame(id_columns(batch)).take(owners).reset_index(drop=True)
     columns: dict[str, Any] = {**ids, "step": steps}

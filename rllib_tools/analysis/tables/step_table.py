@@ -10,8 +10,8 @@ from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.batch import Batch
 from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support import checks
 from rllib_tools.support.log import WarnOnce
 
@@ -45,7 +45,9 @@ class Flattener:
         self._check([episode], flat)
         return flat
 
-    def batches(self, episodes: Episodes, entries: Sequence[Entry], doing: str) -> Iterator[Batch]:
+    def batches(
+        self, episodes: Episodes, entries: Sequence[Entry], doing: str
+    ) -> Iterator[JoinedEpisodes]:
         """Refuses a table that would be huge and nearly empty."""
         names: set[str] = set()
         num_rows = num_values = 0
@@ -82,14 +84,14 @@ def check_density(num_rows: int, num_series: int, num_values: int) -> None:
         )
 
 
-def id_columns(batch: Batch) -> dict[str, list[Any]]:
+def id_columns(batch: JoinedEpisodes) -> dict[str, list[Any]]:
     """A value for each episode."""
     has_labels = any(episode.label is not None for episode in batch.episodes)
     names = (*ID_COLUMNS, "label") if has_labels else ID_COLUMNS
     return {name: [getattr(episode, name) for episode in batch.episodes] for name in names}
 
 
-def rows_of(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def rows_of(batch: JoinedEpisodes) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the position of its episode and its step in that."""
     owners = np.repeat(np.arange(len(batch.episodes)), np.diff(batch.starts))
     return owners, np.arange(batch.num_rows) - batch.starts[owners]

@@ -16,7 +16,7 @@ from rllib_tools.support.checks import suggestion
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
-class Outcome(NamedTuple):
+class Matches(NamedTuple):
     """For each episode, whether it holds, and the step by which it did. That is NaN if none."""
 
     holds: np.ndarray
@@ -43,7 +43,7 @@ class Condition:
         """Whether each comparison has had values to compare."""
         return not self._unjudged
 
-    def judge(self, subjects: Subjects) -> Outcome:
+    def judge(self, subjects: Subjects) -> Matches:
         return self._judge(self._tree, subjects)
 
     def mistake(self, known: Iterable[str]) -> ConditionError:
@@ -56,19 +56,19 @@ class Condition:
         problem = "This mixes text with numbers. Text goes in quotes, and has only first and last."
         return ConditionError(self.text, comparison.place, problem)
 
-    def _judge(self, node: Node, subjects: Subjects) -> Outcome:
+    def _judge(self, node: Node, subjects: Subjects) -> Matches:
         if isinstance(node, Comparison):
             return self._compare(node, subjects)
         parts = [self._judge(part, subjects) for part in node.parts]
         each, steps = np.array([p.holds for p in parts]), np.array([p.steps for p in parts])
         if node.word == "not":
-            return Outcome(~each[0], np.full(len(subjects), np.nan))
+            return Matches(~each[0], np.full(len(subjects), np.nan))
         if node.word == "or":
-            return Outcome(np.logical_or.reduce(each), np.fmin.reduce(steps))
+            return Matches(np.logical_or.reduce(each), np.fmin.reduce(steps))
         holds = np.logical_and.reduce(each)
-        return Outcome(holds, np.where(holds, np.fmax.reduce(steps), np.nan))
+        return Matches(holds, np.where(holds, np.fmax.reduce(steps), np.nan))
 
-    def _compare(self, node: Comparison, subjects: Subjects) -> Outcome:
+    def _compare(self, node: Comparison, subjects: Subjects) -> Matches:
         holds, steps = np.zeros(len(subjects), bool), np.full(len(subjects), np.nan)
         choices: list[list[Any]] = [
             subjects.read(each) if isinstance(each, Name) else [each] for each in node.operands
@@ -88,7 +88,7 @@ class Condition:
             holds[owners] = True
             if at is not None:
                 np.fmin.at(steps, owners, at)
-        return Outcome(holds, steps)
+        return Matches(holds, steps)
 
 
 def _names(comparison: Comparison) -> list[Name]:

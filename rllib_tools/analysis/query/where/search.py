@@ -8,9 +8,9 @@ from rllib_tools.analysis.query.where.subjects import Subjects
 from rllib_tools.analysis.query.where.syntax import FIELDS
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 
-Batches = Callable[[Sequence[Entry], Selection, str], Iterator[tuple[list[Entry], Batch]]]
+Batches = Callable[[Sequence[Entry], Selection, str], Iterator[tuple[list[Entry], JoinedEpisodes]]]
 # For each episode that is picked, the first step that met a condition on steps, if there is one.
 Picked = dict[Entry, int | None]
 

@@ -10,7 +10,7 @@ from rllib_tools.analysis.query.where.syntax import Name
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection, matches
 from rllib_tools.episodes.reading.entry import ENTRY_FIELDS, Entry, agent_summaries
-from rllib_tools.episodes.series.batch import Batch
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 
 
 class Values(NamedTuple):
@@ -39,7 +39,7 @@ class Subjects:
     """Episodes to judge. Each of the two may be left out if the other has all that is needed."""
 
     entries: Sequence[Entry] = ()
-    batch: Batch | None = None
+    batch: JoinedEpisodes | None = None
 
     def __len__(self) -> int:
         return len(self.entries or self._episodes)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from rllib_tools.episodes.episode import ENDINGS
 from rllib_tools.episodes.incidents import REASONS
 from rllib_tools.episodes.naming import FIELD_OF
-from rllib_tools.episodes.series.batch import STATISTICS
+from rllib_tools.episodes.series.joined import STATISTICS
 from rllib_tools.support.checks import suggestion
 
 MAX_LENGTH = 2000

@@ -37,7 +37,7 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class JoinedEpisodes:
     """Episode i takes up the steps from `starts[i]` to before `starts[i + 1]`."""
 
     episodes: Sequence[Episode]
@@ -47,7 +47,7 @@ class Batch:
     @classmethod
     def of(
         cls, episodes: Sequence[Episode], selection: Selection, groups: Iterable[str] = GROUPS
-    ) -> "Batch":
+    ) -> "JoinedEpisodes":
         starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
         return cls(episodes, starts, flatten_several(episodes, selection, groups))
 
