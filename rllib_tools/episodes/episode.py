@@ -1,5 +1,7 @@
 """The record of one episode."""
 
+# ruff: noqa: RUF009 (`summary` returns a `dataclasses.field`)
+
 import copy
 import dataclasses
 import datetime
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rllib_tools.episodes.fields import summary, summary_fields
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 from rllib_tools.support.checks import listing
 
@@ -60,43 +63,45 @@ class Episode:
     infos before step `kept_from`.
     """
 
-    format: int = FORMAT
-    episode_id: str | None = None
-    run_id: str | None = None
-    trial: str | None = None
-    label: str | None = None
-    checkpoint: str | None = None
-    evaluation_id: str | None = None
-    iteration: int | None = None
-    index: int | None = None
-    env_steps_trained: int | None = None
-    written_at: str | None = None
-    resumed_from: int | None = None
-    resumed_at: str | None = None
-    num_played: int | None = None
-    num_written: int | None = None
-    num_missing: int | None = None
-    seed: int | None = None
-    explore: bool | None = None
-    runner: int | None = None
-    env_index: int | None = None
-    env_id: str | None = None
-    env_digest: str | None = None
-    params_digest: str | None = None
-    length: int = None  # type: ignore[assignment]
-    duration_s: float | None = None
-    episode_return: float = None  # type: ignore[assignment]
-    terminated: bool = False
-    truncated: bool = False
-    ending: str = None  # type: ignore[assignment]
-    spaces: dict[str, Any] | None = None
-    agents: dict[Hashable, dict[str, Any]] | None = None
-    env_config: dict[Any, Any] | None = None
-    source: str = "evaluation"
-    incident: str | None = None
-    error: dict[str, Any] | None = None
-    rng_state: dict[str, Any] | None = None
-    kept_from: int | None = None
+    # The table of the summary's fields, in the order of the file. See `fields.py` for its columns.
+    format: int = summary(FORMAT, internal=True)
+    episode_id: str | None = summary(indexed=True)
+    run_id: str | None = summary(indexed=True)
+    trial: str | None = summary(indexed=True)
+    label: str | None = summary(indexed=True, optional=True)
+    checkpoint: str | None = summary(optional=True)
+    evaluation_id: str | None = summary(indexed=True)
+    iteration: int | None = summary(indexed=True, column="iteration")
+    index: int | None = summary(indexed=True)
+    env_steps_trained: int | None = summary(indexed=True)
+    written_at: str | None = summary(indexed=True)
+    resumed_from: int | None = summary(indexed=True, optional=True)
+    resumed_at: str | None = summary(indexed=True, optional=True)
+    num_played: int | None = summary(indexed=True)
+    num_written: int | None = summary(indexed=True)
+    num_missing: int | None = summary(indexed=True)
+    seed: int | None = summary(indexed=True, column="seed")
+    explore: bool | None = summary(indexed=True)
+    runner: int | None = summary()
+    env_index: int | None = summary()
+    env_id: str | None = summary(indexed=True)
+    env_digest: str | None = summary(indexed=True, optional=True)
+    params_digest: str | None = summary(indexed=True, optional=True, internal=True)
+    length: int = summary(indexed=True, required=True, column="length")
+    duration_s: float | None = summary()
+    episode_return: float = summary(indexed=True, column="return")
+    terminated: bool = summary(False, required=True)
+    truncated: bool = summary(False, required=True)
+    ending: str = summary(indexed=True, required=True, column="ending")
+    spaces: dict[str, Any] | None = summary(internal=True)
+    agents: dict[Hashable, dict[str, Any]] | None = summary(internal=True)
+    env_config: dict[Any, Any] | None = summary(optional=True, internal=True)
+    source: str = summary("evaluation", optional=True)
+    incident: str | None = summary(indexed=True, optional=True, column="incident")
+    error: dict[str, Any] | None = summary(optional=True)
+    rng_state: dict[str, Any] | None = summary(optional=True, internal=True)
+    kept_from: int | None = summary(optional=True)
+
     observations: Any = None
     actions: Any = None
     rewards: Any = None
@@ -162,14 +167,15 @@ class Episode:
                 sum((as_float(step.get(agent_id, 0.0)) for step in self.rewards[a:b]), 0.0)
                 for a, b in itertools.pairwise(edges)
             ]
-        summary, outputs = self.agents[agent_id], (self.policy or {}).get(agent_id)
+        own = self.agents[agent_id]
+        outputs = (self.policy or {}).get(agent_id)
         return dataclasses.replace(
             self,
             length=len(turns),
-            episode_return=summary["return"],
-            terminated=summary["terminated"],
-            truncated=summary["truncated"],
-            ending=summary["ending"],
+            episode_return=own["return"],
+            terminated=own["terminated"],
+            truncated=own["truncated"],
+            ending=own["ending"],
             spaces=self.spaces and {k: v.get(str(agent_id)) for k, v in self.spaces.items()},
             agents=None,
             kept_from=self.kept_from and sum(end < self.kept_from for _, end in spans),
@@ -192,6 +198,9 @@ class Episode:
         from rllib_tools.episodes.convert.rllib_episode import convert
 
         return convert(self, normalize_actions)
+
+
+SUMMARY_TABLE = summary_fields(Episode)
 
 
 def with_fields(episode: Episode, **changes: object) -> Episode:

@@ -12,6 +12,7 @@ from rllib_tools.analysis.query.sweep import describe_value
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.analysis.tables import groups
 from rllib_tools.analysis.tables.curves import Point
+from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
@@ -19,6 +20,7 @@ from rllib_tools.viewer.numbers import exact, exact_list
 
 Data = dict[str, Any]
 _MAX_WARNINGS = 10
+_COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
 def overview(contents: Contents) -> Data:
@@ -33,6 +35,7 @@ def overview(contents: Contents) -> Data:
         "path": path,
         "quoted_path": shlex.quote(path),
         "player": player and str(player),
+        "columns": [{"name": field.column, "kind": field.kind.__name__} for field in _COLUMNS],
         "num_episodes": len(contents.entries),
         "num_incidents": len(contents.incidents),
         "first_episode": first_key(contents),
@@ -85,12 +88,7 @@ def row(contents: Contents, entry: Entry) -> Data:
         "key": contents.keys[entry],
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
         "trial": contents.trial_of(entry),
-        "iteration": entry.iteration,
-        "seed": exact(entry.seed),
-        "return": exact(entry.episode_return),
-        "length": entry.length,
-        "ending": entry.ending,
-        "incident": entry.incident,
+        **{str(field.column): exact(getattr(entry, field.name)) for field in _COLUMNS},
         "agents": [
             {**agent._asdict(), "episode_return": exact(agent.episode_return)}
             for agent in entry.agents or ()

@@ -11,8 +11,8 @@ from rllib_tools.analysis import text
 from rllib_tools.analysis.tables.step_table import check_density, count_values
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.naming import FIELD_OF, matches
+from rllib_tools.episodes.episode import SUMMARY_TABLE, Episode
+from rllib_tools.episodes.naming import matches
 from rllib_tools.episodes.series.flatten import Flat
 from rllib_tools.support.checks import listing
 
@@ -44,9 +44,8 @@ def within(episode: Episode, steps: range | None) -> range:
 
 
 def summary_of(episode: Episode) -> dict[str, Any]:
-    bulky = ("format", "spaces", "env_config", "agents", "rng_state", "params_digest")
-    left_out = (*bulky, *FIELD_OF.values())
-    return {name: value for name, value in vars(episode).items() if name not in left_out}
+    """The fields of an episode's summary that are worth showing, by name."""
+    return {f.name: getattr(episode, f.name) for f in SUMMARY_TABLE if not f.internal}
 
 
 def series_names(flat: Flat) -> list[str]:

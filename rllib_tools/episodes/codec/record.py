@@ -1,6 +1,5 @@
 """One episode as one line of JSON. docs/reference/format.md is the specification."""
 
-import dataclasses
 import functools
 import json
 import math
@@ -20,40 +19,26 @@ from rllib_tools.episodes.codec.columns import (
 )
 from rllib_tools.episodes.codec.infos import decode_infos, encode_infos
 from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
-from rllib_tools.episodes.episode import ENDINGS, FORMAT, STEP_FIELDS, Episode, num_dropped
+from rllib_tools.episodes.episode import (
+    ENDINGS,
+    FORMAT,
+    STEP_FIELDS,
+    SUMMARY_TABLE,
+    Episode,
+    num_dropped,
+)
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.support import checks
 
 MAX_LINE_BYTES = 2 * 2**30
 MAX_LENGTH = 10_000_000
 
-SUMMARY_FIELDS = tuple(
-    field.name
-    for field in dataclasses.fields(Episode)
-    if field.name not in (*STEP_FIELDS, "policy")
-)
+SUMMARY_FIELDS = tuple(field.name for field in SUMMARY_TABLE)
 _SUMMARY_KEYS = frozenset(SUMMARY_FIELDS)
-_TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("episode_id", "run_id", "trial", "evaluation_id"), (str,)),
-    **dict.fromkeys(("written_at", "resumed_at", "env_id", "ending"), (str,)),
-    **dict.fromkeys(("iteration", "index", "env_steps_trained", "seed", "length"), (int,)),
-    **dict.fromkeys(("num_played", "num_written", "num_missing", "runner", "env_index"), (int,)),
-    **dict.fromkeys(("label", "checkpoint", "env_digest", "params_digest"), (str,)),
-    **dict.fromkeys(("source", "incident"), (str,)),
-    **dict.fromkeys(("resumed_from", "kept_from"), (int,)),
-    **dict.fromkeys(("explore", "terminated", "truncated"), (bool,)),
-    **dict.fromkeys(("duration_s", "episode_return"), (int, float)),
-    **dict.fromkeys(("spaces", "agents", "env_config", "error", "rng_state"), (dict,)),
-}
-_REQUIRED = ("length", "terminated", "truncated", "ending")
-# Written only where they differ from their default.
-_OPTIONAL = {
-    **dict.fromkeys(("env_config", "resumed_from", "resumed_at", "label", "checkpoint")),
-    **dict.fromkeys(("env_digest", "incident", "error", "rng_state", "kept_from")),
-    "params_digest": None,
-    "source": "evaluation",
-}
-_ALWAYS_WRITTEN = _TYPES.keys() - _OPTIONAL
+_OPTIONAL = {field.name: field.default for field in SUMMARY_TABLE if field.optional}
+_ALWAYS_WRITTEN = _SUMMARY_KEYS - _OPTIONAL.keys()
+_WHOLE_NUMBERS = [field.name for field in SUMMARY_TABLE if field.kind is int]
+_DICTS = [field.name for field in SUMMARY_TABLE if field.kind is dict]
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
 _MAX_SUMMARY_BYTES = 2**20
@@ -148,7 +133,7 @@ def parse_start(start: bytes) -> dict[str, Any] | None:
 def _checked(record: object) -> dict[str, Any]:
     if isinstance(record, dict) and type(record.get("format")) is float:
         # A tool that knows one kind of number has written 1 as 1.0.
-        for name in ("format", *(name for name, kinds in _TYPES.items() if kinds == (int,))):
+        for name in _WHOLE_NUMBERS:
             if type(record.get(name)) is float and record[name].is_integer():
                 record[name] = int(record[name])
     if (
@@ -167,7 +152,8 @@ def _checked(record: object) -> dict[str, Any]:
         )
     if type(record.get("seed")) is dict:  # past 2**53
         record["seed"] = Decoder().decode(record["seed"])
-    if wrong := _field_of_wrong_type(tuple(map(type, map(record.get, _TYPES)))):
+    wrong = _field_of_wrong_type(tuple(map(type, map(record.get, SUMMARY_FIELDS))))
+    if wrong is not None:
         raise ValueError(f"`{wrong}` is {record.get(wrong)!r:.60}")
     if not 0 <= record["length"] <= MAX_LENGTH:
         raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
@@ -180,10 +166,12 @@ def _checked(record: object) -> dict[str, Any]:
 
 @functools.lru_cache
 def _field_of_wrong_type(found: tuple[type, ...]) -> str | None:
-    """Nearly all records have the same types, so the answer is kept."""
-    for (name, kinds), kind in zip(_TYPES.items(), found, strict=True):
-        if kind not in kinds and (kind is not type(None) or name in _REQUIRED):
-            return name
+    """Names a summary field whose value has a wrong type. Nearly all records give one answer."""
+    for field, kind in zip(SUMMARY_TABLE, found, strict=True):
+        is_absent = kind is type(None) and not field.required
+        is_whole_float = kind is int and field.kind is float
+        if kind is not field.kind and not is_absent and not is_whole_float:
+            return field.name
     return None
 
 
@@ -211,7 +199,7 @@ def decode(record: dict[str, Any], parts: Parts = WHOLE) -> Episode:
     """Builds the `Episode` of a parsed line."""
     decoder = Decoder()
     values: dict[str, Any] = {name: record[name] for name in record.keys() & _SUMMARY_KEYS}
-    for name in ("agents", "env_config", "spaces", "error", "rng_state"):
+    for name in _DICTS:
         values[name] = values.get(name) and decoder.decode_if_tagged(values[name])
     values["episode_return"] = return_of(record)
     values["source"] = values.get("source") or "evaluation"

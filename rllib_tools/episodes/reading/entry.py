@@ -1,69 +1,60 @@
-"""What the catalog holds of an episode."""
+"""What the index holds of an episode."""
 
+import dataclasses
 import sys
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Decoder
+from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.episodes.reading.lines import Line
 
+ENTRY_FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.indexed)
+
+_IndexedFields: Any = dataclasses.make_dataclass(
+    "_IndexedFields", ENTRY_FIELDS, slots=True, eq=False
+)
+
 
 class AgentSummary(NamedTuple):
+    """How an episode went for one of its agents."""
+
     name: str
     module: str | None
     episode_return: float
     ending: str | None
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
-    """One episode's place and the summary fields by which episodes are picked and tabled."""
+@dataclasses.dataclass(slots=True, eq=False)
+class Entry(_IndexedFields):  # type: ignore[misc]
+    """An episode's place in its file. It also has each field that `Episode` marks as indexed."""
 
     file: EpisodeFile
     line: int
     offset: int
     size: int
-    episode_return: float
     agents: tuple[AgentSummary, ...] | None
-    episode_id: str | None
-    iteration: int | None
-    resumed_from: int | None
-    index: int | None
-    seed: int | None
-    env_steps_trained: int | None
-    num_played: int | None
-    num_written: int | None
-    num_missing: int | None
-    length: int
-    incident: str | None
-    trial: str | None
-    label: str | None
-    run_id: str | None
-    evaluation_id: str | None
-    params_digest: str | None
-    written_at: str | None
-    resumed_at: str | None
-    ending: str
 
     @classmethod
     def of(cls, file: EpisodeFile, line: Line, summary: dict[str, Any]) -> "Entry":
-        values = {name: summary.get(name) for name in _OWN}
-        values |= {name: (text := summary.get(name)) and sys.intern(text) for name in _SHARED}
+        """Makes the entry of a line whose summary has been parsed."""
+        # Many episodes have the same text in a field, which is then held once.
+        values: list[Any] = [
+            sys.intern(value) if type(value) is str else value
+            for value in map(summary.get, ENTRY_FIELDS)
+        ]
         agents = summary.get("agents")
-        return cls(
-            file,
-            line.number,
-            line.offset,
-            line.size,
-            record.return_of(summary),
-            None if agents is None else agent_summaries(Decoder().decode_if_tagged(agents)),
-            **values,  # type: ignore[arg-type]
-        )
+        if agents is not None:
+            agents = agent_summaries(Decoder().decode_if_tagged(agents))
+        values += file, line.number, line.offset, line.size, agents
+        entry = cls(*values)
+        entry.episode_return = record.return_of(summary)
+        return entry
 
     def order(self) -> tuple[str, int, str, str, int]:
+        """The key that sorts by trial, iteration, time of writing and index."""
         if self.incident is not None:
             return (self.trial or "", self.iteration or 0, self.written_at or "", "", 0)
         if self.evaluation_id is None:
@@ -72,19 +63,8 @@ class Entry:
         return (self.trial or "", self.iteration or 0, *evaluation, self.index or 0)
 
 
-# Many episodes have the same text in these, which is then held once.
-_SHARED = (
-    *("trial", "label", "run_id", "evaluation_id", "params_digest"),
-    *("written_at", "resumed_at", "ending"),
-)
-_OWN = (
-    *("episode_id", "iteration", "resumed_from", "index", "seed", "env_steps_trained"),
-    *("num_played", "num_written", "num_missing", "length", "incident"),
-)
-ENTRY_FIELDS = frozenset((*_SHARED, *_OWN, "episode_return"))
-
-
 def agent_summaries(agents: dict[Any, dict[str, Any]]) -> tuple[AgentSummary, ...]:
+    """Reads the record's field `agents`."""
     return tuple(
         AgentSummary(
             segment(agent), own.get("module"), float(own.get("return", "nan")), own.get("ending")

@@ -81,7 +81,7 @@ export function startEpisodes(run) {
     },
     (loaded) => {
       rows = loaded ?? [];
-      columns = columnsOf(rows);
+      columns = columnsOf(rows, run.overview.columns);
       arrange();
     },
   );
@@ -95,7 +95,8 @@ export function startEpisodes(run) {
   return reload;
 }
 
-function columnsOf(rows) {
+/** `fields` are those of the record that have a column. One without any value is left out. */
+function columnsOf(rows, fields) {
   const text = (name, read) => ({ name, text: (each) => exact(read(each)), order: read });
   const number = (name, read, format = exact) => ({
     name,
@@ -104,15 +105,15 @@ function columnsOf(rows) {
     order: (each) => (read(each) === "nan" ? -Infinity : toNumber(read(each))),
   });
   const has = (field) => rows.some((each) => each[field] !== null);
+  const ofField = ({ name, kind }) => {
+    const read = (each) => each[name];
+    if (kind === "str") return text(name, read);
+    return number(name, read, kind === "float" ? rounded : exact);
+  };
   const agents = new Set(rows.flatMap((each) => each.agents.map((agent) => agent.name)));
   return [
     text("trial", (each) => each.trial),
-    number("iteration", (each) => each.iteration),
-    has("seed") && number("seed", (each) => each.seed),
-    number("return", (each) => each.return, rounded),
-    number("length", (each) => each.length),
-    text("ending", (each) => each.ending),
-    has("incident") && text("incident", (each) => each.incident),
+    ...fields.filter(({ name }) => has(name)).map(ofField),
     has("first_step") && number("first step", (each) => each.first_step),
     ...[...agents].flatMap((name) => {
       const own = (each) => each.agents.find((agent) => agent.name === name);

@@ -6,18 +6,14 @@ import re
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from rllib_tools.episodes.episode import ENDINGS
+from rllib_tools.episodes.episode import ENDINGS, SUMMARY_TABLE
 from rllib_tools.episodes.incidents import REASONS
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.series.joined import STATISTICS
 from rllib_tools.support.checks import suggestion
 
 MAX_LENGTH = 2000
-FIELDS = (
-    *("episode_return", "length", "ending", "terminated", "truncated", "duration_s", "seed"),
-    *("iteration", "index", "env_steps_trained", "explore", "runner", "env_index", "env_id"),
-    *("trial", "label", "run_id", "episode_id", "checkpoint", "source", "incident"),
-)
+FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.kind is not dict)
 _CHOICES = {"ending": ENDINGS, "incident": REASONS, "source": ("train", "evaluation")}
 _ALIASES = {"return": "episode_return", "reward": "reward/step"}
 _WORDS = {"true": 1, "false": 0, "nan": math.nan, "inf": math.inf}
