@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rllib_tools.episodes.fields import summary, summary_fields
+from rllib_tools.episodes.infos import reported_success
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 from rllib_tools.support.checks import listing
 
@@ -57,10 +58,10 @@ class Episode:
 
     `actions[t]` answers `observations[t]` and yields `rewards[t]`, `observations[t + 1]` and
     `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a
-    list, and None if it was not recorded. `length`, `episode_return` and `ending` are worked
-    out if they are not given. `policy` holds what the policy thought at each action, by name, and
-    in a multi-agent env by agent first. A long incident has None in place of its observations and
-    infos before step `kept_from`.
+    list, and None if it was not recorded. `length`, `episode_return`, `ending` and `success` are
+    worked out if they are not given. `policy` holds what the policy thought at each action, by
+    name, and in a multi-agent env by agent first. A long incident has None in place of its
+    observations and infos before step `kept_from`.
     """
 
     # The table of the summary's fields, in the order of the file. See `fields.py` for its columns.
@@ -93,6 +94,7 @@ class Episode:
     terminated: bool = summary(False, required=True)
     truncated: bool = summary(False, required=True)
     ending: str = summary(indexed=True, required=True, column="ending")
+    success: float | None = summary(indexed=True, optional=True, column="success")
     spaces: dict[str, Any] | None = summary(internal=True)
     agents: dict[Hashable, dict[str, Any]] | None = summary(internal=True)
     env_config: dict[Any, Any] | None = summary(optional=True, internal=True)
@@ -129,6 +131,8 @@ class Episode:
             known["episode_return"] = _total(self.rewards)
         if known["ending"] is None:
             known["ending"] = ending_of(self.terminated, self.truncated)
+        if known["success"] is None:
+            known["success"] = reported_success(self)
 
     def __repr__(self) -> str:
         shown = ("trial", "iteration", "index", "seed", "length", "episode_return", "ending")
@@ -176,6 +180,7 @@ class Episode:
             terminated=own["terminated"],
             truncated=own["truncated"],
             ending=own["ending"],
+            success=None,
             spaces=self.spaces and {k: v.get(str(agent_id)) for k, v in self.spaces.items()},
             agents=None,
             kept_from=self.kept_from and sum(end < self.kept_from for _, end in spans),
@@ -207,6 +212,9 @@ def with_fields(episode: Episode, **changes: object) -> Episode:
     """Like `dataclasses.replace`, but leaves the steps as they are: lists are not stacked."""
     changed = copy.copy(episode)
     vars(changed).update(changes)
+    # Whoever gives the infos, or the agents by which they are read, need not think of this.
+    if changed.infos is not None and ("infos" in changes or "agents" in changes):
+        vars(changed)["success"] = reported_success(changed)
     return changed
 
 

@@ -1,34 +1,57 @@
 """What an episode's infos say at its end."""
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
-from rllib_tools.episodes.episode import Episode
+if TYPE_CHECKING:
+    from rllib_tools.episodes.episode import Episode
+
+SUCCESS_KEYS = ("is_success", "success")
 
 
-def last_infos(episode: Episode) -> list[tuple[int, Any]]:
+def last_infos(episode: "Episode") -> list[tuple[int, Any]]:
     """The last info with its step. In a multi-agent env each agent's last, as `{agent: info}`."""
     if episode.infos is None:
         return []
     if episode.agents is None:
         return [(episode.length, episode.infos[-1])]
-    steps = {agent: step for step, infos in enumerate(episode.infos) for agent in infos}
-    return [(step, {agent: episode.infos[step][agent]}) for agent, step in steps.items()]
+    last_steps = {}
+    for step, infos in enumerate(episode.infos):
+        if isinstance(infos, dict):  # a long incident has None for its first steps
+            last_steps.update(dict.fromkeys(infos, step))
+    return [(step, {agent: episode.infos[step][agent]}) for agent, step in last_steps.items()]
 
 
-def success(episode: Episode) -> float | None:
-    """The last `is_success`: that of `__common__` if it has one, else the mean over agents."""
+def success(episode: "Episode", key: str = "is_success") -> float | None:
+    """The last info's flag. With several agents, that of `__common__`, or else their mean."""
+    if episode.infos is None:
+        return None
     if episode.agents is None:
-        return None if episode.infos is None else _flag(episode.infos[-1])
-    by_agent = {agent: info for _, each in last_infos(episode) for agent, info in each.items()}
-    common = by_agent.get("__common__")
-    infos = [common] if _flag(common) is not None else list(by_agent.values())
-    flags = [flag for flag in map(_flag, infos) if flag is not None]
-    return sum(flags) / len(flags) if flags else None
+        return _flag(episode.infos[-1], key)
+    flags = {}
+    for _, by_agent in last_infos(episode):
+        for agent, info in by_agent.items():
+            flags[agent] = _flag(info, key)
+    if flags.get("__common__") is not None:
+        return flags["__common__"]
+    given = [flag for flag in flags.values() if flag is not None]
+    return sum(given) / len(given) if given else None
 
 
-def _flag(info: object) -> float | None:
-    value = info.get("is_success") if isinstance(info, dict) else None
+def reported_success(episode: "Episode") -> float | None:
+    """The record's field `success`: the last `is_success`, or else the last `success`."""
+    for key in SUCCESS_KEYS:
+        flag = success(episode, key)
+        if flag is not None and math.isfinite(flag):
+            return flag
+    return None
+
+
+def _flag(info: object, key: str) -> float | None:
+    value = info.get(key) if isinstance(info, dict) else None
+    if value is None or isinstance(value, str | bytes):
+        return None
     try:
-        return None if value is None or isinstance(value, str) else float(value)
-    except (TypeError, ValueError):
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
         return None
