@@ -1,1 +1,4 @@
-"""The callbacks, one a file."""
+"""The callbacks, one a file. The subfolders hold the parts of the larger ones.
+
+Checkpoints pickle the modules of this folder by their path, so those cannot move.
+"""

@@ -2,16 +2,17 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.utils import force_list
 
-from rllib_tools.callbacks.attaching import Attach
-from rllib_tools.callbacks.options import ConfiguredMeta, build_settings
+from rllib_tools.callbacks.options import ConfiguredMeta, build_settings, is_same_callback
 from rllib_tools.capture import messages
 from rllib_tools.capture.listener import Listener
 from rllib_tools.capture.tap import Tap
@@ -21,7 +22,9 @@ from rllib_tools.runtime.lifecycle import Lifecycle
 from rllib_tools.runtime.run import Run
 from rllib_tools.support.reprs import describe_options
 
-# RLlib's hooks in which we have work, which the method of that name with an underscore does.
+Config = TypeVar("Config", bound=AlgorithmConfig)
+
+# The hooks of RLlib in which we have work. For `on_x`, the method `_on_x` does that work.
 _OUR_HOOKS = frozenset(
     {
         "on_environment_created",
@@ -35,7 +38,41 @@ _OUR_HOOKS = frozenset(
 
 @dataclass(frozen=True)
 class _NoSettings:
-    pass
+    """The settings of a callback without options. Checkpoints may pickle it by this name."""
+
+
+class Attach:
+    """Like a class method, but an instance attaches itself, with the options that it was given."""
+
+    def __get__(self, instance: object, owner: Any) -> Callable[[Config], Config]:
+        callback = owner if instance is None else instance
+
+        def attach(config: Config) -> Config:
+            """Adds this callback to those that the config has, and returns the config.
+
+            Call it after `.callbacks(...)` and `.learners(learner_class=...)`, which replace those.
+            """
+            if not isinstance(config, AlgorithmConfig):
+                raise TypeError(
+                    f"attach takes an AlgorithmConfig such as PPOConfig(), not {config!r:.60}."
+                )
+            # Not through `.callbacks()`, which refuses a grid.
+            config.callbacks_class = _with_callback(config.callbacks_class, callback)
+            owner._prepare_config(config)
+            return config
+
+        return attach
+
+
+def _with_callback(present: object, callback: object) -> Any:
+    if isinstance(present, dict) and "grid_search" in present:
+        choices = present["grid_search"]
+        return {"grid_search": [_with_callback(choice, callback) for choice in choices]}
+    others = [each for each in force_list(present) if each is not RLlibCallback]
+    if any(is_same_callback(each, callback) for each in others):
+        return present
+    # One alone stays out of a list, for which `config.serialize()` fails.
+    return [*others, callback] if others else callback
 
 
 class Callback(RLlibCallback, metaclass=ConfiguredMeta):

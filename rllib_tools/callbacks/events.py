@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rllib_tools.callbacks.hook_output import HookOutput
+from rllib_tools.callbacks.hooking.output import HookOutput
 from rllib_tools.episodes.episode import Episode
 
 

@@ -6,17 +6,19 @@ from typing import Any
 
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.core import COMPONENT_METRICS_LOGGER
 from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.callbacks import events
-from rllib_tools.callbacks.hook_output import HookOutput
+from rllib_tools.callbacks.hooking.output import HookOutput
 from rllib_tools.capture import messages
+from rllib_tools.compat import private
 from rllib_tools.compat.patches import Batch, GradientStepMixin
 from rllib_tools.compat.types import State
 
 UPDATE_HOOKS = ("on_update_start", "on_update_end", "on_update_agent_wise", "on_train_epochs_end")
+# What the keys of our messages in a learner's logger hold, in every release.
+_MESSAGE_MARK = "rllib_tools_"
 
 
 def needs_learner(callback: object) -> bool:
@@ -31,6 +33,15 @@ class _Attached:
     output: HookOutput
 
 
+def _attach_hooks(config: AlgorithmConfig) -> list[_Attached]:
+    attached: list[_Attached] = []
+    for make in filter(needs_learner, force_list(config.callbacks_class)):
+        hooks = make()
+        channel = messages.free_channel(hooks._name, [each.channel for each in attached])
+        attached.append(_Attached(hooks, channel, HookOutput()))
+    return attached
+
+
 class HookedLearner(GradientStepMixin):
     """Calls the update hooks of all `Hooks` among the config's callbacks."""
 
@@ -41,24 +52,18 @@ class HookedLearner(GradientStepMixin):
     def before_gradient_based_update(self, **kwargs: object) -> None:
         super().before_gradient_based_update(**kwargs)  # type: ignore[misc]
         if self._attached is None:
-            self._attached = []
-            for make in filter(needs_learner, force_list(self.config.callbacks_class)):
-                hooks = make()
-                channel = messages.free_channel(
-                    hooks._name, [each.channel for each in self._attached]
-                )
-                self._attached.append(_Attached(hooks, channel, HookOutput()))
+            self._attached = _attach_hooks(self.config)
         self._step_losses: dict[str, torch.Tensor] = {}
         self._steps_this_round = 0
 
     def get_state(self, *args: object, **kwargs: object) -> State:
         """Keeps unsent messages out of checkpoints, from which they would be sent again."""
         state: State = super().get_state(*args, **kwargs)  # type: ignore[misc]
-        return _without_messages(state)
+        return private.without_logged(state, _MESSAGE_MARK)
 
     def set_state(self, state: State) -> None:
-        # Checkpoints of 0.1.0 have them.
-        super().set_state(_without_messages(state))  # type: ignore[misc]
+        """Leaves out the unsent messages that checkpoints of 0.1.0 have."""
+        super().set_state(private.without_logged(state, _MESSAGE_MARK))  # type: ignore[misc]
 
     def before_gradient_step(self, batch: Batch) -> None:
         self._fire("on_update_start", events.UpdateStartEvent, batch)
@@ -103,11 +108,3 @@ class HookedLearner(GradientStepMixin):
     def _fire(self, hook: str, event: Callable[..., events.Event], *fields: object) -> None:
         for each in self._wanted(hook):
             each.output.call(getattr(each.hooks, hook), event(each.output, *fields))
-
-
-def _without_messages(state: State) -> State:
-    if COMPONENT_METRICS_LOGGER not in state:
-        return state
-    logged = state[COMPONENT_METRICS_LOGGER]
-    stats = {key: each for key, each in logged["stats"].items() if "rllib_tools_" not in key}
-    return {**state, COMPONENT_METRICS_LOGGER: {**logged, "stats": stats}}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.incident_sender import IncidentSender
-from rllib_tools.callbacks.incident_store import IncidentStore
+from rllib_tools.callbacks.incidents.condition import TextCondition, check_condition
+from rllib_tools.callbacks.incidents.sender import IncidentSender
+from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options, OutputSettings
-from rllib_tools.callbacks.text_condition import TextCondition, check_condition
 from rllib_tools.capture.listener import Listener
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner

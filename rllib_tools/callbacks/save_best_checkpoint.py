@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.checkpoint_write import CheckpointWrite, held_by_runners
+from rllib_tools.callbacks.best.checkpoint_write import CheckpointWrite, held_by_runners
 from rllib_tools.callbacks.options import Options, OutputSettings
 from rllib_tools.compat import private
 from rllib_tools.compat.types import State
 from rllib_tools.output.best import Best, BestFolder, Lineage
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.write import Progress
+from rllib_tools.output.write import Heartbeat
 from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
 from rllib_tools.runtime.watched_metric import (
@@ -96,7 +96,7 @@ class _Best(Feature):
                 return held_by_runners(run)
             return latest if is_of_episodes(settings.metric) else None
 
-        def store(checkpoint: Folder, progress: Progress) -> None:
+        def store(checkpoint: Folder, progress: Heartbeat) -> None:
             new = dataclasses.replace(best, episodes=episodes.path)
             self._stored = self._folder.offer(new, checkpoint, lineage, progress)
 

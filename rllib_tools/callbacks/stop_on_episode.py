@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.incident_store import IncidentStore
+from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options, sources_of
+from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
 from rllib_tools.capture.listeners import Listeners
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.run import Run
 from rllib_tools.support import checks
 
@@ -58,41 +59,48 @@ class _Counter(Listener):
         return EVERYTHING if callable(self._when) else CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
-        when, incidents, count = self._when, self._listeners.incidents, self._count
-        if when(episode) if callable(when) else when in (episode.ending, "any"):
-            is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
-            self._count = _Count(
-                count.episodes + 1, episode.episode_id if is_kept else count.kept_id
-            )
+        if not self._matches(episode):
+            return
+        incidents = self._listeners.incidents
+        is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
+        kept_id = episode.episode_id if is_kept else self._count.kept_id
+        self._count = _Count(self._count.episodes + 1, kept_id)
+
+    def _matches(self, episode: Episode) -> bool:
+        if callable(self._when):
+            return bool(self._when(episode))
+        return self._when in (episode.ending, "any")
 
     def collect(self) -> _Count | None:
         count, self._count = self._count, _Count(0, None)
         return count if count.episodes else None
 
 
-class _Rule(Feature):
-    stage = Stage.STOP_RULES
+class _Rule(StopRule[EpisodeSettings]):
+    """Adds up the runners' counts."""
 
-    def __init__(self, run: Run, channel: str, settings: EpisodeSettings) -> None:
-        self._run = run
-        self._settings = settings
-        # One count a source: with parallel evaluation they arrive on two threads.
-        self._counts = run.saved[channel] = {"train": 0, "evaluation": 0}
-        self._kept_id: str | None = None
+    _kept_id: str | None = None
 
     def receive(self, source: Source, contents: _Count) -> None:
-        self._counts[source] += contents.episodes
+        self._counters[source] += contents.episodes
         self._kept_id = contents.kept_id or self._kept_id
 
     def react(self, report: Report) -> None:
-        when, count = self._settings.when, sum(self._counts.values())
-        if report.ends_iteration and count >= self._settings.count:
-            name = getattr(when, "__name__", "the function")
-            kind = f"met {name}" if callable(when) else "ended" if when == "any" else when
-            reason = f"{count} episode{'s' * (count > 1)} {kind}"
-            if self._kept_id and (store := self._run.find(IncidentStore)):
-                reason += f" (kept: {store.command_to_show(self._kept_id)})"
-            self._run.request_stop(reason)
+        count = sum(self._counters.values())
+        if not report.ends_iteration or count < self._settings.count:
+            return
+        noun = "episode" if count == 1 else "episodes"
+        reason = f"{count} {noun} {self._what_they_did()}"
+        store = self._run.find(IncidentStore)
+        if self._kept_id and store is not None:
+            reason += f" (kept: {store.command_to_show(self._kept_id)})"
+        self._run.request_stop(reason)
+
+    def _what_they_did(self) -> str:
+        when = self._settings.when
+        if callable(when):
+            return f"met {getattr(when, '__name__', 'the function')}"
+        return "ended" if when == "any" else when
 
 
 class StopOnEpisode(Callback):
@@ -105,4 +113,5 @@ class StopOnEpisode(Callback):
         return _Counter(self._settings, Tap.of(runner).listeners)
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings)
+        # One counter for each source: with parallel evaluation they count on two threads.
+        return _Rule(run, channel, self._settings, None, {"train": 0, "evaluation": 0})

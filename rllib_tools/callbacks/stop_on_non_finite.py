@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_MODULE_STEPS_TRAINED
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.incident_store import IncidentStore
+from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options
+from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.compat.types import Result
-from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.run import Run
 from rllib_tools.runtime.watched_metric import WatchedMetric, check_metric
 
@@ -29,14 +30,10 @@ class NonFiniteSettings:
             check_metric(self.metric)
 
 
-class _Rule(Feature):
-    stage = Stage.STOP_RULES
+class _Rule(StopRule[NonFiniteSettings]):
+    """Notes each value that is not finite, and asks for the stop once the result is in."""
 
-    def __init__(self, run: Run, channel: str, settings: NonFiniteSettings) -> None:
-        self._run = run
-        self._settings = settings
-        self._metric = WatchedMetric(settings.metric, run, channel) if settings.metric else None
-        self._reasons: dict[str, None] = {}
+    _reasons: tuple[str, ...] = ()
 
     def watch_update(self, by_module: Result) -> None:
         """Looks at each update's values, since RLlib's mean over an iteration skips NaN."""
@@ -45,19 +42,16 @@ class _Rule(Feature):
                 continue
             path = self._settings.metric or f"{LEARNER_RESULTS}/{module}/total_loss"
             name = path.removeprefix(f"{LEARNER_RESULTS}/{module}/")
-            # Without an update the value is NaN too.
-            if (
-                name in stats
-                and NUM_MODULE_STEPS_TRAINED in stats
-                and stats[NUM_MODULE_STEPS_TRAINED].peek() > 0
-            ):
+            if name not in stats or NUM_MODULE_STEPS_TRAINED not in stats:
+                continue
+            if stats[NUM_MODULE_STEPS_TRAINED].peek() > 0:  # without an update the value is NaN too
                 self._check(path, float(stats[name].peek()))
 
     def react(self, report: Report) -> None:
         if self._metric is not None:
             self._read(self._metric, report)
-        # Only now, when this iteration's incidents are all in.
-        reasons, self._reasons = list(self._reasons), {}
+        reasons, self._reasons = list(self._reasons), ()
+        # An incident is named only now, when all of this iteration's are in.
         store = self._run.find(IncidentStore)
         if reasons and store is not None and "non_finite" in store.latest:
             episode_id, iteration = store.latest["non_finite"]
@@ -71,15 +65,16 @@ class _Rule(Feature):
     def _read(self, metric: WatchedMetric, report: Report) -> None:
         path = metric.path
         # In RLlib's parts of the result NaN also means "nothing was logged".
-        ambiguous = path.startswith(("learners/", "env_runners/", "evaluation/env_runners/"))
-        sure = not ambiguous or "/episode_" in path
-        value = metric.read_any(report) if sure else metric.read(report)
+        is_rllibs = path.startswith(("learners/", "env_runners/", "evaluation/env_runners/"))
+        nan_is_real = not is_rllibs or "/episode_" in path
+        value = metric.read_any(report) if nan_is_real else metric.read(report)
         if value is not None:
             self._check(path, value)
 
     def _check(self, path: str, value: float) -> None:
-        if not math.isfinite(value):
-            self._reasons[f"{path} is {value}"] = None
+        reason = f"{path} is {value}"
+        if not math.isfinite(value) and reason not in self._reasons:
+            self._reasons += (reason,)
 
 
 class StopOnNonFinite(Callback):
@@ -89,4 +84,4 @@ class StopOnNonFinite(Callback):
     _settings: NonFiniteSettings
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings)
+        return _Rule(run, channel, self._settings, self._settings.metric, {})

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options
-from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.callbacks.stopping.rule import StopRule
+from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.run import Run
-from rllib_tools.runtime.watched_metric import MetricSettings, WatchedMetric
+from rllib_tools.runtime.watched_metric import MetricSettings
 from rllib_tools.support import checks
 
 
@@ -32,36 +33,23 @@ class PlateauSettings(MetricSettings):
         checks.whole_number("warmup", self.warmup, least=0)
 
 
-@dataclass
-class _State:
-    best: float | None = None
-    seen: int = 0
-    waited: int = 0
-
-
-class _Rule(Feature):
-    stage = Stage.STOP_RULES
-
-    def __init__(self, run: Run, channel: str, settings: PlateauSettings) -> None:
-        self._run = run
-        self._settings = settings
-        self._metric = WatchedMetric(settings.metric, run, channel)
-        self._state = _State()
-        run.saved[channel] = vars(self._state)
+class _Rule(StopRule[PlateauSettings]):
+    """Counts the values that it has `seen`, and those that it has `waited` since the `best`."""
 
     def react(self, report: Report) -> None:
-        settings, state = self._settings, self._state
-        if (value := self._metric.read(report)) is None:
+        value = self._new_value(report)
+        if value is None:
             return
-        state.seen += 1
-        if state.best is None or settings.gain(value, state.best) > settings.min_delta:
-            state.best, state.waited = value, 0
-        elif state.seen > settings.warmup:
-            state.waited += 1
-        if state.waited >= settings.patience:
+        settings, counters = self._settings, self._counters
+        counters["seen"] += 1
+        if counters["best"] is None or settings.gain(value, counters["best"]) > settings.min_delta:
+            counters.update(best=value, waited=0)
+        elif counters["seen"] > settings.warmup:
+            counters["waited"] += 1
+        if counters["waited"] >= settings.patience:
             self._run.request_stop(
-                f"{settings.metric} has not improved on {state.best:.6g} in its last "
-                f"{state.waited} values"
+                f"{settings.metric} has not improved on {counters['best']:.6g} in its last "
+                f"{counters['waited']} values"
             )
 
 
@@ -72,4 +60,5 @@ class StopOnPlateau(Callback):
     _settings: PlateauSettings
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings)
+        counters = {"best": None, "seen": 0, "waited": 0}
+        return _Rule(run, channel, self._settings, self._settings.metric, counters)

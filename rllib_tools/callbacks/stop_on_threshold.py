@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options
-from rllib_tools.runtime.feature import Feature, Report, Stage
+from rllib_tools.callbacks.stopping.rule import StopRule
+from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.run import Run
-from rllib_tools.runtime.watched_metric import MetricSettings, WatchedMetric
+from rllib_tools.runtime.watched_metric import MetricSettings
 from rllib_tools.support import checks
 
 
@@ -29,28 +30,19 @@ class ThresholdSettings(MetricSettings):
         checks.whole_number("hold", self.hold)
 
 
-@dataclass
-class _State:
-    streak: int = 0
-
-
-class _Rule(Feature):
-    stage = Stage.STOP_RULES
-
-    def __init__(self, run: Run, channel: str, settings: ThresholdSettings) -> None:
-        self._run = run
-        self._settings = settings
-        self._metric = WatchedMetric(settings.metric, run, channel)
-        self._state = _State()
-        run.saved[channel] = vars(self._state)
+class _Rule(StopRule[ThresholdSettings]):
+    """Counts the `streak` of values in a row that have reached the threshold."""
 
     def react(self, report: Report) -> None:
-        settings, state = self._settings, self._state
-        if (value := self._metric.read(report)) is None:
+        value = self._new_value(report)
+        if value is None:
             return
-        state.streak = state.streak + 1 if settings.gain(value, settings.threshold) >= 0 else 0
-        if state.streak >= settings.hold:
-            times = f", {state.streak} times in a row" if settings.hold > 1 else ""
+        settings = self._settings
+        is_reached = settings.gain(value, settings.threshold) >= 0
+        streak = self._counters["streak"] + 1 if is_reached else 0
+        self._counters["streak"] = streak
+        if streak >= settings.hold:
+            times = f", {streak} times in a row" if settings.hold > 1 else ""
             self._run.request_stop(
                 f"{settings.metric} is {value:.6g} and has reached {settings.threshold:g}{times}"
             )
@@ -63,4 +55,4 @@ class StopOnThreshold(Callback):
     _settings: ThresholdSettings
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings)
+        return _Rule(run, channel, self._settings, self._settings.metric, {"streak": 0})

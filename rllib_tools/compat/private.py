@@ -13,6 +13,7 @@ import tree
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import COMPONENT_METRICS_LOGGER
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.offline import JsonWriter, OutputWriter
@@ -23,7 +24,7 @@ from ray.rllib.utils.metrics import (
 )
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools.compat.types import Runner
+from rllib_tools.compat.types import Runner, State
 
 
 class TrialStorage(NamedTuple):
@@ -100,6 +101,18 @@ def forget_latest_round(metrics: MetricsLogger, key: str) -> None:
     """`evaluate()` shows each key's latest merge, however many rounds ago that was."""
     for stats in tree.flatten(metrics.stats.get(key, {})):
         stats.latest_merged = None
+
+
+def without_logged(learner_state: State, mark: str) -> State:
+    """A learner's state without the logged values whose key holds `mark`.
+
+    A learner saves its whole logger, and the layout of that state is not public.
+    """
+    if COMPONENT_METRICS_LOGGER not in learner_state:
+        return learner_state
+    logged = learner_state[COMPONENT_METRICS_LOGGER]
+    stats = {key: each for key, each in logged["stats"].items() if mark not in key}
+    return {**learner_state, COMPONENT_METRICS_LOGGER: {**logged, "stats": stats}}
 
 
 def remote_runner(group: EnvRunnerGroup, index: int) -> Any:

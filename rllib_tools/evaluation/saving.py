@@ -13,7 +13,7 @@ from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.output.episode_files import Spool, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.output.write import Progress, Tally, Write
+from rllib_tools.output.write import Heartbeat, Tally, Write
 from rllib_tools.runtime.run import StoredFile
 
 
@@ -36,7 +36,7 @@ class EvaluationWrite(Write):
         self._options = options
         self._stored = stored
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self, progress: Heartbeat) -> None:
         if self._options.writer is None:
             parts = (part for each in self._unsent for part in self._line(each, progress))
             self._stored.path = publish_episodes(
@@ -48,7 +48,9 @@ class EvaluationWrite(Write):
     def release(self, *, lost: bool) -> None:
         self._spool.close()
 
-    def _send_through(self, make_writer: Callable[[str], OutputWriter], progress: Progress) -> None:
+    def _send_through(
+        self, make_writer: Callable[[str], OutputWriter], progress: Heartbeat
+    ) -> None:
         # A folder of its own: two JsonWriters made within a second overwrite each other.
         folder = self._folder.new_folder(iteration_name(self._iteration))
         try:
@@ -57,7 +59,7 @@ class EvaluationWrite(Write):
             folder.remove_if_empty()
         self._stored.path = str(folder)
 
-    def _send(self, writer: OutputWriter, progress: Progress) -> None:
+    def _send(self, writer: OutputWriter, progress: Heartbeat) -> None:
         num_sent = 0
         try:
             for summary in self._unsent:
@@ -73,7 +75,7 @@ class EvaluationWrite(Write):
             self._unsent = self._unsent[num_sent:]
             self.units = len(self._unsent)
 
-    def _line(self, summary: Episode, progress: Progress) -> Iterator[bytes]:
+    def _line(self, summary: Episode, progress: Heartbeat) -> Iterator[bytes]:
         yield record.encode_summary(summary, Encoder())
         yield self._spool.get(summary.index or 0)
         progress()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pyarrow.fs
 
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.output.write import Progress
+from rllib_tools.output.write import Heartbeat
 from rllib_tools.support.log import WarnOnce
 
 POINTER = "best.json"
@@ -56,7 +56,7 @@ class BestFolder:
         self._warn = warn
         self._started = time.time()
 
-    def offer(self, new: Best, checkpoint: Folder, lineage: Lineage, progress: Progress) -> float:
+    def offer(self, new: Best, checkpoint: Folder, lineage: Lineage, progress: Heartbeat) -> float:
         """Stores the checkpoint if it is strictly better, and returns the best value."""
 
         def read_ours(folder: Folder) -> Best | None:
@@ -105,7 +105,7 @@ class BestFolder:
             yield dataclasses.replace(self._home, path=path)
 
     def _replace(
-        self, folder: Folder, best: Best, source: Folder, progress: Progress, *, is_first: bool
+        self, folder: Folder, best: Best, source: Folder, progress: Heartbeat, *, is_first: bool
     ) -> None:
         """The checkpoint, then the pointer, then the old one goes: a kill leaves a whole best."""
         target = folder.new_folder(iteration_name(best.iteration))

@@ -6,7 +6,7 @@ from collections import deque
 
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.tensorboard import events
-from rllib_tools.output.write import Progress, Tally, Write
+from rllib_tools.output.write import Heartbeat, Tally, Write
 
 
 class Journal:
@@ -104,7 +104,7 @@ class Append(Write):
         self.key = self._journal = journal
         self.size = sum(map(len, list(journal.waiting)))
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self, progress: Heartbeat) -> None:
         self._journal.write_waiting()
 
     def release(self, *, lost: bool) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-Progress = Callable[[], None]
+# A long write calls this as it gets on, so that it is not taken for one that hangs.
+Heartbeat = Callable[[], None]
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Write:
     def prepare(self) -> None:
         """Runs in the training thread before each attempt, and must not touch storage."""
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self, progress: Heartbeat) -> None:
         """Runs in the writer's thread. A long one calls `progress` as it gets on."""
         raise NotImplementedError
 
@@ -56,5 +57,5 @@ class Call(Write):
         self.size = size
         self._act = act
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self, progress: Heartbeat) -> None:
         self._act()

@@ -35,7 +35,7 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
     import ray
     from ray import tune
 
-    from rllib_tools.training.progress import Progress
+    from rllib_tools.training.progress import IterationPrinter
 
     if resume is not None and not tune.Tuner.can_restore(resume := absolute(resume)):
         raise ValueError(
@@ -52,7 +52,7 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
         return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
     run_config = experiment.run_config
     if not run_config.verbose:
-        run_config.callbacks = [*(run_config.callbacks or ()), Progress(run_config.stop)]
+        run_config.callbacks = [*(run_config.callbacks or ()), IterationPrinter(run_config.stop)]
     tuner = tune.Tuner(
         trainable,
         param_space=experiment.config,  # type: ignore[arg-type]

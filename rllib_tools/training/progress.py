@@ -11,7 +11,7 @@ from rllib_tools.runtime.results import scalars
 from rllib_tools.support.log import WarnOnce
 
 
-class Progress(tune.Callback):
+class IterationPrinter(tune.Callback):
     def __init__(self, stop: object) -> None:
         self._stop = stop if isinstance(stop, dict) else {}
         self._warn = WarnOnce()
@@ -44,3 +44,7 @@ class Progress(tune.Callback):
                 self._warn(
                     key, f"The stop key {key!r} is not in the result. Did you mean {near[0]!r}?"
                 )
+
+
+# Tune pickles its callbacks, so `train --resume` finds this name in experiments up to 0.2.0.
+Progress = IterationPrinter

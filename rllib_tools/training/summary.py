@@ -24,7 +24,7 @@ def settings(experiment: "Experiment") -> str:
     return "\n".join([*lines, f"stop: {experiment.run_config.stop!r}"])
 
 
-class Outcome:
+class FinishedExperiment:
     """How an experiment ended."""
 
     def __init__(self, results: "ResultGrid") -> None:
@@ -82,3 +82,6 @@ class Outcome:
 
 def _shortest(path: str) -> str:
     return os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
+
+
+Outcome = FinishedExperiment  # the name by which cli/train.py knows it

@@ -17,7 +17,7 @@ from ray.rllib.core.learner.learner import Learner
 
 from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.write import Progress, Tally, Write
+from rllib_tools.output.write import Heartbeat, Tally, Write
 from rllib_tools.runtime.run import RecordedEvaluation, Run
 
 
@@ -35,7 +35,7 @@ class CheckpointWrite(Write):
         self,
         run: Run,
         played: Callable[[], RecordedEvaluation | None],
-        store: Callable[[Folder, Progress], None],
+        store: Callable[[Folder, Heartbeat], None],
         what: str,
         tally: Tally,
     ) -> None:
@@ -69,7 +69,7 @@ class CheckpointWrite(Write):
             raise
         self._files, self._state = files, None
 
-    def perform(self, progress: Progress) -> None:
+    def perform(self, progress: Heartbeat) -> None:
         assert self._files is not None
         self._store(Folder.at(self._files.name), progress)
 

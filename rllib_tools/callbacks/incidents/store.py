@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 import ray
 
-from rllib_tools.callbacks.incident_sender import RUN_IS_ENDING
+from rllib_tools.callbacks.incidents.sender import RUN_IS_ENDING
 from rllib_tools.capture.inbox import MAX_BYTES, Counts, Inbox, Incident, RemoteInbox, size_of
 from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import Result
