@@ -1,74 +1,263 @@
-"""Seeded statistics of episodes or of training runs.
+"""Means and their intervals, over episodes or over training runs.
 
-They use numpy alone where they can, since importing scipy takes longer than listing most runs.
+A mean gets Student's t interval, and a share a score interval. Only the interquartile mean and the
+probability of improvement are bootstrapped. All of it needs numpy alone, since importing scipy
+takes longer than listing most runs.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 Interval = tuple[float, float] | None
-NOTE = "Intervals are 95% bootstrap intervals over episodes, not over training runs."
-RUNS_NOTE = "Intervals are 95% bootstrap intervals over training runs."
+Sample = Sequence[float] | np.ndarray
+
+LEVEL = 0.95
+NOTE = "Intervals are at 95% over episodes, not over training runs."
+RUNS_NOTE = "Intervals are at 95% over training runs."
+
+# Values that differ by less than this share of their size differ only in rounding.
+_ROUNDING = 1e-12
+_NUM_RESAMPLES = 2000
+_RESAMPLES_AT_ONCE = 250
 
 
-def mean(values: Sequence[float]) -> float:
+def mean(values: Sample) -> float:
+    """The mean, which is NaN or infinite without a warning if the values make it so."""
+    if not len(values):
+        return math.nan
     with np.errstate(all="ignore"):
         return float(np.mean(values))
 
 
+def all_equal(values: Sample, size: float | None = None) -> bool:
+    """Whether there are several finite values, and all are the same but for rounding.
+
+    Args:
+        size: For differences, the size of the numbers that they were taken of.
+    """
+    array = np.asarray(values, float)
+    if not _can_vary(array):
+        return False
+    if size is None:
+        size = float(np.abs(array).max())
+    return float(array.max()) - float(array.min()) <= _ROUNDING * size
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean with its 95% interval.
+
+    Attributes:
+        interval: None if there is one value, if one is not finite, or if all are equal and are
+            no share. Equal values do not show that the next one would be the same.
+    """
+
+    mean: float
+    interval: Interval
+    all_equal: bool
+
+    @classmethod
+    def of(cls, values: Sample, is_share: bool = False) -> "Estimate":
+        """With `is_share`, each value is 0 or 1."""
+        array = np.asarray(values, float)
+        centre, is_constant = mean(array), all_equal(array)
+        if is_share and len(array):
+            return cls(centre, _wilson(centre, len(array), LEVEL), is_constant)
+        if is_constant or not _can_vary(array):
+            return cls(centre, None, is_constant)
+        return cls(centre, _t_interval(centre, [array], LEVEL), is_constant)
+
+
+@dataclass(frozen=True, eq=False)
+class TwoSamples:
+    """The values of the sides A and B.
+
+    Attributes:
+        paired: The values at one position belong together.
+        is_share: Each value is 0 or 1.
+    """
+
+    a: np.ndarray
+    b: np.ndarray
+    paired: bool
+    is_share: bool = False
+
+    @property
+    def difference(self) -> float:
+        """B's mean less A's."""
+        return mean(self.b) - mean(self.a)
+
+    @property
+    def all_equal(self) -> bool:
+        """Whether all pairs differ by the same amount, or without pairs, each side is constant."""
+        if not (_can_vary(self.a) and _can_vary(self.b)):
+            return False
+        if not self.paired:
+            return all_equal(self.a) and all_equal(self.b)
+        return all_equal(self.b - self.a, size=float(np.abs([self.a, self.b]).max()))
+
+    def interval(self, level: float = LEVEL, scale: float = 1) -> Interval:
+        """The interval of the difference, or None as for an `Estimate`.
+
+        Args:
+            scale: Gives the interval that so many times as many such values would have.
+        """
+        if not (_can_vary(self.a) and _can_vary(self.b)):
+            return None
+        if self.is_share and self.paired:
+            gains, losses = np.sum(self.b > self.a), np.sum(self.b < self.a)
+            return _tango(gains * scale, losses * scale, len(self.a) * scale, level)
+        if self.is_share:
+            return _newcombe(self.a, self.b, level, scale)
+        if self.all_equal:
+            return None
+        samples = [self.b - self.a] if self.paired else [self.a, self.b]
+        return _t_interval(self.difference, samples, level, scale)
+
+    def bounds(self, level: float = LEVEL, scale: float = 1) -> Interval:
+        """What to decide by: the interval, or the difference itself where that has no spread."""
+        interval = self.interval(level, scale)
+        if interval is None and self.all_equal:
+            return self.difference, self.difference
+        return interval
+
+    def clear_sign(self) -> int:
+        """1 if B is clearly higher, -1 if it is clearly lower, and else 0."""
+        low, high = self.bounds() or (0, 0)
+        if low > 0:
+            return 1
+        return -1 if high < 0 else 0
+
+
+def differ(one: Sample, other: Sample) -> bool:
+    """Whether Welch's test tells two independent samples apart at 5%."""
+    return TwoSamples(np.array(one, float), np.array(other, float), paired=False).clear_sign() != 0
+
+
 def interquartile_mean(values: Sequence[float]) -> float:
+    """The mean without the lowest and the highest quarter."""
+    if np.isnan(values).any():
+        return math.nan
     cut = len(values) // 4
-    return math.nan if np.isnan(values).any() else mean(sorted(values)[cut : len(values) - cut])
-
-
-def interval(values: Sequence[float], less: Sequence[float] | None = None) -> Interval:
-    """The 95% interval of the mean, or of its difference from the mean of an independent sample."""
-    if less is None:
-        return _bootstrap(lambda drawn: drawn.mean(1), values)
-    return _bootstrap(lambda one, other: one.mean(1) - other.mean(1), values, less)
+    return mean(sorted(values)[cut : len(values) - cut])
 
 
 def interquartile_interval(values: Sequence[float]) -> Interval:
+    """The bootstrap interval of the interquartile mean."""
     middle = slice(len(values) // 4, len(values) - len(values) // 4)
     return _bootstrap(lambda drawn: np.sort(drawn)[:, middle].mean(1), values)
 
 
-def probability_of_beating(
-    values: Sequence[float], other: Sequence[float]
-) -> tuple[float, Interval]:
-    """That a draw of `values` is higher than one of `other`, with a tie as half."""
+def probability_of_beating(values: Sample, other: Sample) -> tuple[float, Interval]:
+    """How likely a draw of `values` is higher than one of `other`, with a tie as half."""
 
     def share(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        return np.asarray((np.sign(ours[:, :, None] - theirs[:, None]).mean((1, 2)) + 1) / 2)
+        signs = np.sign(ours[:, :, None] - theirs[:, None])
+        return np.asarray((signs.mean((1, 2)) + 1) / 2)
 
     with np.errstate(invalid="ignore"):
-        return float(share(np.array([values]), np.array([other]))[0]), _bootstrap(
-            share, values, other
-        )
+        probability = float(share(np.array([values]), np.array([other]))[0])
+        return probability, _bootstrap(share, values, other)
 
 
-def differ(one: Sequence[float], other: Sequence[float]) -> bool:
-    """Welch's test at 5%, which holds its level with few values, as the bootstrap does not."""
-    from scipy.special import stdtr
+@functools.lru_cache
+def t_quantile(probability: float, freedom: float) -> float:
+    """A quantile above the median of Student's t.
 
-    variances = np.array([np.var(each, ddof=1) / len(each) for each in (one, other)])
-    if not variances.sum():
-        return mean(one) != mean(other)
-    freedom = variances.sum() ** 2 / (variances**2 / [len(one) - 1, len(other) - 1]).sum()
-    return bool(stdtr(freedom, -abs(mean(one) - mean(other)) / np.sqrt(variances.sum())) < 0.025)
+    With t = sqrt(freedom) * tan(angle), the angle has the density cos(angle) ** (freedom - 1).
+    That is summed up on a grid.
+    """
+    widest = min(math.pi / 2, 10 / math.sqrt(freedom))
+    edges = np.linspace(0, widest, 10_001)
+    density = np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)
+    cumulative = np.append(0, density.cumsum()) / density.sum()
+    return math.sqrt(freedom) * math.tan(np.interp(2 * probability - 1, cumulative, edges))
 
 
-def _bootstrap(statistic: Callable[..., np.ndarray], *given: Sequence[float]) -> Interval:
-    """`statistic` gets a row for each resample of each sample."""
+def _can_vary(values: np.ndarray) -> bool:
+    return len(values) > 1 and bool(np.isfinite(values).all())
+
+
+def _t_interval(
+    centre: float, samples: list[np.ndarray], level: float, scale: float = 1
+) -> Interval:
+    """Of one sample's mean, or by Welch of the difference of two."""
+    counts = np.array([len(sample) * scale for sample in samples])
+    with np.errstate(all="ignore"):
+        variances = np.array([sample.var(ddof=1) for sample in samples]) / counts
+    total = float(variances.sum())
+    if not 0 < total < math.inf:
+        return None
+    freedom = 1 / float(((variances / total) ** 2 / (counts - 1)).sum())
+    half = t_quantile((1 + level) / 2, freedom) * math.sqrt(total)
+    return centre - half, centre + half
+
+
+def _wilson(share: float, count: float, level: float) -> tuple[float, float]:
+    """Wilson's score interval of a share."""
+    z = NormalDist().inv_cdf((1 + level) / 2)
+    centre = (share * count + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)
+    low = 0.0 if share == 0 else centre - half
+    high = 1.0 if share == 1 else centre + half
+    return low, high
+
+
+def _newcombe(a: np.ndarray, b: np.ndarray, level: float, scale: float) -> Interval:
+    """Newcombe's score interval of the difference of two independent shares."""
+    share_a, share_b = mean(a), mean(b)
+    low_a, high_a = _wilson(share_a, len(a) * scale, level)
+    low_b, high_b = _wilson(share_b, len(b) * scale, level)
+    difference = share_b - share_a
+    return (
+        difference - math.hypot(share_b - low_b, high_a - share_a),
+        difference + math.hypot(high_b - share_b, share_a - low_a),
+    )
+
+
+def _tango(gains: float, losses: float, count: float, level: float) -> Interval:
+    """Tango's score interval of the difference of two paired shares.
+
+    Args:
+        gains, losses: The pairs in which only B has a 1, and those in which only A has.
+    """
+    z = NormalDist().inv_cdf((1 + level) / 2)
+
+    def is_plausible(difference: float) -> bool:
+        # The likeliest rate of losses under this difference is the root of a quadratic.
+        linear = (2 * count - gains + losses) * difference - gains - losses
+        constant = -losses * difference * (1 - difference)
+        loss_rate = (math.sqrt(max(0, linear**2 - 8 * count * constant)) - linear) / (4 * count)
+        variance = count * (2 * loss_rate + difference * (1 - difference))
+        return (gains - losses - count * difference) ** 2 <= z**2 * variance
+
+    def edge(outside: float) -> float:
+        inside = float(gains - losses) / count
+        for _ in range(50):
+            middle = (inside + outside) / 2
+            if is_plausible(middle):
+                inside = middle
+            else:
+                outside = middle
+        return inside
+
+    return edge(-1.0), edge(1.0)
+
+
+def _bootstrap(statistic: Callable[..., np.ndarray], *given: Sample) -> Interval:
+    """A seeded percentile interval. `statistic` gets a row for each resample of each sample."""
     samples = [np.asarray(sample, float) for sample in given]
-    if any(len(sample) < 2 or not np.isfinite(sample).all() for sample in samples):
+    if not all(map(_can_vary, samples)):
         return None
     generator = np.random.default_rng(0)
-    rounds = [
-        statistic(*(each[generator.integers(len(each), size=(250, len(each)))] for each in samples))
-        for _ in range(8)
-    ]
-    low, high = np.quantile(np.concatenate(rounds), [0.025, 0.975]).tolist()
-    return low, high
+    results = []
+    for _ in range(_NUM_RESAMPLES // _RESAMPLES_AT_ONCE):
+        drawn = [generator.choice(each, (_RESAMPLES_AT_ONCE, len(each))) for each in samples]
+        results.append(statistic(*drawn))
+    low, high = np.quantile(np.concatenate(results), [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+    return None if all_equal([low, high]) else (low, high)

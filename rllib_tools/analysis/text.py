@@ -1,4 +1,4 @@
-"""Plain-text tables for a terminal."""
+"""Numbers and tables as plain text for a terminal."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,35 +8,86 @@ _SPARK_WIDTH = 60
 
 
 def cell(value: object) -> str:
+    """Any value as one printable line. A float has five digits, unless it is whole."""
     if value is None:
         return ""
     if isinstance(value, float):
-        return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.5g}"
+        is_whole = value.is_integer() and abs(value) < 1e15
+        return f"{value:.0f}" if is_whole else f"{value:.5g}"
     if isinstance(value, tuple):
         return f"[{', '.join(map(cell, value))}]"
     # Control characters in a user's text would drive the terminal.
     return str(value) if str(value).isprintable() else repr(str(value))
 
 
+def rounded(number: float, digits: int = 3) -> str:
+    """A number to so many significant digits, with no exponent below a million."""
+    short = float(f"{number:.{digits}g}")
+    return f"{short:.{max(digits, 6)}g}"
+
+
+def is_percentage(metric: str, is_share: bool) -> bool:
+    """Whether a metric's mean reads as a percentage. A return of 0 or 1 stays a number."""
+    return metric == "success" or (is_share and metric != "return")
+
+
+def figure(number: float | None, percent: bool = False) -> str:
+    """A mean, as a number or as a percentage."""
+    if percent and number is not None and math.isfinite(number):
+        return f"{rounded(100 * number)}%"
+    return cell(number)
+
+
+def interval_cell(bounds: tuple[float, float] | None, all_equal: bool, percent: bool) -> str:
+    """An interval, or the words that stand in place of one that would have no width."""
+    if bounds is None:
+        return "all equal" if all_equal else ""
+    low, high = bounds
+    return f"[{figure(low, percent)}, {figure(high, percent)}]"
+
+
+def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> list[str]:
+    """Says what became of the episodes that have no value of a metric."""
+    notes = []
+    if num_left_out:
+        notes.append(f"{num_left_out:,} episodes have no {cell(metric)}, and are left out.")
+    if num_counted_as_0:
+        notes.append(f"{num_counted_as_0:,} episodes report no {cell(metric)}, and count as 0.")
+    return notes
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table whose columns are set to the right."""
     cells = [[cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells)
 
 
+def table_of(rows: Sequence[dict[str, object]]) -> str:
+    """A table of dicts that have the same keys, which are its headings."""
+    return table(list(rows[0]), [list(row.values()) for row in rows])
+
+
 def sparkline(values: Sequence[float]) -> str:
-    """Where there are too many values, each mark is the lowest of several, so that dips show."""
+    """A small chart. Of too many values, each mark is the lowest of several, so that dips show."""
     size = math.ceil(len(values) / _SPARK_WIDTH)
     marks = [min(values[start : start + size]) for start in range(0, len(values), size)]
     finite = [value for value in marks if math.isfinite(value)] or [0.0]
-    low, span = min(finite), max(finite) - min(finite) or 1.0
-    return "".join(_BLOCKS[round(7 * (v - low) / span)] if math.isfinite(v) else "?" for v in marks)
+    low = min(finite)
+    height = (max(finite) - low) or 1.0
+
+    def block(value: float) -> str:
+        return _BLOCKS[round(7 * (value - low) / height)] if math.isfinite(value) else "?"
+
+    return "".join(map(block, marks))
 
 
 def span(numbers: Sequence[int]) -> str:
+    """The lowest and the highest, as "5-10", or as "5" if they are the same."""
     low, high = min(numbers), max(numbers)
     return str(low) if low == high else f"{low}-{high}"
 
 
 def shortened(text: str, limit: int) -> str:
+    """The text, cut with an ellipsis if it has more characters than the limit."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -1,17 +1,17 @@
 """`rllib-tools ls`."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
-    from rllib_tools.analysis.query.picking import Query
+    from rllib_tools.analysis.query.picking import Episodes, Query
 
 
-@shared.picks_episodes
+@shared.judges_episodes
 def ls(
     path: shared.Path,
     pick: "Query",
@@ -25,8 +25,7 @@ def ls(
 
     Example: rllib-tools ls runs/my_run --episodes --iteration last
     """
-    from rllib_tools.analysis.query.picking import Scope
-    from rllib_tools.analysis.tables import groups, listing
+    from rllib_tools.analysis.tables import listing
     from rllib_tools.episodes.errors import OnlyIncidentsError
 
     if group and (each or pick.best or pick.worst or pick.incidents):
@@ -40,25 +39,43 @@ def ls(
         print("[]" if as_json else "There are no evaluations.")
     else:
         # A mean of the best few would pass for an evaluation's.
-        each = each or bool(pick.best or pick.worst)
-        scope = Scope.CURRENT if each or group else Scope.WITH_ABANDONED
-        entries = list(picked := episodes.pick_with_steps(pick, scope))
-        if episodes.incidents:
-            rows = listing.incident_rows(episodes, entries)
-            table = f"{listing.describe_incidents(rows)}\n\n{listing.count_incidents(entries)}"
-        elif group:
-            rows = groups.group_rows(groups.group_runs(episodes, entries))
-            table = groups.describe_groups(rows)
-        elif each:
-            rows = listing.episode_rows(episodes, picked)
-            table = listing.describe_episodes(rows)
-        else:
-            rows = listing.evaluation_rows(episodes, entries)
-            table = listing.describe_evaluations(rows, episodes.num_superseded)
+        rows, lines = _table(episodes, pick, each or bool(pick.best or pick.worst), group)
         if pick.player:
-            table += f"\nReturns are those of {pick.player}."
-        shared.print_json(rows) if as_json else print(table)
+            lines.append(f"Returns are those of {pick.player}.")
+        if as_json:
+            shared.print_json(rows)
+        else:
+            print(*lines, sep="\n")
         if episodes.incidents:
             return
-    if not as_json and (kept := episodes.incidents_beside(pick)):
+    kept = [] if as_json else episodes.incidents_beside(pick)
+    if kept:
         print(f"\n{listing.count_incidents(kept)} To list them, add --incidents.")
+
+
+def _table(
+    episodes: "Episodes", pick: "Query", each: bool, group: bool
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows for the JSON, and the lines for the terminal."""
+    from rllib_tools.analysis.query.picking import Scope
+    from rllib_tools.analysis.tables import groups, listing
+
+    picked = episodes.pick_with_steps(
+        pick, Scope.CURRENT if each or group else Scope.WITH_ABANDONED
+    )
+    entries = list(picked)
+    if episodes.incidents:
+        rows = listing.incident_rows(episodes, entries)
+        return rows, [listing.describe_incidents(rows), "", listing.count_incidents(entries)]
+    if group:
+        scores = episodes.scores(entries)
+        rows = groups.group_rows(groups.group_runs(episodes, entries), scores, pick.picked_by)
+        return rows, [groups.describe_groups(rows), *scores.notes(entries)]
+    if each:
+        rows = listing.episode_rows(episodes, picked)
+        return rows, [listing.describe_episodes(rows, pick.metric.text)]
+    rows = listing.evaluation_rows(episodes, entries)
+    lines = [listing.describe_evaluations(rows, episodes.num_superseded)]
+    if pick.picked_by:
+        lines.append(f"These figures are only of the episodes picked by {pick.picked_by}.")
+    return rows, lines

@@ -1,6 +1,7 @@
 """What the commands that study episodes have in common. It imports nothing heavy."""
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import inspect
@@ -20,20 +21,22 @@ T = TypeVar("T")
 
 
 def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
-    """An unset shell variable gives an empty argument."""
-    if "" in (value if isinstance(value, list | tuple) else [value]):
+    """Refuses an empty argument, which is what an unset shell variable gives."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if "" in values:
         name = parameter.opts[0]
-        raise ValueError(
-            f"{name if name.startswith('-') else name.upper()} is empty. Give a value."
-        )
+        shown = name if name.startswith("-") else name.upper()
+        raise ValueError(f"{shown} is empty. Give a value.")
     return value
 
 
 def argument(help: str) -> Any:
+    """Declares an argument that must not be empty."""
     return typer.Argument(help=help, callback=_not_empty)
 
 
 def option(*flags: str, help: str) -> Any:
+    """Declares an option that must not be empty."""
     return typer.Option(*flags, help=help, callback=_not_empty)
 
 
@@ -44,6 +47,11 @@ EnvConfig = Annotated[str | None, option(help="The env's config, as JSON.")]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Build the run's own env, from a pickle that it kept.")
 ]
+Metric = Annotated[
+    str | None,
+    option("--metric", help="Judge by this, not the return: success, 'max(info/height)'."),
+]
+Cost = Annotated[str | None, option("--cost", help="Like --metric, but lower is better.")]
 Keys = Annotated[
     list[str] | None,
     option("--keys", help="A glob pattern of series, such as 'info/*'. Can be repeated."),
@@ -51,6 +59,18 @@ Keys = Annotated[
 Exclude = Annotated[
     list[str] | None, option("--exclude", help="A glob pattern of series to leave out.")
 ]
+
+
+def metric_query(metric: str | None, cost: str | None) -> "Query":
+    """The query that picks all episodes, and judges them by the options `Metric` and `Cost`."""
+    from rllib_tools.analysis.query import metrics
+    from rllib_tools.analysis.query.picking import Query
+
+    if metric is not None and cost is not None:
+        raise ValueError("Give --metric or --cost, not both.")
+    if cost is not None:
+        return Query(metric=metrics.Metric(cost, lower_is_better=True))
+    return Query(metric=metrics.Metric(metric or "return"))
 
 
 def _pick(
@@ -69,16 +89,21 @@ def _pick(
     ] = None,
     agent: Annotated[str | None, option(help="Go by this agent's return.")] = None,
     module: Annotated[str | None, option(help="Go by the return of this module's agents.")] = None,
-    best: Annotated[bool, typer.Option("--best", help="Only the highest return.")] = False,
-    worst: Annotated[bool, typer.Option("--worst", help="Only the lowest return.")] = False,
+    best: Annotated[
+        bool, typer.Option("--best", help="Only the best, by return or --metric.")
+    ] = False,
+    worst: Annotated[
+        bool, typer.Option("--worst", help="Only the worst, by return or --metric.")
+    ] = False,
     count: Annotated[
         int, typer.Option("--count", "-n", min=1, help="How many of the best or worst.")
     ] = 1,
     incidents: Annotated[
         bool, typer.Option("--incidents", help="Pick among the episodes that RecordIncidents kept.")
     ] = False,
+    metric: Metric = None,
+    cost: Cost = None,
 ) -> "Query":
-    from rllib_tools.analysis.query.picking import Query
     from rllib_tools.analysis.query.players import Player
 
     if count > 1 and not (best or worst):
@@ -87,21 +112,27 @@ def _pick(
         raise ValueError("Give --agent or --module, not both.")
     if where and len(where) > 1:
         raise ValueError("Give --where once, and join conditions with `and` or `or`.")
-    return Query(
+    player = None
+    if agent:
+        player = Player("agent", agent)
+    elif module:
+        player = Player("module", module)
+    return dataclasses.replace(
+        metric_query(metric, cost),
         trials=trial or (),
         iterations=iteration or (),
         seeds=seed or (),
         ids=id or (),
-        best=best * count,
-        worst=worst * count,
+        best=count if best else 0,
+        worst=count if worst else 0,
         incidents=incidents,
-        player=Player("agent", agent) if agent else Player("module", module) if module else None,
+        player=player,
         where=where[0] if where else None,
     )
 
 
-def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options that pick episodes, as its one argument `pick`."""
+def judges_episodes(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options that pick and judge episodes, as its one argument `pick`."""
     shared = inspect.signature(_pick).parameters
     own = [p for name, p in inspect.signature(command).parameters.items() if name != "pick"]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
@@ -115,15 +146,30 @@ def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
+    """Like `judges_episodes`, for a command that uses a metric only to pick the best or worst."""
+
+    @functools.wraps(command)
+    def run(pick: "Query", **given: Any) -> None:
+        if not (pick.metric.is_return or pick.best or pick.worst):
+            raise ValueError("Here --metric and --cost go with --best or --worst.")
+        command(pick=pick, **given)
+
+    return judges_episodes(run)
+
+
 def open_episodes(path: str, pick: "Query") -> "Episodes":
+    """Indexes the episodes under a path, with the player and the metric of a query."""
     from rllib_tools.analysis.query.picking import Episodes
 
     collect_garbage_seldom()
-    return Episodes(path, incidents=pick.incidents, player=pick.player)
+    return Episodes(
+        path, incidents=pick.incidents, player=pick.player, metric=pick.metric, may_spawn=True
+    )
 
 
 def collect_garbage_seldom() -> None:
-    """Parsing makes so many containers that the collector would take a quarter of the time."""
+    """Slows the garbage collector, which would take a quarter of the time of parsing."""
     gc.set_threshold(100_000)
 
 
@@ -134,6 +180,7 @@ def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callab
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:
+    """Reads the option `--env-config`."""
     try:
         return None if text is None else {**json.loads(text)}
     except (ValueError, TypeError) as error:

@@ -33,9 +33,10 @@ class Answers:
         return found[:_MAX_SUGGESTIONS]
 
     def curve(self, statistic: str) -> list[Data]:
-        if not (contents := self._follower.contents).entries:
+        contents = self._follower.contents
+        if not contents.entries:
             return []
-        return overview.curve(contents, self._follower.values(contents, statistic))
+        return overview.curve(contents, self._follower.scores(contents, statistic))
 
     def rows(self, incidents: bool, trial: str, where: str) -> list[Data]:
         contents = self._follower.contents
@@ -43,7 +44,7 @@ class Answers:
         entries = [entry for entry in every if trial in ("", contents.trial_of(entry))]
         picked: Picked = dict.fromkeys(entries)
         if where and entries:
-            picked = search(where, entries, every, contents.episodes_of(entries[0]).batches)
+            picked = search(where, entries, every, contents.episodes_of(entries[0]).loader)
         return overview.rows(contents, picked)
 
     def same_seed(self, key: str) -> list[Data]:

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 from collections import Counter
+from typing import Any
 
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.episodes.codec.record import WHOLE, Parts
@@ -71,12 +72,11 @@ class Contents:
 
     def _open(self, track: Track) -> None:
         path, pick, scanner = self.scanner.path, self.pick, self.scanner
+        options: dict[str, Any] = {"player": pick.player, "metric": pick.metric, "scanner": scanner}
         try:
-            first = Episodes(
-                path, track, incidents=pick.incidents, player=pick.player, scanner=scanner
-            )
+            first = Episodes(path, track, incidents=pick.incidents, **options)
         except OnlyIncidentsError:
-            first = Episodes(path, track, incidents=True, player=pick.player, scanner=scanner)
+            first = Episodes(path, track, incidents=True, **options)
         self._opened[first.incidents] = first
         if first.incidents:
             self.incidents = first.pick(pick)

@@ -5,9 +5,9 @@ import threading
 import time
 import uuid
 
+from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
 from rllib_tools.analysis.query.picking import Query
 from rllib_tools.analysis.replay import replaying as replay
-from rllib_tools.analysis.tables import curves
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import Readable
@@ -18,7 +18,7 @@ from rllib_tools.viewer.episode import OpenEpisode
 from rllib_tools.viewer.scanner import CachingScanner
 
 _NUM_OPEN_EPISODES = 8
-_NUM_STATISTICS = 4
+_NUM_METRICS = 4
 # Looking for new files takes a tenth of the time at most, also on a slow store.
 _REST_FACTOR = 10
 
@@ -40,7 +40,7 @@ class Follower:
         self._due = 0.0
         self._refreshing, self._measuring, self._filming = (threading.Lock() for _ in range(3))
         self.open = functools.lru_cache(_NUM_OPEN_EPISODES)(self._open)
-        self._statistic = functools.lru_cache(_NUM_STATISTICS)(curves.Statistic)
+        self._reader = functools.lru_cache(_NUM_METRICS)(lambda text: MetricReader(Metric(text)))
         self._latest_frames = functools.lru_cache(1)(self._frames)
 
     def refresh(self) -> None:
@@ -53,11 +53,12 @@ class Follower:
                 self.version = uuid.uuid4().hex
             self._due = start + _REST_FACTOR * (time.monotonic() - start)
 
-    def values(self, contents: Contents, text: str) -> dict[Entry, float]:
+    def scores(self, contents: Contents, text: str) -> Scores:
+        """Works out a metric, and reads only the episodes that are new since it was last asked."""
         with self._measuring:
-            statistic = self._statistic(text)
-            curves.take([statistic], contents.episodes, contents.entries)
-            return statistic.values(contents.episodes)
+            reader, episodes = self._reader(text), contents.episodes
+            read_metrics([reader], contents.entries, episodes.loader)
+            return reader.scores(contents.entries, episodes.stored, episodes.loader)
 
     def frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
         with self._filming:

@@ -7,8 +7,9 @@ from typing import Any
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.commands import options_for
+from rllib_tools.analysis.query.metrics import Scores, return_scores
 from rllib_tools.analysis.query.picking import score
-from rllib_tools.analysis.query.sweep import describe_value
+from rllib_tools.analysis.query.sweep import describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.analysis.tables import groups
 from rllib_tools.analysis.tables.curves import Point
@@ -30,6 +31,9 @@ def overview(contents: Contents) -> Data:
     marks = _incident_marks(contents)
     counts = Counter(map(contents.trial_of, contents.incidents))
     latest = [entry for own in by_trial.values() for entry in own[-1]]
+    returns = return_scores(contents.entries)
+    settings = [contents.episodes.sweep.shown_of(own[-1][0]) for own in by_trial.values()]
+    columns = readable_names(settings) if settings else []
     path, player = describe(contents.scanner.path), contents.pick.player
     return {
         "path": path,
@@ -40,7 +44,8 @@ def overview(contents: Contents) -> Data:
         "num_incidents": len(contents.incidents),
         "first_episode": first_key(contents),
         "trials": [
-            _trial(contents, name, by_trial.get(name, [])) | {"incidents": counts[name]}
+            _trial(contents, name, by_trial.get(name, []), returns, columns)
+            | {"incidents": counts[name]}
             for name in {**by_trial, **counts}
         ],
         "groups": _groups(contents, latest) if len(by_trial) > 1 else None,
@@ -60,11 +65,11 @@ def first_key(contents: Contents) -> str | None:
     return None if latest is None else contents.keys[latest]
 
 
-def curve(contents: Contents, values: dict[Entry, float]) -> list[Data]:
+def curve(contents: Contents, scores: Scores) -> list[Data]:
     """A point for each evaluation."""
     points = []
     for (trial, iteration), own in contents.evaluations.items():
-        point = Point.of(own, values)
+        point = Point.of(own, scores)
         points.append(
             {
                 **point._asdict(),
@@ -100,27 +105,36 @@ def _num_due(own: list[Entry]) -> int:
     return max(len(own), (own[0].num_played or 0) + (own[0].num_missing or 0))
 
 
-def _trial(contents: Contents, name: str, evaluations: list[list[Entry]]) -> Data:
+def _trial(
+    contents: Contents,
+    name: str,
+    evaluations: list[list[Entry]],
+    returns: Scores,
+    columns: list[str],
+) -> Data:
     last = evaluations[-1] if evaluations else []
-    point = Point.of(last, {entry: entry.episode_return for entry in last})
+    point = Point.of(last, returns)
     params = contents.episodes.sweep.shown_of(last[0]) if last else {}
     return {
         "name": name,
-        "params": {key: describe_value(value) for key, value in params.items()},
+        "params": {key: describe_value(value) for key, value in params.items() if key in columns},
         "iterations": [own[0].iteration for own in evaluations],
         "mean": exact(point.mean),
         "interval": point.interval,
+        "all_equal": point.all_equal,
     }
 
 
 def _groups(contents: Contents, latest: list[Entry]) -> Data:
-    found = groups.group_rows(groups.group_runs(contents.episodes, latest))
+    joined = groups.group_runs(contents.episodes, latest)
+    found = groups.group_rows(joined, return_scores(latest), contents.pick.picked_by)
     return {
         "rows": [
             {
                 **{name: each[name] for name in ("rank", "group", "trials")},
                 "mean": exact(each["return_mean"]),
                 "interval": exact_list(each["return_interval_over_runs"]),
+                "all_equal": each["metric"]["all_equal"],
                 "iqm": exact(each["return_iqm"]),
                 "iqm_interval": exact_list(each["iqm_interval_over_runs"]),
             }

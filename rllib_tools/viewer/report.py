@@ -1,5 +1,6 @@
 """Works out beforehand what the page would ask a server, as far as one file has room."""
 
+from rllib_tools.analysis.query.metrics import RETURN, Metric, MetricReader, read_metrics
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.tables import curves
 from rllib_tools.analysis.tables.step_table import Flattener
@@ -17,7 +18,7 @@ from rllib_tools.viewer.page import build_page
 from rllib_tools.viewer.scanner import CachingScanner
 
 MAX_STATISTICS = 100
-# Over all statistics. Each takes a bootstrap.
+# Over all statistics, to keep the file small.
 _MAX_POINTS = 5000
 
 
@@ -63,14 +64,16 @@ def _dip(contents: Contents, trial: str, selection: Selection) -> Data:
 
 def _statistics(contents: Contents, selection: Selection) -> dict[str, list[Data]]:
     if not contents.entries:
-        return {curves.RETURN: []}
+        return {RETURN.text: []}
     episodes, entries = contents.episodes, contents.entries
     count = min(MAX_STATISTICS, max(2, _MAX_POINTS // len(contents.evaluations)))
     texts = curves.suggestions(episodes, entries, selection)[:count]
-    wanted = {text: curves.Statistic(text) for text in texts}
-    curves.take(list(wanted.values()), episodes, entries)
+    readers = {text: MetricReader(Metric(text)) for text in texts}
+    read_metrics(list(readers.values()), entries, episodes.loader)
     return {
-        text: overview.curve(contents, wanted[text].values(episodes))
+        text: overview.curve(
+            contents, readers[text].scores(entries, episodes.stored, episodes.loader)
+        )
         for text in episodes.track(texts, "Summing up statistics")
     }
 

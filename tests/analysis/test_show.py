@@ -7,7 +7,7 @@ import pyarrow.parquet
 import pytest
 
 from rllib_tools import steps_frame
-from rllib_tools.analysis.query import picking as query
+from rllib_tools.analysis.query import loading
 from rllib_tools.support import progress
 from tests.episodes.samples import sample
 
@@ -67,7 +67,7 @@ def test_a_new_key_at_each_step_is_refused_with_the_way_out(cli, save, monkeypat
 
 @pytest.mark.parametrize("batch_bytes", [1, 10**6])
 def test_batches_change_nothing(cli, save, monkeypatch, tmp_path, batch_bytes):
-    monkeypatch.setattr(query, "_BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(loading, "_BATCH_BYTES", batch_bytes)
     path = save(
         long_episode(2, 0, infos=[{"x": 1}, {}, {"x": 2}], actions=[5, 6], rewards=[1.0, 2.0]),
         long_episode(1, 1, infos=[{"x": "a"}, {"y": 3}], actions=[7], rewards=[4.0], label="b"),

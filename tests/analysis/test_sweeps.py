@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_1samp, ttest_ind
 
 from rllib_tools import RecordEvaluation, episodes_frame
 from rllib_tools.analysis import statistics
@@ -74,8 +74,12 @@ def test_groups_agree_with_rliable(cli, sweep, monkeypatch):
     assert [row["group"] for row in rows] == sorted(points, key=lambda name: -points[name][0])
     for row in rows:
         assert [row["return_mean"], row["return_iqm"]] == pytest.approx(points[row["group"]])
-        ours = np.array([row["return_interval_over_runs"], row["iqm_interval_over_runs"]])
-        assert ours == pytest.approx(bounds[row["group"]].T, abs=0.15 * np.ptp(ours[0]))
+        students = ttest_1samp(matrices[row["group"]][:, 0], 0).confidence_interval()
+        assert row["return_interval_over_runs"] == pytest.approx(students, rel=1e-5)
+        theirs = bounds[row["group"]].T
+        assert row["iqm_interval_over_runs"] == pytest.approx(
+            theirs[1], abs=0.15 * np.ptp(theirs[0])
+        )
 
     data = cli("compare", path, "--trial", "lr=0.1", "--trial", "lr=0.01", "--json").data
     pair = {"b,a": (matrices["lr=0.01"], matrices["lr=0.1"])}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import trim_mean
+from scipy.stats import trim_mean, ttest_rel
 
 from rllib_tools import episodes_frame, steps_frame
 from rllib_tools.analysis import statistics
@@ -51,11 +51,12 @@ def test_ls(cli, experiment):
         ("a", 10, 0, 0),
         ("b", 1, 6.5, 6.5),
     ]
-    assert rows[2]["return_interval_over_episodes"] == [0, 0]
+    assert rows[2]["return_interval_over_episodes"] is None
     assert rows == cli("ls", experiment, "--json").data
     out = cli("ls", experiment).out
     for part in (
         "a  ▇█▁  4 to 0",
+        "all equal",
         "4 terminated",
         "not over training runs",
         "1 episodes are left out",
@@ -66,12 +67,14 @@ def test_ls(cli, experiment):
 
 def test_the_interval_covers_the_true_mean_about_as_often_as_it_says():
     samples = np.random.default_rng(0).normal(size=(2000, 40))
-    covered = [low < 0 < high for low, high in map(statistics.interval, samples)]
+    intervals = [statistics.Estimate.of(each).interval for each in samples]
+    covered = [low < 0 < high for low, high in intervals]
     assert 0.92 < np.mean(covered) < 0.97
     assert statistics.interquartile_mean(samples[0, :11]) == pytest.approx(
         trim_mean(samples[0, :11], 0.25)
     )
-    assert statistics.interval([1.0]) is statistics.interval([1.0, np.nan]) is None
+    assert statistics.Estimate.of([1.0]).interval is None
+    assert statistics.Estimate.of([1.0, np.nan]).interval is None
 
 
 @pytest.mark.parametrize(
@@ -117,8 +120,8 @@ def test_compare_pairs_by_seed(cli, experiment):
         "compare", experiment, "--trial", "a", "--iteration", 1, "--iteration", 2, "--json"
     ).data
     assert (result["paired"], result["difference"], result["worse_seeds"]) == (True, 1, [101])
-    low, high = result["interval_over_episodes"]
-    assert -1 <= low < 1 < high <= 4
+    paired = ttest_rel([2, 1, 3, 14], [1, 2, 3, 10]).confidence_interval()
+    assert result["interval_over_episodes"] == pytest.approx(paired, rel=1e-5)
     assert [(p["parts_at_step"], p["parts_in"]) for p in result["pairs"]] == [
         (3, "reward"),
         (3, "reward"),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rllib_tools import episodes_frame, read_episodes, steps_frame
-from rllib_tools.analysis.query import picking as query
+from rllib_tools.analysis.query import loading, picking
 from rllib_tools.analysis.query.where import syntax
 from tests.episodes.samples import sample
 
@@ -44,7 +44,7 @@ DRIVES = [drive(index) for index in range(60)]
 
 @pytest.fixture
 def run(save, monkeypatch):
-    monkeypatch.setattr(query, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(loading, "_BATCH_BYTES", 20_000)
     return save(*DRIVES)
 
 
@@ -142,7 +142,7 @@ def test_the_other_readers_and_commands_take_it(cli, run):
         ("length > ▶3x", "not a number"),
         ("▶length + 1 > 3", "Write comparisons"),
         ("▶1 < 2", "Compare a field"),
-        ("▶__import__('os')", "no field"),
+        ("▶__import__('os')", "no function"),
         ("▶policy/entropy > 1", "No episode has"),
     ],
 )
@@ -155,7 +155,9 @@ def test_a_mistake_is_pointed_at(cli, run, marked, message):
 
 def test_a_name_that_only_other_episodes_have_is_no_mistake(run):
     calm = next(e for e in DRIVES if not values(e, "collision"))
-    picked = query.Episodes(run).pick(query.Query(seeds=[calm.seed], where="not info/collision"))
+    picked = picking.Episodes(run).pick(
+        picking.Query(seeds=[calm.seed], where="not info/collision")
+    )
     assert [entry.index for entry in picked] == [calm.index]
 
 

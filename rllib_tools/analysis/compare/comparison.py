@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import explanation
 from rllib_tools.analysis.compare.dip import dip_in
@@ -26,8 +28,7 @@ def compare(a: Side, b: Side, selection: Selection, *, explain: bool = True) -> 
         [statistics.mean([entry.episode_return for entry in unit]) for unit in units]
         for units in (samples.a, samples.b)
     )
-    differences = [y - x for x, y in zip(before, after, strict=False)]
-    interval = statistics.interval(*([differences] if samples.paired else [after, before]))
+    interval = statistics.TwoSamples(np.array(before), np.array(after), samples.paired).bounds()
     pairs, num_other_starts = _pairs(a, b, samples)
     setups = setup_differences(_summaries(a), _summaries(b), num_other_starts)
     counts = [sum(map(len, units)) for units in (samples.a, samples.b)]

@@ -98,10 +98,9 @@ def explain(a: Side, b: Side, samples: Samples, selection: Selection) -> dict[st
 def difference(a: np.ndarray, b: np.ndarray, paired: bool) -> dict[str, Any]:
     """Leaves out the units that lack a value, which paired sides must lack together."""
     before, after = (each[~np.isnan(each)] for each in (a, b))
-    samples = [after - before] if paired else [after, before]
     return {
         "a": float(before.mean()),
         "b": float(after.mean()),
         "difference": float(after.mean() - before.mean()),
-        "interval": statistics.interval(*(sample.tolist() for sample in samples)),
+        "interval": statistics.TwoSamples(before, after, paired).interval(),
     }

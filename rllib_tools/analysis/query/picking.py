@@ -4,18 +4,28 @@ import enum
 import fnmatch
 import functools
 import heapq
-import itertools
 import math
 import numbers
 import posixpath
 import re
-from collections import Counter, defaultdict
+import shlex
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from rllib_tools.analysis.query.history import History, RunKey
+from rllib_tools.analysis.query.history import History
+from rllib_tools.analysis.query.loading import Loader
+from rllib_tools.analysis.query.metrics import (
+    RETURN,
+    Metric,
+    MetricReader,
+    Scores,
+    read_metrics,
+    return_scores,
+)
 from rllib_tools.analysis.query.players import Player
+from rllib_tools.analysis.query.run_names import run_names
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.search import Picked, search
@@ -34,12 +44,8 @@ Iterations: TypeAlias = int | str | range | Iterable[int | str] | None
 Trials: TypeAlias = str | Iterable[str] | None
 
 
-# About how much is read into one batch.
-_BATCH_BYTES = 2**20
-
-
 class NoMatchError(ValueError):
-    pass
+    """No episode passes the filters."""
 
 
 class Scope(enum.Enum):
@@ -57,9 +63,9 @@ class Query:
     Attributes:
         iterations: Numbers, ranges, or text: "5", "5-10", "first" or "last" (of each trial).
         ids: Episode ids, or their first characters.
-        best, worst: Keeps only this many of the episodes that pass, by return.
-        incidents, player: Whether to pick among the incidents, and whose return counts.
-            `Episodes` is opened with these.
+        best, worst: Keeps only this many of the episodes that pass, by the metric.
+        incidents, player, metric: Whether to pick among the incidents, whose return counts, and
+            what episodes are judged by. `Episodes` is opened with these.
         where: A condition, as text.
     """
 
@@ -72,12 +78,26 @@ class Query:
     incidents: bool = False
     player: Player | None = None
     where: str | None = None
+    metric: Metric = RETURN
 
     def __post_init__(self) -> None:
         if self.where is not None:
             if not isinstance(self.where, str):
                 raise TypeError(f"where must be text like 'info/speed > 3', not {self.where!r}.")
             syntax.parse(self.where)  # so that a mistake shows before any file is read
+
+    @property
+    def picked_by(self) -> str | None:
+        """The option that keeps only some episodes of an evaluation, if one does."""
+        if self.where is not None:
+            return f"--where {shlex.quote(self.where)}"
+        options = {
+            "--best": self.best,
+            "--worst": self.worst,
+            "--seed": self.seeds,
+            "--id": self.ids,
+        }
+        return " and ".join(flag for flag, given in options.items() if given) or None
 
     @classmethod
     def of(cls, iteration: Iterations, trial: Trials, where: str | None) -> "Query":
@@ -89,16 +109,20 @@ class Query:
             )
         if not all(isinstance(each, numbers.Integral | str) for each in trials):
             raise TypeError(f"trial must be like 'a1b2c_00000', not {trial!r}.")
-        if (iteration is not None and not iterations) or (trial is not None and not trials):
+        has_empty_list = (iteration is not None and not iterations) or (
+            trial is not None and not trials
+        )
+        if has_empty_list:
             iterations = [range(0)]
         return cls([str(each) for each in trials], iterations, where=where)
 
 
-def _several(value: Iterations) -> list[int | str | range]:
+def _several(value: Any) -> list[Any]:
     if value is None:
         return []
-    one = isinstance(value, str | range) or not isinstance(value, Iterable)
-    return [value] if one else list(value)  # type: ignore[list-item,arg-type]
+    if isinstance(value, str | range) or not isinstance(value, Iterable):
+        return [value]
+    return list(value)
 
 
 class Episodes:
@@ -107,6 +131,11 @@ class Episodes:
     Of two evaluations at one iteration, as after a restore, the later counts. The earlier one's
     episodes can still be picked by their ids. So can those that a restore has abandoned, and by
     the number of their iteration.
+
+    Args:
+        strict, incidents, scanner: As for `Catalog`.
+        player, metric: As for `Query`.
+        may_spawn: As for `Loader`.
     """
 
     def __init__(
@@ -117,10 +146,13 @@ class Episodes:
         strict: bool = False,
         incidents: bool = False,
         player: Player | None = None,
+        metric: Metric = RETURN,
         scanner: Scanner | None = None,
+        may_spawn: bool = False,
     ) -> None:
         self.path = path
         self.player = player
+        self.metric = metric
         self.track = track or ProgressLine()
         self._catalog = Catalog(
             path,
@@ -129,6 +161,8 @@ class Episodes:
             track=lambda f: self.track(f, "Reading files"),
             scanner=scanner,
         )
+        self.loader = Loader(self._catalog.complain, self.track, may_spawn)
+        self._readers: dict[Metric, MetricReader] = {}
         self.incidents = self._catalog.incidents
         self.stored = self._catalog.entries
         self._without_player = player.take_returns(self.stored) if player else set()
@@ -136,24 +170,29 @@ class Episodes:
         self._current = dict.fromkeys(history.current)
         self.abandoned = set(history.abandoned)
         self.num_superseded = len(history.superseded)
-        names = _run_names(set(history.runs.values()))
+        examples = {run: entry for entry, run in history.runs.items()}
+        names = run_names({run: entry.file.run_folder for run, entry in examples.items()})
         self._names = {entry: names[run] for entry, run in history.runs.items()}
 
     @functools.cached_property
     def sweep(self) -> Sweep:
+        """The hyperparameters of the runs."""
         return Sweep(self.stored)
 
     def trial_of(self, entry: Entry) -> str:
-        """The label or the trial's id; or the `run_id` where several runs have that id."""
+        """The name of an entry's run: its label, its trial's id, its folder or its `run_id`."""
         return self._names[entry]
 
     def pick(self, pick: Query, scope: Scope = Scope.CURRENT) -> list[Entry]:
+        """The entries that pass the filters. Raises `NoMatchError` if none does."""
         return list(self.pick_with_steps(pick, scope))
 
     def pick_with_steps(self, pick: Query, scope: Scope = Scope.CURRENT) -> Picked:
+        """Like `pick`, with the first step at which each episode met a condition on steps."""
         entries = self._by_summary(pick, scope)
         self._catalog.check_whole(entries)
-        if absent := self._without_player.intersection(entries):
+        absent = self._without_player.intersection(entries)
+        if absent:
             logger.warning("%d episodes lack the %s, and are left out.", len(absent), self.player)
             entries = [entry for entry in entries if entry not in absent]
         if not entries:
@@ -162,19 +201,39 @@ class Episodes:
             )
         picked: Picked = dict.fromkeys(entries)
         if pick.where is not None:
-            picked = search(pick.where, entries, self.stored, self.batches)
+            picked = search(pick.where, entries, self.stored, self.loader)
             if not picked:
                 raise NoMatchError(f"None of the {len(entries):,} episodes meets `{pick.where}`.")
         if scope is Scope.CURRENT and self.abandoned.intersection(picked):
             logger.warning("Some of these episodes are of iterations that a restore abandoned.")
         if pick.best or pick.worst:
-            best = heapq.nlargest(pick.best, picked, key=score)
-            worst = heapq.nsmallest(pick.worst, picked, key=score)
-            return {entry: picked[entry] for entry in (*best, *worst)}
+            return {entry: picked[entry] for entry in self._extremes(list(picked), pick)}
         return picked
 
+    def _extremes(self, entries: list[Entry], pick: Query) -> list[Entry]:
+        scores = self.scores(entries)
+        judged = [entry for entry in entries if entry in scores.values]
+        if not judged:
+            raise NoMatchError(f"None of the {len(entries):,} episodes has {self.metric.text}.")
+        if len(judged) < len(entries):
+            logger.warning(scores.notes(entries)[0])
+        best = heapq.nlargest(pick.best, judged, key=scores.goodness)
+        worst = heapq.nsmallest(pick.worst, judged, key=scores.goodness)
+        return [*best, *worst]
+
+    def scores(self, entries: Sequence[Entry], metric: Metric | None = None) -> Scores:
+        """Works out a metric for these episodes, by default the one that this was opened with."""
+        metric = metric or self.metric
+        if metric.is_return:
+            return return_scores(entries)
+        if metric not in self._readers:
+            self._readers[metric] = MetricReader(metric)
+        reader = self._readers[metric]
+        read_metrics([reader], entries, self.loader)
+        return reader.scores(entries, self.stored, self.loader)
+
     def pick_one(self, pick: Query) -> tuple[Entry, int | None]:
-        """Of several that pass, the first of the latest evaluation, with a word about it.
+        """Picks one episode. Of several that pass, it is the first of the latest evaluation.
 
         Of incidents it is the latest, which is the one that ended a run.
         """
@@ -193,18 +252,25 @@ class Episodes:
         return entry, picked[entry]
 
     def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
-        entries = self.stored
-        if not (pick.ids or scope is Scope.STORED):
-            named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
-            also = {e for e in self.abandoned if scope is not Scope.CURRENT or e.iteration in named}
-            entries = [entry for entry in entries if entry in self._current or entry in also]
+        """Applies the filters that need only the index."""
+        entries = self._of_trials(self._in_scope(pick, scope), pick.trials)
+        if pick.seeds:
+            entries = [entry for entry in entries if entry.seed in pick.seeds]
+        if pick.ids:
+            entries = [e for e in entries if (e.episode_id or "").startswith(tuple(pick.ids))]
         by_trial: dict[str, list[Entry]] = defaultdict(list)
-        for entry in self._of_trials(entries, pick.trials):
-            if (not pick.seeds or entry.seed in pick.seeds) and (
-                not pick.ids or (entry.episode_id or "").startswith(tuple(pick.ids))
-            ):
-                by_trial[self._names[entry]].append(entry)
-        return [e for own in by_trial.values() for e in self._at(own, pick.iterations)]
+        for entry in entries:
+            by_trial[self._names[entry]].append(entry)
+        return [entry for own in by_trial.values() for entry in self._at(own, pick.iterations)]
+
+    def _in_scope(self, pick: Query, scope: Scope) -> list[Entry]:
+        if pick.ids or scope is Scope.STORED:
+            return self.stored
+        abandoned = self.abandoned
+        if scope is Scope.CURRENT:
+            named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
+            abandoned = {entry for entry in abandoned if entry.iteration in named}
+        return [entry for entry in self.stored if entry in self._current or entry in abandoned]
 
     def incidents_beside(self, pick: Query) -> list[Entry]:
         """The incidents under the same path, of the trials that are asked for."""
@@ -222,29 +288,33 @@ class Episodes:
     def load(
         self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
     ) -> Iterator[Episode]:
+        """Reads these episodes one at a time, and passes over a damaged one with a warning."""
         return (episode for _, episode in self.load_with_entries(entries, doing, parts))
 
     def load_with_entries(
         self, entries: Sequence[Entry], doing: str | None, parts: Parts = WHOLE
     ) -> Iterator[tuple[Entry, Episode]]:
-        return self._catalog.load(self.track(entries, doing) if doing else entries, parts)
+        """Like `load`, but yields each episode with its entry."""
+        return self.loader.load(entries, doing, parts)
+
+    def load_each(
+        self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
+    ) -> Iterator[Episode]:
+        """Like `load`, but a damaged episode is an error, so that there is one for each entry."""
+        loaded = self.load_with_entries(entries, doing, parts)
+        for entry in entries:
+            read, episode = next(loaded, (None, None))
+            if read is not entry or episode is None:
+                raise ValueError(
+                    f"{entry.file}, line {entry.line}, is damaged. Pick another episode."
+                )
+            yield episode
 
     def batches(
         self, entries: Sequence[Entry], selection: Selection, doing: str | None
     ) -> Iterator[tuple[list[Entry], JoinedEpisodes]]:
-        """Decodes only the fields that the selection is about."""
-        loaded = self.load_with_entries(entries, doing, Parts.of(selection))
-        for _, alike in itertools.groupby(loaded, lambda each: each[1].agents is None):
-            waiting: dict[Entry, Episode] = {}
-            size = 0
-            for entry, episode in alike:
-                waiting[entry] = episode
-                size += entry.size + getattr(episode.observations, "nbytes", 0)
-                if size >= _BATCH_BYTES:
-                    yield list(waiting), JoinedEpisodes.of(list(waiting.values()), selection)
-                    waiting, size = {}, 0
-            if waiting:
-                yield list(waiting), JoinedEpisodes.of(list(waiting.values()), selection)
+        """Yields a few episodes at a time, with the series that the selection allows."""
+        return self.loader.batches(entries, selection, doing)
 
     def before(self, entry: Entry) -> list[Entry]:
         """The episodes of the same evaluation with a lower index."""
@@ -254,9 +324,8 @@ class Episodes:
         return [each for each in own if (each.index or 0) < (entry.index or 0)]
 
     def load_one(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
-        for episode in self.load([entry], parts=parts):
-            return episode
-        raise ValueError(f"{entry.file}, line {entry.line}, is damaged. Pick another episode.")
+        """Reads one episode, and raises if it is damaged."""
+        return next(self.load_each([entry], parts=parts))
 
     def _of_trials(self, entries: list[Entry], wanted: Sequence[str]) -> list[Entry]:
         if not wanted:
@@ -269,17 +338,20 @@ class Episodes:
         fitting = set()
         for name in wanted:
             # A label from `evaluate --vary` may look like a value, or hold a `*`.
-            for fits in (self._is_called, self._fits):
-                if found := {own for own, entry in examples.items() if fits(entry, name)}:
+            for fits in (self._is_shown_as, self._is_called, self._fits):
+                found = {own for own, entry in examples.items() if fits(entry, name)}
+                if found:
                     fitting |= found
                     break
         return [entry for entry in entries if key(entry) in fitting]
 
     def _names_of(self, entry: Entry) -> list[str]:
         folder = posixpath.basename(entry.file.run_folder)
-        return [
-            n for n in (entry.trial, entry.run_id, entry.label, self._names[entry], folder) if n
-        ]
+        names = (entry.trial, entry.run_id, entry.label, self._names[entry], folder)
+        return [name for name in names if name]
+
+    def _is_shown_as(self, entry: Entry, name: str) -> bool:
+        return name == self._names[entry]
 
     def _is_called(self, entry: Entry, name: str) -> bool:
         # Tune names a trial's folder <algorithm>_<env>_<trial id>_<parameters>_<time>.
@@ -301,35 +373,20 @@ class Episodes:
         return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
+        """Keeps those of one trial's entries that are of the wanted iterations."""
         if not wanted:
             return entries
+        entries = [entry for entry in entries if entry.iteration is not None]
         standing = [entry for entry in entries if entry in self._current] or entries
-        present = [entry.iteration for entry in standing if entry.iteration is not None] or [0]
+        present = [entry.iteration for entry in standing] or [0]
         spans = [_span(each, min(present), max(present)) for each in wanted]
-        return [
-            e for e in entries if e.iteration is not None and any(e.iteration in s for s in spans)
-        ]
+        return [entry for entry in entries if any(entry.iteration in span for span in spans)]
 
 
 def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
-    return -math.inf if math.isnan(entry.episode_return) else entry.episode_return
-
-
-def _run_names(runs: set[RunKey]) -> dict[RunKey, str]:
-    """A run's label, or the shortest of trial, id and folder that tells it from the others."""
-    trials = Counter(run.label or run.trial for run in runs)
-    ids = Counter((run.trial, run.run_id) for run in runs)
-    folders = [run.folder for run in runs if run.folder]
-    names = {}
-    for run in runs:
-        if run.label:
-            names[run] = run.label if trials[run.label] == 1 else f"{run.label} ({run.run_id})"
-        elif run.folder and ids[run.trial, run.run_id] > 1:
-            names[run] = posixpath.relpath(run.folder, posixpath.commonpath(folders))
-        else:
-            names[run] = (run.run_id if trials[run.trial] > 1 else run.trial) or "default"
-    return names
+    value: float = entry.episode_return
+    return -math.inf if math.isnan(value) else value
 
 
 def _span(wanted: int | range | str, first: int, last: int) -> range:
@@ -343,5 +400,6 @@ def _span(wanted: int | range | str, first: int, last: int) -> range:
         raise ValueError(
             f"An iteration is a number, a range such as 5-10, first or last, not {wanted!r}."
         )
-    ends = [{"first": first, "last": last}.get(text, text) for text in found.groups(found[1])]
-    return range(int(ends[0]), int(ends[1]) + 1)
+    words = {"first": first, "last": last}
+    start, stop = (int(words.get(text, text)) for text in found.groups(default=found[1]))
+    return range(start, stop + 1)

@@ -1,16 +1,19 @@
 """`episodes_frame` and `steps_frame`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from rllib_tools.analysis.query.metrics import Metric, MetricReader, read_metrics
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials
 from rllib_tools.analysis.tables.showing import summary_of
 from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.series.flatten import Time
 from rllib_tools.episodes.series.joined import JoinedEpisodes
+from rllib_tools.support import checks
 from rllib_tools.support.paths import Readable
 
 
@@ -21,6 +24,7 @@ def episodes_frame(
     trial: Trials = None,
     where: str | None = None,
     incidents: bool = False,
+    metrics: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
 
@@ -32,13 +36,24 @@ def episodes_frame(
             "lr=0.001"; or a list.
         where: A condition, such as "info/collision > 0".
         incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
+        metrics: Texts as for `--metric`, such as "max(info/force)". Each gives a column of that
+            name, with NaN for an episode that has no value.
     """
-    query, episodes = Query.of(iteration, trial, where), Episodes(path, incidents=incidents)
+    query = Query.of(iteration, trial, where)
+    texts = checks.strings("metrics", metrics or (), "['success', 'max(info/force)']")
+    readers = [MetricReader(Metric(text)) for text in texts]
+    episodes = Episodes(path, incidents=incidents)
+    entries = episodes.pick(query)
+    read_metrics(readers, entries, episodes.loader)
+    scores = [reader.scores(entries, episodes.stored, episodes.loader) for reader in readers]
     rows = []
-    for entry, episode in episodes.load_with_entries(episodes.pick(query), "Reading", SUMMARY):
+    for entry, episode in episodes.load_with_entries(entries, "Reading", SUMMARY):
         agents = {f"return/{agent.name}": agent.episode_return for agent in entry.agents or ()}
         swept = {f"config/{name}": v for name, v in episodes.sweep.differing_of(entry).items()}
-        rows.append({**summary_of(episode), **agents, **swept})
+        measured = {
+            text: own.values.get(entry, math.nan) for text, own in zip(texts, scores, strict=True)
+        }
+        rows.append({**summary_of(episode), **agents, **swept, **measured})
     return pd.DataFrame(rows)
 
 
@@ -54,7 +69,7 @@ def steps_frame(
 ) -> pd.DataFrame:
     """A row a step, from the reset at step 0, and a column a series, named as in traces.
 
-    Takes the arguments of `episodes_frame`, and the `keys` and `exclude` of `TraceEpisode`.
+    Picks episodes as `episodes_frame` does. Takes the `keys` and `exclude` of `TraceEpisode`.
     """
     query, flatten = Query.of(iteration, trial, where), Flattener(keys, exclude)
     episodes = Episodes(path, incidents=incidents)

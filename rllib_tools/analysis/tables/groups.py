@@ -1,4 +1,4 @@
-"""Training runs that differ only in their seed, taken together."""
+"""Training runs that differ only in their seed, taken together and ranked."""
 
 import math
 from collections import defaultdict
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.metrics import Scores, indexed_success, return_scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.sweep import describe_setting
 from rllib_tools.episodes.parameters import Parameters
@@ -13,6 +14,8 @@ from rllib_tools.episodes.reading.entry import Entry
 
 MIN_RUNS = 5
 TOO_FEW = f"There are too few runs to tell: that takes {MIN_RUNS} for each setting"
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -23,88 +26,146 @@ class Group:
     setting: Parameters | None
     runs: dict[str, list[Entry]]
 
-    def scores(self) -> list[float]:
-        return [statistics.mean([e.episode_return for e in own]) for own in self.runs.values()]
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of all its runs."""
+        return [entry for own in self.runs.values() for entry in own]
+
+    def run_means(self, scores: Scores) -> list[float]:
+        """The mean score of each run that has any."""
+        by_run = map(scores.of, self.runs.values())
+        return [statistics.mean(values) for values in by_run if values]
 
     def iterations(self) -> list[int]:
-        return sorted({entry.iteration or 0 for own in self.runs.values() for entry in own})
+        """Those that its episodes are of, in order."""
+        return sorted({entry.iteration or 0 for entry in self.entries})
 
 
 def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
-    """A run whose parameters are not known, or have changed as under PBT, stays by itself."""
+    """Joins the runs that have one setting.
+
+    A run whose parameters are not known, or have changed as under PBT, stays by itself.
+    """
     runs: dict[str, list[Entry]] = defaultdict(list)
-    settings: dict[str, set[str]] = defaultdict(set)
     for entry in entries:
         runs[episodes.trial_of(entry)].append(entry)
-    for entry in {(episodes.trial_of(e), e.params_digest): e for e in episodes.stored}.values():
-        settings[episodes.trial_of(entry)].add(repr(episodes.sweep.setting_of(entry)))
-    groups: dict[object, Group] = {}
+    settings: dict[str, set[str]] = defaultdict(set)
+    examples = {(episodes.trial_of(e), e.params_digest): e for e in episodes.stored}
+    for (trial, _), entry in examples.items():
+        settings[trial].add(repr(episodes.sweep.setting_of(entry)))
+    groups: dict[tuple[str, str], Group] = {}
     for trial, own in runs.items():
         setting = episodes.sweep.setting_of(own[-1])
         if setting is None or len(settings[trial]) > 1:
-            groups[trial,] = Group(trial, setting, {trial: own})
+            groups["trial", trial] = Group(trial, setting, {trial: own})
         else:
             new = Group(describe_setting(setting) or "all runs", setting, {})
-            groups.setdefault(repr(setting), new).runs[trial] = own
+            groups.setdefault(("setting", repr(setting)), new).runs[trial] = own
     return list(groups.values())
 
 
-def group_rows(groups: list[Group]) -> list[dict[str, Any]]:
-    """The highest mean comes first."""
-    means = [statistics.mean(group.scores()) for group in groups]
-    order = sorted(
-        range(len(groups)), key=lambda i: math.inf if math.isnan(means[i]) else -means[i]
-    )
-    best, rows = groups[order[0]].scores(), []
-    for rank, position in enumerate(order, 1):
-        group = groups[position]
-        scores = group.scores()
-        can_tell = min(len(best), len(scores)) >= MIN_RUNS and math.isfinite(sum(best + scores))
+def group_rows(groups: list[Group], scores: Scores, picked_by: str | None = None) -> list[Row]:
+    """A row for each group, the best first.
+
+    Args:
+        picked_by: The option that left only some episodes of each evaluation, if one did.
+    """
+
+    def badness(group: Group) -> float:
+        value = statistics.mean(group.run_means(scores))
+        return math.inf if math.isnan(value) else -scores.metric.sign * value
+
+    entries = [entry for group in groups for entry in group.entries]
+    returns, success = return_scores(entries), indexed_success(entries)
+    ranked = sorted(groups, key=badness)
+    best = ranked[0].run_means(scores)
+    rows = []
+    for rank, group in enumerate(ranked, 1):
+        values = group.run_means(scores)
+        can_tell = min(len(best), len(values)) >= MIN_RUNS and math.isfinite(sum(best + values))
+        is_judged = can_tell and rank > 1 and picked_by is None
+        successes = group.run_means(success) if success else []
+        of_return = _figures(group, returns)
         rows.append(
             {
                 "rank": rank,
                 "group": group.name,
                 "params": group.setting,
-                "runs": len(scores),
+                "runs": len(group.runs),
                 "trials": list(group.runs),
                 "iterations": group.iterations(),
-                "return_mean": means[position],
-                "return_interval_over_runs": statistics.interval(scores),
-                "return_iqm": statistics.interquartile_mean(scores),
-                "iqm_interval_over_runs": statistics.interquartile_interval(scores),
-                "behind_best": statistics.differ(best, scores) if can_tell and rank > 1 else None,
+                "episodes": len(group.entries),
+                "picked_by": picked_by,
+                "return_mean": of_return["mean"],
+                "return_interval_over_runs": of_return["interval"],
+                "return_iqm": of_return["iqm"],
+                "iqm_interval_over_runs": of_return["iqm_interval"],
+                "success_mean": statistics.mean(successes) if successes else None,
+                "metric": of_return if scores.metric.is_return else _figures(group, scores),
+                "behind_best": statistics.differ(best, values) if is_judged else None,
             }
         )
     return rows
 
 
-def describe_groups(rows: list[dict[str, Any]]) -> str:
-    figures = ("return_mean", "return_interval_over_runs", "return_iqm", "iqm_interval_over_runs")
-    header = ("rank", "group", "runs", "iteration", "mean", "95% interval", "IQM", "95% interval")
-    cells = [
-        [
-            row["rank"],
-            row["group"],
-            row["runs"],
-            text.span(row["iterations"]),
-            *map(row.get, figures),
-        ]
-        for row in rows
-    ]
-    return "\n".join([text.table(header, cells), "", *conclusions(rows), statistics.RUNS_NOTE])
+def _figures(group: Group, scores: Scores) -> Row:
+    values = group.run_means(scores)
+    estimate = statistics.Estimate.of(values)
+    return {
+        "name": scores.metric.text,
+        "lower_is_better": scores.metric.lower_is_better,
+        "is_share": scores.is_share,
+        "mean": estimate.mean,
+        "interval": estimate.interval,
+        "all_equal": estimate.all_equal,
+        "iqm": statistics.interquartile_mean(values),
+        "iqm_interval": statistics.interquartile_interval(values),
+    }
 
 
-def conclusions(rows: list[dict[str, Any]]) -> list[str]:
+def describe_groups(rows: list[Row]) -> str:
+    """The table of `ls --group`, with what can be concluded from it."""
+    name = rows[0]["metric"]["name"]
+    shows_success = name != "success" and any(row["success_mean"] is not None for row in rows)
+
+    def cells(row: Row) -> dict[str, object]:
+        metric = row["metric"]
+        percent = text.is_percentage(metric["name"], metric["is_share"])
+        own = {key: row[key] for key in ("rank", "group", "runs")}
+        own["iteration"] = text.span(row["iterations"])
+        if row["picked_by"]:
+            own["picked episodes"] = row["episodes"]
+        own[f"mean {name}"] = text.figure(metric["mean"], percent)
+        own["95% interval"] = text.interval_cell(metric["interval"], metric["all_equal"], percent)
+        own["IQM"] = text.figure(metric["iqm"], percent)
+        own["its 95% interval"] = text.interval_cell(metric["iqm_interval"], False, percent)
+        if shows_success:
+            own["success"] = text.figure(row["success_mean"], percent=True)
+        return own
+
+    table = text.table_of(list(map(cells, rows)))
+    return "\n".join([table, "", *conclusions(rows), statistics.RUNS_NOTE])
+
+
+def conclusions(rows: list[Row]) -> list[str]:
+    """Says how sure the ranking is."""
+    first, *others = rows
     lines = []
-    close = [row for row in rows[1:] if row["behind_best"] is False]
-    if any(row["runs"] < MIN_RUNS for row in rows):
-        lines.append(f"{TOO_FEW}. With fewer, the order may be luck and intervals are too narrow.")
+    if first["picked_by"]:
+        lines.append(
+            f"These figures are only of the episodes picked by {text.cell(first['picked_by'])}, "
+            "so their order does not say which setting is better. To rank by a condition, give "
+            "it as --metric."
+        )
+    elif any(row["runs"] < MIN_RUNS for row in rows):
+        lines.append(f"{TOO_FEW}. With fewer, the order may be luck.")
+    close = [text.cell(row["group"]) for row in others if row["behind_best"] is False]
+    leader = text.cell(first["group"])
     if close:
-        names = ", ".join(text.cell(row["group"]) for row in close)
-        lines.append(f"The lead of {text.cell(rows[0]['group'])} over {names} is within noise.")
-    elif rows[1:] and all(row["behind_best"] for row in rows[1:]):
-        lines.append(f"{text.cell(rows[0]['group'])} is clearly ahead.")
-    if len({tuple(row["iterations"]) for row in rows}) > 1 or len(rows[0]["iterations"]) > 1:
+        lines.append(f"The lead of {leader} over {', '.join(close)} is within noise.")
+    elif others and all(row["behind_best"] for row in others):
+        lines.append(f"{leader} is clearly ahead.")
+    if len({iteration for row in rows for iteration in row["iterations"]}) > 1:
         lines.append("These figures are from several iterations. To take one, give --iteration.")
     if any(row["params"] is None for row in rows):
         lines.append("Runs whose parameters were not recorded are not joined.")

@@ -1,26 +1,40 @@
-"""A row an evaluation, or a row an episode."""
+"""The tables of `ls` and `evaluate`: a row for each evaluation, episode or incident."""
 
 import shlex
 from collections import Counter, defaultdict
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.metrics import Metric, Scores, indexed_success, return_scores
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.sweep import describe_value
+from rllib_tools.analysis.query.results import TRAINING_RETURN, read_results
+from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.analysis.query.sweep import describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 
 Row = dict[str, Any]
+Evaluations = dict[tuple[str, int | None], list[Entry]]
 _MAX_PARAMETERS = 4
 
 
 def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+    """A row for each evaluation, by the metric that `episodes` was opened with.
+
+    Those that `evaluate` wrote come in the order in which it played them.
+    """
+    evaluations = episodes.evaluations(entries)
+    ordered = list(evaluations.items())
+    if all(own[0].label for own in evaluations.values()):
+        ordered.sort(key=lambda item: item[1][0].written_at or "")
+    scores, returns = episodes.scores(entries), return_scores(entries)
+    success = indexed_success(entries)
+    training = _training_returns(episodes, evaluations)
     rows = []
-    evaluations = list(episodes.evaluations(entries).items())
-    for (trial, iteration), own in episodes.track(evaluations, "Summing up evaluations"):
-        returns = [entry.episode_return for entry in own]
+    for (trial, iteration), own in episodes.track(ordered, "Summing up evaluations"):
+        of_return = _figures(own, returns)
         rows.append(
             {
                 "trial": trial,
@@ -28,9 +42,12 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "episodes": len(own),
                 "num_played": own[0].num_played,
                 "num_missing": own[0].num_missing,
-                "return_mean": statistics.mean(returns),
-                "return_interval_over_episodes": statistics.interval(returns),
-                "return_iqm": statistics.interquartile_mean(returns),
+                "return_mean": of_return["mean"],
+                "return_interval_over_episodes": of_return["interval"],
+                "return_iqm": of_return["iqm"],
+                "training_return_mean": training.get((trial, iteration)),
+                **_success(own, success),
+                "metric": of_return if scores.metric.is_return else _figures(own, scores),
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
                 "label": own[0].label,
@@ -41,15 +58,65 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     return rows
 
 
+def _figures(entries: list[Entry], scores: Scores) -> Row:
+    values = scores.of(entries)
+    estimate = statistics.Estimate.of(values, scores.is_share)
+    return {
+        "name": scores.metric.text,
+        "lower_is_better": scores.metric.lower_is_better,
+        "is_share": scores.is_share,
+        "mean": estimate.mean,
+        "interval": estimate.interval,
+        "all_equal": estimate.all_equal,
+        "iqm": statistics.interquartile_mean(values),
+        "num_left_out": len(entries) - len(values),
+        "num_counted_as_0": len(scores.unreported.intersection(entries)),
+    }
+
+
+def _success(entries: list[Entry], success: Scores | None) -> Row:
+    if success is None or not success.of(entries):
+        return {"success_mean": None, "success_interval": None}
+    estimate = statistics.Estimate.of(success.of(entries), success.is_share)
+    return {"success_mean": estimate.mean, "success_interval": estimate.interval}
+
+
+def _training_returns(
+    episodes: Episodes, evaluations: Evaluations
+) -> dict[tuple[str, int | None], float]:
+    """RLlib's mean return in training, at each evaluation for which the results were kept."""
+    if episodes.player is not None:  # it is that of all agents together
+        return {}
+    by_trial: dict[str, dict[int, Entry]] = defaultdict(dict)
+    for (trial, iteration), own in evaluations.items():
+        if iteration is not None and own[0] not in episodes.abandoned:
+            by_trial[trial][iteration] = own[0]
+    found: dict[tuple[str, int | None], float] = {}
+    for trial, at in by_trial.items():
+        results = read_results(at[max(at)], [TRAINING_RETURN], at.keys())
+        for iteration in at.keys() & results.keys():
+            if TRAINING_RETURN in results[iteration]:
+                found[trial, iteration] = results[iteration][TRAINING_RETURN]
+    return found
+
+
 def episode_rows(episodes: Episodes, picked: Picked) -> list[Row]:
-    fields = ("iteration", "index", "seed", "episode_return", "length", "ending", "episode_id")
-    return [
-        {"trial": episodes.trial_of(e), **{n: getattr(e, n) for n in fields}, "first_step": step}
-        for e, step in picked.items()
-    ]
+    """A row for each episode. It has `success` and `metric` where there are such."""
+    fields = ["iteration", "index", "seed", "episode_return", "length", "ending", "episode_id"]
+    if any(entry.success is not None for entry in picked):
+        fields.insert(-1, "success")
+    scores = None if episodes.metric.is_return else episodes.scores(list(picked))
+    rows = []
+    for entry, step in picked.items():
+        row = {"trial": episodes.trial_of(entry)} | {name: getattr(entry, name) for name in fields}
+        if scores is not None:
+            row["metric"] = scores.values.get(entry)
+        rows.append(row | {"first_step": step})
+    return rows
 
 
 def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
+    """A row for each incident, with what went wrong."""
     fields = ("iteration", "source", "runner", "length", "episode_id", "incident")
     return [
         {
@@ -62,65 +129,48 @@ def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
 
 
 def describe_incidents(rows: list[Row]) -> str:
-    header = ("trial", "iteration", "source", "id", "incident", "what")
+    """The table of `ls --incidents`. Its last column is set to the left, as a sentence is."""
+    header = ("trial", "iteration", "source", "id", "incident")
     short = [{**row, "id": (row["episode_id"] or "")[:8]} for row in rows]
-    table = text.table(header[:-1], [[row[name] for name in header[:-1]] for row in short])
+    table = text.table(header, [[row[name] for name in header] for row in short])
     whats = ["what", *(text.cell(row["what"]) for row in rows)]
     return "\n".join(map("  ".join, zip(table.splitlines(), whats, strict=True)))
 
 
 def count_incidents(entries: list[Entry]) -> str:
+    """Says how many incidents there are of each kind."""
     counts = Counter(entry.incident for entry in entries)
     kinds = ", ".join(f"{count} {text.cell(reason)}" for reason, count in counts.most_common())
     return f"Incidents kept: {kinds}."
 
 
-def describe_episodes(rows: list[Row]) -> str:
-    has_steps = any(row["first_step"] is not None for row in rows)
-    names = [name for name in rows[0] if has_steps or name != "first_step"]
-    return text.table(names, [list(map(row.get, names)) for row in rows])
+def describe_episodes(rows: list[Row], metric: str) -> str:
+    """The table of `ls --episodes`."""
+    names = list(rows[0])
+    if all(row["first_step"] is None for row in rows):
+        names.remove("first_step")
+    if "metric" in names and metric in names:
+        names.remove("metric")
+    header = [metric if name == "metric" else name for name in names]
+    return text.table(header, [list(map(row.get, names)) for row in rows])
 
 
 def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
+    """The table of evaluations, a small chart for each trial, and notes."""
     swept = [name for name in rows[0]["params"] if any(r["params"][name] is not None for r in rows)]
-    shown = swept[:_MAX_PARAMETERS]
-
-    def cells(row: Row) -> list[Any]:
-        count = str(row["episodes"])
-        if (row["num_played"] or 0) > row["episodes"]:
-            count += f" of {row['num_played']}"
-        if row["num_missing"]:
-            count += f" ({row['num_missing']} missing)"
-        endings = ", ".join(
-            f"{number} {ending}" for ending, number in sorted(row["endings"].items())
-        )
-        figures = ("return_mean", "return_interval_over_episodes", "return_iqm", "length_mean")
-        iteration = f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
-        values = [text.shortened(describe_value(row["params"][name]), 24) for name in shown]
-        return [row["trial"], *values, iteration, count, *(row[name] for name in figures), endings]
-
-    header = (
-        "label" if all(row["label"] for row in rows) else "trial",
-        *shown,
-        "iteration",
-        "episodes",
-        "return",
-        "95% interval",
-        "IQM",
-        "length",
-        "endings",
-    )
-    lines = [text.table(header, map(cells, rows)), ""]
-    means = defaultdict(list)
-    for row in rows:
-        if not row["abandoned"] and not row["label"]:
-            means[row["trial"]].append(row["return_mean"])
-    for trial, own in means.items():
-        ends = f"{text.cell(own[0])} to {text.cell(own[-1])}"
-        lines.append(f"{text.cell(trial)}  {text.sparkline(own)}  {ends}")
-    lines += [""] * bool(means) + [statistics.NOTE]
-    if rest := swept[_MAX_PARAMETERS:]:
-        lines.append(f"The trials also differ in {listing(map(text.cell, rest), 8)}. See --json.")
+    shown = readable_names([row["params"] for row in rows])[:_MAX_PARAMETERS]
+    columns = _columns(rows, shown)
+    header = [heading for heading, _ in columns]
+    lines = [text.table(header, zip(*(cells for _, cells in columns), strict=True)), ""]
+    charts = _charts(rows)
+    if charts:
+        lines += [*charts, ""]
+    lines += [statistics.NOTE, *_metric_notes(rows)]
+    if "training return" in header:
+        lines.append("Training's return is RLlib's mean over the latest episodes of training.")
+    rest = [text.cell(name) for name in swept if name not in shown]
+    if rest:
+        lines.append(f"The trials also differ in {listing(rest, 8)}. See --json.")
     if any(row["abandoned"] for row in rows):
         lines.append(
             "Abandoned iterations are those after a checkpoint that training went back to."
@@ -132,14 +182,117 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     return "\n".join(lines)
 
 
+def _columns(rows: list[Row], parameters: list[str]) -> list[tuple[str, list[Any]]]:
+    """Each column's heading, with its cells."""
+    metrics = [row["metric"] for row in rows]
+    name, is_share = metrics[0]["name"], metrics[0]["is_share"]
+    percent = text.is_percentage(name, is_share)
+    are_labelled = all(row["label"] for row in rows)
+    columns = [("label" if are_labelled else "trial", [row["trial"] for row in rows])]
+    for parameter in parameters:
+        values = (describe_value(row["params"][parameter]) for row in rows)
+        columns.append((parameter, [text.shortened(value, 24) for value in values]))
+    intervals = [text.interval_cell(m["interval"], m["all_equal"], percent) for m in metrics]
+    columns += [
+        ("iteration", list(map(_iteration_cell, rows))),
+        ("episodes", list(map(_count_cell, rows))),
+        (name, [text.figure(metric["mean"], percent) for metric in metrics]),
+        ("95% interval", intervals),
+    ]
+    if not percent:
+        columns.append(("IQM", [metric["iqm"] for metric in metrics]))
+    if name == "return" and any(row["training_return_mean"] is not None for row in rows):
+        columns.append(("training return", [row["training_return_mean"] for row in rows]))
+    if _shows_success(rows):
+        columns.append(("success", [text.figure(row["success_mean"], True) for row in rows]))
+    if name != "length":
+        columns.append(("length", [row["length_mean"] for row in rows]))
+    return [*columns, ("endings", list(map(_endings_cell, rows)))]
+
+
+def _shows_success(rows: list[Row]) -> bool:
+    is_the_metric = rows[0]["metric"]["name"] == "success"
+    return not is_the_metric and any(row["success_mean"] is not None for row in rows)
+
+
+def _iteration_cell(row: Row) -> object:
+    return f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
+
+
+def _count_cell(row: Row) -> str:
+    count = str(row["episodes"])
+    if (row["num_played"] or 0) > row["episodes"]:
+        count += f" of {row['num_played']}"
+    if row["num_missing"]:
+        count += f" ({row['num_missing']} missing)"
+    return count
+
+
+def _endings_cell(row: Row) -> str:
+    return ", ".join(f"{count} {ending}" for ending, count in sorted(row["endings"].items()))
+
+
+def _charts(rows: list[Row]) -> list[str]:
+    by_trial = defaultdict(list)
+    for row in rows:
+        if not row["abandoned"] and not row["label"]:
+            by_trial[row["trial"]].append(row)
+    lines = []
+    for trial, own in by_trial.items():
+        metric = own[0]["metric"]
+        percent = text.is_percentage(metric["name"], metric["is_share"])
+        line = f"{text.cell(trial)}  {_chart([row['metric']['mean'] for row in own], percent)}"
+        successes = [row["success_mean"] for row in own]
+        if _shows_success(own) and None not in successes:
+            line += f"    success  {_chart(successes, percent=True)}"
+        lines.append(line)
+    return lines
+
+
+def _chart(values: list[float], percent: bool) -> str:
+    first, last = text.figure(values[0], percent), text.figure(values[-1], percent)
+    return f"{text.sparkline(values)}  {first} to {last}"
+
+
+def _metric_notes(rows: list[Row]) -> list[str]:
+    metrics = [row["metric"] for row in rows]
+    return text.lacking_notes(
+        metrics[0]["name"],
+        num_left_out=sum(metric["num_left_out"] for metric in metrics),
+        num_counted_as_0=sum(metric["num_counted_as_0"] for metric in metrics),
+    )
+
+
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
     """What to type after `evaluate`, which wrote these rows to this quoted path."""
-    last = f"--trial {shlex.quote(rows[-1]['trial'])}"
-    commands = [f"show {path} {last} --worst --keys 'policy/*'", f"report {path}"]
-    if can_replay:
-        commands.insert(1, f"replay {path} {last} --worst --trust --video worst.mp4")
+    metric = Metric(rows[0]["metric"]["name"], rows[0]["metric"]["lower_is_better"])
+    judged = "".join(f" {shlex.quote(word)}" for word in metric.options)
+    worst = f"{path} --trial {shlex.quote(rows[-1]['trial'])} --worst{judged}"
+    commands = []
     if len(rows) > 1:
-        commands.insert(0, f"compare {path} --trial {shlex.quote(rows[0]['trial'])} {last}")
-    return "\n".join(
-        ["", f"The episodes are in {path}. Next:", *(f"  rllib-tools {c}" for c in commands)]
-    )
+        a, b = map(shlex.quote, _to_compare(rows))
+        commands.append(f"compare {path} --trial {a} --trial {b}{judged}")
+    commands.append(f"show {worst} --keys 'policy/*'")
+    if can_replay:
+        commands.append(f"replay {worst} --trust --video worst.mp4")
+    commands.append(f"report {path}")
+    lines = [f"  rllib-tools {command}" for command in commands]
+    return "\n".join(["", f"The episodes are in {path}. Next:", *lines])
+
+
+def _to_compare(rows: list[Row]) -> tuple[str, str]:
+    """Two names for `--trial` that differ in the checkpoint or in the condition, not in both."""
+    labels = [Label.of(row["label"] or row["trial"]) for row in rows]
+    last = labels[-1]
+    others = [
+        position
+        for position, label in enumerate(labels[:-1])
+        if label.condition == last.condition and label.checkpoint != last.checkpoint
+    ]
+    if not others:
+        own = [p for p, label in enumerate(labels[:-1]) if label.checkpoint == last.checkpoint]
+        return rows[own[0] if own else 0]["trial"], rows[-1]["trial"]
+    # A label that the folder holds twice is no longer the name of a trial.
+    if all(row["trial"] == row["label"] for row in rows):
+        return labels[others[0]].checkpoint, last.checkpoint
+    return rows[others[-1]]["trial"], rows[-1]["trial"]

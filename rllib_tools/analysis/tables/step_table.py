@@ -37,7 +37,8 @@ class Flattener:
         if episode.error is not None and not incidents.failing_step(episode):
             return  # it has no fields, since the reset raised
         for pattern in self.selection.keys or ():
-            if (field := FIELD_OF.get(pattern.split("/")[0])) is not None:
+            field = FIELD_OF.get(pattern.split("/")[0])
+            if field is not None:
                 recorded_field(episode, field)
 
     def __call__(self, episode: Episode) -> Flat:
@@ -48,21 +49,23 @@ class Flattener:
     def batches(
         self, episodes: Episodes, entries: Sequence[Entry], doing: str
     ) -> Iterator[JoinedEpisodes]:
-        """Refuses a table that would be huge and nearly empty."""
+        """Yields these episodes a few at a time. It refuses a huge and nearly empty table."""
         names: set[str] = set()
         num_rows = num_values = 0
         for _, batch in episodes.batches(entries, self.selection, doing):
             self._check(batch.episodes, batch.flat)
             names.update(batch.flat.numbers, batch.flat.texts)
-            num_rows, num_values = num_rows + batch.num_rows, num_values + count_values(batch.flat)
+            num_rows += batch.num_rows
+            num_values += count_values(batch.flat)
             check_density(num_rows, len(names), num_values)
             yield batch
         if not num_rows:
             raise ValueError("None of these episodes could be read.")
 
     def _check(self, episodes: Sequence[Episode], flat: Flat) -> None:
-        for episode in episodes if self.selection.keys else ():
-            self.require(episode)
+        if self.selection.keys:
+            for episode in episodes:
+                self.require(episode)
         if any(episode.kept_from for episode in episodes):
             self.warn(
                 "kept from",
@@ -73,10 +76,12 @@ class Flattener:
 
 
 def count_values(flat: Flat) -> int:
+    """How many values all series have together."""
     return sum(len(each.steps) for each in (*flat.numbers.values(), *flat.texts.values()))
 
 
 def check_density(num_rows: int, num_series: int, num_values: int) -> None:
+    """Raises if a table of this size would be huge and nearly empty."""
     if num_rows * num_series > max(MAX_SPARSE_CELLS, 100 * num_values):
         raise ValueError(
             f"There are {num_series:,} series over {num_rows:,} steps, and nearly all of that "
@@ -85,7 +90,7 @@ def check_density(num_rows: int, num_series: int, num_values: int) -> None:
 
 
 def id_columns(batch: JoinedEpisodes) -> dict[str, list[Any]]:
-    """A value for each episode."""
+    """The columns that say which episode a row is of, with a value for each episode."""
     has_labels = any(episode.label is not None for episode in batch.episodes)
     names = (*ID_COLUMNS, "label") if has_labels else ID_COLUMNS
     return {name: [getattr(episode, name) for episode in batch.episodes] for name in names}

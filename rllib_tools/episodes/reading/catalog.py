@@ -2,10 +2,11 @@
 
 import functools
 import io
+import itertools
 import posixpath
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rllib_tools.episodes.codec import record
@@ -25,6 +26,7 @@ from rllib_tools.support.paths import Readable, describe, locate
 
 # A file with this many lines and no episode among them is not worth a warning for each.
 _MAX_BAD_START = 20
+_READ_AHEAD_BYTES = 2**25
 
 
 class Scanner:
@@ -81,13 +83,13 @@ class Catalog:
                 refusals.append(problems[0] if problems else f"{file} is empty.")
                 continue
             for problem in problems:
-                self._complain(problem)
+                self.complain(problem)
         if not found:
             raise EpisodeFileError(
                 refusals[0] if is_file else f"{describe(path)} holds no episodes. {refusals[0]}"
             )
         for refusal in refusals:
-            self._complain(f"{refusal} The file is passed over.")
+            self.complain(f"{refusal} The file is passed over.")
         self.incidents = incidents or all(entry.incident for entry in found)
         found = [entry for entry in found if bool(entry.incident) == self.incidents]
         if not found:
@@ -100,25 +102,10 @@ class Catalog:
         counts = self._counts
         for entry in {e.evaluation_id: e for e in entries if e.evaluation_id}.values():
             if counts[entry.evaluation_id] < (entry.num_written or 0):
-                self._complain(
+                self.complain(
                     f"{entry.file} holds only {counts[entry.evaluation_id]} of the "
                     f"{entry.num_written} episodes written at iteration {entry.iteration}."
                 )
-
-    def load(
-        self, entries: Iterable[Entry], parts: record.Parts
-    ) -> Iterator[tuple[Entry, Episode]]:
-        """Reads these episodes, one at a time."""
-        with Cursor() as cursor:
-            for entry in entries:
-                try:
-                    text = cursor.read(entry.file, entry.offset, entry.size).strip(BLANK)
-                    parsed = (not parts.fields and record.parse_start(text)) or record.parse(text)
-                    episode = record.decode(parsed, parts)
-                except Exception as error:
-                    self._complain(_problem(entry.file, entry.line, error))
-                else:
-                    yield entry, episode
 
     def _without_copies(self, entries: list[Entry]) -> list[Entry]:
         kept, seen = [], set()
@@ -131,13 +118,79 @@ class Catalog:
                 seen.add(identity)
                 kept.append(entry)
         for file, count in copies.items():
-            self._complain(f"{file} repeats {count} episodes. Each is read once.")
+            self.complain(f"{file} repeats {count} episodes. Each is read once.")
         return kept
 
-    def _complain(self, message: str) -> None:
+    def complain(self, message: str) -> None:
+        """Warns of damage, or raises in a strict read."""
         if self._strict:
             raise EpisodeFileError(message)
         self._scanner.warn(message)
+
+
+def load(
+    entries: Sequence[Entry], parts: record.Parts, complain: Callable[[str], None]
+) -> Iterator[Episode | None]:
+    """Reads these episodes, one at a time. For a damaged one it complains, and yields None."""
+    with Cursor() as cursor:
+        for entry, text in _texts(entries, cursor):
+            try:
+                if isinstance(text, Exception):
+                    raise text
+                episode = _decode(text, parts)
+            except Exception as error:
+                complain(_problem(entry.file, entry.line, error))
+                yield None
+            else:
+                yield episode
+
+
+def _decode(text: bytes, parts: record.Parts) -> Episode:
+    summary = None if parts.fields else record.parse_start(text)
+    return record.decode(summary or record.parse(text), parts)
+
+
+def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, bytes | Exception]]:
+    """Yields each entry's line, or what reading it raised.
+
+    To go back in a compressed file is to start it again. So entries that are out of the files'
+    order are read ahead, in that order.
+    """
+    for chunk in _chunks(entries):
+        texts: dict[Entry, bytes | Exception] = {}
+        for entry in sorted(chunk, key=lambda entry: (entry.file.path, entry.offset)):
+            try:
+                texts[entry] = cursor.read(entry.file, entry.offset, entry.size).strip(BLANK)
+            except Exception as error:
+                texts[entry] = error
+        for entry in chunk:
+            yield entry, texts[entry]
+
+
+def _chunks(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    """Yields the entries one by one if they are in the files' order, and else many at a time."""
+    limit = 0 if _are_in_file_order(entries) else _READ_AHEAD_BYTES
+    chunk: list[Entry] = []
+    size = 0
+    for entry in entries:
+        chunk.append(entry)
+        size += entry.size
+        if size >= limit:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
+
+
+def _are_in_file_order(entries: Sequence[Entry]) -> bool:
+    left: set[EpisodeFile] = set()
+    for before, entry in itertools.pairwise(entries):
+        if entry.file is not before.file:
+            left.add(before.file)
+        elif entry.offset < before.offset:
+            return False
+        if entry.file in left:
+            return False
+    return True
 
 
 def incidents_under(path: Readable) -> list[Entry]:

@@ -1,5 +1,6 @@
 """Several episodes on one step axis, which is many times faster than one by one."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,21 +39,32 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class JoinedEpisodes:
-    """Episode i takes up the steps from `starts[i]` to before `starts[i + 1]`."""
+    """Several episodes end to end, so that each series is one array over all of them.
+
+    Episode i takes up the rows from `starts[i]` to before `starts[i + 1]`.
+    """
 
     episodes: Sequence[Episode]
     starts: np.ndarray
     flat: Flat
+    selection: Selection
 
     @classmethod
     def of(
         cls, episodes: Sequence[Episode], selection: Selection, groups: Iterable[str] = GROUPS
     ) -> "JoinedEpisodes":
+        """Joins episodes, with the series that the selection allows in these groups."""
         starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
-        return cls(episodes, starts, flatten_several(episodes, selection, groups))
+        return cls(episodes, starts, flatten_several(episodes, selection, groups), selection)
+
+    @functools.cached_property
+    def exact(self) -> Flat:
+        """The series with each number in its own type, since float64 rounds large integers."""
+        return flatten_several(self.episodes, self.selection, exact=True)
 
     @property
     def num_rows(self) -> int:
+        """The number of steps of all episodes, with their resets."""
         return int(self.starts[-1])
 
     def owners(self, steps: np.ndarray) -> np.ndarray:
@@ -60,6 +72,7 @@ class JoinedEpisodes:
         return np.searchsorted(self.starts, steps, "right") - 1
 
     def split(self, series: Series) -> "Split":
+        """Cuts a series into the parts that belong to each episode."""
         edges = np.searchsorted(series.steps, self.starts)
         owners = np.flatnonzero(edges[1:] > edges[:-1])
         return Split(series.values, owners, edges[owners], edges[owners + 1])

@@ -10,7 +10,11 @@ export function rounded(value) {
   return String(Math.abs(value) >= 1e5 ? Math.round(value) : Number(value.toPrecision(5)));
 }
 
-export const interval = (bounds) => (bounds ? `[${bounds.map(rounded).join(", ")}]` : ABSENT);
+/** Values that are all equal have no interval. */
+export function interval(bounds, allEqual = false) {
+  if (bounds) return `[${bounds.map(rounded).join(", ")}]`;
+  return allEqual ? "all equal" : ABSENT;
+}
 
 export const count = (number) => number.toLocaleString("en");
 

@@ -128,9 +128,11 @@ function describe(target) {
     return [title, `Incidents kept: ${kinds.join(", ")}`];
   }
   const share = target.num_values < target.num_episodes ? ` of ${target.num_episodes}` : "";
+  const isLevel = target.all_equal && !target.interval;
+  const spread = isLevel ? "all equal" : `95% interval ${interval(target.interval)}`;
   return [
     title,
-    `mean ${rounded(target.mean)}, 95% interval ${interval(target.interval)}`,
+    `mean ${rounded(target.mean)}, ${spread}`,
     `over ${target.num_values}${share} episodes`,
     ...(target.num_not_finite ? [`${target.num_not_finite} of them not finite`] : []),
   ];

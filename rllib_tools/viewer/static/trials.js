@@ -33,7 +33,7 @@ export function startTrials(run, highlight) {
         ...params.map((param) => trial.params[param]),
         exact(trial.iterations.at(-1)),
         rounded(trial.mean),
-        interval(trial.interval),
+        interval(trial.interval, trial.all_equal),
         trial.incidents,
       ];
       return row(cells, {
@@ -48,7 +48,7 @@ export function startTrials(run, highlight) {
         only(group.group, group.group, group.trials),
         group.trials.length,
         rounded(group.mean),
-        interval(group.interval),
+        interval(group.interval, group.all_equal),
         rounded(group.iqm),
         interval(group.iqm_interval),
       ]);

@@ -3,36 +3,46 @@
 import functools
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.subjects import Subjects, Values, selection_for
-from rllib_tools.analysis.query.where.syntax import Comparison, ConditionError, Name, Node
+from rllib_tools.analysis.query.where.syntax import (
+    Comparison,
+    ConditionError,
+    Name,
+    Node,
+    Operand,
+    Share,
+)
 from rllib_tools.support.checks import suggestion
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+# From here on every float32 is a whole number, and is shown with all its digits.
+_FLOAT32_IS_WHOLE = 2**23
 
 
 class Matches(NamedTuple):
-    """For each episode, whether it holds, and the step by which it did. That is NaN if none."""
+    """For each episode, whether it meets a condition, and the step by which it did, or NaN."""
 
     holds: np.ndarray
     steps: np.ndarray
 
 
 class Condition:
-    """It remembers which names it has met, so make one for each search.
+    """A parsed condition. It remembers which names it has met, so make one for each search.
 
     Attributes:
+        names: All names in it, in the order of the text.
         selection: The series that it needs, or None if entries are enough.
     """
 
     def __init__(self, text: str) -> None:
         self._tree = syntax.parse(text)
-        self.text = " ".join(text.splitlines()).strip()
+        self.text = text.strip()
         self._unjudged = syntax.comparisons(self._tree)
         self.names = [name for each in self._unjudged for name in _names(each)]
         self.selection = selection_for(self.names)
@@ -44,10 +54,26 @@ class Condition:
         return not self._unjudged
 
     def judge(self, subjects: Subjects) -> Matches:
+        """Says which of these episodes meet the condition."""
         return self._judge(self._tree, subjects)
 
+    def values(self, operand: Name | Share, subjects: Subjects) -> list[Values]:
+        """What a part of the condition stands for in these episodes."""
+        if isinstance(operand, Share):
+            return [self._share(operand, subjects)]
+        found = subjects.read(operand)
+        if found:
+            self._met.add(operand)
+        return found
+
+    def learn_from(self, copy: "Condition") -> None:
+        """Takes over what a copy has met, as one in another process."""
+        still_unjudged = {comparison.place for comparison in copy._unjudged}
+        self._unjudged = [each for each in self._unjudged if each.place in still_unjudged]
+        self._met |= copy._met
+
     def mistake(self, known: Iterable[str]) -> ConditionError:
-        """Why a comparison has had no values, given the names that there are."""
+        """Says why a comparison has had no values, given the names that there are."""
         comparison, known = self._unjudged[0], list(known)
         for name in _names(comparison):
             if name not in self._met and name.text not in known:
@@ -60,35 +86,64 @@ class Condition:
         if isinstance(node, Comparison):
             return self._compare(node, subjects)
         parts = [self._judge(part, subjects) for part in node.parts]
-        each, steps = np.array([p.holds for p in parts]), np.array([p.steps for p in parts])
+        holds = _joined(node.word, [part.holds for part in parts])
+        steps = np.array([part.steps for part in parts])
         if node.word == "not":
-            return Matches(~each[0], np.full(len(subjects), np.nan))
+            return Matches(holds, np.full(len(subjects), np.nan))
         if node.word == "or":
-            return Matches(np.logical_or.reduce(each), np.fmin.reduce(steps))
-        holds = np.logical_and.reduce(each)
+            return Matches(holds, np.fmin.reduce(steps))
         return Matches(holds, np.where(holds, np.fmax.reduce(steps), np.nan))
 
     def _compare(self, node: Comparison, subjects: Subjects) -> Matches:
-        holds, steps = np.zeros(len(subjects), bool), np.full(len(subjects), np.nan)
-        choices: list[list[Any]] = [
-            subjects.read(each) if isinstance(each, Name) else [each] for each in node.operands
-        ]
-        self._met.update(
-            each
-            for each, own in zip(node.operands, choices, strict=True)
-            if own
-            if isinstance(each, Name)
-        )
+        holds = np.zeros(len(subjects), bool)
+        first_steps = np.full(len(subjects), np.nan)
+        for owners, rows in self._hits(node, subjects):
+            holds[owners] = True
+            if rows is not None and subjects.batch is not None:
+                np.fmin.at(first_steps, owners, rows - subjects.batch.starts[owners])
+        return Matches(holds, first_steps)
+
+    def _share(self, share: Share, subjects: Subjects) -> Values:
+        """The reset is not a step, and an episode without steps has no share."""
+        assert subjects.batch is not None
+        starts = subjects.batch.starts
+        holds = self._by_step(share.condition, subjects)
+        holds[starts[:-1]] = False
+        counts = np.add.reduceat(holds.astype(float), starts[:-1])
+        lengths = np.diff(starts) - 1
+        owners = np.flatnonzero(lengths)
+        return Values("share", owners, counts[owners] / lengths[owners], is_text=False)
+
+    def _by_step(self, node: Node, subjects: Subjects) -> np.ndarray:
+        """Whether a condition holds, for each row of the joined episodes."""
+        assert subjects.batch is not None
+        if not isinstance(node, Comparison):
+            return _joined(node.word, [self._by_step(part, subjects) for part in node.parts])
+        holds = np.zeros(subjects.batch.num_rows, bool)
+        for owners, rows in self._hits(node, subjects):
+            if rows is None:
+                holds |= np.isin(subjects.batch.owners(np.arange(len(holds))), owners)
+            else:
+                holds[rows] = True
+        return holds
+
+    def _hits(
+        self, node: Comparison, subjects: Subjects
+    ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+        """Yields where a comparison is true, for each series that its patterns match."""
+        choices = [self._choices(operand, subjects) for operand in node.operands]
         for operands in itertools.product(*choices):
-            if len({_is_text(each) for each in operands}) > 1:
+            mixes_text_with_numbers = len({_is_text(each) for each in operands}) > 1
+            if mixes_text_with_numbers:
                 continue
             if node in self._unjudged:
                 self._unjudged.remove(node)
-            owners, at = _where_true(operands, node.signs, subjects)
-            holds[owners] = True
-            if at is not None:
-                np.fmin.at(steps, owners, at)
-        return Matches(holds, steps)
+            yield _where_true(operands, node.signs, subjects)
+
+    def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:
+        if isinstance(operand, Name | Share):
+            return self.values(operand, subjects)
+        return [operand]
 
 
 def _names(comparison: Comparison) -> list[Name]:
@@ -99,39 +154,67 @@ def _is_text(operand: Values | str | float) -> bool:
     return operand.is_text if isinstance(operand, Values) else isinstance(operand, str)
 
 
+def _joined(word: str, parts: list[np.ndarray]) -> np.ndarray:
+    if word == "not":
+        return ~parts[0]
+    join = np.logical_or if word == "or" else np.logical_and
+    return np.asarray(join.reduce(parts))
+
+
 def _where_true(
     operands: tuple[Any, ...], signs: tuple[str, ...], subjects: Subjects
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The episodes in which a comparison holds, once for each step at which it does."""
-    given = [each for each in operands if isinstance(each, Values)]
-    batch, owners, steps = subjects.batch, np.arange(len(subjects)), None
-    if by_step := [each.at for each in given if each.by_step]:
-        assert batch is not None
-        steps = functools.reduce(np.intersect1d, by_step)
-        owners = batch.owners(steps)
-    kept = np.ones(len(owners), bool)
-    for each in given:
-        if not each.by_step:
-            kept &= np.isin(owners, each.at)
-    owners, steps = owners[kept], None if steps is None else steps[kept]
+    """The episodes in which a comparison holds. If it is on steps, also each one's row."""
+    owners, rows = _where_all_have_values(operands, subjects)
 
     def aligned(each: Any) -> Any:
         if not isinstance(each, Values):
             return each
-        wanted = owners if steps is None or not each.by_step else steps
+        wanted = rows if each.by_step and rows is not None else owners
         return each.values[np.searchsorted(each.at, wanted)]
 
-    pairs = zip(signs, itertools.pairwise(map(aligned, operands)), strict=True)
-    true = np.all([np.broadcast_to(_holds(sign, *pair), len(owners)) for sign, pair in pairs], 0)
-    if steps is None or batch is None:
-        return owners[true], None
-    return owners[true], steps[true] - batch.starts[owners[true]]
+    true = np.ones(len(owners), bool)
+    for sign, (left, right) in zip(signs, itertools.pairwise(map(aligned, operands)), strict=True):
+        true &= np.asarray(_holds(sign, left, right), bool)
+    return owners[true], None if rows is None else rows[true]
+
+
+def _where_all_have_values(
+    operands: tuple[Any, ...], subjects: Subjects
+) -> tuple[np.ndarray, np.ndarray | None]:
+    given = [each for each in operands if isinstance(each, Values)]
+    by_step = [each.at for each in given if each.by_step]
+    owners, rows = np.arange(len(subjects)), None
+    if by_step:
+        assert subjects.batch is not None
+        rows = functools.reduce(np.intersect1d, by_step)
+        owners = subjects.batch.owners(rows)
+    kept = np.ones(len(owners), bool)
+    for each in given:
+        if not each.by_step:
+            kept &= np.isin(owners, each.at)
+    return owners[kept], None if rows is None else rows[kept]
 
 
 def _holds(sign: str, left: Any, right: Any) -> Any:
+    if sign == "in":
+        return [left in text for text in right]
+    left, right = _as_stored(left, beside=right), _as_stored(right, beside=left)
     with np.errstate(invalid="ignore"):
         if sign in _ORDERS:
             return _ORDERS[sign](left, right)
         # So that `== nan` finds a NaN.
         equal = (left == right) | ((left != left) & (right != right))
     return equal if sign == "==" else np.logical_not(equal)
+
+
+def _as_stored(number: Any, beside: Any) -> Any:
+    """Makes the 1.29 that a user wrote equal to a float32 1.29, which is 1.28999996."""
+    if not isinstance(number, float) or not isinstance(beside, np.ndarray):
+        return number
+    if not abs(number) < _FLOAT32_IS_WHOLE:
+        return number
+    single = np.float32(number)
+    if float(str(single)) != number:  # no float32 is shown with these digits
+        return number
+    return np.where(beside == float(single), float(single), number)

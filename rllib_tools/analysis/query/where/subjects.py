@@ -1,23 +1,30 @@
 """The values that a name stands for in some episodes."""
 
+import glob
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rllib_tools.analysis.query.where.syntax import Name
+from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.infos import SUCCESS_KEYS
 from rllib_tools.episodes.naming import Selection, matches
 from rllib_tools.episodes.reading.entry import ENTRY_FIELDS, Entry, agent_summaries
+from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.episodes.series.joined import JoinedEpisodes
+
+# The team's reward has the name that an agent's has without the agent.
+_TEAM_REWARDS = ("reward/step", "reward/cumulative")
 
 
 class Values(NamedTuple):
     """What one field or series holds.
 
     Attributes:
-        at: The steps of the batch that have a value, or the positions of the episodes that do.
+        at: The steps that have a value if `by_step`, and else the positions of the episodes.
     """
 
     name: str
@@ -27,16 +34,22 @@ class Values(NamedTuple):
     by_step: bool = False
 
 
-def selection_for(names: Sequence[Name]) -> Selection | None:
-    """The series to build, or None if entries hold all that these names need."""
-    if all(name.text in ENTRY_FIELDS or name.text.startswith("return/") for name in names):
+def selection_for(names: Sequence[Name], entries: Sequence[Entry] = ()) -> Selection | None:
+    """The series to build for these names, or None if the index holds all that they need."""
+    texts = [name.text for name in names]
+    series = [name.text for name in names if name.is_series]
+    if "success" in texts:
+        is_indexed = bool(entries) and all(entry.success is not None for entry in entries)
+        if not is_indexed:  # older files have it only in their infos
+            series += [f"info/{key}" for key in SUCCESS_KEYS]
+    if not series and all(text in ENTRY_FIELDS or text.startswith("return/") for text in texts):
         return None
-    return Selection(tuple(dict.fromkeys(name.text for name in names if name.is_series)))
+    return Selection(tuple(dict.fromkeys(series)))
 
 
 @dataclass(frozen=True)
 class Subjects:
-    """Episodes to judge. Each of the two may be left out if the other has all that is needed."""
+    """Episodes to judge: their entries, their steps, or both."""
 
     entries: Sequence[Entry] = ()
     batch: JoinedEpisodes | None = None
@@ -45,36 +58,27 @@ class Subjects:
         return len(self.entries or self._episodes)
 
     def read(self, name: Name) -> list[Values]:
-        """One item for each field or series that the name matches."""
+        """Gives one item for each field or series that the name matches."""
         if name.text.startswith("return/"):
             returns = self.agent_returns()
-            return [_by_episode(k, own) for k, own in returns.items() if matches(name.text, k)]
-        if not name.is_series:
-            rows = self.entries if self.entries and name.text in ENTRY_FIELDS else self._episodes
-            values = (getattr(row, name.text) for row in rows)
-            known = {position: value for position, value in enumerate(values) if value is not None}
-            return [_by_episode(name.text, known)] if known else []
-        assert self.batch is not None
-        flat, found = self.batch.flat, []
-        # The team's reward has the name that an agent's has without the agent.
-        of_agents = self._episodes[0].agents is not None and name.text not in _TEAM_REWARDS
-        for every, is_text in ((flat.numbers, False), (flat.texts, True)):
-            for key, series in every.items():
-                if not matches(name.text, key, of_agents):
-                    continue
-                if name.statistic is None:
-                    found.append(Values(key, *series, is_text, by_step=True))
-                elif not is_text or name.statistic in ("first", "last"):
-                    split = self.batch.split(series)
-                    found.append(
-                        Values(key, split.owners, split.statistic(name.statistic), is_text)
-                    )
-        return found
+            keys = _matching(name, list(returns), of_agents=False)
+            found = [_by_episode(key, returns[key]) for key in keys]
+        elif name.is_series:
+            found = self._read_series(name)
+        else:
+            found = self._read_field(name.text)
+        if name.abs_of_values:
+            found = _absolute(found)
+        if name.statistic is not None:
+            found = self._statistics(found, name.statistic)
+        return _absolute(found) if name.abs_of_statistic else found
 
     def agent_returns(self) -> dict[str, dict[int, object]]:
-        summaries = [entry.agents for entry in self.entries] or [
-            agent_summaries(episode.agents or {}) for episode in self._episodes
-        ]
+        """For each name `return/<agent>`, that agent's return by the position of the episode."""
+        if self.entries:
+            summaries = [entry.agents for entry in self.entries]
+        else:
+            summaries = [agent_summaries(episode.agents or {}) for episode in self._episodes]
         returns: dict[str, dict[int, object]] = {}
         for position, agents in enumerate(summaries):
             for agent in agents or ():
@@ -85,11 +89,63 @@ class Subjects:
     def _episodes(self) -> Sequence[Episode]:
         return self.batch.episodes if self.batch else ()
 
+    def _read_field(self, field: str) -> list[Values]:
+        rows: Sequence[Entry | Episode] = self._episodes or self.entries
+        if field == "episode_return" and self.entries:
+            rows = self.entries  # with --agent or --module, these have that side's return
+        values = (getattr(row, field) for row in rows)
+        known = {position: value for position, value in enumerate(values) if value is not None}
+        return [_by_episode(field, known)] if known else []
 
-_TEAM_REWARDS = ("reward/step", "reward/cumulative")
+    def _read_series(self, name: Name) -> list[Values]:
+        assert self.batch is not None
+        flat = self.batch.flat
+        of_agents = self._episodes[0].agents is not None and name.text not in _TEAM_REWARDS
+        found = []
+        for key in _matching(name, list({**flat.numbers, **flat.texts}), of_agents):
+            if key in flat.numbers:
+                found.append(Values(key, *self._numbers(key), is_text=False, by_step=True))
+            if key in flat.texts:
+                found.append(Values(key, *flat.texts[key], is_text=True, by_step=True))
+        return found
+
+    def _numbers(self, key: str) -> Series:
+        """A series as floats, or as Python's numbers where floats may have rounded it."""
+        assert self.batch is not None
+        series = self.batch.flat.numbers[key]
+        sizes = np.abs(series.values)
+        if not (np.isfinite(sizes) & (sizes >= MAX_SAFE_INTEGER)).any() or np.isnan(sizes).any():
+            return series
+        steps, values = self.batch.exact.numbers[key]
+        exact = [each.item() if isinstance(each, np.generic) else each for each in values]
+        return Series(steps, np.array(exact, dtype=object))
+
+    def _statistics(self, found: list[Values], statistic: str) -> list[Values]:
+        assert self.batch is not None
+        results = []
+        for each in found:
+            if not each.is_text or statistic in ("first", "last"):
+                split = self.batch.split(Series(each.at, each.values))
+                values = split.statistic(statistic)
+                results.append(Values(each.name, split.owners, values, each.is_text))
+        return results
 
 
-def _by_episode(name: str, known: dict[int, object]) -> Values:
+def _matching(name: Name, keys: list[str], of_agents: bool) -> list[str]:
+    """The keys that a name spells out, or if there are none, those that it matches as a glob."""
+    literal = glob.escape(name.text)
+    found = [key for key in keys if matches(literal, key, of_agents)]
+    if found or literal == name.text:
+        return found
+    pattern = literal.replace("[*]", "*") if name.is_quoted else name.text
+    return [key for key in keys if matches(pattern, key, of_agents)]
+
+
+def _absolute(found: list[Values]) -> list[Values]:
+    return [each._replace(values=np.abs(each.values)) for each in found if not each.is_text]
+
+
+def _by_episode(name: str, known: dict[int, Any]) -> Values:
     # As objects, so that a seed past 2**53 stays exact.
     values = np.array(list(known.values()), dtype=object)
     return Values(name, np.array(list(known)), values, isinstance(values[0], str))

@@ -1,6 +1,7 @@
-"""Parses a condition into a small tree."""
+"""Parses a condition or a metric into a small tree."""
 
 import ast
+import dataclasses
 import math
 import re
 from dataclasses import dataclass, field
@@ -14,41 +15,72 @@ from rllib_tools.support.checks import suggestion
 
 MAX_LENGTH = 2000
 FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.kind is not dict)
+_FUNCTIONS = (*STATISTICS, "abs", "share")
 _CHOICES = {"ending": ENDINGS, "incident": REASONS, "source": ("train", "evaluation")}
 _ALIASES = {"return": "episode_return", "reward": "reward/step"}
 _WORDS = {"true": 1, "false": 0, "nan": math.nan, "inf": math.inf}
+_KEYWORDS = ("and", "or", "not", "in")
 _SIGNS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _TOKEN = re.compile(
-    r"""(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<number>\.?[0-9](?:[eE][-+]|[\w.])*)"""
-    r"|`[^`]+`|[\w*?][\w*?/.%\[\]-]*|(?P<other>[^-+<>=!()\s])"
+    r"""
+      (?P<text> "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' )
+    | (?P<number> \.?[0-9](?:[eE][-+]|[\w.])* )
+    | (?P<name> `[^`]+` | [\w*?][\w*?/.%\[\]-]* )
+    | (?P<space> \s )
+    | (?P<other> [^-+<>=!()] )
+    """,
+    re.VERBOSE | re.DOTALL,
 )
 _GRAMMAR = "Write comparisons such as info/speed > 3, joined by and, or, not and brackets"
 
 
 class ConditionError(ValueError):
+    """A mistake in a condition, with a mark at its place in the text."""
+
     def __init__(self, text: str, place: int, problem: str) -> None:
         marked = f"{text[:place]}\N{BLACK RIGHT-POINTING TRIANGLE}{text[place:]}"
-        super().__init__(f"At character {place + 1} of `{marked}`: {problem}")
+        on_one_line = re.sub(r"\s", " ", marked)
+        super().__init__(f"At character {place + 1} of `{on_one_line}`: {problem}")
 
 
 @dataclass(frozen=True)
 class Name:
-    """A summary field, `return/<agent>` or a pattern of series, and the statistic taken of it."""
+    """A summary field, `return/<agent>` or a pattern of series, with the functions around it.
+
+    Attributes:
+        statistic: Such as "max", which turns a series into one value for each episode.
+        is_quoted: It stands in backticks, where `?` and `[` mean themselves.
+        abs_of_values: As in `abs(obs/0)` and `max(abs(obs/0))`.
+        abs_of_statistic: As in `abs(max(obs/0))`.
+    """
 
     text: str
     statistic: str | None = None
     place: int = field(default=0, compare=False)
+    is_quoted: bool = False
+    abs_of_values: bool = False
+    abs_of_statistic: bool = False
 
     @property
     def is_series(self) -> bool:
+        """Whether it names something that has a value at each step."""
         return self.text not in FIELDS and not self.text.startswith("return/")
 
 
-Operand: TypeAlias = Name | str | float
+@dataclass(frozen=True)
+class Share:
+    """`share(condition)`: the share of an episode's steps at which the condition holds."""
+
+    condition: "Node"
+
+
+Operand: TypeAlias = Name | Share | str | float
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """Operands with a sign between each two, as in `0 < obs/2 < 1` or `"hot" in info/state`."""
+
     operands: tuple[Operand, ...]
     signs: tuple[str, ...]
     place: int
@@ -56,6 +88,8 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Junction:
+    """Conditions under `and` or `or`, or one under `not`."""
+
     word: str
     parts: tuple["Comparison | Junction", ...]
 
@@ -64,6 +98,7 @@ Node: TypeAlias = Comparison | Junction
 
 
 def parse(text: str) -> Node:
+    """Parses a condition. A value by itself stands for `value != 0`."""
     parser = _Parser(text)
     try:
         return parser.condition(parser.tree())
@@ -71,39 +106,51 @@ def parse(text: str) -> Node:
         raise ConditionError(parser.text, 0, "It is nested too deeply.") from None
 
 
-def lone_name(text: str) -> Name | None:
-    """If the text is a name or a statistic of one, and compares nothing."""
+def lone_value(text: str) -> Name | Share | None:
+    """Parses a text such as `length` or `max(info/speed)`. None if it compares something."""
     parser = _Parser(text)
     tree = parser.tree()
-    return parser.name(tree) if isinstance(tree, ast.Name | ast.Call) else None
+    return parser.value(tree) if isinstance(tree, ast.Name | ast.Call) else None
 
 
 def can_quote(name: str) -> bool:
+    """Whether a condition can hold this name."""
     return name.isprintable() and "`" not in name and len(name) < MAX_LENGTH / 2
 
 
 def quoted(name: str) -> str:
+    """A name as a condition spells it."""
     return name if re.fullmatch(r"[\w/.%-]+", name) else f"`{name}`"
 
 
 def comparisons(node: Node) -> list[Comparison]:
-    if isinstance(node, Comparison):
-        return [node]
-    return [each for part in node.parts for each in comparisons(part)]
+    """All comparisons in a condition. Those within a `share` come before the one that holds it."""
+    if isinstance(node, Junction):
+        return [each for part in node.parts for each in comparisons(part)]
+    found = []
+    for operand in node.operands:
+        if isinstance(operand, Share):
+            found += comparisons(operand.condition)
+    return [*found, node]
 
 
 class _Parser:
-    """Python's parser gets the text with each name blanked to an identifier of equal length."""
+    """Reads a condition with Python's parser, and never runs it.
+
+    That parser gets the text with each name, number and quote blanked to an identifier of equal
+    length, so that a node's columns lead back to what the user wrote.
+    """
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_LENGTH:
             raise ValueError(f"A condition can have {MAX_LENGTH:,} characters at most.")
-        self.text = re.sub(r"\s", " ", text).strip()
+        self.text = text.strip()
 
     def tree(self) -> ast.expr:
         blanked = _TOKEN.sub(self._blank, self.text)
-        if lone := re.search(r"(?<![<>=!])=(?!=)", blanked):
-            raise ConditionError(self.text, lone.start(), "Write ==, <= or >=.")
+        lone_equals = re.search(r"(?<![<>=!])=(?!=)", blanked)
+        if lone_equals:
+            raise ConditionError(self.text, lone_equals.start(), "Write ==, <= or >=.")
         try:
             return ast.parse(blanked, mode="eval").body
         except SyntaxError as error:
@@ -111,6 +158,8 @@ class _Parser:
             raise ConditionError(self.text, place, f"{_GRAMMAR}.") from None
 
     def _blank(self, token: re.Match[str]) -> str:
+        if token["space"]:
+            return " "
         if token["other"]:
             problem = f"{_GRAMMAR}. Put a name with odd characters in backticks."
             if token[0] in "\"'`":
@@ -118,7 +167,11 @@ class _Parser:
             raise ConditionError(self.text, token.start(), problem)
         if token["number"] and not _is_number(token[0]):
             raise ConditionError(self.text, token.start(), "This is not a number.")
-        return token[0].lower() if token[0].lower() in ("and", "or", "not") else "x" * len(token[0])
+        if token["number"] and math.isinf(float(token[0])):
+            problem = "This number is too large. For infinity, write inf."
+            raise ConditionError(self.text, token.start(), problem)
+        word = token[0].lower()
+        return word if word in _KEYWORDS else "x" * len(token[0])
 
     def condition(self, node: ast.expr) -> Node:
         match node:
@@ -127,28 +180,41 @@ class _Parser:
                 return Junction(word, tuple(map(self.condition, values)))
             case ast.UnaryOp(ast.Not(), operand):
                 return Junction("not", (self.condition(operand),))
-            case ast.Compare(left, ops, rest):
+            case ast.Compare(left, [ast.In()], [right]):
+                return self._containment(left, right)
+            case ast.Compare(left, [ast.NotIn()], [right]):
+                return Junction("not", (self._containment(left, right),))
+            case ast.Compare(left, ops, rest) if all(type(op) in _SIGNS for op in ops):
                 signs = tuple(_SIGNS[type(op)] for op in ops)
                 return self._comparison([left, *rest], signs)
-        return Comparison((self.name(node), 0), ("!=",), node.col_offset)
+        return Comparison((self.value(node), 0), ("!=",), node.col_offset)
+
+    def _containment(self, left: ast.expr, right: ast.expr) -> Comparison:
+        part, whole = self._operand(left), self._operand(right)
+        if not isinstance(part, str) or not isinstance(whole, Name):
+            raise self._error(left, 'Write `in` as "text" in info/key.')
+        return Comparison((part, whole), ("in",), left.col_offset)
 
     def _comparison(self, nodes: list[ast.expr], signs: tuple[str, ...]) -> Comparison:
         operands = tuple(map(self._operand, nodes))
-        names = [each for each in operands if isinstance(each, Name)]
-        if not names:
+        values = [each for each in operands if isinstance(each, Name | Share)]
+        if not values:
             raise self._error(nodes[0], "Compare a field or a series, such as info/speed.")
-        for node, operand in zip(nodes, operands, strict=True):
-            choices = _CHOICES.get(names[0].text)
-            if choices and isinstance(operand, str) and operand not in choices:
-                problem = f"No {names[0].text} is {operand!r}. {suggestion(operand, choices)}"
-                raise self._error(node, problem)
+        first = values[0]
+        if isinstance(first, Name) and first.text in _CHOICES:
+            choices = _CHOICES[first.text]
+            for node, operand in zip(nodes, operands, strict=True):
+                if isinstance(operand, str) and operand not in choices:
+                    problem = f"No {first.text} is {operand!r}. {suggestion(operand, choices)}"
+                    raise self._error(node, problem)
         return Comparison(operands, signs, nodes[0].col_offset)
 
     def _operand(self, node: ast.expr) -> Operand:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):
-            if isinstance(value := self._operand(node.operand), Name | str):
+            number = self._operand(node.operand)
+            if isinstance(number, Name | Share | str):
                 raise self._error(node, "Only a number can have a sign.")
-            return -value if isinstance(node.op, ast.USub) else value
+            return -number if isinstance(node.op, ast.USub) else number
         if isinstance(node, ast.Name):
             source = self._source(node)
             if source[0] in "\"'":
@@ -157,28 +223,56 @@ class _Parser:
                 return _WORDS[source.lower()]
             if _is_number(source):
                 return int(source) if re.fullmatch(r"[\d_]+", source) else float(source)
-        return self.name(node)
+        return self.value(node)
 
-    def name(self, node: ast.expr) -> Name:
+    def value(self, node: ast.expr) -> Name | Share:
         match node:
-            case ast.Call(ast.Name() as function, [ast.Name() as argument], []):
-                statistic, name = self._source(function), self.name(argument)
-                if statistic not in STATISTICS:
-                    known = suggestion(statistic, STATISTICS)
-                    raise self._error(node, f"There is no function {statistic!r}. {known}")
-                if not name.is_series:
-                    raise self._error(argument, f"An episode has one {name.text}. Compare that.")
-                return Name(name.text, statistic, name.place)
+            case ast.Call(ast.Name() as function, [argument], []):
+                return self._call(node, self._source(function), argument)
             case ast.Name():
-                text = self._source(node).strip("`")
-                name = Name(_ALIASES.get(text, text), None, node.col_offset)
-                head = name.text.split("/")[0]
-                if name.is_series and head not in FIELD_OF and not re.search(r"[*?\[]", head):
-                    known = suggestion(text, [*FIELDS, f"info/{text}"])
-                    problem = f"There is no field {text!r}. {known} Text goes in quotes."
-                    raise self._error(node, problem)
-                return name
+                return self._name(node)
         raise self._error(node, f"{_GRAMMAR}.")
+
+    def _call(self, node: ast.expr, function: str, argument: ast.expr) -> Name | Share:
+        if function not in _FUNCTIONS:
+            known = suggestion(function, _FUNCTIONS)
+            raise self._error(node, f"There is no function {function!r}. {known}")
+        if function == "share":
+            return self._share(argument)
+        if isinstance(argument, ast.Compare | ast.BoolOp):
+            problem = "This is a condition. For the share of steps that meet it, write share(...)."
+            raise self._error(argument, problem)
+        name = self.value(argument)
+        if isinstance(name, Share):
+            raise self._error(argument, "An episode has one share. Compare that.")
+        if function == "abs" and name.statistic:
+            return dataclasses.replace(name, abs_of_statistic=True)
+        if function == "abs":
+            return dataclasses.replace(name, abs_of_values=True)
+        if name.statistic or not name.is_series:
+            what = self._source(argument)
+            raise self._error(argument, f"An episode has one {what}. Compare that.")
+        return dataclasses.replace(name, statistic=function)
+
+    def _share(self, argument: ast.expr) -> Share:
+        condition = self.condition(argument)
+        operands = [each for part in comparisons(condition) for each in part.operands]
+        names = [each for each in operands if isinstance(each, Name)]
+        if not any(name.is_series and name.statistic is None for name in names):
+            problem = "share(...) takes a condition on steps, such as info/speed > 3."
+            raise self._error(argument, problem)
+        return Share(condition)
+
+    def _name(self, node: ast.expr) -> Name:
+        source = self._source(node)
+        text = source.strip("`")
+        name = Name(_ALIASES.get(text, text), place=node.col_offset, is_quoted=text != source)
+        head = name.text.split("/")[0]
+        is_pattern = re.search(r"[*?\[]", head) is not None
+        if name.is_series and head not in FIELD_OF and not is_pattern:
+            known = suggestion(text, [*FIELDS, f"info/{text}"])
+            raise self._error(node, f"There is no field {text!r}. {known} Text goes in quotes.")
+        return name
 
     def _source(self, node: ast.expr) -> str:
         return self.text[node.col_offset : node.end_col_offset]

@@ -1,0 +1,269 @@
+"""`--metric` and `--cost`: one number for each episode, by which it is judged."""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rllib_tools.analysis.query.loading import Loader
+from rllib_tools.analysis.query.where import syntax
+from rllib_tools.analysis.query.where.condition import Condition
+from rllib_tools.analysis.query.where.search import check_names, names_in
+from rllib_tools.analysis.query.where.subjects import Subjects, selection_for
+from rllib_tools.analysis.query.where.syntax import Name
+from rllib_tools.analysis.text import lacking_notes
+from rllib_tools.episodes.naming import FIELD_OF
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.checks import listing
+
+_NUM_SAMPLES = 50
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A field, a statistic of a series, or a condition as 0 or 1, written as for `--where`."""
+
+    text: str
+    lower_is_better: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"A metric must be text like 'max(info/force)', not {self.text!r}.")
+        syntax.parse(self.text)  # so that a mistake shows before any file is read
+        object.__setattr__(self, "text", self.text.strip())
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a higher value the better one."""
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def is_return(self) -> bool:
+        """Whether it is the return, with more of it as better."""
+        return self.text == "return" and not self.lower_is_better
+
+    @property
+    def options(self) -> list[str]:
+        """The words that give it on the command line."""
+        if self.is_return:
+            return []
+        return ["--cost" if self.lower_is_better else "--metric", self.text]
+
+
+RETURN = Metric("return")
+SUCCESS = Metric("success")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A metric's value for each episode that has one.
+
+    Attributes:
+        is_share: Each value is 0 or 1, so a mean is the share of episodes with a 1.
+        unreported: The episodes that lack the flag or the series, and so count as 0.
+    """
+
+    metric: Metric
+    values: dict[Entry, float]
+    is_share: bool = False
+    unreported: frozenset[Entry] = frozenset()
+
+    def of(self, entries: Iterable[Entry]) -> list[float]:
+        """The values of those of the entries that have one."""
+        return [self.values[entry] for entry in entries if entry in self.values]
+
+    def goodness(self, entry: Entry) -> float:
+        """The value with higher as better, and with NaN as the worst there is."""
+        value = self.values[entry]
+        return -math.inf if math.isnan(value) else self.metric.sign * value
+
+    def notes(self, entries: Sequence[Entry]) -> list[str]:
+        """Says how many of these episodes have no value of their own, and what became of them."""
+        return lacking_notes(
+            self.metric.text,
+            num_left_out=len(entries) - len(self.of(entries)),
+            num_counted_as_0=len(self.unreported.intersection(entries)),
+        )
+
+
+def return_scores(entries: Iterable[Entry]) -> Scores:
+    """The returns, which the index holds."""
+    values = {entry: entry.episode_return for entry in entries}
+    return Scores(RETURN, values, is_share=set(values.values()) == {0, 1})
+
+
+def success_scores(values: dict[Entry, float], entries: Sequence[Entry]) -> Scores:
+    """Counts an episode that says nothing of success as failed, if others of its run report it."""
+    reporting = {(entry.trial, entry.run_id) for entry in values}
+    silent = [e for e in entries if e not in values and (e.trial, e.run_id) in reporting]
+    is_share = set(values.values()) <= {0, 1}
+    return Scores(SUCCESS, values | dict.fromkeys(silent, 0.0), is_share, frozenset(silent))
+
+
+def indexed_success(entries: Sequence[Entry]) -> Scores | None:
+    """Success as far as the index holds it, or None if it holds none."""
+    values = {entry: float(entry.success) for entry in entries if entry.success is not None}
+    return success_scores(values, entries) if values else None
+
+
+class _Reading(NamedTuple):
+    """What a metric gives on one batch, by the positions of its episodes.
+
+    Attributes:
+        numbers: The values, for each series that the name matches.
+        recorded: The episodes whose record has the fields that the metric is about.
+        condition: The metric as a condition, which knows the names that it has met.
+    """
+
+    numbers: dict[str, dict[int, float]]
+    recorded: list[int]
+    condition: Condition
+
+
+class MetricReader:
+    """Works out a metric and keeps its values, so that an episode of a growing run is read once."""
+
+    def __init__(self, metric: Metric) -> None:
+        self.metric = metric
+        self.condition = Condition(metric.text)
+        self.seen: set[Entry] = set()
+        self._value = syntax.lone_value(metric.text)
+        self._name = self._value if isinstance(self._value, Name) else None
+        self._by_name: dict[str, dict[Entry, float]] = {}
+        self._recorded: set[Entry] = set()
+
+    def add(self, entries: Sequence[Entry], reading: _Reading) -> None:
+        """Keeps what `read_metrics` has found in one batch."""
+        for name, values in reading.numbers.items():
+            own = self._by_name.setdefault(name, {})
+            own.update((entries[position], value) for position, value in values.items())
+        self._recorded.update(entries[position] for position in reading.recorded)
+        self.condition.learn_from(reading.condition)
+        self.seen.update(entries)
+
+    def scores(self, entries: Sequence[Entry], every: Sequence[Entry], loader: Loader) -> Scores:
+        """The values of these entries. Raises if the metric means nothing for any of `every`."""
+        if not self.condition.is_understood:
+            check_names(self.condition, [e for e in every if e not in self.seen], loader)
+        if not self.condition.is_understood or _is_by_step(self._name):
+            raise self._mistake(every, loader)
+        found = self._found()
+        values = {entry: found[entry] for entry in entries if entry in found}
+        if self._value is None:
+            return Scores(self.metric, values, is_share=True)
+        if self._name is None:
+            return Scores(self.metric, values)
+        if self._name.text == "success":
+            scores = success_scores(values, [e for e in entries if e in self.seen])
+            return Scores(self.metric, scores.values, scores.is_share, scores.unreported)
+        return self._with_absent_as_zero(self._name, values, entries)
+
+    def _found(self) -> dict[Entry, float]:
+        if self._name is not None and self._name.text in self._by_name:
+            return self._by_name[self._name.text]
+        if len(self._by_name) > 1:
+            raise ValueError(f"That fits several: {listing(self._by_name, 8)}. Name one.")
+        return next(iter(self._by_name.values()), {})
+
+    def _with_absent_as_zero(
+        self, name: Name, values: dict[Entry, float], entries: Sequence[Entry]
+    ) -> Scores:
+        """Fills in 0 for a flag that an env gives only when it is true, and for an empty sum."""
+        is_flag = set(self._found().values()) <= {0, 1}
+        absent = []
+        if name.is_series and (is_flag or name.statistic == "sum"):
+            absent = [entry for entry in entries if entry not in values and entry in self._recorded]
+        values = values | dict.fromkeys(absent, 0.0)
+        is_share = set(values.values()) == {0, 1} or (is_flag and bool(absent))
+        return Scores(self.metric, values, is_share, frozenset(absent))
+
+    def _mistake(self, every: Sequence[Entry], loader: Loader) -> ValueError:
+        name = self._name
+        if name is None:
+            return self.condition.mistake(names_in(every, loader))
+        spelt = syntax.quoted(name.text)
+        example = _some_text(name, every, loader)
+        if example is not None:
+            is_end = name.statistic in ("first", "last")
+            subject = f"{name.statistic}({spelt})" if is_end else spelt
+            return ValueError(
+                f"{spelt} is text, and a metric is a number. For a share of episodes, compare it: "
+                f"{subject} == {example!r}"
+            )
+        if self.condition.is_understood:
+            return ValueError(
+                f"{spelt} has a value at each step. Write mean({spelt}) or max({spelt}), or a "
+                f"condition such as {spelt} > 0."
+            )
+        return self.condition.mistake(names_in(every, loader))
+
+
+def read_metrics(readers: Sequence[MetricReader], entries: Sequence[Entry], loader: Loader) -> None:
+    """Gives the readers the episodes that they have not seen, in one pass over the files."""
+    # One with a value at each step is a mistake, which `scores` reports.
+    readers = [reader for reader in readers if not _is_by_step(reader._name)]
+    new = [entry for entry in entries if not all(entry in each.seen for each in readers)]
+    if not new:
+        return
+    selection = selection_for([name for each in readers for name in each.condition.names], new)
+    work = functools.partial(_read_batch, [reader.metric.text for reader in readers])
+    for read, readings in loader.map(work, new, selection, "Measuring"):
+        for reader, reading in zip(readers, readings, strict=True):
+            reader.add(read, reading)
+
+
+def _read_batch(texts: list[str], subjects: Subjects) -> list[_Reading]:
+    return [_read(text, subjects) for text in texts]
+
+
+def _read(text: str, subjects: Subjects) -> _Reading:
+    condition, value = Condition(text), syntax.lone_value(text)
+    holds = condition.judge(subjects).holds
+    numbers: dict[str, dict[int, float]] = {}
+    if value is None:
+        numbers[""] = dict(enumerate(holds.astype(float).tolist()))
+    else:
+        for each in condition.values(value, subjects):
+            if not each.is_text:
+                floats = map(_as_float, each.values.tolist())
+                numbers[each.name] = dict(zip(each.at.tolist(), floats, strict=True))
+    # An episode whose infos were not recorded did not thereby avoid a collision.
+    recorded = _recorded(condition, subjects)
+    for name, values in numbers.items():
+        numbers[name] = {position: values[position] for position in recorded if position in values}
+    return _Reading(numbers, recorded, condition)
+
+
+def _recorded(condition: Condition, subjects: Subjects) -> list[int]:
+    heads = {name.text.split("/")[0] for name in condition.names if name.is_series}
+    fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
+    if subjects.batch is None:
+        return list(range(len(subjects)))
+    return [
+        position
+        for position, episode in enumerate(subjects.batch.episodes)
+        if all(getattr(episode, field) is not None for field in fields)
+    ]
+
+
+def _as_float(number: float) -> float:
+    try:
+        return float(number)
+    except OverflowError:  # a Python int can be larger than any float
+        return math.inf if number > 0 else -math.inf
+
+
+def _is_by_step(name: Name | None) -> bool:
+    return name is not None and name.is_series and name.statistic is None
+
+
+def _some_text(name: Name, entries: Sequence[Entry], loader: Loader) -> str | None:
+    """A text that the name stands for in a sample of the episodes, if there is one."""
+    bare = Name(name.text, is_quoted=name.is_quoted)
+    sample = entries[:: math.ceil(len(entries) / _NUM_SAMPLES)]
+    for subjects in loader.subjects(sample, selection_for([bare]), None):
+        found = subjects.read(bare)
+        if found and all(each.is_text for each in found):
+            return str(found[0].values[-1])
+    return None
