@@ -43,11 +43,11 @@ def replay(
         raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")
     entries = [episodes.pick_one(pick)[0]] if debugger else episodes.pick(pick)
     with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
-        rows = list(replaying.replay_all(episodes, entries, options))
+        result = replaying.replay_all(episodes, entries, options)
     if as_json:
-        shared.print_json(rows)
+        shared.print_json(result.to_dict())
     else:
-        print(replaying.describe(rows, len(entries), video))
+        print(result)
     if debugger:
         replaying.debug(episodes, entries[0], options)
-    raise typer.Exit(0 if sum(row["confirmed"] for row in rows) == len(entries) else 1)
+    raise typer.Exit(result.exit_status)

@@ -7,7 +7,7 @@ import uuid
 
 from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
 from rllib_tools.analysis.query.picking import Query
-from rllib_tools.analysis.replay import replaying as replay
+from rllib_tools.analysis.replay import replaying
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import Readable
@@ -30,7 +30,7 @@ class Follower:
         version: Changes with `contents`.
     """
 
-    def __init__(self, path: Readable, pick: Query, options: replay.Options) -> None:
+    def __init__(self, path: Readable, pick: Query, options: replaying.Options) -> None:
         self._scanner = CachingScanner(path, confined=True)
         self._options = options
         progress = ProgressLine()

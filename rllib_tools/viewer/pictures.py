@@ -14,8 +14,7 @@ import numpy as np
 import PIL.Image
 
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.replay import replaying as replay
-from rllib_tools.analysis.replay import video
+from rllib_tools.analysis.replay import replaying, video
 from rllib_tools.analysis.replay.envs import Env
 from rllib_tools.analysis.replay.images import images_in, visible_part
 from rllib_tools.episodes.codec.record import Parts
@@ -63,7 +62,7 @@ class Replayed:
 
     caption = "The env, rendered by a replay that matched the record"
 
-    def __init__(self, entry: Entry, options: replay.Options) -> None:
+    def __init__(self, entry: Entry, options: replaying.Options) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="rllib-tools-frames-")
         try:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -76,7 +75,7 @@ class Replayed:
         return file.read_bytes() if file.exists() else None
 
 
-def _render(entry: Entry, options: replay.Options, folder: Path) -> None:
+def _render(entry: Entry, options: replaying.Options, folder: Path) -> None:
     episodes = Episodes(entry.file, untracked, incidents=bool(entry.incident))
     own = [each for each in episodes.stored if each.offset == entry.offset]
     steps = itertools.count()
@@ -89,12 +88,11 @@ def _render(entry: Entry, options: replay.Options, folder: Path) -> None:
         yield video.Camera(env, keep)
 
     with contextlib.redirect_stdout(sys.stderr):
-        (row,) = replay.replay_all(episodes, own, options, film)
-    if row["video"] is None:
-        raise ValueError(
-            f"No picture, as it would not show what happened. {replay.describe([row], 1, None)}"
-        )
-    if row["video"] != "rendered":
+        result = replaying.replay_all(episodes, own, options, film)
+    (replayed,) = result.episodes
+    if replayed.video is None:
+        raise ValueError(f"No picture, as it would not show what happened. {result}")
+    if replayed.video != "rendered":
         raise ValueError("The env cannot render. Choose its recorded observations.")
 
 

@@ -6,17 +6,15 @@ import dataclasses
 import functools
 import pdb
 import traceback
-from collections.abc import Iterator
 from typing import Any
 
-from rllib_tools.analysis import text
 from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.replay import envs, playback, video
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.analysis.replay.playback import Mismatch
+from rllib_tools.analysis.replay.result import EpisodeReplay, FirstDifference, Replay
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
-from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.user_files import check_output
 from rllib_tools.support.checks import listing
@@ -46,13 +44,14 @@ _INCIDENT_CAUSES = {
     "unknown": "The env is repeatable and has the recorded env_config. Its code, its version or "
     "its wrappers may have changed, or it kept state from earlier episodes. {fix}",
 }
-_NOT_REPLAYED = {"confirmed": False, "difference": None, "cause": "not replayable", "video": None}
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Attributes:
-    command: What the user typed, for a message that says what to add.
+    """The options of `replay`.
+
+    Attributes:
+        command: What the user typed, for a message that says what to add.
     """
 
     env: str | None = None
@@ -71,7 +70,12 @@ class Options:
 
 def replay_all(
     episodes: Episodes, entries: list[Entry], options: Options, film: video.Film | None = None
-) -> Iterator[dict[str, Any]]:
+) -> Replay:
+    """Replays each episode on a new env.
+
+    Args:
+        film: Takes the frames of the one episode, in place of the file that `options` may name.
+    """
     if options.video:
         film = functools.partial(video.filming, options.video)
     if film:
@@ -80,35 +84,39 @@ def replay_all(
                 f"A video is of one episode, and {len(entries)} fit. Add --best or --id."
             )
         video.prepare_rendering()
+    replayed = []
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
-        if (obstacle := _obstacle(episode)) is not None:
-            if len(entries) == 1 or not episode.incident:
-                raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {obstacle}")
-            yield {**_identity(episodes, entry, episode), **_NOT_REPLAYED, "advice": obstacle}
-            continue
-        recipe, fix = _recipe(entry, episode, options)
-        mismatch, filmed = check(episode, recipe, film)
-        found = mismatch.first(options.skip_infos)
-        cause = None
-        if found is not None:
-            cause = "infos"
-            if mismatch.course:
-                cause = _diagnose(episodes, entry, episode, recipe, mismatch.course)
-        advice = {**_CAUSES, **(_INCIDENT_CAUSES if episode.incident else {})}.get(cause or "")
-        yield {
-            **_identity(episodes, entry, episode),
-            "confirmed": found is None,
-            "difference": found
-            and {
-                "step": found.step,
-                "field": found.field,
-                "recorded": found.one,
-                "replayed": found.other,
-            },
-            "cause": cause,
-            "advice": advice and advice.format(keys=listing(mismatch.info_keys), fix=fix).strip(),
-            "video": filmed,
-        }
+        obstacle = _obstacle(episode)
+        if obstacle is None:
+            replayed.append(_replay(episodes, entry, episode, options, film))
+        elif len(entries) > 1 and episode.incident:  # the other incidents may still be replayed
+            blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
+            replayed.append(dataclasses.replace(blank, cause="not replayable", advice=obstacle))
+        else:
+            raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {obstacle}")
+    return Replay(tuple(replayed), len(entries), options.video)
+
+
+def _replay(
+    episodes: Episodes, entry: Entry, episode: Episode, options: Options, film: video.Film | None
+) -> EpisodeReplay:
+    recipe, fix = _recipe(entry, episode, options)
+    mismatch, filmed = check(episode, recipe, film)
+    blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
+    found = mismatch.first(options.skip_infos)
+    if found is None:
+        return dataclasses.replace(blank, confirmed=True, video=filmed)
+    cause = "infos"
+    if mismatch.course is not None:
+        cause = _diagnose(episodes, entry, episode, recipe, mismatch.course)
+    advice = _CAUSES | _INCIDENT_CAUSES if episode.incident else _CAUSES
+    return dataclasses.replace(
+        blank,
+        difference=FirstDifference(found.step, found.field, found.one, found.other),
+        cause=cause,
+        advice=advice[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip(),
+        video=filmed,
+    )
 
 
 def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
@@ -136,8 +144,8 @@ def _break_in(env: object, method: str) -> None:
     original = getattr(env, method)
 
     def stopping(*args: object, **kwargs: object) -> object:
-        # `runcall` returns None if the user quits.
-        if (result := pdb.runcall(original, *args, **kwargs)) is None:
+        result = pdb.runcall(original, *args, **kwargs)
+        if result is None:  # the user has quit
             raise bdb.BdbQuit
         return result
 
@@ -162,15 +170,6 @@ def _obstacle(episode: Episode) -> str | None:
     )
 
 
-def _identity(episodes: Episodes, entry: Entry, episode: Episode) -> dict[str, Any]:
-    names = ("iteration", "index", "seed", "episode_id")
-    return {
-        "trial": episodes.trial_of(entry),
-        **{name: getattr(episode, name) for name in names},
-        "incident": episode.incident and headline(episode),
-    }
-
-
 def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, str]:
     """Returns how to build the env, and what to try if that does not give the recorded one."""
     kept = envs.kept_env(episode, entry.file)
@@ -180,9 +179,8 @@ def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, s
         if options.env is not None:
             recipe = dataclasses.replace(recipe, env=envs.named_recipe(options.env, {}).env)
         if options.env_config is not None:
-            return dataclasses.replace(
-                recipe, env_config=options.env_config
-            ), "Leave out --env-config."
+            recipe = dataclasses.replace(recipe, env_config=options.env_config)
+            return recipe, "Leave out --env-config."
         return recipe, ""
     if kept is not None:
         fix = f"If you trust this run's files, build its own env with: {options.command} --trust"
@@ -190,14 +188,14 @@ def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, s
         fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
     if options.env is None:
         return envs.recorded_recipe(episode, options.env_config, fix), fix
-    given = options.env_config
-    return envs.named_recipe(
-        options.env, (episode.env_config or {}) if given is None else given
-    ), fix
+    env_config = options.env_config
+    if env_config is None:
+        env_config = episode.env_config or {}
+    return envs.named_recipe(options.env, env_config), fix
 
 
 def check(episode: Episode, recipe: Recipe, film: video.Film | None) -> tuple[Mismatch, str | None]:
-    """Also returns what a video shows, if one was written."""
+    """Replays one episode. Returns how it differs, and what its video shows if one was made."""
     # A fresh env each, or one that leaks state between episodes would pass.
     expected = playback.recorded_steps(episode)
     if film is None:
@@ -208,13 +206,15 @@ def check(episode: Episode, recipe: Recipe, film: video.Film | None) -> tuple[Mi
         film(env, lambda: mismatch.course is None) as camera,
     ):
         mismatch = playback.compare(expected, playback.play(episode, env, camera))
-    shows = "observations" if camera.films_observations else "rendered"
-    return mismatch, None if mismatch.course else shows
+    if mismatch.course is not None:
+        return mismatch, None
+    return mismatch, "observations" if camera.films_observations else "rendered"
 
 
 def _diagnose(
     episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe, found: Difference
 ) -> str:
+    """Finds the cause of a difference, by playing the episode on more envs."""
     with contextlib.closing(recipe.build(episode)) as env:
         on_new_env = list(playback.play(episode, env))
     with contextlib.closing(recipe.build(episode)) as env:
@@ -224,7 +224,8 @@ def _diagnose(
 
         if differs():
             return "randomness"
-        if (same_config := recipe.is_of(episode)) is False:
+        same_config = recipe.is_of(episode)
+        if same_config is False:
             return "config"
         if differs():
             return "state"
@@ -235,31 +236,6 @@ def _diagnose(
                 list(playback.play(earlier, env))
         if differs():
             return "state"
-    if found.field == "env" and found.other == playback.NO_EXCEPTION:
+    if episode.incident and found.field == "env" and found.other == playback.NO_EXCEPTION:
         return "no exception"
     return "unknown" if same_config or episode.env_config is not None else "unknown config"
-
-
-def describe(rows: list[dict[str, Any]], num_picked: int, video_path: str | None) -> str:
-    lines = [_describe_row(row) for row in rows]
-    lines.append(f"{sum(row['confirmed'] for row in rows)} of {num_picked} episodes confirmed.")
-    lines += dict.fromkeys(text.cell(row["advice"]) for row in rows if row["advice"])
-    if video_path is not None:
-        shows = rows[0]["video"] if rows else None
-        note = " The env cannot render, so it shows the observations." * (shows == "observations")
-        lines.append(
-            f"Wrote {video_path}.{note}" if shows else "No video: it would not show what happened."
-        )
-    return "\n".join(lines)
-
-
-def _describe_row(row: dict[str, Any]) -> str:
-    which = f"id {text.cell(row['episode_id'])[:8]}" if row["incident"] else f"seed {row['seed']}"
-    name = f"{text.cell(row['trial'])}, iteration {row['iteration']}, {which}"
-    if row["confirmed"]:
-        return f"{name}: confirmed" + (f": {text.cell(row['incident'])}" if row["incident"] else "")
-    if (found := row["difference"]) is None:
-        return f"{name}: cannot be replayed"
-    where = f"step {found['step']}, in {text.cell(found['field'])}"
-    recorded, replayed = text.cell(found["recorded"]), text.cell(found["replayed"])
-    return f"{name}: differs at {where}: recorded {recorded}, replayed {replayed}"
