@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rllib_tools.analysis.query.metrics import Metric, MetricReader, read_metrics
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials
 from rllib_tools.analysis.tables.showing import summary_of
-from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
+from rllib_tools.analysis.tables.step_table import Flattener, StepColumn, step_columns
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.series.flatten import Time
 from rllib_tools.episodes.series.joined import JoinedEpisodes
@@ -78,13 +79,22 @@ def steps_frame(
 
 
 def _steps(batch: JoinedEpisodes) -> pd.DataFrame:
-    owners, steps = rows_of(batch)
-    ids = pd.DataFrame(id_columns(batch)).take(owners).reset_index(drop=True)
-    columns: dict[str, Any] = {**ids, "step": steps}
-    for name, series in (*batch.flat.numbers.items(), *batch.flat.texts.items()):
-        values: Any = series.values
-        if values.dtype == object and all(isinstance(value, Time) for value in values):
-            values = [value.value for value in values]
-        column = pd.Series(values, series.steps)
-        columns[name] = pd.concat([columns[name], column]) if name in columns else column
-    return pd.DataFrame(columns, index=ids.index)
+    columns: dict[str, pd.Series] = {}
+    for column in step_columns(batch):
+        own = _as_pandas(column)
+        # Unlike a file's, a frame's column can hold numbers and texts by turns.
+        columns[column.name] = (
+            pd.concat([columns[column.name], own]) if column.name in columns else own
+        )
+    return pd.DataFrame(columns, index=pd.RangeIndex(batch.num_rows))
+
+
+def _as_pandas(column: StepColumn) -> pd.Series:
+    """The rows that have a value, with the type that pandas finds for them."""
+    values: Any = column.values
+    if column.kind == "id":
+        values = values.tolist()
+    elif column.kind == "text" and all(isinstance(value, Time) for value in values):
+        values = [value.value for value in values]
+    rows = np.flatnonzero(column.positions >= 0)
+    return pd.Series(pd.Series(values).array.take(column.positions[rows]), index=rows)

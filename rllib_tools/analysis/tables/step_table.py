@@ -1,7 +1,7 @@
 """Episodes as a table with a row a step, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.episodes.series.flatten import Flat, Series, flatten
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support import checks
 from rllib_tools.support.log import WarnOnce
@@ -100,3 +100,36 @@ def rows_of(batch: JoinedEpisodes) -> tuple[np.ndarray, np.ndarray]:
     """For each row, the position of its episode and its step in that."""
     owners = np.repeat(np.arange(len(batch.episodes)), np.diff(batch.starts))
     return owners, np.arange(batch.num_rows) - batch.starts[owners]
+
+
+class StepColumn(NamedTuple):
+    """One column of the table of steps.
+
+    Attributes:
+        kind: "id" and "step" say which row it is. "number" and "text" are series, and a key that
+            is a number and a text by turns has a column of each.
+        positions: For each row, the position of its value in `values`, or -1 if it has none.
+    """
+
+    name: str
+    kind: Literal["id", "step", "number", "text"]
+    values: np.ndarray
+    positions: np.ndarray
+
+
+def step_columns(batch: JoinedEpisodes) -> Iterator[StepColumn]:
+    """The table with a row for each step of these episodes, whatever library is to hold it."""
+    owners, steps = rows_of(batch)
+    for name, values in id_columns(batch).items():
+        yield StepColumn(name, "id", np.array(values, dtype=object), owners)
+    yield StepColumn("step", "step", steps, np.arange(len(steps)))
+    for name, series in batch.flat.numbers.items():
+        yield StepColumn(name, "number", series.values, _positions(series, batch.num_rows))
+    for name, series in batch.flat.texts.items():
+        yield StepColumn(name, "text", series.values, _positions(series, batch.num_rows))
+
+
+def _positions(series: Series, num_rows: int) -> np.ndarray:
+    positions = np.full(num_rows, -1)
+    positions[series.steps] = np.arange(len(series.steps))
+    return positions
