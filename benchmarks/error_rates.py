@@ -1,19 +1,30 @@
-"""How often `compare` reports noise, and how often it finds a planted change. All is seeded."""
+"""How often intervals hold, how often the gate errs, and how often `compare` reports noise.
+
+All is seeded. The figures are rates, so a busy machine does not change them.
+"""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.special import ndtri
 
 from benchmarks.timing import row
 from rllib_tools import Episode, JsonlWriter
 from rllib_tools.analysis.compare import comparison, dip, sides
 from rllib_tools.analysis.compare.changes import find_changes
+from rllib_tools.analysis.compare.gate import Gate
+from rllib_tools.analysis.compare.learner import first_unusual_move
 from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.statistics import Estimate, TwoSamples
 from rllib_tools.episodes.naming import Selection
 
 NUM_SERIES, NUM_EPISODES, LENGTH = 200, 30, 10
+COUNTS, NUM_DRAWS = (5, 10, 20, 50, 100), 10_000
+MEANS = {"normal": 0.0, "log-normal": np.exp(0.5), "90% success": 0.9}
+# Small ones, which are the hardest to hold: a twentieth of a standard deviation, or one point.
+MARGINS = {"normal": 0.05, "log-normal": 0.1, "90% success": 0.01}
 NOISE = (
     lambda generator, shape: generator.normal(size=shape),
     lambda generator, shape: generator.lognormal(size=shape),
@@ -45,7 +56,7 @@ def on_files(values, paired):
                     Episode(infos=infos, rewards=[0.0] * LENGTH, iteration=side, seed=seed)
                 )
         picked = sides.pick_sides(Episodes(Path(folder)), None, Query())
-        return [change["series"] for change in comparison.compare(*picked, Selection())["changes"]]
+        return [change.series for change in comparison.compare(*picked, Selection()).changes]
 
 
 def on_statistics(values, paired):
@@ -81,7 +92,116 @@ def share_of_dips(count, paired, depth):
     return np.mean(clear)
 
 
+def share_of_success_dips(count, paired):
+    """Level runs of 20 evaluations at 90% success."""
+    clear = []
+    for seed in range(count):
+        generator = np.random.default_rng(seed)
+        luck = correlated(generator, 20, NUM_EPISODES, paired)
+        found = dip.largest_fall(shaped("90% success", luck).tolist(), paired, is_share=True)
+        clear.append(found is not None and found.is_clear)
+    return np.mean(clear)
+
+
+def share_of_learner_moves(count, jump):
+    """A random walk of 30 iterations, in which the 12th step is longer by `jump` deviations."""
+    found = []
+    for seed in range(count):
+        steps = np.random.default_rng(seed).normal(size=30)
+        steps[11] += jump
+        curve = dict(enumerate(steps.cumsum(), 1))
+        found.append(first_unusual_move(curve, (10, 15), by_factor=False) is not None)
+    return np.mean(found)
+
+
+def correlated(generator, num_sides, count, paired):
+    """Standard normal values. Paired by seed, half of their variance comes from the start."""
+    own = generator.normal(size=(num_sides, count))
+    return (own + generator.normal(size=count)) / np.sqrt(2) if paired else own
+
+
+def shaped(data, luck, worse_by=0.0):
+    """Turns standard normal values into such data, with a mean that is lower by `worse_by`."""
+    if data == "90% success":
+        return (luck < ndtri(0.9 - worse_by)).astype(float)
+    return (np.exp(luck) if data == "log-normal" else luck) - worse_by
+
+
+def two_samples(data, count, paired, num_draws, worse_by=0.0):
+    generator = np.random.default_rng(count)
+    for _ in range(num_draws):
+        a, b = correlated(generator, 2, count, paired)
+        yield TwoSamples(shaped(data, a), shaped(data, b, worse_by), paired, data == "90% success")
+
+
+def holds(interval, truth):
+    return interval is not None and interval[0] <= truth <= interval[1]
+
+
+def coverage(data, count, num_draws):
+    draws = two_samples(data, count, False, num_draws)
+    return np.mean(
+        [holds(Estimate.of(each.a, each.is_share).interval, MEANS[data]) for each in draws]
+    )
+
+
+def coverage_of_difference(data, count, paired, num_draws):
+    fall = 2 * MARGINS[data]
+    draws = two_samples(data, count, paired, num_draws, fall)
+    return np.mean([holds(each.interval(), -fall) for each in draws])
+
+
+def share_failing(data, count, paired, num_draws):
+    """Of equal policies, at the gate without a margin."""
+    draws = two_samples(data, count, paired, num_draws)
+    return np.mean([Gate().decide(each).outcome == "worse" for each in draws])
+
+
+def share_passing_strict(data, count, paired, num_draws):
+    """Of policies that are worse by twice the margin."""
+    gate = Gate(MARGINS[data], strict=True)
+    draws = two_samples(data, count, paired, num_draws, 2 * gate.margin)
+    return np.mean([gate.decide(each).outcome == "not worse" for each in draws])
+
+
+def share_passing_with_crashes(count, num_draws):
+    """A always scores 500, and B scores 0 in a tenth of its episodes. The margin is 25."""
+    generator, gate = np.random.default_rng(count), Gate(25, strict=True)
+    crashing = 500.0 * (generator.random((num_draws, count)) > 0.1)
+    draws = (TwoSamples(np.full(count, 500.0), b, paired=True) for b in crashing)
+    return np.mean([gate.decide(each).outcome == "not worse" for each in draws])
+
+
+def intervals_and_gate():
+    row("Share of draws", "Data", *(f"{count} a side" for count in COUNTS), "Target")
+    covering = {"normal": "93% at least", "log-normal": "", "90% success": "90% at least"}
+    for data in MEANS:
+        rates = [f"{coverage(data, count, NUM_DRAWS):.1%}" for count in COUNTS]
+        row("The interval of a mean holds it", data, *rates, covering[data])
+    for what, measure, target in (
+        ("The interval of B - A holds it", coverage_of_difference, None),
+        ("Equal policies fail the gate", share_failing, "3.5% at most"),
+        (
+            "`--strict` passes B that is worse by twice the margin",
+            share_passing_strict,
+            "2.5% at most",
+        ),
+    ):
+        for data in MEANS:
+            rates = [
+                " / ".join(
+                    f"{measure(data, count, paired, NUM_DRAWS):.1%}" for paired in (True, False)
+                )
+                for count in COUNTS
+            ]
+            row(what, data, *rates, target or covering[data])
+    rates = [f"{share_passing_with_crashes(count, NUM_DRAWS):.1%}" for count in COUNTS]
+    row("The same", "B crashes in a tenth", *rates, "2.5% at most")
+    print("Where there are two figures, they are paired by seed / unpaired.\n")
+
+
 def main():
+    intervals_and_gate()
     row("Share of comparisons", "Paired by seed", "Unpaired", "Target")
     for what, measure, target in (
         (
@@ -100,5 +220,13 @@ def main():
             "",
         ),
         ("A planted dip, and it finds more than noise", lambda p: share_of_dips(2000, p, 2), ""),
+        (
+            "A level 90% success, and it finds more than noise",
+            lambda p: share_of_success_dips(2000, p),
+            "",
+        ),
     ):
         row(what, f"{measure(True):.1%}", f"{measure(False):.1%}", target)
+    for jump in (0, 10):
+        share = share_of_learner_moves(2000, jump)
+        print(f"A learner's curve with a jump of {jump} deviations is told in {share:.1%}.")

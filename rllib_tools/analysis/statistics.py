@@ -88,6 +88,11 @@ class TwoSamples:
     is_share: bool = False
 
     @property
+    def means(self) -> tuple[float, float]:
+        """That of A and that of B."""
+        return mean(self.a), mean(self.b)
+
+    @property
     def difference(self) -> float:
         """B's mean less A's."""
         return mean(self.b) - mean(self.a)
@@ -123,12 +128,14 @@ class TwoSamples:
         """What to decide by: the interval, or the difference itself where that has no spread."""
         interval = self.interval(level, scale)
         if interval is None and self.all_equal:
-            return self.difference, self.difference
+            is_rounding = all_equal(self.means)
+            difference = 0.0 if is_rounding else self.difference
+            return difference, difference
         return interval
 
-    def clear_sign(self) -> int:
+    def clear_sign(self, level: float = LEVEL) -> int:
         """1 if B is clearly higher, -1 if it is clearly lower, and else 0."""
-        low, high = self.bounds() or (0, 0)
+        low, high = self.bounds(level) or (0, 0)
         if low > 0:
             return 1
         return -1 if high < 0 else 0

@@ -70,7 +70,11 @@ def _table(
     if group:
         scores = episodes.scores(entries)
         rows = groups.group_rows(groups.group_runs(episodes, entries), scores, pick.picked_by)
-        return rows, [groups.describe_groups(rows), *scores.notes(entries)]
+        return rows, [
+            groups.describe_groups(rows),
+            *scores.notes(entries),
+            *episodes.zero_sum_notes(entries),
+        ]
     if each:
         rows = listing.episode_rows(episodes, picked)
         return rows, [listing.describe_episodes(rows, pick.metric.text)]
@@ -78,4 +82,4 @@ def _table(
     lines = [listing.describe_evaluations(rows, episodes.num_superseded)]
     if pick.picked_by:
         lines.append(f"These figures are only of the episodes picked by {pick.picked_by}.")
-    return rows, lines
+    return rows, [*lines, *episodes.zero_sum_notes(entries)]

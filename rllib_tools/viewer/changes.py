@@ -1,7 +1,9 @@
 """What `compare` says, with links to the episodes in place of its commands."""
 
-from rllib_tools.analysis import statistics
-from rllib_tools.analysis.compare import comparison, wording
+from rllib_tools.analysis.compare import wording
+from rllib_tools.analysis.compare.comparison import compare
+from rllib_tools.analysis.compare.dip import compare_at_dip
+from rllib_tools.analysis.compare.result import SECTIONS, Change, Comparison, NoDip
 from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
@@ -9,22 +11,31 @@ from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.overview import Data
 
+# A trial and an iteration.
 Evaluation = tuple[str, int | None]
+
+_MAX_PAIRS = 10
 
 
 def between(contents: Contents, a: Evaluation, b: Evaluation, selection: Selection) -> Data:
+    """Compares two evaluations."""
     if a == b:
         raise ValueError("A and B are the same evaluation. Pick another for one of them.")
-    one, other = (Side.of_evaluation(contents.episodes, _entries(contents, e)) for e in (a, b))
-    return _described(contents, comparison.compare(one, other, selection))
+    picked_by = contents.pick.picked_by
+    one = Side.of_evaluation(contents.episodes, _entries(contents, a), picked_by)
+    other = Side.of_evaluation(contents.episodes, _entries(contents, b), picked_by)
+    return _described(contents, compare(one, other, selection))
 
 
 def at_dip(contents: Contents, trial: str, selection: Selection) -> Data:
-    entries = [e for (name, _), own in contents.evaluations.items() if name == trial for e in own]
+    """Compares the two evaluations of a trial's largest fall."""
+    entries = [entry for entry in contents.entries if contents.trial_of(entry) == trial]
     if not entries:
         raise ValueError(f"{trial} has no evaluations.")
-    result = comparison.compare_at_dip(contents.episodes, entries, selection)
-    return _described(contents, result) if result else {"headlines": [wording.NO_DIP]}
+    result = compare_at_dip(contents.episodes, entries, selection, contents.pick.picked_by)
+    if isinstance(result, NoDip):
+        return {"headlines": [result.text]}
+    return _described(contents, result)
 
 
 def _entries(contents: Contents, evaluation: Evaluation) -> list[Entry]:
@@ -33,40 +44,46 @@ def _entries(contents: Contents, evaluation: Evaluation) -> list[Entry]:
     return contents.evaluations[evaluation]
 
 
-def _described(contents: Contents, result: comparison.Comparison) -> Data:
-    places = {side: (result[side]["trial"], result[side]["iteration"]) for side in "ab"}
+def _described(contents: Contents, result: Comparison) -> Data:
+    places = {"a": (result.a.trial, result.a.iteration), "b": (result.b.trial, result.b.iteration)}
 
     def key(side: str, **fields: object) -> str | None:
-        own = _entries(contents, places[side])
-        found = [e for e in own if all(getattr(e, k) == value for k, value in fields.items())]
+        """The key of the one episode of a side that has these values."""
+        found = _entries(contents, places[side])
+        for name, value in fields.items():
+            found = [entry for entry in found if getattr(entry, name) == value]
         return contents.keys[found[0]] if len(found) == 1 else None
 
-    def line(change: Data) -> Data:
-        example = change["example"]
-        side, seed = example["side"], example["seed"]
+    def line(change: Change) -> Data:
+        example = change.example
+        other_side = "b" if example.side == "a" else "a"
         return {
+            "section": change.section,
             "text": wording.describe_change(change),
-            "company": wording.describe_company(change),
             "example": wording.describe_example(example),
-            "series": change["series"],
-            "step": example["step"],
-            "episode": key(side, episode_id=example["episode_id"], seed=seed),
-            "partner": key("b" if side == "a" else "a", seed=seed) if result["paired"] else None,
+            "series": None if change.section == "outcome" else change.series,
+            "step": example.step,
+            "episode": key(example.side, episode_id=example.episode_id, seed=example.seed),
+            "partner": key(other_side, seed=example.seed) if result.paired else None,
         }
 
+    shown = [change for section in SECTIONS for change in wording.shown_changes(result, section)]
     return {
         **places,
-        "headlines": list(filter(None, wording.headlines(result))),
-        "terms": result["reward_terms"],
-        "heading": wording.changes_heading(result),
-        "changes": list(map(line, result["changes"] or ())),
+        "headlines": wording.headlines(result),
+        "headings": wording.HEADINGS,
+        "outcomes": [*wording.outcome_lines(result), *wording.seed_lines(result)],
+        "terms": list(map(vars, result.reward_terms)),
+        "changes": list(map(line, shown)),
+        "learner": wording.learner_lines(result),
+        "shows_partings": wording.shows_partings(result),
         "pairs": [
             {
-                **{name: exact(value) for name, value in pair.items()},
-                "episode": key("b", seed=pair["seed"]),
-                "partner": key("a", seed=pair["seed"]),
+                **{name: exact(value) for name, value in vars(pair).items()},
+                "episode": key("b", seed=pair.seed),
+                "partner": key("a", seed=pair.seed),
             }
-            for pair in wording.worst_pairs(result)
+            for pair in result.worse_pairs[:_MAX_PAIRS]
         ],
-        "notes": [*wording.notes(result), statistics.NOTE],
+        "notes": wording.notes(result),
     }

@@ -54,7 +54,7 @@ class OpenEpisode:
 
 def _needs_all(entry: Entry) -> bool:
     """To say where a NaN is, the wide arrays must be looked at too."""
-    return entry.incident == "non_finite"
+    return bool(entry.incident == "non_finite")
 
 
 def _numbers(series: Series) -> Data:

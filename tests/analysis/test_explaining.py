@@ -79,7 +79,6 @@ def lose(steps, generator):
     [
         (spike, ("info/speed", "max", None), 7),
         (dock, ("info/phase", "share", "docking"), 11),
-        (brake, ("action/0", "share", 2), 1),
         (warn, ("info/warning", "present", None), 4),
         (lose, ("obs/1", "not_finite", None), 9),
     ],
@@ -88,6 +87,13 @@ def test_each_kind_of_series_has_its_statistic(compare, change, measure, step):
     (found,) = compare(change, "--json").data["changes"]
     assert (found["series"], found["statistic"], found["value"]) == measure
     assert found["example"]["step"] == step
+
+
+def test_an_action_is_shown_at_a_step_where_the_other_side_took_another(compare):
+    (found,) = compare(brake, "--json").data["changes"]
+    assert (found["series"], found["statistic"], found["value"]) == ("action/0", "share", 2)
+    index, step = found["example"]["seed"] - 100, found["example"]["step"]
+    assert episode(1, index).actions[step - 1] != 2 == episode(2, index, brake).actions[step - 1]
 
 
 def test_series_that_move_together_take_one_line_and_others_their_own(compare):
@@ -123,13 +129,15 @@ def test_what_is_no_change(cli, compare, save):
     assert names == ["length"]
 
 
-def test_at_most_five_lines(compare):
+def test_the_text_has_three_lines_and_the_json_the_rest(compare):
     def change(steps, generator):
         for info in steps["infos"]:
             info.update({f"new_{i}": 1 for i in range(8) if generator.random() < 0.07})
 
     data = compare(change, "--json").data
-    assert (len(data["changes"]), data["num_more_changes"]) == (5, 3)
+    assert (len(data["changes"]), data["num_more_changes"]) == (8, 0)
+    out = compare(change).out
+    assert (out.count("info/new_"), "which --json lists: 5." in out) == (2 * 3, True)
 
 
 def test_reward_terms_split_the_difference(cli, save):

@@ -1,7 +1,10 @@
 """`compare --fail-if-worse`, and what `compare` says about the two sides."""
 
+import re
+
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 from tests.episodes.samples import line, sample
 
@@ -86,6 +89,52 @@ def test_other_seats_are_named(cli, save):
 
 
 def test_sides_with_one_name_are_told_apart_by_their_paths(compare):
-    first, second, *_ = compare(0).out.splitlines()
+    _, first, second, *_ = compare(0).out.splitlines()
     assert first.startswith("A: a.jsonl: a at iteration 1,")
     assert second.startswith("B: b.jsonl: a at iteration 1,")
+
+
+def test_strict_passes_only_what_is_shown_to_be_within_the_margin(compare):
+    low, high = ttest_rel(NOISE[1], NOISE[0]).confidence_interval()
+    strict = "--fail-if-worse", "--strict", "--margin", 1
+    assert "lies above -1." in compare(-1 - low + 0.01, *strict).out
+    assert "would decide" in compare(-1 - low - 0.01, *strict, status=2).out
+    compare(-1 - high - 0.01, *strict, status=1)
+    assert "50 episodes a side" in compare(9, *strict, count=49, status=2).out
+    compare(-9, *strict, count=49, status=1)
+
+
+def test_strict_says_about_how_many_episodes_would_decide(compare):
+    differences = NOISE[1] - NOISE[0]
+    needed = (1.96 * differences.std(ddof=1) / 0.1) ** 2
+    out = compare(0.1 - differences.mean(), "--fail-if-worse", "--strict", status=2).out
+    said = int(re.search(r"About (\d+) episodes a side", out)[1])
+    assert said == pytest.approx(needed, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("after", "options", "status"),
+    [(490, [], 1), (500, [], 0), (500, ["--strict"], 2), (500, ["--strict", "--margin", 1], 0)],
+)
+def test_episodes_that_are_all_equal(cli, save, after, options, status):
+    episodes = [
+        sample(i, iteration=n, count=50, rewards=[0, 0, float(total)])
+        for n, total in enumerate((500, after))
+        for i in range(50)
+    ]
+    out = cli("compare", save(*episodes), "--fail-if-worse", *options, status=status).out
+    assert f"B - A: {after - 500}, the same for all" in out
+    assert "interval [" not in out
+
+
+@pytest.mark.parametrize("picking", [["--where", "return > -1"], ["--best", "-n", 20]])
+def test_no_verdict_comes_from_picked_episodes(cli, save, picking):
+    episodes = [
+        sample(i, iteration=side, count=None, rewards=[0.0, 0.0, NOISE[side, i]])
+        for side in (0, 1)
+        for i in range(50)
+    ]
+    out = cli("compare", save(*episodes), *picking, "--fail-if-worse", status=2).out
+    assert f"cannot tell. The episodes picked by {picking[0]}" in out
+    for more in ([], ["--dip"]):
+        assert f"picked by {picking[0]}" in cli("compare", save(*episodes), *picking, *more).out

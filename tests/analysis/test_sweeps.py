@@ -179,3 +179,23 @@ def test_one_sides_return_in_a_zero_sum_game(cli, save, said):
     assert means("--agent", "a") == [pytest.approx(1 / 3)]
     assert said("1 episodes lack the agent a")
     assert "multi-agent" in cli("ls", save(sample(count=1)), "--agent", "a", status=2).err
+
+
+def test_picked_episodes_put_no_setting_clearly_ahead(cli, tmp_path):
+    settings = {"steady": [20] * 20, "wild": [200] + [-100] * 19}
+    for name, returns in settings.items():
+        for seed in range(5):
+            (folder := tmp_path / f"sweep/{name}{seed}/episodes").mkdir(parents=True)
+            (folder.parent / "params.json").write_text(json.dumps({"kind": name, "seed": seed}))
+            episodes = [
+                sample(i, count=20, trial=f"{name}{seed}", rewards=[0, seed - 2, float(total)])
+                for i, total in enumerate(returns)
+            ]
+            (folder / "1.jsonl").write_bytes(b"".join(map(line, episodes)))
+    assert [row["return_mean"] for row in cli("ls", "sweep", "--group", "--json").data] == [20, -85]
+    picking = "ls", "sweep", "--group", "--where", "return > 0"
+    out = cli(*picking).out
+    assert "clearly ahead" not in out
+    assert "only of the episodes picked by --where 'return > 0'" in out
+    assert [row["behind_best"] for row in cli(*picking, "--json").data] == [None, None]
+    assert "steady is clearly ahead" in cli("ls", "sweep", "--group", "--metric", "return > 0").out

@@ -52,6 +52,10 @@ def values(episode, key):
     return [info[key] for info in episode.infos if key in info]
 
 
+def share(episode, holds):
+    return np.mean(list(map(holds, episode.infos[1:])))
+
+
 @pytest.mark.parametrize(
     ("text", "holds"),
     [
@@ -73,6 +77,17 @@ def values(episode, key):
         ("info/speed > info/gap", lambda e: any(i["speed"] > i.get("gap", 99) for i in e.infos)),
         ("`info/speed (m%2Fs)` == 30", lambda e: e.length >= 30),
         ("obs/* > 2.5", lambda e: (e.observations > 2.5).any()),
+        ("abs(obs/0) > 2.5", lambda e: (abs(e.observations[:, 0]) > 2.5).any()),
+        ("abs(return) < 2", lambda e: abs(sum(e.rewards)) < 2),
+        ("mean(abs(obs/1)) > 0.8", lambda e: abs(e.observations[:, 1]).mean() > 0.8),
+        ("'dock' in info/phase", lambda e: "docking" in values(e, "phase")),
+        ("'dock' not in info/phase", lambda e: "docking" not in values(e, "phase")),
+        ("'trunc' in ending", lambda e: e.truncated),
+        ("share(info/collision) > 0.04", lambda e: share(e, lambda i: "collision" in i) > 0.04),
+        (
+            "share(info/speed > 1 and not info/gap > 0) >= 0.4",
+            lambda e: share(e, lambda i: i["speed"] > 1 and not i.get("gap", 0) > 0) >= 0.4,
+        ),
         ("reward > 2", lambda e: max(e.rewards) > 2),
         ("last(action) == 2", lambda e: e.actions[-1] == 2),
         (
@@ -141,6 +156,11 @@ def test_the_other_readers_and_commands_take_it(cli, run):
         ("length >▶", "Write comparisons"),
         ("length > ▶3x", "not a number"),
         ("▶length + 1 > 3", "Write comparisons"),
+        pytest.param(f"info/speed > ▶{10**400}", "too large", id="400 digits"),
+        ("length > -▶1e999", "too large"),
+        ("share(▶length > 3) > 0", "condition on steps"),
+        ("mean(▶info/speed > 3) > 0", "write share("),
+        ("▶3 in info/speed", '"text" in info/key'),
         ("▶1 < 2", "Compare a field"),
         ("▶__import__('os')", "no function"),
         ("▶policy/entropy > 1", "No episode has"),
@@ -165,6 +185,9 @@ WORDS = [
     "info/a",
     "length",
     "max",
+    "abs",
+    "share",
+    " in ",
     "(",
     ")",
     "<",
@@ -197,3 +220,55 @@ def test_limits():
 def test_a_seed_past_2_to_the_53_is_exact(save):
     path = save(*(sample(i, count=2, seed=2**60 + i) for i in range(2)))
     assert [e.index for e in read_episodes(path, where=f"seed == {2**60 + 1}")] == [1]
+
+
+def picked(path, text):
+    return episodes_frame(path, metrics=[text])[text].astype(bool).tolist()
+
+
+@pytest.mark.parametrize("place", ["obs/0", "info/x", "info/array/0", "reward"])
+def test_float32_values_compare_as_they_are_shown(save, place):
+    shown = [1.29, 2.06, 0.1, -7.3e-5, 16777.3]
+
+    def episode(index):
+        column = np.full((4, 1), shown[index], np.float32)
+        infos = [{"x": row[0], "array": row} for row in column]
+        return sample(index, count=5, observations=column, infos=infos, rewards=column[1:, 0])
+
+    path = save(*map(episode, range(5)))
+    for number in shown:
+        for sign in ("==", "!=", "<", "<=", ">", ">="):
+            expected = [eval(f"{each} {sign} {number}") for each in shown]
+            assert picked(path, f"{place} {sign} {number}") == expected
+        assert picked(path, f"{number} <= max({place})") == [number <= each for each in shown]
+
+
+def test_a_float64_is_not_rounded_to_fit(save):
+    path = save(sample(count=1, observations=np.full((4, 1), 1.29 + 1e-9)))
+    assert picked(path, "obs/0 == 1.29") == [False]
+
+
+@pytest.mark.parametrize("name", ["obs/0", "info/id", "max(info/id)", "last(obs/0)"])
+def test_integers_past_2_to_the_53_are_exact(save, name):
+    def episode(index):
+        value = 2**53 + index
+        infos = [{"id": float("nan")} if index == 3 else {"id": value}] * 4
+        return sample(index, count=4, observations=np.full((4, 1), value), infos=infos)
+
+    path = save(*map(episode, range(4)))
+    assert picked(path, f"{name} == {2**53 + 1}") == [False, True, False, False]
+    assert picked(path, f"{name} <= {2**53}") == [True, False, False, False]
+
+
+def test_names_and_texts_are_taken_as_they_are_written(save):
+    infos = [
+        {"pos[0]": 1, "pos0": 0, "a?": 1, "a*": 1, "ab": 0, "top\xa0speed": 1, "t": "a\nb"},
+        {"pos[0]": 0, "pos0": 1, "a?": 0, "a*": 0, "ab": 1, "top speed": 1, "t": "a b"},
+        {"t": "a\xa0b"},
+    ]
+    path = save(*(sample(i, infos=[info] * 4) for i, info in enumerate(infos)))
+    for text in ("`info/pos[0]`", "info/pos[0]", "`info/a?`", "`info/a*`", "`info/top\xa0speed`"):
+        assert picked(path, f"{text} > 0") == [True, False, False]
+    assert picked(path, "`info/top s*` > 0") == [False, True, False]
+    for position, info in enumerate(infos):
+        assert picked(path, f'info/t\n==\xa0"{info["t"]}"') == [i == position for i in range(3)]

@@ -6,8 +6,10 @@ import re
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from selenium.webdriver import ActionChains, Keys
 
+from tests.analysis import stories
 from tests.episodes.samples import evaluation, line, sample
 
 
@@ -22,13 +24,16 @@ def test_from_a_point_to_its_episode(either, experiment):
     assert (trials["lr"], trials["return"]) == (["0.1", "0.2"], ["0", "6.5"])
     assert page.table("#groups")["setting"] == ["lr=0.2", "lr=0.1"]
     assert "1 episodes are left out: later evaluations" in page.text("#notes")
-    assert re.match(r"a, iteration 2\nmean 5, 95% interval \[1.*\nover 4 ep", tips(page, 2)[1])
+    assert re.match(r"a, iteration 2\nmean 5, 95% interval \[-4.6.*\nover 4 ep", tips(page, 2)[1])
+    assert trials["95% interval"] == ["all equal", "[4.4457, 8.5543]"]  # 6.5 ± 3.182 * 0.6455
     page.press("#curves", Keys.ENTER)
     assert page.text("#title") == "a, iteration 2, seed 101"
     assert page.table("#rows")["return"] == ["2", "1", "3", "14"]
 
     chart = page.find("#curves")[0]
-    corner = chart.size["width"] // 2 - 16, chart.size["height"] // 2 - 34
+    # The last point is at 0, a quarter up an axis that the intervals stretch from -4.6 to 14.6.
+    height = chart.size["height"]
+    corner = chart.size["width"] // 2 - 16, height // 2 - 34 - round(0.24 * (height - 50))
     ActionChains(page.browser).move_to_element_with_offset(chart, *corner).click().perform()
     assert page.rest().text("#title") == "a, iteration 10, seed 100"
     page.browser.back()
@@ -55,6 +60,16 @@ def crashes(iteration, index):
 @pytest.fixture
 def dipping(save):
     return save(*(crashes(iteration, index) for iteration in (1, 2, 3) for index in range(30)))
+
+
+def test_success_has_a_column_a_curve_and_its_place_in_the_story(either, save):
+    farming, honest = stories.evaluation(1, 0.2, 30), stories.evaluation(2, 0.9, 30)
+    page = either(save(*farming, *honest)).click("#dip")
+    assert page.table("#rows")["success"][:30] == [f"{s:g}" for s in stories.succeeded(farming)]
+    assert "but success rose from" in page.text("#comparison")
+    assert page.texts("#comparison h3")[0] == "How the episodes came out:"
+    low, high = binomtest(int(stories.succeeded(farming).sum()), 30).proportion_ci(method="wilson")
+    assert f"[{low:.5g}, {high:.5g}]" in tips(page.go(statistic="success"), 1)[0]
 
 
 def test_any_statistic_over_env_steps(either, dipping):

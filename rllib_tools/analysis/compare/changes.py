@@ -1,5 +1,6 @@
 """Ranks the measures in which two sides clearly differ, and joins those that move together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,15 +9,24 @@ from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.compare.significance import can_tell, column_means, differing_columns
 
 # In standard deviations over both sides. With thousands of episodes, less would be clear too.
-_MIN_SIZE = 0.1
+_MIN_DEVIATIONS = 0.1
+# A nearly constant number is ranked as if it varied by this part of its value, and a nearly
+# constant share as if by this much.
+_LEAST_SPREAD = 0.1
 _TOGETHER = 0.9
 # Of the series on one line, the one that says most to a reader gives it its name.
-_TELLING = ("info", "ending", "length", "return", "action", "policy", "obs")
+_TELLING = ("ending", "length", "return", "info", "action", "obs", "policy")
+# Squares of larger numbers overflow.
+_LARGEST = 1e150
 
 
 @dataclass
-class Change:
-    """A measure's values on each side, and the other series that moved with it."""
+class Shift:
+    """A measure's values on each side, and the other series that moved with it.
+
+    Attributes:
+        size: The difference of the means, as a multiple of how much the series varies.
+    """
 
     measure: Measure
     a: np.ndarray
@@ -26,64 +36,93 @@ class Change:
 
 
 def find_changes(
-    measures: list[Measure], a: np.ndarray, b: np.ndarray, paired: bool
-) -> list[Change]:
-    """Takes a row for each unit and a column for each measure. The largest comes first."""
+    measures: list[Measure],
+    a: np.ndarray,
+    b: np.ndarray,
+    paired: bool,
+    step_spreads: Mapping[str, float] | None = None,
+) -> list[Shift]:
+    """The clear changes, the largest first, with one for each set of series that move together.
+
+    Args:
+        a, b: A row for each unit, and a column for each measure.
+        step_spreads: Each series' standard deviation over all steps.
+    """
     if not can_tell(len(a), len(b), paired):
         return []
-    a, b = (np.where(np.abs(each) < 1e150, each, np.nan) for each in (a, b))
-    if paired:
-        a, b = (np.where(np.isnan(a + b), np.nan, each) for each in (a, b))
-    both = np.vstack([a, b])
-    centre = column_means(both)
-    spread = np.sqrt(column_means((both - centre) ** 2))
-    # The mean of a constant differs in its last digit with the number of steps.
-    varying = np.flatnonzero(spread > 1e-12 * np.abs(centre))
-    by_series: dict[str, list[Change]] = {}
-    for i in varying[differing_columns(a[:, varying], b[:, varying], paired)]:
-        size = abs(column_means(b[:, i]) - column_means(a[:, i])) / spread[i]
-        if size >= _MIN_SIZE:
-            change = Change(measures[i], a[:, i], b[:, i], float(size))
-            by_series.setdefault(measures[i].series, []).append(change)
-    lines: list[list[Change]] = []
+    by_series: dict[str, list[Shift]] = {}
+    for shift in _clear_shifts(measures, a, b, paired, step_spreads or {}):
+        by_series.setdefault(shift.measure.series, []).append(shift)
+    lines: list[list[Shift]] = []
     for own in sorted(by_series.values(), key=lambda own: -max(each.size for each in own)):
         best = _easiest_to_read(own)
-        line = next((line for line in lines if any(_together(line[0], c) for c in own)), None)
-        if line is None:
-            lines.append([best])
+        for line in lines:
+            if any(_together(line[0], shift) for shift in own):
+                line.append(best)
+                break
         else:
-            line.append(best)
+            lines.append([best])
     return list(map(_joined, lines))
 
 
-def _easiest_to_read(changes: list[Change]) -> Change:
-    largest = max(change.size for change in changes)
-    first = changes[0]
+def _clear_shifts(
+    measures: list[Measure],
+    a: np.ndarray,
+    b: np.ndarray,
+    paired: bool,
+    step_spreads: Mapping[str, float],
+) -> list[Shift]:
+    a = np.where(np.abs(a) < _LARGEST, a, np.nan)
+    b = np.where(np.abs(b) < _LARGEST, b, np.nan)
+    if paired:
+        lacking = np.isnan(a + b)
+        a[lacking] = b[lacking] = np.nan
+    both = np.vstack([a, b])
+    centres = column_means(both)
+    spreads = np.sqrt(column_means((both - centres) ** 2))
+    distances = np.abs(column_means(b) - column_means(a))
+    # The mean of a constant differs in its last digit with the number of steps.
+    varying = np.flatnonzero(spreads > 1e-12 * np.abs(centres))
+    shifts = []
+    for i in varying[differing_columns(a[:, varying], b[:, varying], paired)]:
+        measure = measures[i]
+        if distances[i] < _MIN_DEVIATIONS * spreads[i] or np.isnan(distances[i]):
+            continue
+        least = _LEAST_SPREAD
+        if not measure.is_count:
+            least = max(_LEAST_SPREAD * abs(centres[i]), step_spreads.get(measure.series, 0))
+        size = float(distances[i] / max(spreads[i], least))
+        shifts.append(Shift(measure, a[:, i], b[:, i], size))
+    return shifts
+
+
+def _easiest_to_read(shifts: list[Shift]) -> Shift:
+    """Picks one of a series' statistics, which come with the easiest to read first."""
+    largest = max(shift.size for shift in shifts)
+    first = shifts[0]
     if first.measure.statistic == "happened" and first.size >= largest / 2:
         return first
-    near = [change for change in changes if change.size >= 0.85 * largest]
+    near = [shift for shift in shifts if shift.size >= 0.85 * largest]
     statistic = near[0].measure.statistic
     # Of categories, the one that grew.
-    alike = [change for change in near if change.measure.statistic == statistic]
-    return max(alike, key=lambda change: float(column_means(change.b) - column_means(change.a)))
+    alike = [shift for shift in near if shift.measure.statistic == statistic]
+    return max(alike, key=lambda shift: float(column_means(shift.b) - column_means(shift.a)))
 
 
-def _together(one: Change, other: Change) -> bool:
-    """Goes by how they vary within the sides, since any two large changes look alike across."""
-    x, y = (
-        np.nan_to_num(np.concatenate([side - column_means(side) for side in (each.a, each.b)]))
-        for each in (one, other)
-    )
+def _together(one: Shift, other: Shift) -> bool:
+    """Whether two correlate within the sides. Across them, any two large changes look alike."""
+    if one.measure.section != other.measure.section:
+        return False
+    x, y = _within_sides(one), _within_sides(other)
     return bool(abs(x @ y) > _TOGETHER * np.linalg.norm(x) * np.linalg.norm(y))
 
 
-def _joined(line: list[Change]) -> Change:
-    def rank(change: Change) -> tuple[bool, int]:
-        # The share of the steps that a final flag takes up says only that the length has changed.
-        kind = change.measure.series.partition("/")[0]
-        return change.measure.statistic == "share" and has_length, _TELLING.index(kind)
+def _within_sides(shift: Shift) -> np.ndarray:
+    deviations = [side - column_means(side) for side in (shift.a, shift.b)]
+    return np.asarray(np.nan_to_num(np.concatenate(deviations)))
 
-    has_length = any(change.measure.series == "length" for change in line)
-    first, *others = sorted(line, key=rank)
-    first.together = [change.measure.series for change in others]
+
+def _joined(line: list[Shift]) -> Shift:
+    first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
+    first.together = [shift.measure.series for shift in others]
     return first

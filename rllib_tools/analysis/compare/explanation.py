@@ -2,39 +2,103 @@
 
 import dataclasses
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import significance
-from rllib_tools.analysis.compare.changes import Change, find_changes
-from rllib_tools.analysis.compare.evidence import Candidates, evidence
-from rllib_tools.analysis.compare.measures import MAX_SERIES, Measures
+from rllib_tools.analysis.compare.changes import Shift, find_changes
+from rllib_tools.analysis.compare.evidence import Candidates, examples
+from rllib_tools.analysis.compare.measures import MAX_SERIES, Measure, Measures
+from rllib_tools.analysis.compare.result import SECTIONS, Change, Comparison, Contrast, RewardTerm
 from rllib_tools.analysis.compare.reward_terms import RewardTerms
-from rllib_tools.analysis.compare.sides import Samples, Side, Unit
+from rllib_tools.analysis.compare.sides import Samples, Side
+from rllib_tools.analysis.query.metrics import Scores
+from rllib_tools.analysis.statistics import TwoSamples
+from rllib_tools.episodes.infos import SUCCESS_KEYS
 from rllib_tools.episodes.naming import Selection, segment
 from rllib_tools.support.checks import listing
 
-MAX_CHANGES = 5
-NOTHING: dict[str, Any] = {
-    "changes": None,
-    "num_more_changes": 0,
-    "reward_terms": [],
-    "notes": [],
-}
+# In each section. Each takes two episodes to be read for its example.
+MAX_CHANGES = 20
+# These are 0 or 1 for each episode.
+_BINARY = ("happened", "ended", "present", "not_finite", "is")
 
 
-def explain(a: Side, b: Side, samples: Samples, selection: Selection) -> dict[str, Any]:
-    entries = [[entry for unit in units for entry in unit] for units in (samples.a, samples.b)]
-    measures, player = Measures([*entries[0], *entries[1]]), a.episodes.player
+@dataclass(frozen=True)
+class Explanation:
+    """The fields of a `Comparison` for which all steps must be read."""
+
+    changes: tuple[Change, ...]
+    num_more_changes: int
+    reward_terms: tuple[RewardTerm, ...]
+    notes: tuple[str, ...]
+
+
+def explain(
+    a: Side, b: Side, samples: Samples, selection: Selection, result: Comparison, scores: Scores
+) -> Explanation:
+    """Looks for the series that differ between the sides of a comparison."""
+    measures, terms, notes = _read_steps(a, samples, selection)
+    if not significance.can_tell(len(samples.a), len(samples.b), samples.paired):
+        units = "runs" if samples.over_runs else "episodes"
+        notes.append(f"With so few {units}, no change can be clear.")
+    columns = {
+        measure: column
+        for measure, column in measures.columns().items()
+        if not _is_told_already(measure, result)
+    }
+    before, after = _by_unit(np.transpose(list(columns.values())), samples, measures)
+    found = find_changes(list(columns), before, after, samples.paired, measures.step_spreads())
+    kept = []
+    for section in SECTIONS:
+        own = [shift for shift in found if shift.measure.section == section]
+        own.sort(key=lambda shift: shift.measure.series != "ending")
+        kept += own[:MAX_CHANGES]
+
+    def candidates(name: str, side: Side) -> Candidates:
+        entries = samples.entries_of(name)
+        rows = [measures.rows[entry] for entry in entries]
+        values = {shift.measure: columns[shift.measure][rows] for shift in kept}
+        goodness = np.array(list(map(scores.goodness, entries)))
+        return Candidates(name, side.episodes, entries, goodness, values)
+
+    shown = examples(
+        candidates("a", a), candidates("b", b), _worse_side(result), samples.paired_by_seed
+    )
+    changes = [
+        Change(
+            **vars(_contrast(shift, samples)),
+            **shift.measure._asdict(),
+            section=shift.measure.section,
+            together_with=tuple(shift.together),
+            example=example,
+        )
+        for shift, example in zip(kept, shown, strict=True)
+    ]
+    return Explanation(
+        changes=tuple(changes),
+        num_more_changes=len(found) - len(kept),
+        reward_terms=_reward_terms(terms, samples, measures),
+        notes=tuple(notes),
+    )
+
+
+def _read_steps(
+    a: Side, samples: Samples, selection: Selection
+) -> tuple[Measures, RewardTerms, list[str]]:
+    """Goes through the steps of both sides once. Also says what could not be tried."""
+    measures, player = Measures(samples.entries), a.episodes.player
     reward = f"reward/{segment(player.name)}/step" if player else "reward/step"
     terms = RewardTerms(reward, len(measures.rows))
     notes: dict[str, str] = {}
     if selection.keys is not None:
         selection = dataclasses.replace(selection, keys=(*selection.keys, "reward/*"))
-    for side, own in zip((a, b), entries, strict=True):
-        for read, batch in side.episodes.batches(own, selection, "Comparing series"):
+    for side in "ab":
+        entries = samples.entries_of(side)
+        is_read = False
+        for read, batch in a.episodes.batches(entries, selection, "Comparing series"):
+            is_read = True
             measures.add(read, batch)
             terms.add(batch, [measures.rows[entry] for entry in read])
             notes |= batch.flat.complaints
@@ -43,64 +107,56 @@ def explain(a: Side, b: Side, samples: Samples, selection: Selection) -> dict[st
                 notes["wide"] = (
                     f"Images and wide arrays are tried only if --keys names them: {names}."
                 )
+        if not is_read:
+            raise ValueError("One side has no episode that can be read.")
     if not measures.is_complete:
         notes["many"] = f"Only the first {MAX_SERIES:,} series were tried. Pick some with --keys."
-    if not significance.can_tell(len(samples.a), len(samples.b), samples.paired):
-        notes["few"] = (
-            f"With so few {'runs' if samples.over_runs else 'episodes'}, no change can be clear."
-        )
+    return measures, terms, list(notes.values())
 
-    def by_unit(table: np.ndarray, units: list[Unit]) -> np.ndarray:
-        rows = ([measures.rows[entry] for entry in unit] for unit in units)
-        return np.array([significance.column_means(table[own]) for own in rows])
 
-    columns = measures.columns()
-    table = np.transpose(list(columns.values()))
-    found = find_changes(
-        list(columns), by_unit(table, samples.a), by_unit(table, samples.b), samples.paired
+def _is_told_already(measure: Measure, result: Comparison) -> bool:
+    """Whether it is the metric itself, or the info that `success` comes from."""
+    is_success = measure.group == "info" and measure.series.split("/")[-1] in SUCCESS_KEYS
+    return (is_success and result.success is not None) or measure.series == result.metric.text
+
+
+def _worse_side(result: Comparison) -> str | None:
+    """The side that is clearly worse, if one is. Success says more than the return does."""
+    gain = result.metric.sign * result.scores.clear_sign
+    if result.metric.is_return and result.success is not None:
+        gain = result.success.clear_sign or gain
+    return {1: "a", -1: "b"}.get(gain)
+
+
+def _by_unit(
+    table: np.ndarray, samples: Samples, measures: Measures
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turns a row for each episode into a table for each side, with a row for each unit."""
+    a, b = (
+        np.array([significance.column_means(table[[measures.rows[e] for e in u]]) for u in units])
+        for units in (samples.a, samples.b)
     )
+    return a, b
 
-    def describe(change: Change) -> dict[str, Any]:
-        values = columns[change.measure]
-        one, other = (
-            Candidates(side.episodes, own, values[[measures.rows[entry] for entry in own]])
-            for side, own in zip((a, b), entries, strict=True)
-        )
-        return {
-            **change.measure._asdict(),
-            **difference(change.a, change.b, samples.paired),
-            "together_with": change.together,
-            "example": evidence(
-                change.measure, one, other, samples.paired and not samples.over_runs
-            ),
-        }
 
+def _contrast(shift: Shift, samples: Samples) -> Contrast:
+    """Leaves out the units that lack a value, which paired sides lack together."""
+    is_share = shift.measure.statistic in _BINARY and not samples.over_runs
+    a, b = shift.a[~np.isnan(shift.a)], shift.b[~np.isnan(shift.b)]
+    return Contrast.of(TwoSamples(a, b, samples.paired, is_share))
+
+
+def _reward_terms(
+    terms: RewardTerms, samples: Samples, measures: Measures
+) -> tuple[RewardTerm, ...]:
+    """The terms that add up to each episode's return, the one that changed most first."""
     paid = terms.terms()
     returns = [entry.episode_return for entry in measures.rows]
     scale = max(map(abs, returns))
     if not math.isfinite(scale) or not np.allclose(sum(paid.values()), returns, atol=1e-4 * scale):
-        paid = {}
-    split = [
-        {
-            "series": name,
-            **difference(by_unit(own, samples.a), by_unit(own, samples.b), samples.paired),
-        }
-        for name, own in paid.items()
-    ]
-    return {
-        "changes": list(map(describe, found[:MAX_CHANGES])),
-        "num_more_changes": len(found[MAX_CHANGES:]),
-        "reward_terms": sorted(split, key=lambda term: -abs(term["difference"])),
-        "notes": list(notes.values()),
-    }
-
-
-def difference(a: np.ndarray, b: np.ndarray, paired: bool) -> dict[str, Any]:
-    """Leaves out the units that lack a value, which paired sides must lack together."""
-    before, after = (each[~np.isnan(each)] for each in (a, b))
-    return {
-        "a": float(before.mean()),
-        "b": float(after.mean()),
-        "difference": float(after.mean() - before.mean()),
-        "interval": statistics.TwoSamples(before, after, paired).interval(),
-    }
+        return ()
+    found = []
+    for name, sums in paid.items():
+        contrast = Contrast.of(TwoSamples(*_by_unit(sums, samples, measures), samples.paired))
+        found.append(RewardTerm(**vars(contrast), series=name))
+    return tuple(sorted(found, key=lambda term: -abs(term.difference)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rllib_tools.analysis.compare.result import Section
 from rllib_tools.episodes.episode import ENDINGS
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
@@ -16,66 +17,113 @@ MAX_SERIES = 2000
 _MAX_VALUES = 20
 _NUMERIC = ("mean", "max", "min", "last")
 _OF_FLAGS = {"happened": "max", "share": "mean", "ended": "last"}
+_COUNTS = ("happened", "share", "ended", "present", "not_finite", "is")
+# Rewards are often float32.
+_TOLERANCE = 1e-4
 
 
 class Measure(NamedTuple):
-    """For a series of categories, `value` is the one that is counted."""
+    """A statistic of a series. For a series of categories, `value` is the one that is counted."""
 
     series: str
     statistic: str
     value: str | float | None = None
+
+    @property
+    def group(self) -> str:
+        """The first part of the series' name, such as "info"."""
+        return self.series.partition("/")[0]
+
+    @property
+    def section(self) -> Section:
+        """The part of the comparison in which it is told."""
+        if self.group in ("ending", "length", "return"):
+            return "outcome"
+        return "policy" if self.group == "policy" else "behaviour"
+
+    @property
+    def is_count(self) -> bool:
+        """Whether it is a share of episodes or of steps."""
+        return self.statistic in _COUNTS
 
 
 class _Summary:
     """One series over all episodes. NaN stands for an episode that lacks it."""
 
     def __init__(self, count: int, by_value: bool) -> None:
-        self.present, self.not_finite = np.zeros(count), np.full(count, np.nan)
-        self.numeric = {name: np.full(count, np.nan) for name in _NUMERIC}
+        self.num_steps = np.zeros(count)
+        self.not_finite = np.full(count, np.nan)
+        self.numeric = {name: np.full(count, np.nan) for name in (*_NUMERIC, "sum")}
+        self.variance = np.full(count, np.nan)
         self.is_flag = True
-        self.shares: dict[str | float, np.ndarray] | None = {} if by_value else None
+        # For each category, the steps that have it. None if the series is not split by value.
+        self.counts: dict[str | float, np.ndarray] | None = {} if by_value else None
 
     def add(self, batch: JoinedEpisodes, series: Series, rows: np.ndarray) -> None:
         split = batch.split(series)
-        self.present[rows[split.owners]] = 1
+        self.num_steps[rows[split.owners]] = split.ends - split.begins
         if series.values.dtype != object:
             finite = np.isfinite(series.values)
             self.not_finite[rows[split.owners]] = split._replace(values=~finite).statistic("max")
             kept = batch.split(Series(series.steps[finite], series.values[finite]))
-            for name, column in self.numeric.items():
-                column[rows[kept.owners]] = kept.statistic(name)
-            self.is_flag &= bool(((kept.values == 0) | (kept.values == 1)).all())
+            self._add_numbers(kept, rows[kept.owners])
             if not finite.all() or (kept.values % 1).any():
-                self.shares = None
-        self._add_shares(split, rows[split.owners])
+                self.counts = None
+        self._add_counts(split, rows[split.owners])
 
-    def _add_shares(self, split: Split, rows: np.ndarray) -> None:
-        if self.shares is None:
+    def _add_numbers(self, split: Split, rows: np.ndarray) -> None:
+        for name, column in self.numeric.items():
+            column[rows] = split.statistic(name)
+        with np.errstate(all="ignore"):
+            deviations = split.values - self.numeric["mean"][rows].repeat(split.ends - split.begins)
+            self.variance[rows] = split._replace(values=deviations**2).statistic("mean")
+        self.is_flag &= bool(((split.values == 0) | (split.values == 1)).all())
+
+    def _add_counts(self, split: Split, rows: np.ndarray) -> None:
+        if self.counts is None:
             return
         values = dict.fromkeys(split.values.tolist())
-        if len(values.keys() | self.shares) > _MAX_VALUES:
-            self.shares = None
+        if len(values.keys() | self.counts) > _MAX_VALUES:
+            self.counts = None
             return
         for value in values:
             hits = split._replace(values=(split.values == value).astype(float))
-            column = self.shares.setdefault(value, np.zeros(len(self.present)))
-            column[rows] = hits.statistic("mean")
+            column = self.counts.setdefault(value, np.zeros(len(self.num_steps)))
+            column[rows] = hits.statistic("sum")
 
     def columns(self, name: str) -> Iterator[tuple[Measure, np.ndarray]]:
-        """The statistic that is easiest to read comes first."""
+        """Yields each measure with its values. The statistic that is easiest to read comes first.
+
+        What happens once at most has no share of the steps, which would only reflect the length.
+        """
         yield Measure(name, "not_finite"), self.not_finite
-        yield Measure(name, "present"), self.present
-        if self.shares is not None:
-            shares = {k: np.where(self.present, v, np.nan) for k, v in self.shares.items()}
-            yield from ((Measure(name, "share", k), v) for k, v in shares.items())
-            yield from ((Measure(name, "happened", k), np.ceil(v)) for k, v in shares.items())
+        yield Measure(name, "present"), np.sign(self.num_steps)
+        if self.counts is not None:
+            num_steps = np.where(self.num_steps > 0, self.num_steps, np.nan)
+            for value, counts in self.counts.items():
+                if counts.max() > 1:
+                    yield Measure(name, "share", value), counts / num_steps
+            for value, counts in self.counts.items():
+                yield Measure(name, "happened", value), np.ceil(counts / num_steps)
+        elif self.is_flag:
+            repeats = (self.numeric["sum"] > 1).any()
+            for statistic, source in _OF_FLAGS.items():
+                if statistic != "share" or repeats:
+                    yield Measure(name, statistic), self.numeric[source]
         else:
-            chosen = _OF_FLAGS if self.is_flag else dict(zip(_NUMERIC, _NUMERIC, strict=True))
-            yield from ((Measure(name, k), self.numeric[v]) for k, v in chosen.items())
+            for statistic in _NUMERIC:
+                yield Measure(name, statistic), self.numeric[statistic]
+
+    def restates(self, returns: np.ndarray, lengths: np.ndarray) -> bool:
+        """Whether it is a copy of the reward, a running total of that, or a count of the steps."""
+        total, last = self.numeric["sum"], self.numeric["last"]
+        if self.is_flag:
+            return _is_equal(total, returns)
+        return _follows(total, returns) or _follows(last, returns) or _follows(last, lengths)
 
 
 class Measures:
-    """Has a row for each of the entries, and takes their steps a batch at a time.
+    """A table with a row for each of the entries, which takes their steps a batch at a time.
 
     Attributes:
         is_complete: False if there were more series than `MAX_SERIES`.
@@ -87,8 +135,11 @@ class Measures:
         self._summaries: dict[tuple[str, bool], _Summary] = {}
         self._read = np.zeros(len(self.rows), bool)
         self._groups = set(FIELD_OF) - {"reward"}
+        self._returns = np.array([entry.episode_return for entry in self.rows])
+        self._lengths = np.array([entry.length for entry in self.rows], float)
 
     def add(self, entries: Sequence[Entry], batch: JoinedEpisodes) -> None:
+        """Takes the steps of some of its entries."""
         rows = np.array([self.rows[entry] for entry in entries])
         self._read[rows] = True
         # A field that only one side has recorded has not changed.
@@ -106,21 +157,57 @@ class Measures:
                 self._summaries[name, is_text].add(batch, series, rows)
 
     def columns(self) -> dict[Measure, np.ndarray]:
-        found = dict(self._of_summaries())
+        """Each measure's values, without the series that only restate the return."""
+        found = {
+            measure: column
+            for measure, column in self._of_summaries()
+            if measure.statistic == "is" or not _follows(column, self._returns)
+        }
         for (name, _), summary in self._summaries.items():
-            if name.partition("/")[0] in self._groups:
-                for measure, column in summary.columns(name):
-                    own = np.where(self._read, column, np.nan)
-                    # A key may be a number at some steps and a text at others.
-                    found[measure] = np.fmax(own, found.get(measure, own))
+            if name.partition("/")[0] not in self._groups or _is_return_to_go(name):
+                continue
+            if summary.restates(self._returns, self._lengths):
+                continue
+            for measure, column in summary.columns(name):
+                own = np.where(self._read, column, np.nan)
+                # A key may be a number at some steps and a text at others.
+                found[measure] = np.fmax(own, found.get(measure, own))
         return found
+
+    def step_spreads(self) -> dict[str, float]:
+        """How much each series of numbers varies within an episode, as a standard deviation."""
+        spreads = {}
+        for (name, _), summary in self._summaries.items():
+            variances = summary.variance[np.isfinite(summary.variance)]
+            if len(variances):
+                spreads[name] = float(np.sqrt(variances).mean())
+        return spreads
 
     def _of_summaries(self) -> Iterator[tuple[Measure, np.ndarray]]:
         for ending in ENDINGS:
             ends = [entry.ending == ending for entry in self.rows]
             yield Measure("ending", "is", ending), np.array(ends, float)
-        yield Measure("length", "value"), np.array([entry.length for entry in self.rows], float)
+        yield Measure("length", "value"), self._lengths
         returns = [{a.name: a.episode_return for a in entry.agents or ()} for entry in self.rows]
         for agent in dict.fromkeys(name for own in returns for name in own):
             column = np.array([own.get(agent, np.nan) for own in returns])
             yield Measure(f"return/{agent}", "value"), column
+
+
+def _is_return_to_go(name: str) -> bool:
+    return name.startswith("policy/") and name.endswith("/return_to_go")
+
+
+def _is_equal(column: np.ndarray, to: np.ndarray) -> bool:
+    varies = len(np.unique(to)) > 1
+    return varies and bool(np.allclose(column, to, rtol=_TOLERANCE, atol=0))
+
+
+def _follows(column: np.ndarray, of: np.ndarray) -> bool:
+    """Whether one column is a straight line of the other. Any two points would be on one."""
+    with np.errstate(all="ignore"):
+        if len(np.unique(of)) < 3:
+            return _is_equal(column, of)
+        x, y = of - of.mean(), column - column.mean()
+        residuals = y - x * (x @ y) / (x @ x)
+        return bool(np.linalg.norm(residuals) < _TOLERANCE * np.linalg.norm(y))

@@ -1,65 +1,140 @@
 """Finds how two evaluations differ, apart from their weights."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
+from rllib_tools.analysis.compare.result import SetupDifference
+from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.analysis.difference import find
+from rllib_tools.analysis.query.sweep import describe_value, is_hash
+from rllib_tools.analysis.text import shortened
+from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.parameters import Parameters, parameters_of
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 
-
-@dataclass(frozen=True)
-class SetupDifference:
-    kind: str
-    text: str
+# A value may hold spaces, so it ends only where the next `key=` or the label does.
+_ASSIGNMENT = re.compile(r"(?:^| )([^\s=]+)=(.*?)(?= [^\s=]+=|$)")
+# Where a run's hyperparameters have the env's config. The later overrides the earlier.
+_CONFIG_PREFIXES = ("env_config/", "evaluation_config/env_config/")
 
 
 def starts_differ(one: Episode, other: Episode) -> bool:
+    """Whether two episodes have different first observations, as far as those were recorded."""
     if one.observations is None or other.observations is None:
         return False
     return find(0, "obs", one.observations[0], other.observations[0]) is not None
 
 
-def setup_differences(
-    a: Sequence[Episode], b: Sequence[Episode], num_other_starts: int
-) -> Iterator[SetupDifference]:
-    """Takes each side's summaries, and how many shared seeds gave another first observation."""
+def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
+    """Yields each way in which the sides were played differently.
 
-    def differing(read: Callable[[Episode], object]) -> str | None:
-        """Says what each side has, if both have a value and they are not the same."""
-        one, other = (sorted({str(v) for v in map(read, side) if v is not None}) for side in (a, b))
-        differ = one and other and one != other
-        return f"A has {listing(one, 3)}, and B has {listing(other, 3)}" if differ else None
-
-    if found := differing(lambda episode: episode.env_id):
-        yield SetupDifference("env", f"The envs differ: {found}.")
-    elif found := differing(lambda episode: episode.env_digest):
-        yield SetupDifference("env_digest", f"The envs' configs differ, by env_digest: {found}.")
-    if found := differing(lambda episode: {True: "it on", False: "it off"}.get(episode.explore)):  # type: ignore[arg-type]
-        yield SetupDifference("explore", f"Exploration differs: {found}.")
-
-    one, other = ({e.seed: e for e in side if e.seed is not None} for side in (a, b))
-    shared = one.keys() & other.keys()
-    # In a group, each run plays each seed.
-    is_group = any(len({episode.evaluation_id for episode in side}) > 1 for side in (a, b))
-    if one.keys() != other.keys() if is_group else len(shared) < max(len(a), len(b)):
-        text = f"The starts differ: of {len(a)} and {len(b)} episodes, {len(shared)} share a seed."
-        yield SetupDifference("seeds", text)
-    if num_other_starts:
-        text = f"The starts differ: {num_other_starts} seeds gave another first observation."
-        yield SetupDifference("starts", text)
-    if num_reseated := sum(_seats_differ(one[seed], other[seed]) for seed in shared):
-        text = f"The seats differ: with {num_reseated} seeds, other modules played the agents."
-        yield SetupDifference("seats", text)
+    Args:
+        num_other_starts: How many shared seeds gave another first observation.
+    """
+    envs = _differing(a, b, lambda entry: entry.env_id)
+    if envs:
+        yield SetupDifference("env", f"The envs differ: {envs}.")
+    elif _differing(a, b, lambda entry: entry.env_digest):
+        yield SetupDifference("env_digest", _describe_configs(a, b))
+    exploration = _differing(
+        a, b, lambda entry: {True: "it on", False: "it off"}.get(entry.explore)
+    )
+    if exploration:
+        yield SetupDifference("explore", f"Exploration differs: {exploration}.")
+    yield from _start_differences(a.entries, b.entries, num_other_starts)
     for name, side in (("A", a), ("B", b)):
-        evaluations = {episode.evaluation_id: episode for episode in side}.values()
-        absent = max(0, sum(each.num_written or 0 for each in evaluations) - len(side))
-        absent += sum(each.num_missing or 0 for each in evaluations)
+        absent = _num_absent(side)
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)
 
 
-def _seats_differ(one: Episode, other: Episode) -> bool:
-    ours, theirs = one.agents or {}, other.agents or {}
-    return any(ours[agent]["module"] != theirs[agent]["module"] for agent in ours.keys() & theirs)
+def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:
+    """Says what each side has, if both have a value and they are not the same."""
+    one = sorted(set(filter(None, map(read, a.entries))))
+    other = sorted(set(filter(None, map(read, b.entries))))
+    if not one or not other or one == other:
+        return None
+    return f"A has {listing(one, 3)}, and B has {listing(other, 3)}"
+
+
+def _describe_configs(a: Side, b: Side) -> str:
+    """Names the keys in which the envs' configs differ, from the first source that shows any."""
+    for source in (_recorded_config, _config_in_parameters, _config_in_label):
+        ours, theirs = source(a), source(b)
+        if ours is None or theirs is None:
+            continue
+        keys = [key for key in {**ours, **theirs} if repr(ours.get(key)) != repr(theirs.get(key))]
+        if keys:
+            parts = [_describe_key(key, ours, theirs) for key in keys[:4]]
+            more = f"; and in {len(keys) - 4} more" if keys[4:] else ""
+            return f"The envs' configs differ in {'; in '.join(parts)}{more}."
+    return "The envs' configs differ. To see in what, record them: add 'env_config' to `fields`."
+
+
+def _describe_key(key: str, ours: Parameters, theirs: Parameters) -> str:
+    if is_hash(ours.get(key)) or is_hash(theirs.get(key)):
+        return f"`{key}`"
+    one, other = (
+        shortened(describe_value(own[key]), 40) if key in own else "not set"
+        for own in (ours, theirs)
+    )
+    return f"`{key}`, {one} against {other}"
+
+
+def _recorded_config(side: Side) -> Parameters | None:
+    config = side.episodes.load_one(side.entries[0], SUMMARY).env_config
+    return None if config is None else parameters_of(config)
+
+
+def _config_in_parameters(side: Side) -> Parameters | None:
+    parameters = side.episodes.sweep.all_of(side.entries[0])
+    if not parameters:
+        return None
+    return {
+        name.removeprefix(prefix): value
+        for prefix in _CONFIG_PREFIXES
+        for name, value in parameters.items()
+        if name.startswith(prefix)
+    }
+
+
+def _config_in_label(side: Side) -> Parameters | None:
+    """The values that `evaluate --vary` has put into the label."""
+    return dict(_ASSIGNMENT.findall(side.entries[0].label or "")) or None
+
+
+def _start_differences(
+    a: Sequence[Entry], b: Sequence[Entry], num_other_starts: int
+) -> Iterator[SetupDifference]:
+    one = {entry.seed: entry for entry in a if entry.seed is not None}
+    other = {entry.seed: entry for entry in b if entry.seed is not None}
+    shared = one.keys() & other.keys()
+    is_group = any(len({entry.evaluation_id for entry in side}) > 1 for side in (a, b))
+    # In a group, each run plays each seed.
+    all_paired = is_group or len(shared) == max(len(a), len(b))
+    if one.keys() != other.keys() or not all_paired:
+        text = f"The starts differ: of {len(a)} and {len(b)} episodes, {len(shared)} share a seed."
+        yield SetupDifference("seeds", text)
+    if num_other_starts:
+        text = f"The starts differ: {num_other_starts} seeds gave another first observation."
+        yield SetupDifference("starts", text)
+    num_reseated = sum(_seats_differ(one[seed], other[seed]) for seed in shared)
+    if num_reseated:
+        text = f"The seats differ: with {num_reseated} seeds, other modules played the agents."
+        yield SetupDifference("seats", text)
+
+
+def _seats_differ(one: Entry, other: Entry) -> bool:
+    theirs = {agent.name: agent.module for agent in other.agents or ()}
+    return any(theirs.get(agent.name, agent.module) != agent.module for agent in one.agents or ())
+
+
+def _num_absent(side: Side) -> int:
+    """The episodes of its evaluations that could not be played, or that the side does not hold."""
+    evaluations = {entry.evaluation_id: entry for entry in side.entries}.values()
+    not_here = sum(each.num_written or 0 for each in evaluations) - len(side.entries)
+    not_played = sum(each.num_missing or 0 for each in evaluations)
+    return int(max(0, not_here) + not_played)

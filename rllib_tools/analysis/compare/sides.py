@@ -1,12 +1,17 @@
 """Picks the two sides of a comparison."""
 
 import dataclasses
+import shlex
 from collections import Counter
 from dataclasses import dataclass
 
-from rllib_tools.analysis import text
+import numpy as np
+
+from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes, Query
-from rllib_tools.analysis.tables.groups import Group, group_runs
+from rllib_tools.analysis.statistics import TwoSamples
+from rllib_tools.analysis.tables.groups import ALL_RUNS, Group, group_runs
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe as describe_path
@@ -17,37 +22,55 @@ Unit = list[Entry]
 
 @dataclass(frozen=True)
 class Side:
-    """One evaluation, or one of each run of a group."""
+    """One evaluation, or one of each run of a group.
+
+    Attributes:
+        picked_by: The option that left only some episodes of each evaluation, if one did.
+    """
 
     episodes: Episodes
     group: Group
+    picked_by: str | None = None
 
     @classmethod
-    def of_evaluation(cls, episodes: Episodes, entries: list[Entry]) -> "Side":
+    def of_evaluation(
+        cls, episodes: Episodes, entries: list[Entry], picked_by: str | None = None
+    ) -> "Side":
+        """The side that these entries of one evaluation make."""
         trial = episodes.trial_of(entries[0])
-        return cls(episodes, Group(trial, None, {trial: entries}))
+        return cls(episodes, Group(trial, None, {trial: entries}), picked_by)
 
     @property
     def entries(self) -> list[Entry]:
-        return [entry for own in self.group.runs.values() for entry in own]
+        """Those of all its runs."""
+        return self.group.entries
 
     @property
     def iteration(self) -> int | None:
-        """None if its runs differ in that."""
+        """The iteration that it is of, or None if its runs differ in that."""
         iterations = {entry.iteration for entry in self.entries}
         return iterations.pop() if len(iterations) == 1 else None
 
     def name(self, *, with_path: bool) -> str:
+        """What the text calls it."""
         own = f"{self.group.name} at iteration {text.span(self.group.iterations())}"
         return f"{describe_path(self.episodes.path)}: {own}" if with_path else own
 
-    def by_seed(self) -> dict[object, Unit]:
-        entries = self.entries
-        counts = Counter(entry.seed for entry in entries)
-        return {e.seed: [e] for e in entries if e.seed is not None and counts[e.seed] == 1}
-
-    def by_run(self) -> dict[object, Unit]:
-        return {(trial, own[0].run_id): own for trial, own in self.group.runs.items()}
+    def units(self, scores: Scores, by_run: bool) -> dict[object, Unit]:
+        """Its episodes that have a score, by what pairs them with those of another side."""
+        if by_run:
+            runs = {
+                (trial, own[0].run_id): [entry for entry in own if entry in scores.values]
+                for trial, own in self.group.runs.items()
+            }
+            return {key: own for key, own in runs.items() if own}
+        entries = [entry for entry in self.entries if entry in scores.values]
+        uses = Counter(entry.seed for entry in entries)
+        units: dict[object, Unit] = {}
+        for entry in entries:
+            has_own_seed = entry.seed is not None and uses[entry.seed] == 1
+            units[entry.seed if has_own_seed else entry] = [entry]
+        return units
 
 
 @dataclass(frozen=True)
@@ -60,19 +83,63 @@ class Samples:
     over_runs: bool
 
     @classmethod
-    def of(cls, a: Side, b: Side) -> "Samples":
+    def of(cls, a: Side, b: Side, scores: Scores) -> "Samples":
+        """Pairs the sides by seed or by run. If any units pair, the others are left out."""
         over_runs = max(len(a.group.runs), len(b.group.runs)) > 1
-        one, other = (side.by_run() if over_runs else side.by_seed() for side in (a, b))
-        if shared := [key for key in one if key in other]:
+        one, other = a.units(scores, over_runs), b.units(scores, over_runs)
+        for name, units in (("A", one), ("B", other)):
+            if not units:
+                raise ValueError(f"No episode of {name} has {scores.metric.text}.")
+        shared = [key for key in one if key in other]
+        if shared:
             return cls(
                 [one[key] for key in shared], [other[key] for key in shared], True, over_runs
             )
-        if over_runs:
-            return cls(list(one.values()), list(other.values()), False, True)
-        return cls([[e] for e in a.entries], [[e] for e in b.entries], False, False)
+        return cls(list(one.values()), list(other.values()), False, over_runs)
+
+    @property
+    def paired_by_seed(self) -> bool:
+        """Whether each unit is an episode, and has one of the same seed on the other side."""
+        return self.paired and not self.over_runs
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of both sides."""
+        return [*self.entries_of("a"), *self.entries_of("b")]
+
+    def entries_of(self, side: str) -> list[Entry]:
+        """Those of the side "a" or "b"."""
+        return [entry for unit in getattr(self, side) for entry in unit]
+
+    def values(self, scores: Scores) -> TwoSamples:
+        """Each unit's mean score."""
+        a = np.array([statistics.mean(scores.of(unit)) for unit in self.a])
+        b = np.array([statistics.mean(scores.of(unit)) for unit in self.b])
+        return TwoSamples(a, b, self.paired, scores.is_share and not self.over_runs)
+
+
+def compare_command(a: Side, b: Side) -> str:
+    """The command that compares these two sides."""
+    words = [describe_path(a.episodes.path)]
+    if a.episodes is not b.episodes:
+        words.append(describe_path(b.episodes.path))
+    names = dict.fromkeys(side.group.name for side in (a, b))
+    if ALL_RUNS not in names:
+        words += [word for name in names for word in ("--trial", name)]
+    if not all(entry.label for entry in (a.entries[0], b.entries[0])):
+        for side in (a, b):
+            words += ["--iteration", "last" if side.iteration is None else str(side.iteration)]
+    return shlex.join(["rllib-tools", "compare", *words, *player_options(a.episodes)])
+
+
+def player_options(episodes: Episodes) -> list[str]:
+    """The `--agent` or `--module` that these were opened with."""
+    player = episodes.player
+    return [f"--{player.kind}", player.name] if player else []
 
 
 def refuse_incidents(*opened: Episodes | None) -> None:
+    """Raises if any of these are incidents."""
     if any(episodes and episodes.incidents for episodes in opened):
         raise ValueError(
             "Incidents are no sample of a policy's episodes, so they are not compared. "
@@ -81,20 +148,27 @@ def refuse_incidents(*opened: Episodes | None) -> None:
 
 
 def pick_sides(first: Episodes, second: Episodes | None, pick: Query) -> tuple[Side, Side]:
-    """Two paths, trials or groups meet at their last iteration. One's first meets its last."""
+    """The sides that the options name, in one path or in two.
+
+    Two paths, trials or groups meet at their last iteration. One's first meets its last.
+    """
     refuse_incidents(first, second)
     if len(pick.trials) > 2 or len(pick.iterations) > 2:
         raise ValueError("compare takes --trial or --iteration twice at most.")
     trials = [list(pick.trials[:1]), list(pick.trials[-1:])]
     is_one = second is None and len(pick.trials) < 2
-    if is_one and not pick.trials and (two := _only_two(first, pick)):
-        trials, is_one = two, False
-    iterations = list(pick.iterations) or (["first", "last"] if is_one else ["last"])
+    if is_one and not pick.trials:
+        two = _only_two(first, pick)
+        if two is not None:
+            trials, is_one = two, False
+    iterations = list(pick.iterations)
+    if not iterations:
+        iterations = ["first" if is_one else "last"]
     if is_one and len(iterations) == 1:
         iterations.append("last")
-    a, b = (
-        _side(episodes, dataclasses.replace(pick, trials=trials[i], iterations=[iterations[i]]))
-        for episodes, i in ((first, 0), (second or first, -1))
+    a = _side(first, dataclasses.replace(pick, trials=trials[0], iterations=iterations[:1]))
+    b = _side(
+        second or first, dataclasses.replace(pick, trials=trials[1], iterations=iterations[-1:])
     )
     if a.entries == b.entries:
         raise ValueError(
@@ -115,7 +189,7 @@ def _side(episodes: Episodes, pick: Query) -> Side:
     entries = episodes.pick(pick)
     found, groups = episodes.evaluations(entries), group_runs(episodes, entries)
     if len(found) == 1:
-        return Side.of_evaluation(episodes, entries)
+        return Side.of_evaluation(episodes, entries, pick.picked_by)
     if len(groups) > 1:
         raise ValueError(
             "Each side must be one evaluation, or runs that differ only in their seed, and these "
@@ -126,4 +200,4 @@ def _side(episodes: Episodes, pick: Query) -> Side:
             f"Each side must be one evaluation, and {len(found)} fit: "
             f"{listing((f'{t} at {i}' for t, i in found), 6)}. Add --trial or --iteration."
         )
-    return Side(episodes, groups[0])
+    return Side(episodes, groups[0], pick.picked_by)

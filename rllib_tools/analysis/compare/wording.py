@@ -1,14 +1,38 @@
-"""A comparison in words, for the terminal and the viewer."""
+"""A comparison in words, for the terminal and the viewer.
 
-from typing import Any
+It is told as a person would tell it: the verdict, how the episodes came out, what the agent did and
+met, what the learner did, and last what the policy thought.
+"""
+
+import shlex
+from collections.abc import Sequence
 
 from rllib_tools.analysis import statistics, text
-from rllib_tools.analysis.compare.comparison import Comparison
+from rllib_tools.analysis.compare.result import (
+    Change,
+    Comparison,
+    ComparisonByCondition,
+    Contrast,
+    DipFacts,
+    Example,
+    NoDip,
+    Pair,
+    Section,
+    Verdict,
+)
+from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.tables.groups import TOO_FEW
 from rllib_tools.support.checks import listing
 
-NO_DIP = "The mean return never fell below an earlier one."
-_MAX_PAIRS = 10
+HEADINGS: dict[Section, str] = {
+    "outcome": "How the episodes came out:",
+    "behaviour": "What the agent did and met, largest first:",
+    "policy": "What the policy thought:",
+}
+# So that the usual answer fits in 25 lines.
+_MAX_SHOWN: dict[Section, int] = {"outcome": 2, "behaviour": 3, "policy": 2}
+_MAX_TERMS = 3
+_MAX_SEEDS = 3
 _SHARES = {
     "happened": "happened in {} of episodes",
     "is": "in {} of episodes",
@@ -20,132 +44,371 @@ _SHARES = {
 _LEVELS = {"mean": "mean", "max": "highest", "min": "lowest", "last": "last", "value": "mean"}
 
 
-def describe(result: Comparison) -> str:
-    lines = headlines(result)
-    if result["reward_terms"]:
-        keys = ("series", "a", "b", "difference", "interval")
-        rows = [list(map(term.get, keys)) for term in result["reward_terms"]]
-        table = text.table(("term", "A", "B", "B - A", "95% interval"), rows)
-        lines += ["", "These infos add up to the reward:", table]
-    lines += ["", changes_heading(result)]
-    for change in result["changes"] or ():
-        example = change["example"]
-        lines.append(f"  {describe_change(change)}")
-        lines += [f"      {part}" for part in (describe_company(change),) if part]
-        lines.append(f"      {describe_example(example)}: {text.cell(example['command'])}")
-    lines += notes(result)
-    note = statistics.RUNS_NOTE if result["over_runs"] else statistics.NOTE
-    return "\n".join([*lines, *_describe_pairs(result), "", note])
+def describe(result: Comparison | ComparisonByCondition | NoDip) -> str:
+    """What `compare` prints."""
+    if isinstance(result, NoDip):
+        return result.text
+    if isinstance(result, ComparisonByCondition):
+        return _describe_conditions(result)
+    outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]
+    outcomes += [*_describe_terms(result), *seed_lines(result)]
+    behaviour = []
+    for change in shown_changes(result, "behaviour"):
+        command = text.cell(change.example.command)
+        behaviour += [describe_change(change), f"    {describe_example(change.example)}: {command}"]
+    last = learner_lines(result)
+    thoughts = list(map(_describe_briefly, shown_changes(result, "policy")))
+    if thoughts:
+        last.append(f"{HEADINGS['policy']} {'; '.join(thoughts)}")
+    paragraphs = [
+        headlines(result),
+        _under(HEADINGS["outcome"], outcomes),
+        _under(HEADINGS["behaviour"], behaviour),
+        [*last, *notes(result)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
 
 def headlines(result: Comparison) -> list[str]:
-    lines = _describe_dip(result["dip"]) if result["dip"] else []
-    if setups := [f"  {text.cell(each['text'])}" for each in result["setup_differences"]]:
-        lines += ["A and B differ in more than their weights:", *setups, ""]
-    over_runs, whose = result["over_runs"], f" of {result['player']}" * bool(result["player"])
-    for name in "ab":
-        side = result[name]
-        count = f"{side['runs']} runs" if over_runs else f"{side['episodes']} episodes"
-        mean = f"mean return{text.cell(whose)} {text.cell(side['return_mean'])}"
-        lines.append(f"{name.upper()}: {text.cell(side['name'])}, {count}, {mean}")
-    if over_runs:
-        bounds, how = over_runs["interval"], "paired by run" if result["paired"] else "over runs"
-    else:
-        bounds = result["interval_over_episodes"]
-        how = "paired by seed" if result["paired"] else "unpaired, since no seed is shared"
-    lines.append(f"B - A: {text.cell(result['difference'])}, {_interval(bounds)}, {how}")
-    if over_runs:
-        chance = _rounded(over_runs["probability_b_beats_a"])
-        bounds = _interval(over_runs["probability_interval"])
-        lines.append(f"A run of B beats one of A with probability {chance}, {bounds}")
-        lines += [f"{TOO_FEW}."] * over_runs["too_few"]
-    if result["num_left_out"]:
-        lines.append(f"{result['num_left_out']} episodes have no partner and are left out.")
-    if result["pairs"]:
-        lines.append(f"{len(result['worse_seeds'])} of {len(result['pairs'])} seeds got worse.")
+    """The verdict, what the sides are, and their difference."""
+    lines = _describe_verdict(result.verdict)
+    if result.dip is not None:
+        lines += _describe_dip(result.dip, result)
+    if result.picked_by is not None:
+        lines.append(_picked_note(result.picked_by))
+    if result.setup_differences:
+        lines.append("A and B differ in more than their weights:")
+        lines += [f"  {text.cell(each.text)}" for each in result.setup_differences]
+    may_be_luck = result.dip is not None and result.changes is None
+    is_in_verdict = result.verdict is not None and summary(result) in result.verdict.reason
+    if not may_be_luck and not is_in_verdict:
+        lines.append(summary(result))
+    percent = _is_percentage(result)
+    what = _metric_name(result) if percent else f"mean {_metric_name(result)}"
+    for name, side, mean in (("A", result.a, result.scores.a), ("B", result.b, result.scores.b)):
+        count = f"{side.runs} runs" if result.over_runs else f"{side.episodes} episodes"
+        lines.append(
+            f"{name}: {text.cell(side.name)}, {count}, {what} {text.figure(mean, percent)}"
+        )
+    lines.append(f"B - A: {_difference(result.scores, percent, digits=5)}, {_pairing(result)}")
+    if result.over_runs is not None:
+        chance = text.rounded(result.over_runs.probability_b_beats_a)
+        line = f"A run of B beats one of A with probability {chance}"
+        if result.over_runs.probability_interval is not None:
+            line += f", {_interval(result.over_runs.probability_interval)}"
+        lines.append(line)
+        if result.over_runs.too_few:
+            lines.append(f"{TOO_FEW}.")
+    if result.num_left_out:
+        lines.append(f"{result.num_left_out} episodes have no partner and are left out.")
     return lines
 
 
-def changes_heading(result: Comparison) -> str:
-    if result["changes"] is None:
-        return "No changes are listed, since these two may have been picked by their luck."
-    return (
-        "What changed with it, largest first:"
-        if result["changes"]
-        else "Nothing else changed clearly."
-    )
+def summary(result: Comparison) -> str:
+    """One sentence on the metric, and on success if that clearly changed."""
+    subject = _metric_name(result)
+    if subject.startswith("return"):
+        subject = f"The {subject}"
+    elif subject == "success":
+        subject = "Success"
+    too_few = result.over_runs is not None and result.over_runs.too_few
+    sign = 0 if too_few else result.scores.clear_sign
+    sentence = f"{subject} {_movement(result.scores, sign, _is_percentage(result))}"
+    success = result.success
+    if success and success.clear_sign and not too_few and result.metric.text != "success":
+        agrees = success.clear_sign == result.metric.sign * sign
+        word = "and" if agrees else "but"
+        sentence += f", {word} success {_movement(success, success.clear_sign, percent=True)}"
+    return f"{sentence}."
 
 
-def notes(result: Comparison) -> list[str]:
-    more = result["num_more_changes"]
-    rest = [f"{more} smaller changes are not listed. To look at some series, give --keys."]
-    return [*rest * bool(more), *map(text.cell, result["notes"])]
+def outcome_lines(result: Comparison) -> list[str]:
+    """Success and the return, where they are not the metric."""
+    lines = []
+    if result.success is not None and result.metric.text != "success":
+        lines.append(f"success  {_from_to(result.success, True)}  {_bracket(result.success, True)}")
+    if result.metric.text != "return":
+        lines.append(f"return  mean {_from_to(result.returns)}  {_bracket(result.returns)}")
+    return lines
 
 
-def describe_change(change: dict[str, Any]) -> str:
-    name, value, statistic = text.cell(change["series"]), change["value"], change["statistic"]
-    if value is not None:
-        name += f" == {value!r:.40}" if isinstance(value, str) else f" == {text.cell(value)}"
-    scale, unit = (100, "%") if statistic in _SHARES else (1, "")
-    a, b = scale * change["a"], scale * change["b"]
-    digits = next((n for n in range(3, 17) if _rounded(a, n) != _rounded(b, n)), 17)
-    values = f"{_rounded(a, digits)}{unit} -> {_rounded(b, digits)}{unit}"
-    what = _SHARES[statistic].format(values) if unit else f"{_LEVELS[statistic]} {values}"
-    bounds = change["interval"] and tuple(scale * bound for bound in change["interval"])
-    return f"{name}  {what}  (B - A: {_rounded(b - a)}, {_interval(bounds, 3)})"
+def shown_changes(result: Comparison, section: Section) -> list[Change]:
+    """The changes of a section that the text has room for."""
+    return _other_changes(result, section)[: _MAX_SHOWN[section]]
 
 
-def describe_company(change: dict[str, Any]) -> str | None:
-    others = change["together_with"]
-    return f"moves with {listing(map(text.cell, others), 4)}" if others else None
+def describe_change(change: Change) -> str:
+    """One line with both values, the interval of their difference, and what moved with it."""
+    line = f"{_describe_briefly(change, '  ')}  {_bracket(change, change.statistic in _SHARES)}"
+    if change.together_with:
+        line += f", with {listing(map(text.cell, change.together_with), 2)}"
+    return line
 
 
-def describe_example(example: dict[str, Any]) -> str:
-    seed = "" if example["seed"] is None else f"seed {example['seed']}, "
-    return f"see {seed}step {example['step']} of {example['side'].upper()}"
+def describe_example(example: Example) -> str:
+    """Says where to look."""
+    seed = "" if example.seed is None else f"seed {example.seed}, "
+    return f"see {seed}step {example.step} of {example.side.upper()}"
 
 
-def _rounded(number: float, digits: int = 3) -> str:
-    return f"{float(f'{number:.{digits}g}'):.{max(digits, 6)}g}"
+def shows_partings(result: Comparison) -> bool:
+    """False where nearly all pairs part at once, as two continuous policies do."""
+    later = [pair for pair in result.pairs if (pair.parts_at_step or 0) > 1]
+    parted = [pair for pair in result.pairs if pair.parts_at_step is not None]
+    return len(later) > 0.1 * len(parted)
 
 
-def _interval(bounds: statistics.Interval, digits: int = 5) -> str:
-    if bounds is None:
-        return "95% interval not available"
-    return f"95% interval [{', '.join(_rounded(bound, digits) for bound in bounds)}]"
-
-
-def _describe_dip(dip: dict[str, Any]) -> list[str]:
-    found = f"The largest fall in {dip['num_evaluations']} evaluations is {text.cell(dip['fall'])}."
-    if dip["p_value"] is None:
-        verdict = "With one episode in an evaluation, there is no telling it from noise."
-    else:
-        verdict = (
-            f"That is {'within' if dip['within_noise'] else 'more than'} noise, allowing for "
-            f"having picked the largest (p = {dip['p_value']:.2g})."
-        )
-    skipped = [f"{dip['num_not_finite']} evaluations have no finite mean, and are left out."]
-    return [f"{found} {verdict}", *skipped * bool(dip["num_not_finite"]), ""]
-
-
-def worst_pairs(result: Comparison) -> list[dict[str, Any]]:
-    return sorted(result["pairs"], key=lambda row: (not row["worse"], row["difference"]))[
-        :_MAX_PAIRS
-    ]
-
-
-def _describe_pairs(result: Comparison) -> list[str]:
-    if not (pairs := result["pairs"]):
+def seed_lines(result: Comparison) -> list[str]:
+    """How many seeds got worse, and which did most."""
+    if not result.pairs:
         return []
-    names = ("seed", "return_a", "return_b", "difference", "parts_at_step", "parts_in")
-    rows = [[*map(row.get, names), "worse" * row["worse"]] for row in worst_pairs(result)]
-    lines = ["", text.table(("seed", "A", "B", "B - A", "part at step", "in", ""), rows)]
-    if pairs[_MAX_PAIRS:]:
-        lines.append(
-            f"These are the {_MAX_PAIRS} seeds that did worst. --json has all {len(pairs)}."
-        )
-    if not all(row["has_actions"] for row in pairs):
+    worse = result.worse_pairs
+    line = f"{len(worse)} of {len(result.pairs)} seeds got worse"
+    if not worse:
+        return [f"{line}."]
+    with_partings = shows_partings(result)
+    most = [_describe_pair(pair, result, with_partings) for pair in worse[:_MAX_SEEDS]]
+    lines = [f"{line}, led by {', '.join(most)}."]
+    if with_partings and not all(pair.has_actions for pair in result.pairs):
         lines.append(
             "They may part earlier: add 'actions' to RecordEvaluation(fields=[...]) to see."
         )
     return lines
+
+
+def learner_lines(result: Comparison) -> list[str]:
+    """What the learner did between two evaluations of one run, if that was unusual."""
+    parts = [f"training was restored from iteration {each}" for each in result.restores]
+    several = len({move.module for move in result.learner}) > 1
+    by_iteration: dict[int, list[str]] = {}
+    for move in result.learner:
+        name = f"{move.name} of {text.cell(move.module)}" if several else move.name
+        before, after = _told_apart(move.before, move.after)
+        by_iteration.setdefault(move.iteration, []).append(f"{name} {before} -> {after}")
+    for iteration, moves in by_iteration.items():
+        parts.append(f"at iteration {iteration}, {listing(moves, 4)}")
+    return [f"What the learner did in between: {'; '.join(parts)}"] if parts else []
+
+
+def notes(result: Comparison) -> list[str]:
+    """What is not shown, and what the intervals are over."""
+    lines = list(map(text.cell, result.notes))
+    last = statistics.RUNS_NOTE if result.over_runs else statistics.NOTE
+    if result.changes is None:
+        lines.append("No changes are listed, since these two may have been picked by their luck.")
+    elif not result.changes:
+        lines.append("Nothing else changed clearly.")
+    num_more = sum(len(_other_changes(result, each)[count:]) for each, count in _MAX_SHOWN.items())
+    if num_more:
+        last += f" Smaller changes, which --json lists: {num_more + result.num_more_changes}."
+    return [*lines, last]
+
+
+def no_dip(
+    metric: Metric, not_finite_at: Sequence[int], is_team: bool, picked_by: str | None
+) -> str:
+    """Says that a run's metric never got worse, and what that does not cover."""
+    name = f"mean {text.cell(metric.text)}"
+    moved = "rose above" if metric.lower_is_better else "fell below"
+    sentences = [f"The {name} never {moved} an earlier one."]
+    if not_finite_at:
+        sentences = [
+            f"The {name} is not finite at iteration {listing(not_finite_at, 6)}. To see why, give "
+            f"`show` --iteration {not_finite_at[0]} --worst.",
+            "The other evaluations have no dip.",
+        ]
+    if is_team and metric.is_return:
+        sentences.append(
+            "That is the sum over the agents. For one side's, add --agent or --module."
+        )
+    if picked_by is not None:
+        sentences.append(_picked_note(picked_by))
+    return " ".join(sentences)
+
+
+def _describe_conditions(result: ComparisonByCondition) -> str:
+    comparisons = list(result.conditions.values())
+    first = comparisons[0]
+    percent = any(map(_is_percentage, comparisons))
+    lines = _describe_verdict(result.verdict)
+    if first.picked_by is not None:
+        lines.append(_picked_note(first.picked_by))
+    lines.append(f"A is {text.cell(result.a)}, and B is {text.cell(result.b)}.")
+    shows_success = first.metric.text != "success" and any(each.success for each in comparisons)
+    rows = []
+    for condition, each in result.conditions.items():
+        scores = each.scores
+        row: dict[str, object] = {
+            "condition": condition,
+            "episodes": min(each.a.episodes, each.b.episodes),
+            f"{_metric_name(first)} of A": text.figure(scores.a, percent),
+            "of B": text.figure(scores.b, percent),
+            "B - A": text.figure(scores.difference, percent),
+            "interval": text.interval_cell(scores.interval, scores.all_equal, percent),
+        }
+        if shows_success:
+            row["success"] = _from_to(each.success, percent=True) if each.success else ""
+        row[""] = _in_a_word(each)
+        rows.append(row)
+    lines += ["", text.table_of(rows), ""]
+    for condition, each in result.conditions.items():
+        remarks = [*(setup.text for setup in each.setup_differences), *each.notes]
+        lines += [f"Under {text.cell(condition)}: {text.cell(remark)}" for remark in remarks]
+    if result.unmatched:
+        lines.append(f"These have no partner: {listing(map(text.cell, result.unmatched), 6)}.")
+    lines.append(
+        f"Intervals are at {text.rounded(100 * first.level)}% over episodes, so that all "
+        f"{len(comparisons)} together hold at 95%."
+    )
+    worst = min(comparisons, key=lambda each: (not each.success_fell, _gain(each)))
+    command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])
+    return "\n".join([*lines, f"To see what changed where B did worst: {text.cell(command)}"])
+
+
+def _gain(result: Comparison) -> float:
+    return result.metric.sign * result.scores.difference
+
+
+def _in_a_word(result: Comparison) -> str:
+    if result.verdict is not None:
+        return result.verdict.outcome
+    if result.picked_by is not None:
+        return ""
+    return {1: "better", -1: "worse", 0: ""}[result.metric.sign * result.scores.clear_sign]
+
+
+def _describe_verdict(verdict: Verdict | None) -> list[str]:
+    return [f"Verdict: {verdict.outcome}. {verdict.reason}"] if verdict else []
+
+
+def _picked_note(picked_by: str) -> str:
+    return (
+        f"Only the episodes picked by {text.cell(picked_by)} count here, so this does not say "
+        "which policy is better."
+    )
+
+
+def _describe_dip(dip: DipFacts, result: Comparison) -> list[str]:
+    move = "rise" if result.metric.lower_is_better else "fall"
+    size = (
+        f"{text.rounded(100 * dip.fall)} points" if _is_percentage(result) else text.cell(dip.fall)
+    )
+    found = f"The largest {move} in {dip.num_evaluations} evaluations is {size}."
+    if dip.p_value is None:
+        verdict = "With one episode in an evaluation, there is no telling it from noise."
+    else:
+        relation = "within" if dip.within_noise else "more than"
+        verdict = (
+            f"That is {relation} noise, allowing for having picked the largest "
+            f"(p = {dip.p_value:.2g})."
+        )
+    lines = [f"{found} {verdict}"]
+    if dip.not_finite_at:
+        iterations = listing(dip.not_finite_at, 6)
+        lines.insert(0, f"The mean is not finite at iteration {iterations}, which is left out.")
+    return lines
+
+
+def _describe_terms(result: Comparison) -> list[str]:
+    terms = [f"{text.cell(term.series)} {_from_to(term)}" for term in result.reward_terms]
+    return [f"terms of the reward  {listing(terms, _MAX_TERMS)}"] if terms else []
+
+
+def _describe_pair(pair: Pair, result: Comparison, with_parting: bool) -> str:
+    details = []
+    if not result.is_share:
+        details.append(" -> ".join(_told_apart(pair.a, pair.b)))
+    if with_parting and pair.parts_at_step is not None:
+        details.append(f"part at step {pair.parts_at_step}")
+    return f"{pair.seed} ({', '.join(details)})" if details else str(pair.seed)
+
+
+def _describe_briefly(change: Change, gap: str = " ") -> str:
+    name = text.cell(change.series)
+    if isinstance(change.value, str):
+        name += f" == {change.value!r:.40}"
+    elif change.value is not None:
+        name += f" == {text.cell(change.value)}"
+    if change.statistic in _SHARES:
+        return name + gap + _SHARES[change.statistic].format(_from_to(change, percent=True))
+    return f"{name}{gap}{_LEVELS[change.statistic]} {_from_to(change)}"
+
+
+def _other_changes(result: Comparison, section: Section) -> list[Change]:
+    """Those of a section, but for a term of the reward whose size is all that changed."""
+    terms = {term.series.removeprefix("-") for term in result.reward_terms}
+    return [
+        change
+        for change in result.changes or ()
+        if change.section == section
+        and (change.series not in terms or change.statistic != "mean" or change.together_with)
+    ]
+
+
+def _under(heading: str, lines: list[str]) -> list[str]:
+    return [heading, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _metric_name(result: Comparison) -> str:
+    name = text.cell(result.metric.text)
+    if result.player is not None and name == "return":
+        name += f" of {text.cell(result.player)}"
+    return name
+
+
+def _is_percentage(result: Comparison) -> bool:
+    return text.is_percentage(result.metric.text, result.is_share)
+
+
+def _pairing(result: Comparison) -> str:
+    if result.over_runs is not None:
+        return "paired by run" if result.paired else "over runs"
+    return "paired by seed" if result.paired else "unpaired, since no seed is shared"
+
+
+def _movement(contrast: Contrast, sign: int, percent: bool) -> str:
+    before, after = _told_apart(contrast.a, contrast.b, percent)
+    if contrast.difference == 0:
+        return f"stayed at {before}"
+    verb = {1: "rose", -1: "fell", 0: "went"}[sign]
+    movement = f"{verb} from {before} to {after}"
+    if sign or (contrast.interval is None and not contrast.all_equal):
+        return movement
+    return f"{movement}, which may be noise"
+
+
+def _from_to(contrast: Contrast, percent: bool = False) -> str:
+    return " -> ".join(_told_apart(contrast.a, contrast.b, percent))
+
+
+def _told_apart(a: float, b: float, percent: bool = False) -> tuple[str, str]:
+    """Two numbers with three digits, or as many more as it takes to show that they differ."""
+    scale, unit = (100, "%") if percent else (1, "")
+    for digits in range(3, 11):
+        one, other = text.rounded(scale * a, digits), text.rounded(scale * b, digits)
+        if one != other:
+            return one + unit, other + unit
+    return text.rounded(scale * a) + unit, text.rounded(scale * b) + unit
+
+
+def _bracket(contrast: Contrast, percent: bool = False) -> str:
+    return f"(B - A: {_difference(contrast, percent)})"
+
+
+def _difference(contrast: Contrast, percent: bool, digits: int = 3) -> str:
+    """The difference with its interval. That of two percentages is in points."""
+    scale, unit = 1, ""
+    if percent:
+        scale, unit, digits = 100, " points", 3
+    difference = text.rounded(scale * contrast.difference, digits) + unit
+    if contrast.interval is not None:
+        low, high = contrast.interval
+        return f"{difference}, {_interval((scale * low, scale * high), digits)}"
+    if contrast.all_equal:
+        return f"{difference}, the same for all"
+    return f"{difference}, 95% interval not available"
+
+
+def _interval(bounds: tuple[float, float], digits: int = 3) -> str:
+    low, high = bounds
+    return f"95% interval [{text.rounded(low, digits)}, {text.rounded(high, digits)}]"

@@ -50,6 +50,10 @@ class Metric:
             return []
         return ["--cost" if self.lower_is_better else "--metric", self.text]
 
+    def to_dict(self, is_share: bool) -> dict[str, object]:
+        """The keys that say in JSON what some figures are of."""
+        return {"name": self.text, "lower_is_better": self.lower_is_better, "is_share": is_share}
+
 
 RETURN = Metric("return")
 SUCCESS = Metric("success")
@@ -93,18 +97,21 @@ def return_scores(entries: Iterable[Entry]) -> Scores:
     return Scores(RETURN, values, is_share=set(values.values()) == {0, 1})
 
 
-def success_scores(values: dict[Entry, float], entries: Sequence[Entry]) -> Scores:
-    """Counts an episode that says nothing of success as failed, if others of its run report it."""
-    reporting = {(entry.trial, entry.run_id) for entry in values}
-    silent = [e for e in entries if e not in values and (e.trial, e.run_id) in reporting]
+def _success_scores(metric: Metric, values: dict[Entry, float], judged: list[Entry]) -> Scores:
+    """Counts those of the judged episodes that say nothing of success as failed."""
+    silent = [entry for entry in judged if entry not in values]
     is_share = set(values.values()) <= {0, 1}
-    return Scores(SUCCESS, values | dict.fromkeys(silent, 0.0), is_share, frozenset(silent))
+    return Scores(metric, values | dict.fromkeys(silent, 0.0), is_share, frozenset(silent))
 
 
 def indexed_success(entries: Sequence[Entry]) -> Scores | None:
-    """Success as far as the index holds it, or None if it holds none."""
+    """Success in the evaluations for which the index holds it, or None if there are none."""
     values = {entry: float(entry.success) for entry in entries if entry.success is not None}
-    return success_scores(values, entries) if values else None
+    if not values:
+        return None
+    reporting = {(entry.evaluation_id, entry.file) for entry in values}
+    judged = [entry for entry in entries if (entry.evaluation_id, entry.file) in reporting]
+    return _success_scores(SUCCESS, values, judged)
 
 
 class _Reading(NamedTuple):
@@ -155,8 +162,10 @@ class MetricReader:
         if self._name is None:
             return Scores(self.metric, values)
         if self._name.text == "success":
-            scores = success_scores(values, [e for e in entries if e in self.seen])
-            return Scores(self.metric, scores.values, scores.is_share, scores.unreported)
+            # Some envs say nothing of success unless there is one.
+            reporting = {entry.env_id for entry in found}
+            judged = [e for e in entries if e in self._recorded and e.env_id in reporting]
+            return _success_scores(self.metric, values, judged)
         return self._with_absent_as_zero(self._name, values, entries)
 
     def _found(self) -> dict[Entry, float]:
@@ -240,11 +249,13 @@ def _recorded(condition: Condition, subjects: Subjects) -> list[int]:
     fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
     if subjects.batch is None:
         return list(range(len(subjects)))
-    return [
-        position
-        for position, episode in enumerate(subjects.batch.episodes)
-        if all(getattr(episode, field) is not None for field in fields)
-    ]
+    needs_success = any(name.text == "success" for name in condition.names)
+    positions = []
+    for position, episode in enumerate(subjects.batch.episodes):
+        lacks_success = needs_success and episode.success is None and episode.infos is None
+        if not lacks_success and all(getattr(episode, field) is not None for field in fields):
+            positions.append(position)
+    return positions
 
 
 def _as_float(number: float) -> float:

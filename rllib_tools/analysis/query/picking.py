@@ -14,10 +14,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.history import History
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.metrics import (
     RETURN,
+    SUCCESS,
     Metric,
     MetricReader,
     Scores,
@@ -232,6 +234,34 @@ class Episodes:
         read_metrics([reader], entries, self.loader)
         return reader.scores(entries, self.stored, self.loader)
 
+    def success(self, entries: Sequence[Entry]) -> Scores | None:
+        """Each episode's success, or None if the env reports none.
+
+        The index of older files lacks it, so the infos of the best and the worst are looked at.
+        """
+        if all(entry.success is None for entry in entries):
+            extremes = [max(entries, key=score), min(entries, key=score)]
+            if all(each.success is None for each in self.load(extremes, parts=Parts(("infos",)))):
+                return None
+        return self.scores(entries, SUCCESS)
+
+    def zero_sum_notes(self, entries: Sequence[Entry]) -> list[str]:
+        """Points to `--agent` if the agents' returns vary, and their sum never does."""
+        if self.player is not None or not self.metric.is_return:
+            return []
+        own = [agent.episode_return for entry in entries for agent in entry.agents or ()]
+        if not own or statistics.all_equal(own):
+            return []
+        # Each reward may have been rounded to float32.
+        size = 1e6 * max(map(abs, own))
+        if not statistics.all_equal([entry.episode_return for entry in entries], size):
+            return []
+        names = listing(dict.fromkeys(a.name for entry in entries for a in entry.agents or ()), 6)
+        return [
+            "The agents' returns add up to the same in every episode, so their sum says nothing. "
+            f"Add --agent with one of {text.cell(names)}, or --module."
+        ]
+
     def pick_one(self, pick: Query) -> tuple[Entry, int | None]:
         """Picks one episode. Of several that pass, it is the first of the latest evaluation.
 
@@ -401,5 +431,5 @@ def _span(wanted: int | range | str, first: int, last: int) -> range:
             f"An iteration is a number, a range such as 5-10, first or last, not {wanted!r}."
         )
     words = {"first": first, "last": last}
-    start, stop = (int(words.get(text, text)) for text in found.groups(default=found[1]))
+    start, stop = (int(words.get(word, word)) for word in found.groups(default=found[1]))
     return range(start, stop + 1)

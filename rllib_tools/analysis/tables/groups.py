@@ -13,6 +13,8 @@ from rllib_tools.episodes.parameters import Parameters
 from rllib_tools.episodes.reading.entry import Entry
 
 MIN_RUNS = 5
+# The name of a group whose runs differ in nothing but their seed.
+ALL_RUNS = "all runs"
 TOO_FEW = f"There are too few runs to tell: that takes {MIN_RUNS} for each setting"
 
 Row = dict[str, Any]
@@ -59,7 +61,7 @@ def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
         if setting is None or len(settings[trial]) > 1:
             groups["trial", trial] = Group(trial, setting, {trial: own})
         else:
-            new = Group(describe_setting(setting) or "all runs", setting, {})
+            new = Group(describe_setting(setting) or ALL_RUNS, setting, {})
             groups.setdefault(("setting", repr(setting)), new).runs[trial] = own
     return list(groups.values())
 
@@ -112,12 +114,8 @@ def _figures(group: Group, scores: Scores) -> Row:
     values = group.run_means(scores)
     estimate = statistics.Estimate.of(values)
     return {
-        "name": scores.metric.text,
-        "lower_is_better": scores.metric.lower_is_better,
-        "is_share": scores.is_share,
-        "mean": estimate.mean,
-        "interval": estimate.interval,
-        "all_equal": estimate.all_equal,
+        **scores.metric.to_dict(scores.is_share),
+        **vars(estimate),
         "iqm": statistics.interquartile_mean(values),
         "iqm_interval": statistics.interquartile_interval(values),
     }

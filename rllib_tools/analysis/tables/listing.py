@@ -62,12 +62,8 @@ def _figures(entries: list[Entry], scores: Scores) -> Row:
     values = scores.of(entries)
     estimate = statistics.Estimate.of(values, scores.is_share)
     return {
-        "name": scores.metric.text,
-        "lower_is_better": scores.metric.lower_is_better,
-        "is_share": scores.is_share,
-        "mean": estimate.mean,
-        "interval": estimate.interval,
-        "all_equal": estimate.all_equal,
+        **scores.metric.to_dict(scores.is_share),
+        **vars(estimate),
         "iqm": statistics.interquartile_mean(values),
         "num_left_out": len(entries) - len(values),
         "num_counted_as_0": len(scores.unreported.intersection(entries)),

@@ -52,38 +52,42 @@ export function startChanges(run) {
   };
 }
 
-function details({ terms, heading, changes, pairs, notes }) {
+function details({ headings, outcomes, terms, changes, learner, pairs, shows_partings, notes }) {
   const termRow = (term) =>
-    row([term.series, ...[term.a, term.b, term.difference].map(rounded), interval(term.interval)]);
+    row([
+      term.series,
+      ...[term.a, term.b, term.difference].map(rounded),
+      interval(term.interval, term.all_equal),
+    ]);
   const pairRow = (pair) =>
     row([
       opener(exact(pair.seed), { ...pair, step: pair.parts_at_step }),
-      ...[pair.return_a, pair.return_b, pair.difference].map(rounded),
-      exact(pair.parts_at_step),
+      ...[pair.a, pair.b, pair.difference].map(rounded),
+      ...(shows_partings ? [exact(pair.parts_at_step)] : []),
     ]);
-  const item = (change) =>
-    el(
-      "li",
-      {},
-      change.text,
-      change.company && `; ${change.company}`,
-      ": ",
-      opener(change.example, change),
-    );
+  const pairHeaders = ["seed", "A", "B", "B - A", ...(shows_partings ? ["part at step"] : [])];
+  const item = (change) => el("li", {}, change.text, ": ", opener(change.example, change));
+
+  function section(name, lines = []) {
+    const own = changes.filter((change) => change.section === name);
+    if (own.length + lines.length === 0) return [];
+    return [el("h3", {}, headings[name]), ...paragraphs(lines), el("ol", {}, own.map(item))];
+  }
+
   return [
-    terms.length > 0 && [
-      el("h3", {}, "These infos add up to the reward:"),
-      table(["term", "A", "B", "B - A", "95% interval"], terms.map(termRow)),
-    ],
-    el("h3", {}, heading),
-    el("ol", {}, changes.map(item)),
+    section("outcome", outcomes),
+    terms.length > 0 &&
+      table(["term of the reward", "A", "B", "B - A", "95% interval"], terms.map(termRow)),
     pairs.length > 0 &&
       el(
         "details",
         {},
-        el("summary", {}, `The ${pairs.length} seeds that did worst`),
-        table(["seed", "A", "B", "B - A", "part at step"], pairs.map(pairRow)),
+        el("summary", {}, `The ${pairs.length} seeds that got worse the most`),
+        table(pairHeaders, pairs.map(pairRow)),
       ),
+    section("behaviour"),
+    paragraphs(learner),
+    section("policy"),
     paragraphs(notes, "hint"),
   ].flat();
 }

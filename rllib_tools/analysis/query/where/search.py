@@ -25,7 +25,7 @@ def search(text: str, entries: Sequence[Entry], every: Sequence[Entry], loader: 
     selection = selection_for(condition.names, entries)
     for read, (matches, copy) in loader.map(judge, entries, selection, "Searching"):
         condition.learn_from(copy)
-        for position in matches.holds.nonzero()[0]:
+        for position in matches.holds.nonzero()[0].tolist():
             step = matches.steps[position]
             found[read[position]] = None if math.isnan(step) else int(step)
     if not condition.is_understood:

@@ -114,7 +114,7 @@ class Subjects:
         assert self.batch is not None
         series = self.batch.flat.numbers[key]
         sizes = np.abs(series.values)
-        if not (np.isfinite(sizes) & (sizes >= MAX_SAFE_INTEGER)).any() or np.isnan(sizes).any():
+        if not (np.isfinite(sizes) & (sizes >= MAX_SAFE_INTEGER)).any():
             return series
         steps, values = self.batch.exact.numbers[key]
         exact = [each.item() if isinstance(each, np.generic) else each for each in values]
@@ -127,6 +127,10 @@ class Subjects:
             if not each.is_text or statistic in ("first", "last"):
                 split = self.batch.split(Series(each.at, each.values))
                 values = split.statistic(statistic)
+                if values.dtype == object and statistic in ("min", "max"):
+                    # Among Python's numbers, these would pass over a NaN.
+                    is_nan = split._replace(values=each.values != each.values).statistic("max")
+                    values[is_nan] = np.nan
                 results.append(Values(each.name, split.owners, values, each.is_text))
         return results
 

@@ -1,0 +1,83 @@
+"""Compares two checkpoints under each condition that `evaluate --vary` has played."""
+
+import dataclasses
+import re
+import shlex
+
+from rllib_tools.analysis import statistics
+from rllib_tools.analysis.compare.comparison import compare
+from rllib_tools.analysis.compare.result import ComparisonByCondition
+from rllib_tools.analysis.compare.sides import pick_sides, player_options
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.support.checks import listing
+from rllib_tools.support.paths import describe
+
+_CONDITION = re.compile(r"[^\s=]+=.*", re.DOTALL)
+
+
+def compare_by_condition(
+    first: Episodes, second: Episodes | None, pick: Query
+) -> ComparisonByCondition | None:
+    """None unless each side is a checkpoint that was played under some conditions."""
+    names = list(pick.trials) or _default_names(first, second)
+    if len(names) == 1 and second is not None:
+        names *= 2
+    if len(names) != 2:
+        return None
+    ours, theirs = _labels_of(first, names[0]), _labels_of(second or first, names[1])
+    if not ours or not theirs or (not pick.trials and len(ours) == len(theirs) == 1):
+        return None
+    shared = [condition for condition in ours if condition in theirs]
+    if not shared:
+        raise ValueError(
+            f"The two sides share no condition: A has {listing(ours, 6)}, and B has "
+            f"{listing(theirs, 6)}. To compare two of them, give their whole labels as --trial."
+        )
+    # By Bonferroni, all the intervals together then hold as often as one usually does.
+    level = 1 - (1 - statistics.LEVEL) / len(shared)
+    comparisons = {}
+    for condition in shared:
+        trials = [ours[condition], theirs[condition]]
+        a, b = pick_sides(first, second, dataclasses.replace(pick, trials=trials))
+        comparisons[condition] = compare(a, b, None, level)
+    unmatched = [
+        label
+        for own in (ours, theirs)
+        for condition, label in own.items()
+        if condition not in shared
+    ]
+    paths = [describe(each.path) for each in (first, second) if each is not None]
+    trial_options = [word for name in pick.trials for word in ("--trial", name)]
+    return ComparisonByCondition(
+        a=names[0] or paths[0],
+        b=names[1] or paths[-1],
+        conditions=comparisons,
+        unmatched=tuple(unmatched),
+        command=shlex.join(
+            ["rllib-tools", "compare", *paths, *trial_options, *player_options(first)]
+        ),
+    )
+
+
+def _labels(episodes: Episodes) -> list[str]:
+    """Those under a path, in the order in which they were played."""
+    labelled = {entry.label: entry.written_at or "" for entry in episodes.stored if entry.label}
+    return sorted(labelled, key=labelled.__getitem__)
+
+
+def _default_names(first: Episodes, second: Episodes | None) -> list[str]:
+    """The two checkpoints of one path. Two paths of one checkpoint each need no names."""
+    if second is not None:
+        return ["", ""]
+    return list(dict.fromkeys(Label.of(label).checkpoint for label in _labels(first)))
+
+
+def _labels_of(episodes: Episodes, checkpoint: str) -> dict[str, str]:
+    """A checkpoint's labels by their condition. Empty if its name is itself a label."""
+    labels = _labels(episodes)
+    if checkpoint in labels:
+        return {}
+    prefix = f"{checkpoint} " if checkpoint else ""
+    own = {label.removeprefix(prefix): label for label in labels if label.startswith(prefix)}
+    return {condition: label for condition, label in own.items() if _CONDITION.fullmatch(condition)}

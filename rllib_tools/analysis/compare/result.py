@@ -1,0 +1,274 @@
+"""What a comparison finds. The text, the JSON and the page are all made from these."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rllib_tools.analysis.query.metrics import Metric
+from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples
+
+Section = Literal["outcome", "behaviour", "policy"]
+SECTIONS: tuple[Section, ...] = ("outcome", "behaviour", "policy")
+
+_EXIT_STATUS = {"not worse": 0, "worse": 1, "cannot tell": 2}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the gate has decided, and why."""
+
+    outcome: Literal["not worse", "worse", "cannot tell"]
+    reason: str
+
+    @property
+    def exit_status(self) -> int:
+        """That of `compare --fail-if-worse`."""
+        return _EXIT_STATUS[self.outcome]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The mean of one quantity on each side.
+
+    Attributes:
+        difference, interval: Of B less A.
+        all_equal: The difference has no spread, so unless it is of shares, it has no interval.
+        clear_sign: 1 if B is clearly higher, -1 if it is clearly lower, and else 0.
+    """
+
+    a: float
+    b: float
+    difference: float
+    interval: Interval
+    all_equal: bool
+    clear_sign: int
+
+    @classmethod
+    def of(cls, samples: TwoSamples, level: float = LEVEL) -> "Contrast":
+        """Sums up two samples, with an interval at this level."""
+        a, b = samples.means
+        interval = samples.interval(level)
+        return cls(a, b, b - a, interval, samples.all_equal, samples.clear_sign(level))
+
+
+@dataclass(frozen=True)
+class SideSummary:
+    """What one side is. `episodes` counts those that the figures are of."""
+
+    name: str
+    trial: str
+    iteration: int | None
+    episodes: int
+    runs: int
+    return_mean: float
+
+
+@dataclass(frozen=True)
+class SetupDifference:
+    """A way in which the sides differ apart from their weights."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class OverRuns:
+    """The further figures of a comparison of two groups of runs."""
+
+    interval: Interval
+    probability_b_beats_a: float
+    probability_interval: Interval
+    too_few: bool
+
+
+@dataclass(frozen=True)
+class DipFacts:
+    """How the largest fall was found. `not_finite_at` lists iterations without a finite mean."""
+
+    fall: float
+    p_value: float | None
+    within_noise: bool | None
+    num_evaluations: int
+    num_not_finite: int
+    not_finite_at: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """The episode and the step that show a change best."""
+
+    side: str
+    seed: int | None
+    step: int
+    episode_id: str | None
+    other_episode_id: str | None
+    command: str
+
+
+@dataclass(frozen=True)
+class Change(Contrast):
+    """A statistic of a series in which the sides clearly differ.
+
+    Attributes:
+        value: For a series of categories, the one that is counted.
+        together_with: Other series that moved with it.
+    """
+
+    section: Section
+    series: str
+    statistic: str
+    value: str | float | None
+    together_with: tuple[str, ...]
+    example: Example
+
+
+@dataclass(frozen=True)
+class RewardTerm(Contrast):
+    """What one of the infos that add up to the reward paid in an episode."""
+
+    series: str
+
+
+@dataclass(frozen=True)
+class LearnerMove:
+    """A quantity of the learner that moved far more in one iteration than it usually does."""
+
+    name: str
+    module: str
+    iteration: int
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The two episodes of one seed. `a`, `b`, `difference` and `worse` are by the metric."""
+
+    seed: int
+    a: float
+    b: float
+    return_a: float
+    return_b: float
+    difference: float
+    worse: bool
+    has_actions: bool
+    parts_at_step: int | None
+    parts_in: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Two evaluations, or two groups of runs, side by side.
+
+    Attributes:
+        scores: The metric on each side, with an interval at `level`.
+        samples: The values behind `scores`, from which the gate works out what would decide.
+        is_share: Each episode's metric is 0 or 1.
+        num_left_out: The episodes that have no partner.
+        num_without_metric: The episodes that are left out since they have no value of the metric.
+        picked_by: The option that left only some episodes of each evaluation, if one did.
+        changes: Outcomes first, then behaviour, then the policy. None if they were not sought.
+        restores: The iterations to which training went back between the two.
+        command: One that compares these two sides by their return.
+    """
+
+    a: SideSummary
+    b: SideSummary
+    player: str | None
+    metric: Metric
+    scores: Contrast
+    samples: TwoSamples = field(repr=False, compare=False)
+    is_share: bool
+    level: float
+    returns: Contrast
+    success: Contrast | None
+    setup_differences: tuple[SetupDifference, ...]
+    paired: bool
+    num_left_out: int
+    num_without_metric: int
+    picked_by: str | None
+    over_runs: OverRuns | None
+    pairs: tuple[Pair, ...]
+    command: str
+    changes: tuple[Change, ...] | None = None
+    num_more_changes: int = 0
+    reward_terms: tuple[RewardTerm, ...] = ()
+    learner: tuple[LearnerMove, ...] = ()
+    restores: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    dip: DipFacts | None = None
+    verdict: Verdict | None = None
+
+    @property
+    def worse_pairs(self) -> list[Pair]:
+        """The pairs in which B did worse, the worst first."""
+
+        def gain(pair: Pair) -> float:
+            is_nan = pair.difference != pair.difference
+            return float("-inf") if is_nan else self.metric.sign * pair.difference
+
+        return sorted((pair for pair in self.pairs if pair.worse), key=gain)
+
+    @property
+    def success_fell(self) -> bool:
+        """Whether B clearly succeeds less often."""
+        return self.success is not None and self.success.clear_sign < 0
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        own = ("samples", "scores", "metric", "is_share", "command")
+        data = {name: _plain(value) for name, value in vars(self).items() if name not in own}
+        return {
+            **data,
+            "metric": {**self.metric.to_dict(self.is_share), **_plain(self.scores)},
+            "difference": self.scores.difference,
+            "interval_over_episodes": None if self.over_runs else _plain(self.scores.interval),
+            "worse_seeds": [pair.seed for pair in self.pairs if pair.worse],
+        }
+
+
+@dataclass(frozen=True)
+class ComparisonByCondition:
+    """Two checkpoints under each condition of `evaluate --vary`.
+
+    Attributes:
+        unmatched: The labels of the evaluations that only one side has.
+        command: One that compares these two checkpoints by their return.
+    """
+
+    a: str
+    b: str
+    conditions: dict[str, Comparison]
+    unmatched: tuple[str, ...]
+    command: str
+    verdict: Verdict | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `compare --json` prints."""
+        return {
+            "conditions": [
+                {"condition": name, **each.to_dict()} for name, each in self.conditions.items()
+            ],
+            "unmatched": list(self.unmatched),
+            "verdict": _plain(self.verdict),
+        }
+
+
+@dataclass(frozen=True)
+class NoDip:
+    """The answer of `--dip` where there is no fall to look at."""
+
+    text: str
+    verdict: None = None
+
+    def to_dict(self) -> None:
+        """`compare --json` prints null."""
+
+
+def _plain(value: Any) -> Any:
+    """Turns dataclasses into dicts, and tuples into lists."""
+    if dataclasses.is_dataclass(value):
+        return {name: _plain(inner) for name, inner in vars(value).items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value

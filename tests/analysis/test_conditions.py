@@ -1,0 +1,141 @@
+"""`compare` after `evaluate old new --vary`, and what `evaluate` suggests."""
+
+import shlex
+
+import pytest
+from scipy import stats
+
+from rllib_tools.analysis.query.metrics import Metric
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.tables import listing
+from tests.analysis.stories import labelled, returns, write
+
+NAMES = "--trial", "old", "--trial", "new"
+
+
+def played(conditions, **of_new):
+    """`old` is of the later iteration. `of_new` holds under the last condition."""
+    found = {}
+    for name, iteration in (("old", 9), ("new", 3)):
+        for condition in conditions:
+            own = of_new if (name, condition) == ("new", conditions[-1]) else {}
+            label = f"{name} {condition}".strip()
+            fields = {"iteration": iteration, "env_digest": f"env-{condition}"} | own
+            found[label] = labelled(label, len(found), **fields)
+    return found
+
+
+@pytest.fixture
+def store(tmp_path):
+    def to_file(found, name="scores"):
+        write(tmp_path / name / "episodes/all.jsonl", [e for own in found.values() for e in own])
+        return name
+
+    return to_file
+
+
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        ["wind=0", "wind=9"],
+        ["market/volatility=1 gain=[1,2]", "market/volatility=1 gain=[3, 4]", "x=a b"],
+    ],
+)
+def test_each_condition_is_compared_with_itself(cli, store, conditions):
+    found = played(conditions, shift=-3)
+    path = store(found)
+    data = cli("compare", path, *NAMES, "--fail-if-worse", "--json", status=1).data
+    assert [each["condition"] for each in data["conditions"]] == conditions
+    for each in data["conditions"]:
+        old, new = (returns(found[f"{name} {each['condition']}"]) for name in ("old", "new"))
+        expected = stats.ttest_rel(new, old).confidence_interval(1 - 0.05 / len(conditions))
+        assert each["interval_over_episodes"] == pytest.approx(expected, rel=1e-4)
+    assert data["verdict"]["reason"] == f"B is clearly worse under {conditions[-1]}."
+    assert cli("compare", path, "--fail-if-worse", "--json", status=1).data == data
+
+    command = cli("compare", path, *NAMES).out.splitlines()[-1].split("did worst: ")[1]
+    one = cli(*shlex.split(command)[1:], "--json").data
+    assert (one["a"]["trial"], one["b"]["trial"]) == tuple(
+        f"{n} {conditions[-1]}" for n in ("old", "new")
+    )
+    cli("compare", path, "--trial", "new", "--trial", "old", "--fail-if-worse")
+
+
+def test_a_fall_that_is_clear_alone_may_not_be_among_many(cli, store):
+    conditions = [f"wind={n}" for n in range(8)]
+    level = played(conditions)
+    differences = returns(level["new wind=7"]) - returns(level["old wind=7"])
+    path = store(played(conditions, shift=-differences.mean() - 2.3 * stats.sem(differences)))
+    cli(
+        "compare",
+        path,
+        "--trial",
+        "old wind=7",
+        "--trial",
+        "new wind=7",
+        "--fail-if-worse",
+        status=1,
+    )
+    cli("compare", path, *NAMES, "--fail-if-worse")
+
+
+def test_success_strictness_and_a_condition_without_a_partner(cli, store):
+    found = played(["wind=0", "wind=9"], success_rate=0.2)
+    verdict = cli("compare", store(found), *NAMES, "--fail-if-worse").out.splitlines()[0]
+    assert "But success fell under wind=9." in verdict
+    cli(*shlex.split(verdict.split("To gate on that: ")[1])[1:], status=1)
+    cli("compare", "scores", *NAMES, "--fail-if-worse", "--strict", "--margin", 2)
+    assert (
+        "Under wind=0"
+        in cli("compare", "scores", *NAMES, "--fail-if-worse", "--strict", status=2).out
+    )
+    del found["new wind=9"]
+    assert "old wind=9" in cli("compare", store(found), *NAMES, "--fail-if-worse", status=2).out
+
+
+def test_two_folders_of_one_checkpoint_each(cli, store):
+    for name, shift in (("before", 0), ("after", -3)):
+        store(
+            {c: labelled(c, i, shift=shift * i) for i, c in enumerate(["wind=0", "wind=9"])}, name
+        )
+    data = cli("compare", "before", "after", "--json").data
+    assert [each["difference"] for each in data["conditions"]] == pytest.approx([0, -3])
+
+
+def test_two_conditions_differ_in_their_values(cli, store):
+    path = store(played(["wind=0", "wind=12"]))
+    out = cli("compare", path, "--trial", "old wind=0", "--trial", "old wind=12").out
+    assert "differ in `wind`, 0 against 12." in out
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["old", "new"], ["old", "new"]),
+        (["old wind=0", "old wind=9", "new wind=0", "new wind=9"], ["old", "new"]),
+        (
+            ["PPO_lr=1 gain=[1, 2]", "PPO_lr=1 gain=[3]", "b c gain=[1, 2]", "b c gain=[3]"],
+            ["PPO_lr=1", "b c"],
+        ),
+        (["wind=9", "wind=0"], ["wind=9", "wind=0"]),
+    ],
+)
+def test_evaluate_suggests_like_against_like_in_the_order_given(cli, store, labels, expected):
+    path = store({label: labelled(label, i, iteration=9 - i) for i, label in enumerate(labels)})
+    episodes = Episodes(path, metric=Metric("max(info/force)", lower_is_better=True))
+    rows = listing.evaluation_rows(episodes, episodes.pick(Query()))
+    assert [row["label"] for row in rows] == labels
+    compare, show, *_ = listing.next_steps(path, rows, can_replay=False).splitlines()[2:]
+    a, b = expected
+    assert shlex.split(compare)[1:] == [
+        "compare",
+        path,
+        "--trial",
+        a,
+        "--trial",
+        b,
+        "--cost",
+        "max(info/force)",
+    ]
+    cli(*shlex.split(compare)[1:])
+    assert "--worst --cost" in show
