@@ -12,13 +12,13 @@ from rllib_tools.episodes.naming import FIELD_OF, segment
 from rllib_tools.episodes.snapshot import NUMBERS, Opaque, is_wide
 
 _ABSENT = Opaque("absent", "absent")
-# In which they happen within a step.
+# The order in which they happen within a step.
 _ORDER = ("action", "obs", "reward", "info")
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`step` is the env step as in traces: 0 is the reset."""
+    """Where two values differ, and what each is. `step` is as in traces: 0 is the reset."""
 
     step: int
     field: str
@@ -27,34 +27,42 @@ class Difference:
 
 
 def find(step: int, name: str, one: Any, other: Any) -> Difference | None:
-    """Compares by value. NaN equals NaN, and objects with no JSON form go by their type."""
+    """Finds where two values first differ. NaN equals NaN, and opaque objects go by their type."""
     if isinstance(one, dict) and isinstance(other, dict):
-        parts: Any = (
-            (segment(k), one.get(k, _ABSENT), other.get(k, _ABSENT)) for k in {**one, **other}
-        )
+        keys = {**one, **other}
+        parts = [(segment(key), one.get(key, _ABSENT), other.get(key, _ABSENT)) for key in keys]
     elif isinstance(one, list | tuple) and isinstance(other, list | tuple):
-        parts = (
-            (i, *pair)
-            for i, pair in enumerate(itertools.zip_longest(one, other, fillvalue=_ABSENT))
-        )
+        pairs = itertools.zip_longest(one, other, fillvalue=_ABSENT)
+        parts = [(str(position), a, b) for position, (a, b) in enumerate(pairs)]
     elif _is_numeric(one) and _is_numeric(other):
-        one, other = np.asarray(one), np.asarray(other)
-        if one.shape != other.shape:
-            return Difference(step, name, f"shape {one.shape}", f"shape {other.shape}")
-        unequal = np.asarray((one != other) & ((one == one) | (other == other)))
-        if not unequal.any():
-            return None
-        at = tuple(np.argwhere(unequal)[0].tolist())
-        return Difference(
-            step, "/".join(map(str, (name, *at))), repr(one.item(at)), repr(other.item(at))
-        )
+        return _find_in_arrays(step, name, np.asarray(one), np.asarray(other))
+    elif _is_same(one, other):
+        return None
     else:
-        if isinstance(one, Opaque) and isinstance(other, Opaque):
-            same = one.type == other.type  # a repr often holds an address
-        else:
-            same = type(one) is type(other) and one == other
-        return None if same else Difference(step, name, _short(one), _short(other))
-    return next(filter(None, (find(step, f"{name}/{key}", a, b) for key, a, b in parts)), None)
+        return Difference(step, name, _short(one), _short(other))
+    for key, a, b in parts:
+        found = find(step, f"{name}/{key}", a, b)
+        if found is not None:
+            return found
+    return None
+
+
+def _find_in_arrays(step: int, name: str, one: np.ndarray, other: np.ndarray) -> Difference | None:
+    if one.shape != other.shape:
+        return Difference(step, name, f"shape {one.shape}", f"shape {other.shape}")
+    either_is_a_number = (one == one) | (other == other)
+    unequal = np.asarray((one != other) & either_is_a_number)
+    if not unequal.any():
+        return None
+    at = tuple(np.argwhere(unequal)[0].tolist())
+    field = "/".join(map(str, (name, *at)))
+    return Difference(step, field, repr(one.item(at)), repr(other.item(at)))
+
+
+def _is_same(one: object, other: object) -> bool:
+    if isinstance(one, Opaque) and isinstance(other, Opaque):
+        return one.type == other.type  # a repr often holds an address
+    return type(one) is type(other) and one == other
 
 
 def parting(one: Episode, other: Episode) -> Difference | None:
@@ -62,9 +70,10 @@ def parting(one: Episode, other: Episode) -> Difference | None:
     ours, theirs = _columns(one), _columns(other)
     for step in range(min(one.length, other.length) + 1):
         for name, a, b in zip(_ORDER, ours, theirs, strict=True):
-            both_have_it = step in a.steps and step in b.steps
-            if both_have_it and (found := find(step, name, a.at(step), b.at(step))):
-                return found
+            if step in a.steps and step in b.steps:
+                found = find(step, name, a.at(step), b.at(step))
+                if found is not None:
+                    return found
     if one.length != other.length:
         return Difference(
             min(one.length, other.length), "length", str(one.length), str(other.length)
@@ -85,7 +94,9 @@ class Course:
         """The step that `parting` gives, and the name of the field."""
         count = min(len(self._hashes), len(other._hashes))
         a, b = self._hashes[:count], other._hashes[:count]
-        if (differs := (a != b) & (a != 0) & (b != 0)).any():
+        both_recorded = (a != 0) & (b != 0)
+        differs = both_recorded & (a != b)
+        if differs.any():
             step, position = divmod(int(differs.argmax()), len(_ORDER))
             return step, _ORDER[position]
         return None if len(self._hashes) == len(other._hashes) else (count - 1, "length")
@@ -111,7 +122,10 @@ def _columns(episode: Episode) -> list[_Column]:
 
 
 def _canonical(value: Any) -> Hashable:
-    """Is equal where `find` finds no difference. Numbers are text, as -1 hashes like -2."""
+    """A hashable form that is equal wherever `find` sees no difference.
+
+    Numbers are text, since -1 hashes like -2.
+    """
     if isinstance(value, dict):
         return frozenset((repr(key), _canonical(each)) for key, each in value.items())
     if isinstance(value, np.ndarray) and value.dtype.kind in "uf" and is_wide(value):

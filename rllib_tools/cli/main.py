@@ -40,6 +40,7 @@ def _group(
 
 
 def main() -> None:
+    """Runs a command. An error becomes one line, and the exit status 2."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     arguments = sys.argv[1:]
     try:

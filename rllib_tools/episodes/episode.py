@@ -30,16 +30,20 @@ ENDINGS = ("terminated", "truncated", "cut")
 
 @functools.lru_cache
 def id_from(text: str) -> str:
-    """A `run_id`. Digits alone would be read as a number."""
+    """Makes a `run_id` of a text. It has a prefix, since digits alone would read as a number."""
     return f"run-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
 def timestamp() -> str:
+    """The present time as records have it: ISO 8601 in UTC."""
     return datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
 
 
 def ending_of(terminated: bool, truncated: bool) -> str:
-    return "terminated" if terminated else "truncated" if truncated else "cut"
+    """The record's `ending` for the last step's flags."""
+    if terminated:
+        return "terminated"
+    return "truncated" if truncated else "cut"
 
 
 def end_flags(
@@ -154,15 +158,20 @@ class Episode:
         if agent_id not in self.agents:
             raise KeyError(f"No agent {agent_id!r}. There are {listing(map(repr, self.agents))}.")
         turns = [t for t, actions in enumerate(whole_field(self, "actions")) if agent_id in actions]
-        spans = list(zip([0, *(t + 1 for t in turns)], [*turns, self.length], strict=True))
+        # The env steps from each of its actions to the next, in which it may be given something.
+        firsts, lasts = [0, *(turn + 1 for turn in turns)], [*turns, self.length]
+        spans = list(zip(firsts, lasts, strict=True))
 
         def last_given(steps: Any) -> list[Any] | None:
             if steps is None:
                 return None
-            given = (
-                [s[agent_id] for s in steps[a : b + 1] if s and agent_id in s] for a, b in spans
-            )
-            return [items[-1] if items else None for items in given]
+            found = []
+            for first, last in spans:
+                own = [
+                    step[agent_id] for step in steps[first : last + 1] if step and agent_id in step
+                ]
+                found.append(own[-1] if own else None)
+            return found
 
         rewards = None
         if self.rewards is not None:
@@ -219,6 +228,7 @@ def with_fields(episode: Episode, **changes: object) -> Episode:
 
 
 def without_steps(episode: Episode) -> Episode:
+    """The episode's summary alone."""
     return with_fields(episode, **dict.fromkeys(STEP_FIELDS), policy=None)
 
 
@@ -243,12 +253,15 @@ def recorded_field(episode: Episode, field: str) -> Any:
 def num_dropped(episode: Episode, field: str) -> int:
     """How many of a step field's first items are None, since the episode was too long to hold."""
     steps = getattr(episode, field)
-    return episode.kept_from or 0 if isinstance(steps, list) and steps and steps[0] is None else 0
+    if isinstance(steps, list) and steps and steps[0] is None:
+        return episode.kept_from or 0
+    return 0
 
 
 def whole_field(episode: Episode, field: str) -> Any:
     """Like `recorded_field`, for uses that need every step."""
-    if count := num_dropped(episode, field):
+    count = num_dropped(episode, field)
+    if count:
         raise ValueError(
             f"Episode {episode.episode_id} was too long to hold, and lacks its first {count:,} "
             f"{field}. `show`, `trace` and a table from `export` give the rest."
@@ -261,7 +274,8 @@ def _total(rewards: Any) -> float:
         return float("nan")
     total = 0.0
     for step in rewards:
-        for reward in step.values() if isinstance(step, Mapping) else (step,):
+        by_agent = step.values() if isinstance(step, Mapping) else (step,)
+        for reward in by_agent:
             total += as_float(reward)
     return total
 

@@ -19,17 +19,21 @@ _BIT_GENERATORS = {
 
 
 def read_rng_state(env: Any) -> RngState:
-    """Draws nothing. An env with no generator yet makes the one that its reset would make."""
+    """The state of an env's generators, read without a draw.
+
+    An env with no generator yet makes the one that its reset would make.
+    """
     env = getattr(env, "unwrapped", env)
     ale = env.ale.cloneState(include_rng=True) if hasattr(env, "ale") else None
     state = rng_state_of(getattr(env, "np_random", None), ale)
-    if inner := _inner_envs(env):
+    inner = _inner_envs(env)
+    if inner:
         state["envs"] = list(map(read_rng_state, inner))
     return state
 
 
 def rng_state_of(generator: object, ale_state: Any = None) -> RngState:
-    """Atari's sticky actions come from a generator in the emulator's state."""
+    """The state of a generator, and of an Atari emulator, whose sticky actions have their own."""
     state: RngState = {}
     if isinstance(generator, np.random.Generator):
         state["np_random"] = generator.bit_generator.state
@@ -41,6 +45,7 @@ def rng_state_of(generator: object, ale_state: Any = None) -> RngState:
 
 
 def restore_rng_state(env: Any, state: RngState) -> None:
+    """Puts an env's generators back to a state from `read_rng_state`."""
     env = getattr(env, "unwrapped", env)
     if "np_random" in state:
         _restore_generator(env, state["np_random"])
@@ -69,8 +74,9 @@ def _restore_generator(env: Any, state: dict[str, Any]) -> None:
 
 
 def _inner_envs(env: Any) -> list[Any]:
-    """Those with generators of their own, as in RLlib's `make_multi_agent` and PettingZoo."""
-    if (held := pettingzoo_env(env)) is not None:
+    """The envs within an env that have their own generators, as in `make_multi_agent`."""
+    held = pettingzoo_env(env)
+    if held is not None:
         return [held]
     envs = getattr(env, "envs", None)
     return envs if isinstance(envs, list) else []

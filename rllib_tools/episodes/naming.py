@@ -28,6 +28,7 @@ def printable(text: str) -> str:
 
 
 def segment(key: Hashable) -> str:
+    """Spells one key as a part of a name, with any `/` in it escaped."""
     if isinstance(key, str):
         text = str.__str__(key)
     else:
@@ -48,13 +49,14 @@ def name_paths(paths: Iterable[Path]) -> dict[Path, str]:
     taken: Counter[str] = Counter()
     for path, name in names.items():
         if uses[name] > 1:
-            name = "/".join(
-                segment(key) + ("" if isinstance(key, str) else f"%({type(key).__name__})")
-                for key in path
-            )
+            name = "/".join(map(_typed_segment, path))
             taken[name] += 1
             names[path] = name if taken[name] == 1 else f"{name}%({taken[name]})"
     return names
+
+
+def _typed_segment(key: Hashable) -> str:
+    return segment(key) if isinstance(key, str) else f"{segment(key)}%({type(key).__name__})"
 
 
 def matches(pattern: str, name: str, multi_agent: bool = False) -> bool:
@@ -73,17 +75,18 @@ def matches(pattern: str, name: str, multi_agent: bool = False) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
-    """The `keys` and `exclude` options."""
+    """Which series are wanted, by the glob patterns of the options `keys` and `exclude`."""
 
     keys: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
 
     def allows(self, name: str, multi_agent: bool = False) -> bool:
+        """Whether a series is among `keys`, and not among `exclude`."""
         wanted = self.keys is None or any(matches(p, name, multi_agent) for p in self.keys)
         return wanted and not any(matches(p, name, multi_agent) for p in self.exclude)
 
     def may_reach(self, path: Path, multi_agent: bool = False) -> bool:
-        """False only if no pattern can match a name at or below this path."""
+        """Whether a pattern could match a name at or below this path. In doubt it is true."""
         if self.keys is None or multi_agent or not all(type(key) is str for key in path):
             return True
         name = "/".join(map(segment, path))
@@ -93,7 +96,9 @@ class Selection:
     def asks_for(self, array: str, multi_agent: bool = False) -> bool:
         """Whether a pattern spells out this wide array's name. `info/*` does not ask for it."""
         parts = array.split("/")
-        own = {parts[-1], parts[0]} if multi_agent and len(parts) == 2 else {parts[-1]}
+        own = {parts[-1]}
+        if multi_agent and len(parts) == 2:  # such as obs/<agent>
+            own.add(parts[0])
         return any(own.intersection(pattern.split("/")) for pattern in self.keys or ())
 
     def fields(self) -> frozenset[str]:

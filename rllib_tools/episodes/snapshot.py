@@ -25,6 +25,7 @@ class Opaque:
 
     @classmethod
     def of(cls, value: object) -> "Opaque":
+        """The marker for an object. It never raises, whatever the object's `repr` does."""
         kind = type(value)
         try:
             text = repr(value)

@@ -35,10 +35,11 @@ def stack(values: Any) -> Any:
 def stack_rewards(rewards: Any) -> Any:
     """Like `stack`, but a mix such as `0` and `0.5` becomes float64 if that holds it exactly."""
     stacked = stack(rewards)
-    mixed = isinstance(stacked, list) and stacked and NUMBERS.issuperset(map(type, stacked))
-    if mixed and not any(isinstance(r, int | np.integer) and abs(int(r)) > 2**53 for r in stacked):
-        return np.array(stacked, dtype=np.float64)
-    return stacked
+    is_mix = isinstance(stacked, list) and stacked and NUMBERS.issuperset(map(type, stacked))
+    if not is_mix:
+        return stacked
+    would_round = any(isinstance(r, int | np.integer) and abs(int(r)) > 2**53 for r in stacked)
+    return stacked if would_round else np.array(stacked, dtype=np.float64)
 
 
 def as_float(reward: Any) -> float:

@@ -28,6 +28,7 @@ class Contents:
         self.pick = pick
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []
+        # By whether it is of the incidents.
         self._opened: dict[bool, Episodes] = {}
         if self.files:
             self._open(track)
@@ -35,36 +36,41 @@ class Contents:
         self._trials = {own[0].run_id: trial for (trial, _), own in self.evaluations.items()}
         every = [*self.entries, *self.incidents]
         uses = Counter(entry.episode_id for entry in every)
-        self.keys = {
-            e: e.episode_id if e.episode_id and uses[e.episode_id] == 1 else _key_by_place(e)
-            for e in every
-        }
+        self.keys: dict[Entry, str] = {}
+        for entry in every:
+            has_own_id = entry.episode_id and uses[entry.episode_id] == 1
+            self.keys[entry] = entry.episode_id if has_own_id else _key_by_place(entry)
         self._by_key = {key: entry for entry, key in self.keys.items()}
 
     @property
     def episodes(self) -> Episodes:
-        """Those of evaluations."""
+        """The index of the evaluations' episodes. Raises if there are only incidents."""
         if False not in self._opened:
             raise ValueError("There are no evaluations here.")
         return self._opened[False]
 
     def episodes_of(self, entry: Entry) -> Episodes:
+        """The index that holds an entry: that of the evaluations, or that of the incidents."""
         return self._opened[bool(entry.incident)]
 
     def trial_of(self, entry: Entry) -> str:
-        """An incident's run has the name that it has among the evaluations."""
+        """The name of an entry's run. An incident's run is named as among the evaluations."""
         own = self.episodes_of(entry).trial_of(entry)
         if not entry.incident:
             return own
+        if entry.run_id in self._trials:
+            return self._trials[entry.run_id]
         is_taken = own in self._trials.values()
-        return self._trials.get(entry.run_id, f"{own} ({entry.run_id})" if is_taken else own)
+        return f"{own} ({entry.run_id})" if is_taken else own
 
     def entry(self, key: str) -> Entry:
+        """The episode that a key in the page's address stands for."""
         if key not in self._by_key:
             raise ValueError(f"There is no episode {key} here. Pick one from the table.")
         return self._by_key[key]
 
     def load(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
+        """Reads an episode, and raises if its file has changed since it was indexed."""
         episode = self.episodes_of(entry).load_one(entry, parts)
         if episode.episode_id != entry.episode_id:
             raise ValueError(f"{entry.file} has just changed. Load the page again.")
@@ -90,6 +96,6 @@ class Contents:
 
 
 def _key_by_place(entry: Entry) -> str:
-    """For an episode without an id of its own. It stays the same if the experiment is moved."""
+    """A key for an episode without an id of its own. It stays if the experiment is moved."""
     place = entry.trial, entry.run_id, posixpath.basename(entry.file.path), entry.offset
     return hashlib.sha256(ascii((*place, entry.written_at)).encode()).hexdigest()[:16]

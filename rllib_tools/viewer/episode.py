@@ -22,14 +22,14 @@ class OpenEpisode:
     """An episode's series, each as the file has it."""
 
     def __init__(self, contents: Contents, entry: Entry, selection: Selection) -> None:
-        parts = Parts((*STEP_FIELDS, "policy"), selection.wide_fields())
-        episode = contents.load(
-            entry, Parts(parts.fields, STEP_FIELDS) if _needs_all(entry) else parts
-        )
+        # To say where a NaN is, the wide arrays must be looked at too.
+        wide = STEP_FIELDS if entry.incident == "non_finite" else selection.wide_fields()
+        episode = contents.load(entry, Parts((*STEP_FIELDS, "policy"), wide))
         self._flat = flat = flatten(episode, selection, exact=True)
         self.complaints = flat.complaints
         notes = list(flat.complaints.values())
-        if absent := [name for name in STEP_FIELDS if getattr(episode, name) is None]:
+        absent = [name for name in STEP_FIELDS if getattr(episode, name) is None]
+        if absent:
             notes.append(f"Not recorded: {', '.join(absent)}.")
         steps = () if episode.observations is None else episode.observations
         steps = steps[:1] if isinstance(steps, np.ndarray) else steps
@@ -44,17 +44,12 @@ class OpenEpisode:
         }
 
     def series(self, name: str) -> Data:
-        """A key may be a number at some steps and a text at others."""
+        """One series' numbers and texts. A key may have each at different steps."""
         numbers, texts = self._flat.numbers.get(name), self._flat.texts.get(name)
         return {
             "numbers": numbers and _numbers(numbers),
             "texts": texts and {**_steps(texts), "values": list(map(str, texts.values))},
         }
-
-
-def _needs_all(entry: Entry) -> bool:
-    """To say where a NaN is, the wide arrays must be looked at too."""
-    return bool(entry.incident == "non_finite")
 
 
 def _numbers(series: Series) -> Data:

@@ -24,7 +24,7 @@ _REST_FACTOR = 10
 
 
 class Follower:
-    """Several threads may use it.
+    """Keeps the contents of a path up to date. Several threads may use it.
 
     Attributes:
         version: Changes with `contents`.
@@ -44,8 +44,10 @@ class Follower:
         self._latest_frames = functools.lru_cache(1)(self._frames)
 
     def refresh(self) -> None:
+        """Looks for new files, unless that was done a moment ago."""
         with self._refreshing:
-            if (start := time.monotonic()) < self._due:
+            start = time.monotonic()
+            if start < self._due:
                 return
             self._scanner.refresh()
             if self._scanner.found.files != self.contents.files:
@@ -61,6 +63,7 @@ class Follower:
             return reader.scores(contents.entries, episodes.stored, episodes.loader)
 
     def frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
+        """An episode's pictures of this name. Only the latest that were asked for are kept."""
         with self._filming:
             return self._latest_frames(entry, name)
 

@@ -30,22 +30,24 @@ ORDER = (
 
 
 def packed(data: object) -> str:
-    """The page unpacks it when it is looked at."""
+    """Compresses data into a text, which the page unpacks when it is looked at."""
     return encoded(gzip.compress(orjson.dumps(data), 6, mtime=0))
 
 
 def in_order(contents: Contents, first: Iterable[Entry]) -> list[Entry]:
+    """All episodes, in the order in which a report takes them."""
     groups = list(contents.evaluations.values())
     # Shuffled, so that a round that does not fit is spread over all trials and iterations.
     random.Random(0).shuffle(groups)
     worst = [min(own, key=score) for own in groups]
-    rounds = itertools.zip_longest(*([own[0], max(own, key=score), *own] for own in groups))
+    first_best_and_rest = [[own[0], max(own, key=score), *own] for own in groups]
+    rounds = itertools.zip_longest(*first_best_and_rest)
     every = itertools.chain(first, worst, reversed(contents.incidents), *rounds)
     return [entry for entry in dict.fromkeys(every) if entry is not None]
 
 
 class Held:
-    """Takes episodes until it is full. A report of one episode has room for any one series."""
+    """The steps that a report holds. A report of one episode has room for any one series."""
 
     def __init__(self, contents: Contents, selection: Selection) -> None:
         self._contents, self._selection = contents, selection
@@ -60,13 +62,13 @@ class Held:
 
     @property
     def is_full(self) -> bool:
+        """Whether it has as many episodes, or as many bytes, as a report may hold."""
         return len(self.episodes) == MAX_EPISODES or self._room < 0
 
     def add(self, entry: Entry) -> None:
-        opened, key = (
-            OpenEpisode(self._contents, entry, self._selection),
-            self._contents.keys[entry],
-        )
+        """Takes an episode's series and pictures, as far as there is room."""
+        opened = OpenEpisode(self._contents, entry, self._selection)
+        key = self._contents.keys[entry]
         series: dict[str, orjson.Fragment] = {}
         size = 0
         for name in sorted(opened.names, key=lambda name: not name.startswith("reward/")):
@@ -77,7 +79,8 @@ class Held:
         self._room -= size
         if not self.episodes:
             self.complaints = opened.complaints
-        self.num_partial += len(series) < len(opened.names)
+        if len(series) < len(opened.names):
+            self.num_partial += 1
         self._courses.append(Course(self._contents.load(entry)))
         self.episodes[key] = packed({**opened.description, "series": series})
         for name in opened.description["pictures"]:

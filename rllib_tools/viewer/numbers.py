@@ -10,7 +10,7 @@ from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER
 
 
 def exact(value: Any) -> Any:
-    """What a double would change or lose goes as text. Anything but a number stays as it is."""
+    """A value for JSON: a number that a double would change or lose goes as text."""
     if isinstance(value, np.generic):
         # The file has a float32 by its own shortest digits.
         value = float(str(value)) if value.dtype == np.float32 else value.item()
@@ -22,4 +22,5 @@ def exact(value: Any) -> Any:
 
 
 def exact_list(values: Iterable[Any] | None) -> list[Any] | None:
+    """Applies `exact` to each value."""
     return None if values is None else list(map(exact, values))

@@ -25,6 +25,7 @@ _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
 def overview(contents: Contents) -> Data:
+    """All that the page needs for its first screen."""
     by_trial: dict[str, list[list[Entry]]] = defaultdict(list)
     for (trial, _), own in contents.evaluations.items():
         by_trial[trial].append(own)
@@ -85,10 +86,12 @@ def curve(contents: Contents, scores: Scores) -> list[Data]:
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
+    """The table's rows for these episodes."""
     return [row(contents, entry) | {"first_step": step} for entry, step in picked.items()]
 
 
 def row(contents: Contents, entry: Entry) -> Data:
+    """One episode's row in the table."""
     return {
         "key": contents.keys[entry],
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
@@ -102,7 +105,8 @@ def row(contents: Contents, entry: Entry) -> Data:
 
 
 def _num_due(own: list[Entry]) -> int:
-    return max(len(own), (own[0].num_played or 0) + (own[0].num_missing or 0))
+    planned: int = (own[0].num_played or 0) + (own[0].num_missing or 0)
+    return max(len(own), planned)
 
 
 def _trial(
@@ -161,22 +165,27 @@ def _incident_marks(contents: Contents) -> list[Data]:
 
 
 def _notes(contents: Contents) -> list[str]:
+    notes = []
+    if not contents.keys:
+        notes.append("There are no episodes yet. They will show here as they come.")
     warnings = list(contents.scanner.warnings)
-    counts = {"more warnings about the files are not listed.": len(warnings[_MAX_WARNINGS:])}
+    notes += warnings[:_MAX_WARNINGS]
+    counts = [(len(warnings[_MAX_WARNINGS:]), "more warnings about the files are not listed.")]
     if contents.entries:
         episodes, entries = contents.episodes, contents.entries
-        counts |= {
-            "evaluations are here only in part, and their means are of that part.": sum(
-                len(own) < _num_due(own) for own in contents.evaluations.values()
+        num_partial = sum(len(own) < _num_due(own) for own in contents.evaluations.values())
+        num_abandoned = len(episodes.abandoned.difference(entries))
+        num_not_finite = sum(not math.isfinite(entry.episode_return) for entry in entries)
+        counts += [
+            (num_partial, "evaluations are here only in part, and their means are of that part."),
+            (episodes.num_superseded, "episodes are left out: later evaluations replace them."),
+            (
+                num_abandoned,
+                "episodes are left out: training went back to a checkpoint from before them.",
             ),
-            "episodes are left out: later evaluations replace them.": episodes.num_superseded,
-            "episodes are left out: training went back to a checkpoint from before them.": len(
-                episodes.abandoned.difference(entries)
+            (
+                num_not_finite,
+                "episodes have a return that is not finite, so their evaluations have no mean.",
             ),
-            "episodes have a return that is not finite, so their evaluations have no mean.": sum(
-                not math.isfinite(entry.episode_return) for entry in entries
-            ),
-        }
-    empty = ["There are no episodes yet. They will show here as they come."] * (not contents.keys)
-    counted = [f"{count:,} {text}" for text, count in counts.items() if count]
-    return [*empty, *warnings[:_MAX_WARNINGS], *counted]
+        ]
+    return notes + [f"{count:,} {text}" for count, text in counts if count]

@@ -9,7 +9,7 @@ import orjson
 
 
 def build_page(data: object = None) -> bytes:
-    """Without data, the page asks the server that it came from."""
+    """The page's HTML. Without data, the page asks the server that it came from."""
     static = resources.files(__package__) / "static"
     modules = {
         f"viewer/{file.name}": f"data:text/javascript;base64,{encoded(file.read_bytes())}"
@@ -27,4 +27,5 @@ def build_page(data: object = None) -> bytes:
 
 
 def encoded(data: bytes) -> str:
+    """Bytes as base64 text."""
     return base64.b64encode(data).decode()

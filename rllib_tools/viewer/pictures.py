@@ -31,7 +31,9 @@ class Recorded:
 
     def __init__(self, contents: Contents, entry: Entry, name: str) -> None:
         steps = contents.load(entry, _OBSERVATIONS).observations
-        found = (dict(images_in(step)).get(name) for step in (() if steps is None else steps))
+        if steps is None:
+            steps = ()
+        found = (dict(images_in(step)).get(name) for step in steps)
         self._images = {step: image for step, image in enumerate(found) if image is not None}
         if not self._images:
             raise ValueError(f"This episode has no image {name}.")
@@ -47,6 +49,7 @@ class Recorded:
             self.caption += ", from black at {:.6g} to white at {:.6g}".format(*self._span)
 
     def frame(self, step: int) -> bytes | None:
+        """The PNG of a step, or None if that step has no such image."""
         if step not in self._images:
             return None
         image = visible_part(self._images[step])
@@ -58,7 +61,10 @@ class Recorded:
 
 
 class Replayed:
-    """The env plays in a process of its own, since it may crash, or need the main thread."""
+    """The frames of a replay.
+
+    The env plays in a process of its own, since it may crash, or need the main thread.
+    """
 
     caption = "The env, rendered by a replay that matched the record"
 
@@ -71,6 +77,7 @@ class Replayed:
             raise ValueError("The env ended its process. Try `rllib-tools replay`.") from error
 
     def frame(self, step: int) -> bytes | None:
+        """The PNG of a step, or None if the replay did not get there."""
         file = Path(self._folder.name, f"{step}.png")
         return file.read_bytes() if file.exists() else None
 

@@ -25,13 +25,15 @@ _MAX_POINTS = 5000
 def write_report(
     path: Readable, pick: Query, flatten: Flattener, output: str, track: Track | None = None
 ) -> tuple[int, list[str]]:
-    """Returns the file's size, and what it leaves out."""
-    scanner, track, selection = CachingScanner(path), track or ProgressLine(), flatten.selection
+    """Writes the page with its data. Returns the file's size, and notes on what it leaves out."""
+    scanner = CachingScanner(path)
+    track = track or ProgressLine()
+    selection = flatten.selection
     if not scanner.found.files:
         Episodes(path, incidents=pick.incidents)  # raises, and names the fix
     contents = Contents(scanner, pick, track)
-    for entry in contents.entries[:1] if selection.keys else ():
-        flatten.require(contents.load(entry, Parts.of(selection)))
+    if selection.keys and contents.entries:
+        flatten.require(contents.load(contents.entries[0], Parts.of(selection)))
     trials = list(dict.fromkeys(trial for trial, _ in contents.evaluations))
     dips = {name: _dip(contents, name, selection) for name in track(trials, "Explaining dips")}
     statistics = _statistics(contents, selection)
@@ -79,12 +81,11 @@ def _statistics(contents: Contents, selection: Selection) -> dict[str, list[Data
 
 
 def _hold(contents: Contents, dips: Data, selection: Selection, track: Track) -> held.Held:
-    lines = [
-        line
-        for dip in dips.values()
-        for line in (*dip.get("changes", ()), *dip.get("pairs", ())[:1])
-    ]
-    shown = [contents.entry(key) for e in lines for key in (e["episode"], e["partner"]) if key]
+    keys = []
+    for dip in dips.values():
+        for link in (*dip.get("changes", ()), *dip.get("pairs", ())[:1]):
+            keys += [link["episode"], link["partner"]]
+    shown = [contents.entry(key) for key in keys if key]
     opening = contents.entry(overview.first_key(contents) or "")
     # The dips of many trials must leave room for the evaluations.
     ordered = held.in_order(contents, [opening, *shown[: held.MAX_EPISODES // 2]])

@@ -26,27 +26,31 @@ class CachingScanner(Scanner):
         self.refresh()
 
     def refresh(self) -> None:
-        """A file that has not changed stays the same object."""
+        """Lists the files again. One that has not changed stays the same object."""
         listed = find_files(self.path)
         known = {(file.path, file.version): file for file in self.found.files}
         files = [known.get((file.path, file.version), file) for file in listed.files]
         inside = [file for file in files if file in self._scans or self._is_allowed(file)]
         if inside != self.found.files:
             self.warnings = {}
-        if count := len(files) - len(inside):
+        count = len(files) - len(inside)
+        if count:
             self.warn(f"{count} files are left out, since links to them lead outside the path.")
         self.found = listed._replace(files=inside)
         self._scans = {file: self._scans[file] for file in inside if file in self._scans}
 
     def find(self, path: Readable) -> Found:
+        """The files as of the last `refresh`."""
         return self.found
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
+        """A file's episodes and problems, which are read only once."""
         if file not in self._scans:
             self._scans[file] = super().scan(file)
         return self._scans[file]
 
     def warn(self, message: str) -> None:
+        """Keeps a warning for the page to show."""
         self.warnings[message] = None
 
     def _is_allowed(self, file: EpisodeFile) -> bool:

@@ -16,6 +16,7 @@ HOST = "127.0.0.1"
 
 
 def listen(port: int) -> socket.socket:
+    """Opens the port on this machine's loopback address."""
     try:
         return socket.create_server((HOST, port))
     except OSError as error:
@@ -25,6 +26,7 @@ def listen(port: int) -> socket.socket:
 
 
 def build_server(listener: socket.socket, answers: Answers) -> BaseWSGIServer:
+    """A threaded server of the page and its answers, on an open port."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     port = listener.getsockname()[1]
     return make_server(HOST, port, _build_app(answers), threaded=True, fd=listener.fileno())

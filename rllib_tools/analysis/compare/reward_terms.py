@@ -16,7 +16,10 @@ _LIKE_A_TERM = re.compile("rew|cost|penalt|bonus|term", re.IGNORECASE)
 
 
 class RewardTerms:
-    """Holds only the R of a QR factorisation, which gives the error of any sum over all steps."""
+    """Looks for the infos whose sum is the reward, over all steps of many episodes.
+
+    It holds only the R of a QR factorisation of the steps, which gives the error of any such sum.
+    """
 
     def __init__(self, reward: str, count: int) -> None:
         self._reward = reward
@@ -27,6 +30,7 @@ class RewardTerms:
         self._factor = np.zeros((0, 1))
 
     def add(self, batch: JoinedEpisodes, rows: Sequence[int]) -> None:
+        """Takes the steps of the episodes that have these rows."""
         numbers = batch.flat.numbers
         new = [name for name in numbers if name.startswith("info/") and name not in self._names]
         self._names += _likeliest_first(new)[: MAX_CANDIDATES + 1 - len(self._names)]
@@ -38,11 +42,11 @@ class RewardTerms:
             else:
                 self._unusable.add(name)
         table[batch.starts[:-1]] = 0  # a reset pays nothing
-        for name, sums in zip(
-            self._names, np.add.reduceat(table, batch.starts[:-1]).T, strict=True
-        ):
+        by_episode = np.add.reduceat(table, batch.starts[:-1])
+        for name, sums in zip(self._names, by_episode.T, strict=True):
             self._sums.setdefault(name, np.zeros(self._count))[list(rows)] = sums
-        earlier = np.pad(self._factor, ((0, 0), (0, table.shape[1] - self._factor.shape[1])))
+        num_new_columns = table.shape[1] - self._factor.shape[1]
+        earlier = np.pad(self._factor, ((0, 0), (0, num_new_columns)))
         self._factor = np.asarray(np.linalg.qr(np.vstack([earlier, table]), "r"))
 
     def terms(self) -> dict[str, np.ndarray]:
@@ -63,14 +67,16 @@ class RewardTerms:
         weights = np.linalg.lstsq(np.transpose(basis), reward, rcond=None)[0]
         # The basis may hold a multiple of a term, as a speed is of the reward for progress.
         signed = [(name, sign) for name in usable for sign in (1, -1)]
-        found = [
-            min(signed, key=lambda each: max(_distance(each[1] * usable[each[0]], part), allowed))
-            for part in map(np.multiply, weights, basis)
-            if np.linalg.norm(part) > allowed
-        ]
+        found = []
+        for part in map(np.multiply, weights, basis):
+            if np.linalg.norm(part) > allowed:
+                distances = [_distance(sign * usable[name], part) for name, sign in signed]
+                # Of those that fit, the first is the likeliest by its name.
+                found.append(signed[int(np.maximum(distances, allowed).argmin())])
         if _distance(sum(sign * usable[name] for name, sign in found), reward) >= allowed:
             return {}
-        return {"-" * (sign < 0) + name: sign * self._sums[name] for name, sign in found}
+        prefixes = {1: "", -1: "-"}
+        return {prefixes[sign] + name: sign * self._sums[name] for name, sign in found}
 
 
 def _distance(one: np.ndarray | int, other: np.ndarray) -> float:

@@ -15,10 +15,12 @@ _DRAWS_AT_ONCE = 250
 
 def can_tell(num_a: int, num_b: int, paired: bool) -> bool:
     """Whether even a perfect split of so few values would count."""
-    return (2**num_a if paired else math.comb(num_a + num_b, num_a)) * LEVEL > 3
+    num_arrangements: int = 2**num_a if paired else math.comb(num_a + num_b, num_a)
+    return num_arrangements * LEVEL > 3
 
 
 def differing_columns(a: np.ndarray, b: np.ndarray, paired: bool) -> np.ndarray:
+    """Marks the columns in which the rows of `a` clearly differ from those of `b`."""
     generator = np.random.default_rng(0)
     if paired:
         values = np.nan_to_num(b - a)
@@ -42,6 +44,6 @@ def differing_columns(a: np.ndarray, b: np.ndarray, paired: bool) -> np.ndarray:
 
 
 def column_means(values: np.ndarray) -> np.ndarray:
-    """Unlike `np.nanmean`, it does not warn of a column without values."""
+    """The mean of each column's values. Unlike `np.nanmean`, it does not warn if there are none."""
     with np.errstate(invalid="ignore"):
         return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))

@@ -15,7 +15,7 @@ _RUN_FIELDS = operator.attrgetter("trial", "run_id", "label", "file")
 
 
 class RunKey(NamedTuple):
-    """Tells runs apart.
+    """What tells a run from the others under a path.
 
     Attributes:
         folder: Only where version 0.1.0 gave one id to all trials whose folders had one name.
@@ -28,6 +28,7 @@ class RunKey(NamedTuple):
 
     @classmethod
     def of(cls, entry: Entry) -> "RunKey":
+        """The key of an entry's run."""
         ambiguous = entry.trial is not None and entry.run_id == id_from(entry.trial)
         folder = _trial_folder(entry) if ambiguous else None
         return cls(entry.trial, entry.run_id, folder, entry.label)
@@ -40,7 +41,7 @@ def _trial_folder(entry: Entry) -> str | None:
 
 @dataclass
 class History:
-    """Each entry is in one of the lists, in the order given.
+    """The entries under a path, sorted by what restores have made of their evaluations.
 
     Attributes:
         runs: The run of each entry.
@@ -56,7 +57,7 @@ class History:
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> "History":
-        """Takes entries in the catalog's order, in which the later of two attempts comes later."""
+        """Sorts entries that come in the catalog's order, which has the later attempt later."""
         runs: list[RunKey] = []
         for _, alike in itertools.groupby(entries, _RUN_FIELDS):
             first, *rest = alike
@@ -71,11 +72,16 @@ class History:
         for run, entry in zip(runs, entries, strict=True):
             if latest[run, entry.iteration, entry.evaluation_id is None] != entry.evaluation_id:
                 history.superseded.append(entry)
-            elif any(
-                (entry.written_at or when) < when and (entry.iteration or 0) > iteration
-                for when, iteration in resumes[run].items()
-            ):
+            elif _is_abandoned(entry, resumes[run]):
                 history.abandoned.append(entry)
             else:
                 history.current.append(entry)
         return history
+
+
+def _is_abandoned(entry: Entry, resumes: dict[str, int]) -> bool:
+    """Whether training later went back to before it. Takes each resume's iteration by its time."""
+    for when, iteration in resumes.items():
+        if entry.written_at and entry.written_at < when and (entry.iteration or 0) > iteration:
+            return True
+    return False

@@ -25,7 +25,8 @@ class Player(NamedTuple):
         for entry in entries:
             own = []
             for agent in entry.agents or ():
-                known[name := agent.name if self.kind == "agent" else str(agent.module)] = None
+                name = agent.name if self.kind == "agent" else str(agent.module)
+                known[name] = None
                 if name in (wanted, self.name):
                     own.append(agent.episode_return)
             if own:
@@ -40,4 +41,4 @@ class Player(NamedTuple):
 
 
 class SingleAgentError(ValueError):
-    pass
+    """A player was named, and the episodes have no agents."""

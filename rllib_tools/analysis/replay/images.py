@@ -22,7 +22,7 @@ def images_in(observation: object, name: str = "obs") -> Iterator[tuple[str, Any
 
 
 def visible_part(image: np.ndarray) -> np.ndarray:
-    """With three channels last, or else grey: the last channel, which is the latest of a stack."""
+    """An image with three channels last, or else its last channel, the latest of a stack."""
     if image.ndim == 2:
         return image
     if image.shape[0] <= _MAX_CHANNELS < image.shape[2]:

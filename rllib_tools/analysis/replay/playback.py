@@ -37,8 +37,9 @@ class Mismatch:
     info_keys: list[str]
 
     def first(self, skip_infos: bool = False) -> Difference | None:
-        found = [each for each in (self.course, None if skip_infos else self.info) if each]
-        return min(found, key=lambda each: each.step, default=None)
+        """The earliest difference, if there is one."""
+        candidates = [self.course] if skip_infos else [self.course, self.info]
+        return min(filter(None, candidates), key=lambda each: each.step, default=None)
 
 
 def last_step(episode: Episode) -> int:
@@ -47,6 +48,7 @@ def last_step(episode: Episode) -> int:
 
 
 def recorded_steps(episode: Episode) -> Iterator[Step]:
+    """Yields what the record says that the reset and each step gave."""
     for t in range(last_step(episode) + 1):
         if episode.error is not None and t == last_step(episode):
             yield _raised(episode.error)
@@ -69,7 +71,7 @@ def recorded_steps(episode: Episode) -> Iterator[Step]:
 def play(
     episode: Episode, env: Env, after_step: Callable[[object], None] = lambda observation: None
 ) -> Iterator[Step]:
-    """Ends early if the env raises, or ends the episode."""
+    """Yields what the env gives for the recorded seed and actions, until it ends or raises."""
     for t in range(last_step(episode) + 1):
         try:
             step = play_step(episode, env, t)
@@ -83,19 +85,25 @@ def play(
 
 
 def play_step(episode: Episode, env: Env, t: int) -> Step:
+    """Makes call number `t` on the env, where 0 is the reset, and returns what it gave."""
     if t == 0:
         if episode.seed is None and episode.rng_state:
             restore_rng_state(env, episode.rng_state)
         observation, info = env.reset(seed=episode.seed)
         return {"obs": snapshot(observation), "info": snapshot(info)}
-    action = episode.actions[t - 1] if t <= episode.length else (episode.error or {})["action"]
+    is_failing_step = t > episode.length
+    action = (episode.error or {})["action"] if is_failing_step else episode.actions[t - 1]
     observation, reward, terminated, truncated, info = env.step(copy.deepcopy(action))
     flags: tuple[object, object] = terminated, truncated
     if isinstance(flags[0], dict) and isinstance(flags[1], dict):
         flags = end_flags(flags[0], flags[1], t == episode.length and episode.ending != "cut")
-    given = {"obs": observation, "reward": reward, "info": info}
-    ending = dict(zip(("terminated", "truncated"), map(bool, flags), strict=True))
-    return {**{name: snapshot(value) for name, value in given.items()}, **ending}
+    return {
+        "obs": snapshot(observation),
+        "reward": snapshot(reward),
+        "info": snapshot(info),
+        "terminated": bool(flags[0]),
+        "truncated": bool(flags[1]),
+    }
 
 
 def _raised(error: dict[str, Any]) -> Step:
@@ -104,7 +112,7 @@ def _raised(error: dict[str, Any]) -> Step:
 
 
 def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
-    """Goes by the fields that `expected` has, and stops where the courses part."""
+    """Compares two plays in the fields that `expected` has, up to where their courses part."""
     info: Difference | None = None
     keys: dict[str, None] = {}
     for t, (one, other) in enumerate(zip(expected, played, strict=False)):
@@ -113,25 +121,31 @@ def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
                 break
             raised = (str(step.get("env", NO_EXCEPTION)) for step in (one, other))
             return Mismatch(Difference(t, "env", *raised), info, list(keys))
-        for name in one.keys() & {"info"}:
-            for key, found in _differing(t, name, one[name], other[name]):
-                info, keys[key] = info or found, None
+        if "info" in one:
+            for key, found in _differing(t, "info", one["info"], other["info"]):
+                info = info or found
+                keys[key] = None
         for name in ("obs", "reward", "terminated", "truncated"):
-            if name in one and (course := find(t, name, one[name], other[name])):
+            course = find(t, name, one[name], other[name]) if name in one else None
+            if course is not None:
                 return Mismatch(course, info, list(keys))
     return Mismatch(None, info, list(keys))
 
 
 def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[str, Difference]]:
     """Yields each key of nested dicts whose values differ."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for key in {**one, **other}:
-            inner = f"{name}/{segment(key)}"
-            if key in one and key in other:
-                yield from _differing(t, inner, one[key], other[key])
-            elif found := find(
-                t, name, *({key: each[key]} if key in each else {} for each in (one, other))
-            ):
-                yield inner, found
-    elif found := find(t, name, one, other):
-        yield name, found
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        found = find(t, name, one, other)
+        if found is not None:
+            yield name, found
+        return
+    for key in {**one, **other}:
+        inner = f"{name}/{segment(key)}"
+        if key in one and key in other:
+            yield from _differing(t, inner, one[key], other[key])
+            continue
+        ours = {key: one[key]} if key in one else {}
+        theirs = {key: other[key]} if key in other else {}
+        found = find(t, name, ours, theirs)
+        if found is not None:
+            yield inner, found

@@ -22,7 +22,7 @@ _MIN_SIDE = 128
 
 
 def prepare_rendering() -> None:
-    """MuJoCo wants a window unless it is told otherwise, before it is imported."""
+    """Tells MuJoCo how to render without a display. It must be told before it is imported."""
     has_display = "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ
     if sys.platform == "linux" and not has_display:
         found = [name for name in ("OSMesa", "EGL") if ctypes.util.find_library(name)]
@@ -31,6 +31,7 @@ def prepare_rendering() -> None:
 
 
 def build_to_film(recipe: Recipe, episode: Episode) -> Env:
+    """Builds an env that renders to arrays, as far as it can be told to."""
     try:
         env = recipe.build(episode, render_mode=_MODE)
     except ValueError:
@@ -66,7 +67,8 @@ class Camera:
                 self.films_observations = False
                 return
         self.films_observations = True
-        if (image := _image_in(observation)) is not None:
+        image = _image_in(observation)
+        if image is not None:
             self._append(image)
 
     def _rendered(self) -> np.ndarray:
@@ -94,7 +96,7 @@ Film = Callable[[Env, Callable[[], bool]], contextlib.AbstractContextManager[Cam
 
 @contextlib.contextmanager
 def filming(path: str, env: Env, keep: Callable[[], bool]) -> Iterator[Camera]:
-    """The file appears only if `keep` says so at the end."""
+    """Yields a camera that writes a video. The file appears only if `keep` says so at the end."""
     imageio = need("imageio.v2", "video")
     rate = (getattr(innermost(env), "metadata", None) or {}).get("render_fps") or 30
     settings: dict[str, object] = {"duration": 1000 / rate, "loop": 0}
@@ -111,6 +113,7 @@ def filming(path: str, env: Env, keep: Callable[[], bool]) -> Iterator[Camera]:
 
 
 def innermost(env: Env) -> Any:
+    """The env within all wrappers, those for PettingZoo too."""
     outer = pettingzoo_env(env) or env
     return getattr(outer, "unwrapped", outer)
 
@@ -118,8 +121,10 @@ def innermost(env: Env) -> Any:
 def _image_in(observation: object) -> np.ndarray | None:
     """The first image in an observation, in colour and large enough to see."""
     images = (image for _, image in images_in(observation) if image.dtype == np.uint8)
-    if (first := next(images, None)) is None:
+    first = next(images, None)
+    if first is None:
         return None
-    image = np.broadcast_to(np.atleast_3d(part := visible_part(first)), (*part.shape[:2], 3))
+    part = visible_part(first)
+    image = np.broadcast_to(np.atleast_3d(part), (*part.shape[:2], 3))
     scale = max(1, _MIN_SIDE // min(image.shape[:2]))
     return image.repeat(scale, axis=0).repeat(scale, axis=1)

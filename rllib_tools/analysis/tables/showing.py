@@ -1,6 +1,7 @@
 """One episode for `show`: its summary, and a table of its steps."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,18 +25,23 @@ _ORDER = ("info", "action", "reward", "policy", "obs")
 
 
 def parse_steps(given: str) -> range:
+    """Reads the option `--steps`."""
     found = re.fullmatch(r"(\d+)(?:(-|:|\.\.)(\d*))?", given)
     if found is None or (found[3] and int(found[3]) < int(found[1])):
         raise ValueError(f"--steps is like 100-120, 100- or 100, not {given!r}.")
-    last = found[3] or (2**62 if found[2] else found[1])
-    return range(int(found[1]), int(last) + 1)
+    first, dash, last = found.groups()
+    if not last:
+        last = sys.maxsize - 1 if dash else first
+    return range(int(first), int(last) + 1)
 
 
 def around(step: int) -> range:
+    """The steps to show around one step."""
     return range(max(0, step - STEPS_AROUND), step + STEPS_AROUND + 1)
 
 
 def within(episode: Episode, steps: range | None) -> range:
+    """Those of the wanted steps that an episode has. With None, all of them."""
     if steps is None:
         return range(episode.length + 1)
     if steps.start > episode.length:
@@ -49,12 +55,13 @@ def summary_of(episode: Episode) -> dict[str, Any]:
 
 
 def series_names(flat: Flat) -> list[str]:
-    """The most telling first."""
+    """The names of all series, the most telling first."""
     names = {**flat.numbers, **flat.texts}
     return sorted(names, key=lambda name: _ORDER.index(name.partition("/")[0]))
 
 
 def as_data(episode: Episode, flat: Flat, steps: range, first_step: int | None) -> dict[str, Any]:
+    """What `show --json` prints."""
     agents = episode.agents and {str(agent): own for agent, own in episode.agents.items()}
     names = {**flat.numbers, **flat.texts}
     check_density(len(steps), len(names), count_values(flat))
@@ -71,13 +78,12 @@ def as_data(episode: Episode, flat: Flat, steps: range, first_step: int | None) 
 
 
 def _column(flat: Flat, name: str, steps: range) -> list[Any]:
-    """None where the key was absent."""
+    """A series' value at each of these steps, with None where it was absent."""
     column: list[Any] = [None] * len(steps)
     for series in (each[name] for each in (flat.numbers, flat.texts) if name in each):
         part = slice(*np.searchsorted(series.steps, [steps.start, steps.stop]))
-        for step, value in zip(
-            series.steps[part].tolist(), series.values[part].tolist(), strict=True
-        ):
+        at, values = series.steps[part].tolist(), series.values[part].tolist()
+        for step, value in zip(at, values, strict=True):
             column[step - steps.start] = value
     return column
 
@@ -85,7 +91,7 @@ def _column(flat: Flat, name: str, steps: range) -> list[Any]:
 def describe(
     episode: Episode, flat: Flat, steps: range, width: int | None, first: Sequence[str] = ()
 ) -> str:
-    """Gives the text.
+    """What `show` prints.
 
     Args:
         width: That of the terminal. With None, all series stand side by side.
@@ -102,7 +108,8 @@ def describe(
         return not any(matches(pattern, name, episode.agents is not None) for pattern in first)
 
     names = sorted(series_names(flat), key=is_later)
-    shown = range(max(steps.start, min(episode.kept_from or 0, steps.stop - 1)), steps.stop)
+    first_kept = min(episode.kept_from or 0, steps.stop - 1)
+    shown = range(max(steps.start, first_kept), steps.stop)
     if width is None:
         check_density(len(shown), len(names), count_values(flat))
     notes, num_shown = [], 0
@@ -112,21 +119,23 @@ def describe(
         num_shown += len(columns) - 1
         if (number + 1) * (len(shown) + 2) > _MAX_LINES:
             break
-    if rest := names[num_shown:]:
+    rest = names[num_shown:]
+    if rest:
         notes.append(
             f"{len(rest):,} more series do not fit: {listing(map(text.cell, rest), 8)}. Pick "
             "series with --keys, or fewer steps with --steps."
         )
     if len(steps) <= episode.length:
         notes.append(f"These are steps {shown[0]} to {shown[-1]} of {episode.length}. See --steps.")
-    lines += [""] * bool(notes) + [textwrap.fill(note, width or 10**6) for note in notes]
+    if notes:
+        lines += ["", *(textwrap.fill(note, width or 10**6) for note in notes)]
     return "\n".join([*lines, *describe_incident(episode)])
 
 
 def _tables(
     flat: Flat, names: list[str], steps: range, width: int | None
 ) -> Iterator[list[list[str]]]:
-    """Each table is a list of columns with their headers, and fits the width."""
+    """Yields tables that fit the width. Each is a list of columns with their headers."""
     index = ["step", *map(str, steps)]
     room = (width or 0) - max(map(len, index))
     table, used = [index], 0
@@ -135,7 +144,8 @@ def _tables(
         if width is not None:
             limit = min(max(_MAX_CELL, len(column[0])), max(room - 2, 2))
             column = [text.shortened(cell, limit) for cell in column]
-            used += (own := max(map(len, column)) + 2)
+            own = max(map(len, column)) + 2
+            used += own
             if used > room and len(table) > 1:
                 yield table
                 table, used = [index], own
@@ -144,6 +154,7 @@ def _tables(
 
 
 def describe_incident(episode: Episode) -> list[str]:
+    """The lines that say why an incident was kept. Other episodes have none."""
     if episode.incident is None:
         return []
     lines = ["", f"Kept because {text.cell(incidents.headline(episode))}"]

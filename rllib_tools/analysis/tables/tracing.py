@@ -5,6 +5,7 @@ import re
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.episodes.codec.record import WHOLE, Parts
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.tensorboard.trace import Trace
 from rllib_tools.support.paths import PathLike, locate
@@ -17,7 +18,10 @@ _LABEL = "recorded"
 def write_traces(
     episodes: Episodes, pick: Query, flatten: Flattener, output: "PathLike | None"
 ) -> tuple[Folder, int]:
-    """Unless single episodes are picked, each evaluation's first is traced: one seed over time."""
+    """Writes a trace for each picked episode, and returns their folder and their number.
+
+    Unless single episodes are picked, each evaluation's first is traced: one seed over time.
+    """
     entries = episodes.pick(pick)
     if not (episodes.incidents or pick.seeds or pick.ids or pick.best or pick.worst):
         entries = [own[0] for own in episodes.evaluations(entries).values()]
@@ -26,19 +30,7 @@ def write_traces(
             f"That is {len(entries):,} traces, and the limit is {MAX_TRACES}, for TensorBoard's "
             "sake. Pick fewer with --trial or --iteration."
         )
-    root = Folder(*locate(output or episodes.path))
-    if output is None:
-        is_file = root.path == entries[0].file.path
-        parent = re.sub(
-            r"(/episodes|/incidents)?/[^/]*$" if is_file else r"/(episodes|incidents)$",
-            "",
-            root.path,
-        )
-        root = (
-            Folder(root.filesystem, parent)
-            / "traces"
-            / ("incidents" if episodes.incidents else _LABEL)
-        )
+    root = _default_folder(episodes, entries[0]) if output is None else Folder(*locate(output))
     several = len({episodes.trial_of(entry) for entry in entries}) > 1
     count = 0
     parts = WHOLE if episodes.incidents else Parts.of(flatten.selection)
@@ -57,6 +49,17 @@ def write_traces(
             folder.remove_file(file)
         count += 1
     return root, count
+
+
+def _default_folder(episodes: Episodes, entry: Entry) -> Folder:
+    """A folder in the run's `traces/`, also if the path is that of its episodes or of one file."""
+    filesystem, path = locate(episodes.path)
+    if path == entry.file.path:
+        path = path.rpartition("/")[0]
+    run_folder = re.sub(r"/(episodes|incidents)$", "", path)
+    return (
+        Folder(filesystem, run_folder) / "traces" / ("incidents" if episodes.incidents else _LABEL)
+    )
 
 
 def _safe(name: str | None) -> str:

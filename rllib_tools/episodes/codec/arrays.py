@@ -51,10 +51,12 @@ def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
 
 
 def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, object]:
+    """The tagged form of an array whose first axis has this many steps."""
     dtype = array.dtype
     name = dtype.name if dtype.isnative and dtype.kind in "biufc" else dtype.str
     head: dict[str, object] = {TAG: "array", "dtype": name, "shape": array.shape}
-    if (numbers := as_numbers(array, steps)) is not None:
+    numbers = as_numbers(array, steps)
+    if numbers is not None:
         return {**head, "data": orjson.Fragment(numbers)}
     raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     probe = raw[:_PROBE_BYTES]
@@ -66,19 +68,24 @@ def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, object]:
 
 
 def parse_dtype(name: object) -> np.dtype:
+    """Reads a dtype's name, and refuses those that the format does not have."""
     if not isinstance(name, str) or not _DTYPE.fullmatch(name):
         raise ValueError(f"{name!r:.60} is not a dtype of this format")
     return np.dtype(name)
 
 
 def from_numbers(numbers: object, dtype: np.dtype) -> np.ndarray:
+    """Makes an array of nested lists, and raises if the dtype would change a value."""
     array = np.array(numbers)
     # numpy would turn null into NaN, "1" into 1 and 0.5 into 0 without a word.
-    if dtype not in READABLE or array.dtype.kind not in ("iuf" if dtype.kind == "f" else "biuf"):
+    is_float = dtype.kind == "f"
+    allowed_kinds = "iuf" if is_float else "biuf"
+    if dtype not in READABLE or array.dtype.kind not in allowed_kinds:
         raise ValueError(f"an array holds values that are not {dtype}")
     with np.errstate(over="ignore", invalid="ignore"):
         cast = array.astype(dtype, copy=False)
-    if not (np.isfinite(cast).all() if dtype.kind == "f" else np.array_equal(cast, array)):
+    fits = np.isfinite(cast).all() if is_float else np.array_equal(cast, array)
+    if not fits:
         raise ValueError(f"an array holds numbers outside the range of {dtype}")
     return cast
 

@@ -28,7 +28,8 @@ def encode_column(steps: Any, place: str, encoder: Encoder) -> object:
         return {TAG: "tuple_column", "items": parts}
     if kinds == {dict}:
         nested = not _JSON_SCALARS.issuperset(map(type, chain(*map(dict.values, steps))))
-        if nested and (present := _steps_by_key(steps)):
+        present = _steps_by_key(steps) if nested else None
+        if present:
             items = [
                 {
                     "key": encoder.encode_key(key, place),
@@ -44,6 +45,7 @@ def encode_column(steps: Any, place: str, encoder: Encoder) -> object:
 
 
 def decode_column(column: Any, count: int, decoder: Decoder) -> Any:
+    """Reverses `encode_column`, and checks that there are `count` steps."""
     kind = column.get(TAG) if isinstance(column, dict) else None
     steps: Any
     if kind == "tuple_column":
@@ -76,27 +78,25 @@ def _steps_by_key(steps: list[dict[Hashable, object]]) -> dict[Hashable, list[in
             present.setdefault(key, []).append(t)
     rank = {key: position for position, key in enumerate(present)}
     orders = set(map(tuple, steps))
-    return (
-        present
-        if all(list(keys) == sorted(keys, key=rank.__getitem__) for keys in orders)
-        else None
-    )
+    one_order_fits = all(list(keys) == sorted(keys, key=rank.__getitem__) for keys in orders)
+    return present if one_order_fits else None
 
 
 def encode_policy(outputs: dict[Any, Any], encoder: Encoder) -> object:
-    """Arrays by name, or by agent and then by name."""
-    items = {
-        key: encode_policy(each, encoder)
-        if isinstance(each, dict)
-        else encoder.encode_array(np.asarray(each), len(each))
-        for key, each in outputs.items()
-    }
+    """Encodes what the policy thought: arrays by name, or by agent and then by name."""
+    items: dict[Any, object] = {}
+    for key, each in outputs.items():
+        if isinstance(each, dict):
+            items[key] = encode_policy(each, encoder)
+        else:
+            items[key] = encoder.encode_array(np.asarray(each), len(each))
     if all(isinstance(key, str) and key.isascii() and key != TAG for key in items):
         return items
     return {TAG: "dict", "items": [[encoder.encode_key(k, "policy"), v] for k, v in items.items()]}
 
 
 def decode_policy(stored: object, length: int, decoder: Decoder) -> dict[Any, Any]:
+    """Reverses `encode_policy`, and checks that each output has a value for each action."""
     policy: dict[Any, Any] = decoder.decode(stored)
     by_agent = [each for each in policy.values() if isinstance(each, dict)]
     for outputs in by_agent or [policy]:

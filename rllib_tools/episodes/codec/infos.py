@@ -19,6 +19,7 @@ _MAX_DEPTH = 4
 
 
 def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
+    """The JSON of all steps' infos."""
     steps = list(infos)
     return dump_plain(steps) or orjson.dumps(
         _encode_all(steps, "info", encoder), option=orjson.OPT_SERIALIZE_NUMPY
@@ -26,6 +27,7 @@ def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
 
 
 def decode_infos(infos: object, decoder: Decoder) -> object:
+    """Reverses `encode_infos`, once the JSON has been parsed."""
     if not isinstance(infos, list):
         raise ValueError("`infos` is not a list")
     return decoder.decode_if_tagged(infos)
@@ -47,8 +49,10 @@ def _encode_all(values: list[Any], place: str, encoder: Encoder, depth: int = 0)
         return [v if math.isfinite(v) else {TAG: "float", "value": repr(v)} for v in values]
     if kinds <= NUMPY_NUMBERS:
         return _encode_all([value.item() for value in values], place, encoder, depth)
-    if kinds == {np.ndarray} and (rows := _as_rows(values, encoder)) is not None:
-        return rows
+    if kinds == {np.ndarray}:
+        rows = _as_rows(values, encoder)
+        if rows is not None:
+            return rows
     if kinds == {tuple} and depth < _MAX_DEPTH:
         items = list(itertools.chain.from_iterable(values))
         if _encode_all(items, place, encoder, depth + 1) is items:

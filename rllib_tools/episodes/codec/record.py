@@ -58,24 +58,27 @@ def check_fields(fields: object) -> tuple[str, ...]:
 
 
 def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
-    """The start of a line. `encode_steps` gives the rest, perhaps on a runner."""
+    """Encodes the start of a line. `encode_steps` gives the rest, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}
     for name, default in _OPTIONAL.items():
         if record[name] == default:
             del record[name]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
-    # The action in an error is played again, so it keeps its dtype.
-    text = ("error" not in record and dump_plain(record)) or orjson.dumps(
-        {name: encoder.encode(v, name, keep_dtype=name == "error") for name, v in record.items()}
-    )
+    text = None if "error" in record else dump_plain(record)
+    if text is None:
+        # The action in an error is played again, so it keeps its dtype.
+        tagged = {
+            name: encoder.encode(v, name, keep_dtype=name == "error") for name, v in record.items()
+        }
+        text = orjson.dumps(tagged)
     return text[:-1]
 
 
 def encode_steps(
     episode: Episode, encoder: Encoder, fields: Collection[str] = STEP_FIELDS
 ) -> bytes:
-    """The end of a line, from the comma after the summary."""
+    """Encodes the end of a line, from the comma after the summary."""
     dtypes: dict[str, str] = {}
     pieces: list[bytes] = []
     for name, place in zip(STEP_FIELDS, ("obs", "action", "reward", "info"), strict=True):
@@ -83,11 +86,14 @@ def encode_steps(
         if steps is None or name not in fields:
             continue
         key = name
-        if dropped := num_dropped(episode, name):
+        dropped = num_dropped(episode, name)
+        if dropped:
             key, steps = f"last_{name}", steps[dropped:]
+        is_array = name != "infos" and isinstance(steps, np.ndarray)
+        plain = arrays.as_numbers(steps, len(steps)) if is_array else None
         if name == "infos":
             column = encode_infos(steps, encoder)
-        elif isinstance(steps, np.ndarray) and (plain := arrays.as_numbers(steps, len(steps))):
+        elif plain:
             column, dtypes[key] = plain, arrays.READABLE[steps.dtype]
         else:
             column = orjson.dumps(encode_column(steps, place, encoder))
@@ -176,6 +182,7 @@ def _field_of_wrong_type(found: tuple[type, ...]) -> str | None:
 
 
 def return_of(record: dict[str, Any]) -> float:
+    """The return of a parsed line, also if it is not finite."""
     total = record.get("episode_return")
     return float(record.get("return_not_finite", "nan") if total is None else total)
 
@@ -188,6 +195,7 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, selection: Selection) -> "Parts":
+        """The parts that the series of a selection come from."""
         return cls(selection.fields(), selection.wide_fields())
 
 
@@ -207,7 +215,8 @@ def decode(record: dict[str, Any], parts: Parts = WHOLE) -> Episode:
         decoder.wide = name in parts.wide
         if record.get(name) is not None:
             values[name] = _decode_field(record, name, 0, decoder)
-        elif dropped := record.get(f"last_{name}") is not None and record["kept_from"]:
+        elif record.get(f"last_{name}") is not None and record["kept_from"]:
+            dropped = record["kept_from"]
             values[name] = [*[None] * dropped, *_decode_field(record, name, dropped, decoder)]
     if "policy" in parts.fields and record.get("policy") is not None:
         decoder.wide = True
@@ -216,10 +225,13 @@ def decode(record: dict[str, Any], parts: Parts = WHOLE) -> Episode:
 
 
 def _decode_field(record: dict[str, Any], name: str, dropped: int, decoder: Decoder) -> Any:
-    key, dtypes = f"last_{name}" if dropped else name, record.get("dtypes") or {}
+    key = f"last_{name}" if dropped else name
+    dtypes = record.get("dtypes") or {}
     if name == "infos":
         return decode_infos(record[key], decoder)
     if key in dtypes:
         return arrays.from_numbers(record[key], arrays.parse_dtype(dtypes[key]))
-    count = record["length"] + (name == "observations") - dropped
+    count = record["length"] - dropped
+    if name == "observations":  # these start with the reset's
+        count += 1
     return decode_column(record[key], count, decoder)

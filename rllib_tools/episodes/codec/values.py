@@ -30,6 +30,7 @@ _STRICT = (
 
 
 def may_have_tag(text: bytes) -> bool:
+    """False if this JSON surely holds no object with the key `$type`."""
     return b"$" in text
 
 
@@ -41,10 +42,13 @@ def dump_plain(value: object) -> bytes | None:
     """
     try:
         flat = _is_list_of_flat_dicts(value)
-        text = orjson.dumps(value, _as_builtin, _STRICT | orjson.OPT_SERIALIZE_NUMPY * flat)
+        options = _STRICT | orjson.OPT_SERIALIZE_NUMPY if flat else _STRICT
+        text = orjson.dumps(value, _as_builtin, options)
     except (orjson.JSONEncodeError, OverflowError):
         return None
-    return text if not may_have_tag(text) and (flat or orjson.loads(text) == value) else None
+    if may_have_tag(text):
+        return None
+    return text if flat or orjson.loads(text) == value else None
 
 
 def _is_list_of_flat_dicts(value: object) -> bool:
@@ -86,6 +90,7 @@ class Encoder:
         }
 
     def encode_array(self, array: np.ndarray, steps: int = 1) -> dict[str, object]:
+        """Encodes an array, and counts its size."""
         self.array_bytes += array.nbytes
         return encode_array(array, steps)
 
@@ -133,6 +138,7 @@ class Encoder:
         return {TAG: "dict", "items": items}
 
     def encode_key(self, key: object, place: str) -> object:
+        """Encodes a key of a dict, so that it can be a key again when it is read."""
         plain = snapshot(key)
         try:
             hash(plain)
@@ -153,6 +159,7 @@ class Decoder:
         self._array = ArrayDecoder()
 
     def decode_if_tagged(self, value: object) -> Any:
+        """Like `decode`, but quick for a large value that has no tags."""
         # Writing the JSON again is several times faster than a search for tags in Python.
         return self.decode(value) if may_have_tag(orjson.dumps(value)) else value
 
@@ -165,6 +172,7 @@ class Decoder:
         return None if self.wide else not_copied(shape, parse_dtype(dtype))
 
     def decode(self, value: Any) -> Any:
+        """Turns parsed JSON back into the value that was encoded."""
         kind = type(value)
         if kind is list:
             return [self.decode(item) for item in value]

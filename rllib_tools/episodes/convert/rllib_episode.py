@@ -39,7 +39,8 @@ def module_scale(action: Any, space: dict[str, Any] | None) -> Any:
         return action
     low, high = (np.resize(np.array(space[k], float), space["shape"]) for k in ("low", "high"))
     # Records of 0.1.0 have no `bounded`, and hold infinity as the largest int64.
-    if not np.abs([low, high]).max() < (2**63 if "int" in space["dtype"] else np.inf):
+    infinity = 2**63 if "int" in space["dtype"] else np.inf
+    if not np.abs([low, high]).max() < infinity:
         return action
     if "int" in space["dtype"]:
         # In int64, since the width of a range need not fit the dtype of its bounds.
@@ -55,6 +56,7 @@ def _in_spaces(steps: Any, space: dict[str, Any] | None, episode: Episode) -> li
 
 
 def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | MultiAgentEpisode:
+    """Makes RLlib's own episode object of a record."""
     observations, actions, rewards = (
         whole_field(episode, field) for field in ("observations", "actions", "rewards")
     )
@@ -88,11 +90,8 @@ def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | M
         latest.update(seen)
         ending = {agent: own for agent, own in agents.items() if own["ended_at"] == t}
         # RLlib wants a last observation of each agent that is truncated.
-        unseen = {
-            a: latest[a]
-            for a, own in ending.items()
-            if (not own["terminated"] or (last and truncated)) and a in latest
-        }
+        cut_off = [a for a, own in ending.items() if not own["terminated"] or (last and truncated)]
+        unseen = {agent: latest[agent] for agent in cut_off if agent in latest}
         if normalize_actions:
             action = {a: module_scale(part, space and space[str(a)]) for a, part in action.items()}
         result.add_env_step(

@@ -15,7 +15,7 @@ from rllib_tools.episodes.episode import Episode
 
 
 def to_batch(episode: Episode) -> SampleBatch | MultiAgentBatch:
-    """Row t holds one whole step: `obs`, `actions`, and all that the env gave in answer.
+    """A batch in which row t holds one whole step: `obs`, `actions`, and the env's answer.
 
     A multi-agent episode gives a `MultiAgentBatch` by module, in which `agent_index` is the
     agent's position in `episode.agents`.
@@ -35,6 +35,7 @@ def to_batch(episode: Episode) -> SampleBatch | MultiAgentBatch:
 
 
 def single_agent_batch(episode: Episode) -> SampleBatch:
+    """A batch with a row for each step of a single-agent episode."""
     steps = np.arange(episode.length)
     last = steps == episode.length - 1
     digest = hashlib.sha256(str(episode.episode_id).encode()).digest()
@@ -46,7 +47,8 @@ def single_agent_batch(episode: Episode) -> SampleBatch:
         SampleBatch.TRUNCATEDS: last & (episode.truncated or episode.ending == "cut"),
     }
     spaces = episode.spaces or {}
-    if (observations := episode.observations) is not None:
+    observations = episode.observations
+    if observations is not None:
         if observations[-1] is None:  # an agent left unseen; RLlib repeats its last one too
             observations = [*observations[:-1], observations[-2]]
         columns[SampleBatch.OBS] = _stacked(observations[:-1], spaces.get("observation"))
@@ -94,12 +96,16 @@ def to_episodes(batch: SampleBatch) -> Iterator[Episode]:
         infos = column(SampleBatch.INFOS)
         # Without `new_obs` it is from `get_sample_batch()`, whose infos start with the reset's.
         aligned = following is not None or observations is None
+        if observations:
+            observations.append(following[-1] if following else None)
+        if infos:
+            infos = [None, *infos] if aligned else [*infos, None]
         yield Episode(
             length=stop - start,
-            observations=observations and [*observations, following[-1] if following else None],
+            observations=observations,
             actions=column(SampleBatch.ACTIONS),
             rewards=column(SampleBatch.REWARDS),
-            infos=infos and ([None, *infos] if aligned else [*infos, None]),
+            infos=infos,
             terminated=bool(flags[0][stop - 1]),
             truncated=bool(flags[1][stop - 1]),
         )

@@ -33,6 +33,7 @@ class Scanner:
     """Lists files and goes through them. The viewer's own remembers what it has seen."""
 
     def find(self, path: Readable) -> Found:
+        """Lists the episode files under a path."""
         return find_files(path)
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
@@ -40,6 +41,7 @@ class Scanner:
         return _scan(file)
 
     def warn(self, message: str) -> None:
+        """Reports damage that a lenient read passes over."""
         warnings.warn(message, EpisodeFileWarning, stacklevel=5)
 
 
@@ -241,14 +243,18 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
 def _records(stream: io.BufferedReader, reread: Reread) -> Iterator[lines.Line]:
     remaining = lines.read_lines(stream)
     for line in remaining:
-        yield from [line] if line.is_one_record else salvage(line, remaining, reread)
+        if line.is_one_record:
+            yield line
+        else:
+            yield from salvage(line, remaining, reread)
 
 
 def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, Any]:
     text = line.start.lstrip(BLANK)
     if line.number == 1 and text.startswith(b"["):
         raise record.ForeignRecordError("it starts a JSON array. Make lines of it: jq -c '.[]'")
-    if line.looks_whole and (summary := record.parse_start(text)):
+    summary = record.parse_start(text) if line.looks_whole else None
+    if summary:
         return summary
     if line.size > len(line.start):
         text = cursor.read(file, line.offset, line.size)

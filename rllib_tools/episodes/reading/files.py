@@ -20,9 +20,7 @@ _INCIDENTS = re.compile(rf"/{incidents.FOLDER}/iter_\d+_({'|'.join(incidents.REA
 
 @dataclass(frozen=True, eq=False)
 class EpisodeFile:
-    """Attributes:
-    version: Changes when the file does.
-    """
+    """An episode file on any filesystem. Its `version` changes when the file does."""
 
     filesystem: pyarrow.fs.FileSystem
     path: str
@@ -33,7 +31,7 @@ class EpisodeFile:
 
     @property
     def holds_incidents(self) -> bool:
-        """By its name too, since users may have a folder of that name for other episodes."""
+        """Whether a run wrote incidents to it. Users may have a folder of that name for others."""
         return _INCIDENTS.search(self.path) is not None
 
     @property
@@ -52,6 +50,7 @@ class Found(NamedTuple):
 
 
 def find_files(path: Readable) -> Found:
+    """Lists the episode files at or under a path, and raises if the path cannot be opened."""
     name = describe(path)
     try:
         filesystem, inner = locate(path)
@@ -89,6 +88,7 @@ class Cursor(contextlib.ExitStack):
     _position = 0
 
     def read(self, file: EpisodeFile, offset: int, size: int) -> bytes:
+        """The bytes at an offset of the file's decompressed text."""
         reusable = file is self._file and (offset >= self._position or self._stream.seekable())
         self._file = None  # a read that fails leaves the position unknown
         if not reusable:

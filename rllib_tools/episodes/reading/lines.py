@@ -29,18 +29,24 @@ class Line(NamedTuple):
 
     @property
     def looks_whole(self) -> bool:
+        """Whether it ends as a record does."""
         return self.end.rstrip().endswith((b"]}", b"}}"))
 
     @property
     def is_one_record(self) -> bool:
+        """Whether it seems to hold one whole record, and so needs no salvage."""
         return self.num_ids == 1 and self.looks_whole
 
 
 def read_lines(stream: io.BufferedReader) -> Iterator[Line]:
+    """Yields each line's place and ends."""
     number = offset = 0
     while start := stream.readline(_PIECE):
         size, end, num_ids = len(start), start[-_OVERLAP:], start.count(_ID_KEY)
-        while not end.endswith(b"\n") and (piece := stream.readline(_PIECE)):
+        while not end.endswith(b"\n"):
+            piece = stream.readline(_PIECE)
+            if not piece:
+                break
             size += len(piece)
             check_size(size)
             joined = end + piece
@@ -51,5 +57,6 @@ def read_lines(stream: io.BufferedReader) -> Iterator[Line]:
 
 
 def check_size(size: int) -> None:
+    """Raises if a line of this size is past the format's limit."""
     if size > record.MAX_LINE_BYTES:
         raise ValueError(f"a line is past the limit of {record.MAX_LINE_BYTES / 2**30:g} GiB")

@@ -127,8 +127,12 @@ def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.Buffe
 
 
 def skip(stream: io.BufferedReader, count: int) -> None:
+    """Moves a stream on by so many bytes. A compressed one has to be read for that."""
     if stream.seekable():
         stream.seek(count, io.SEEK_CUR)
         return
-    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
+    while count > 0:
+        piece = stream.read(min(count, _BUFFER))
+        if not piece:
+            return
         count -= len(piece)

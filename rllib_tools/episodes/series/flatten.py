@@ -66,7 +66,7 @@ class Flat:
     complaints: dict[str, str] = field(default_factory=dict)
 
     def warnings(self) -> dict[str, str]:
-        """What the series lack, by topic."""
+        """For each topic, a warning about what the series lack."""
         found = dict(self.complaints)
         if self.left_out:
             shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
@@ -78,7 +78,7 @@ class Flat:
 
 
 def flatten(episode: Episode, selection: Selection = ALL, *, exact: bool = False) -> Flat:
-    """All that one `env.step` took and gave stands at the same step.
+    """An episode's series by name. All that one `env.step` took and gave is at the same step.
 
     With `exact`, numbers keep their type, since float64 rounds large integers.
     """
@@ -97,27 +97,7 @@ def flatten_several(
     walker = _Walker(selection, multi_agent, exact)
     starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
     for group in groups:
-        columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
-        if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
-            walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
-            continue
-        if group in ("obs", "action") and len(columns) > 1 and _are_alike(columns):
-            steps = np.arange(starts[-1])
-            at = steps if group == "obs" else np.delete(steps, starts[:-1])
-            walker.add((group,), at, np.concatenate(columns))
-            continue
-        if group == "reward" and not multi_agent and _are_alike(columns) and columns[0].ndim == 1:
-            walker.add_whole_rewards(np.delete(np.arange(starts[-1]), starts[:-1]), columns)
-            continue
-        for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
-            if group == "policy" and values:
-                walker.add_policy(values, episode.length, end - episode.length)
-            elif values is not None and len(values):
-                steps = np.arange(end - len(values), end)
-                if group == "reward":
-                    walker.add_rewards(steps, values, is_whole=len(values) == episode.length)
-                else:
-                    walker.add((group,), steps, values)
+        _add_group(walker, group, episodes, starts)
 
     names = name_paths([*walker.numbers, *walker.texts, *walker.left_out, *walker.passed_over])
     flat = Flat()
@@ -134,6 +114,36 @@ def flatten_several(
     known = [f"{name}/*" if path in walker.left_out else name for path, name in names.items()]
     flat.complaints = selection.complaints(known, multi_agent)
     return flat
+
+
+def _add_group(
+    walker: "_Walker", group: str, episodes: Sequence[Episode], starts: np.ndarray
+) -> None:
+    """Adds one field of all episodes: at once where they are alike, and else one by one."""
+    columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
+    multi_agent = episodes[0].agents is not None
+    if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
+        walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
+    elif group in ("obs", "action") and len(columns) > 1 and _are_alike(columns):
+        steps = np.arange(starts[-1]) if group == "obs" else _without_resets(starts)
+        walker.add((group,), steps, np.concatenate(columns))
+    elif group == "reward" and not multi_agent and _are_alike(columns) and columns[0].ndim == 1:
+        walker.add_whole_rewards(_without_resets(starts), columns)
+    else:
+        for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
+            if values is None or not len(values):
+                continue
+            steps = np.arange(end - len(values), end)
+            if group == "policy":
+                walker.add_policy(values, episode.length, end - episode.length)
+            elif group == "reward":
+                walker.add_rewards(steps, values, is_whole=len(values) == episode.length)
+            else:
+                walker.add((group,), steps, values)
+
+
+def _without_resets(starts: np.ndarray) -> np.ndarray:
+    return np.delete(np.arange(starts[-1]), starts[:-1])
 
 
 def _are_alike(columns: list[Any]) -> bool:
@@ -181,11 +191,11 @@ class _Walker:
             self.numbers["reward", name].append(Series(steps, np.concatenate(parts)))
 
     def add_policy(self, policy: dict[Any, Any], length: int, first_step: int) -> None:
-        """Each output stands at the step of the action that it led to."""
-        groups: dict[Path, Any] = {
-            ("policy", agent): own for agent, own in policy.items() if self._multi_agent
-        }
-        for path, outputs in (groups if self._multi_agent else {("policy",): policy}).items():
+        """Adds the policy's outputs, each at the step of the action that it led to."""
+        groups: dict[Path, Any] = {("policy",): policy}
+        if self._multi_agent:
+            groups = {("policy", agent): own for agent, own in policy.items()}
+        for path, outputs in groups.items():
             steps = first_step + outputs.get("steps", np.arange(length))
             for name, values in outputs.items():
                 if name != "steps":
@@ -208,9 +218,8 @@ class _Walker:
             return
         kinds = set(map(type, values))
         if kinds <= NUMBERS:
-            self._add_array(
-                path, steps, np.array(values, object) if self._exact else _floats(values)
-            )
+            numbers = np.array(values, object) if self._exact else _floats(values)
+            self._add_array(path, steps, numbers)
         elif kinds == {dict}:
             for key, at, items in by_key(steps, values):
                 if self._selection.may_reach((*path, key), self._multi_agent):
@@ -227,7 +236,8 @@ class _Walker:
             self._add_mixed(path, steps, values)
 
     def _add_array(self, path: Path, steps: np.ndarray, array: np.ndarray) -> None:
-        if array.ndim == 1 and path[0] != "info" and len(path) == 1 + self._multi_agent:
+        is_whole_field = len(path) == (2 if self._multi_agent else 1)
+        if array.ndim == 1 and path[0] != "info" and is_whole_field:
             array = array[:, None]  # a scalar observation is obs/0
         if array.ndim > 1 and self._is_left_out(path, array[0]):
             return
@@ -246,8 +256,7 @@ class _Walker:
                 value = _items(value)
             if isinstance(value, list | tuple):
                 value = dict(enumerate(value))
-            sort = "number" if type(value) in NUMBERS else "dict" if type(value) is dict else "text"
-            sorts[sort][step] = value
+            sorts[_sort_of(value)][step] = value
         for sort, by_step in sorts.items():
             at, items = list(by_step), list(by_step.values())
             if sort == "text":
@@ -267,6 +276,12 @@ class _Walker:
             return False
         self.left_out[path] = shape
         return True
+
+
+def _sort_of(value: object) -> str:
+    if type(value) in NUMBERS:
+        return "number"
+    return "dict" if type(value) is dict else "text"
 
 
 def _items(array: np.ndarray) -> object:

@@ -29,8 +29,10 @@ class Split(NamedTuple):
 
     def statistic(self, name: str) -> np.ndarray:
         """One of `STATISTICS` for each owner."""
-        if name in ("first", "last") or not len(self.owners):
-            return np.asarray(self.values[self.begins if name == "first" else self.ends - 1])
+        if name == "first" or not len(self.owners):
+            return np.asarray(self.values[self.begins])
+        if name == "last":
+            return np.asarray(self.values[self.ends - 1])
         reduction: np.ufunc = {"min": np.minimum, "max": np.maximum}.get(name, np.add)
         with np.errstate(all="ignore"):
             reduced = reduction.reduceat(self.values, self.begins)
