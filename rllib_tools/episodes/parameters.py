@@ -5,20 +5,23 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from rllib_tools.episodes.codec.fingerprint import sort_sets_in_repr
+
 Parameters = dict[str, Any]
 
 # These differ between runs that were given the same settings.
 _INCIDENTAL = re.compile(r" at 0x[0-9a-f]+|(, )?output_dir=(\w+\()?(['\"]).*?\3(?(2)\))")
+# A short word or a list of numbers, as RLlib's own settings are.
 _PLAIN = re.compile(r"[\w./-]{0,40}|[\d\s.,e()\[\]-]*")
 
 
 def parameters_file(digest: str | None) -> str | None:
-    """Within the run folder. None if a record's field cannot be a name."""
+    """The file of a `params_digest` within the run folder, or None if that cannot be a name."""
     return f"params/{digest}.json" if re.fullmatch(r"params-\w+", digest or "") else None
 
 
 def parameters_of(config: dict[str, Any]) -> Parameters:
-    """Takes a config as Tune writes it to params.json."""
+    """The values of a config by slash path. It takes one as Tune writes it to params.json."""
     return dict(_leaves(config, ""))
 
 
@@ -27,7 +30,8 @@ def _leaves(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}/")
         elif isinstance(value, str | list):
-            yield f"{prefix}{key}", _INCIDENTAL.sub("", str(value)).replace("(, ", "(")
+            text = _INCIDENTAL.sub("", str(value)).replace("(, ", "(")
+            yield f"{prefix}{key}", sort_sets_in_repr(text)
         else:
             yield f"{prefix}{key}", value
 
@@ -42,9 +46,9 @@ def without_secrets(parameters: Parameters, *, keeps_env: bool) -> Parameters:
         is_rllibs = len(parts) == 1 or parts[0] == "model_config"
         return is_rllibs and _PLAIN.fullmatch(value) is not None
 
-    return {
-        name: value
-        if is_safe(name, value)
-        else f"#{hashlib.sha256(ascii(value).encode()).hexdigest()[:6]}"
-        for name, value in parameters.items()
-    }
+    hashed = {name: _hash(value) for name, value in parameters.items() if not is_safe(name, value)}
+    return {**parameters, **hashed}
+
+
+def _hash(value: object) -> str:
+    return f"#{hashlib.sha256(ascii(value).encode()).hexdigest()[:6]}"
