@@ -39,10 +39,10 @@ class Write:
         self.tally = tally
 
     def prepare(self) -> None:
-        """Runs in the training thread before each attempt, and must not touch storage."""
+        """Gets ready for an attempt. It runs in the training thread, and must not touch storage."""
 
     def perform(self, progress: Heartbeat) -> None:
-        """Runs in the writer's thread. A long one calls `progress` as it gets on."""
+        """Stores it, in the writer's thread. A long write calls `progress` as it gets on."""
         raise NotImplementedError
 
     def release(self, *, lost: bool) -> None:

@@ -6,12 +6,14 @@ storage has hung, training does not wait again until it has recovered.
 
 import atexit
 import errno
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rllib_tools.episodes.snapshot import Opaque
 from rllib_tools.output.write import Tally, Write
 from rllib_tools.support.log import logger
 
@@ -32,6 +34,13 @@ _LASTING_ERRNOS = (errno.ENAMETOOLONG, errno.EILSEQ)
 
 @dataclass(eq=False)
 class _Entry:
+    """A write in the queue, and how it has fared.
+
+    Attributes:
+        failed_slowly: Whether its latest try took long to fail, so that training must not wait.
+        given_up: Whether it was counted as lost while the writer was still at it.
+    """
+
     write: Write
     number: int
     has_failed: bool = False
@@ -40,6 +49,8 @@ class _Entry:
 
 
 class WriteQueue:
+    """Performs writes in order on one thread, and keeps those that fail for another try."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._ready: deque[_Entry] = deque()
@@ -52,10 +63,11 @@ class WriteQueue:
         self._was_slow = self._is_closing = False
 
     def submit(self, write: Write) -> None:
+        """Adds a write, in place of any waiting one with the same key."""
         with self._changed:
             for entry in self._with_key(write.key):
                 self._remove(entry)
-                entry.write.release(lost=False)
+                _release(entry.write, lost=False)
             self._num_submitted += 1
             self._prepare(_Entry(write, self._num_submitted))
 
@@ -85,7 +97,8 @@ class WriteQueue:
         self.retry()
         with self._changed:
             still_hangs = self._running is not None and self._running.given_up
-            self._wait(0 if still_hangs else CLOSING_PATIENCE, time.monotonic() + CLOSING_LIMIT)
+            patience = 0 if still_hangs else CLOSING_PATIENCE
+            self._wait(patience, deadline=time.monotonic() + CLOSING_LIMIT)
             self._is_closing = False
             for entry in self._waiting():
                 self._remove(entry)
@@ -96,21 +109,26 @@ class WriteQueue:
             self._changed.notify_all()
 
     def num_pending(self, tally: Tally) -> int:
+        """How many of the writes that count in this tally are not yet stored."""
         with self._changed:
             entries = [*self._waiting(), self._running]
-            return sum(entry is not None and entry.write.tally is tally for entry in entries)
+            return len([each for each in entries if each is not None and each.write.tally is tally])
 
     def _waiting(self) -> list[_Entry]:
         return sorted([*self._failed, *self._ready], key=lambda entry: entry.number)
 
     def _with_key(self, key: object) -> list[_Entry]:
-        return [] if key is None else [each for each in self._waiting() if each.write.key is key]
+        if key is None:
+            return []
+        return [each for each in self._waiting() if each.write.key is key]
 
     def _remove(self, entry: _Entry) -> None:
-        (self._ready if entry in self._ready else self._failed).remove(entry)
+        queue = self._ready if entry in self._ready else self._failed
+        queue.remove(entry)
 
     def _prepare(self, entry: _Entry) -> None:
-        if (failure := _attempt(entry.write.prepare)) is None:
+        failure = _attempt(entry.write.prepare)
+        if failure is None:
             self._ready.append(entry)
         else:
             self._fail(entry, failure)
@@ -124,26 +142,32 @@ class WriteQueue:
         """Returns whether the writer came to rest in time."""
         started = time.monotonic()
         while self._ready or self._running is not None:
-            left = min(max(started, self._progress_at) + patience, deadline) - time.monotonic()
+            last_moved = max(started, self._progress_at)
+            left = min(last_moved + patience, deadline) - time.monotonic()
             if left <= 0:
                 return False
             self._changed.wait(left)
         return True
 
     def _make_room(self) -> None:
+        """Drops the oldest writes while too much is waiting."""
         droppable = deque(entry for entry in self._waiting() if entry.write.size)
         size = sum(entry.write.size for entry in droppable)
         while size > MAX_WAITING_BYTES or len(droppable) > MAX_WAITING_WRITES:
-            self._remove(oldest := droppable.popleft())
+            oldest = droppable.popleft()
+            self._remove(oldest)
             size -= oldest.write.size
             self._lose(oldest, "too much waits to be written")
 
     def _work(self) -> None:
-        while (entry := self._next()) is not None:
+        for entry in iter(self._next, None):
             self._perform(entry)
 
     def _next(self) -> _Entry | None:
-        """The thread lives while anything waits, since none can be started at exit."""
+        """Waits for the next write, or returns None if the thread is to end.
+
+        The thread lives while anything waits, since none can be started at exit.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._ready or not self._failed)
             if not self._ready:
@@ -158,7 +182,8 @@ class WriteQueue:
 
         def progress() -> None:
             nonlocal since
-            self._was_slow |= time.monotonic() - since > PATIENCE
+            if time.monotonic() - since > PATIENCE:
+                self._was_slow = True
             since = self._progress_at = time.monotonic()
 
         failure = _attempt(lambda: entry.write.perform(progress))
@@ -166,9 +191,9 @@ class WriteQueue:
             self._running = None
             if failure is None:
                 progress()
-                entry.write.release(lost=False)
+                _release(entry.write, lost=False)
                 if entry.has_failed or entry.given_up:
-                    logger.info("Wrote %s after all.", entry.write.what)
+                    _log(logging.INFO, f"Wrote {entry.write.what} after all.")
             else:
                 entry.failed_slowly = time.monotonic() - since > SHORT_PATIENCE
                 if entry.has_failed and not self._is_closing:
@@ -179,32 +204,36 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _put_off_retries(self) -> None:
-        """One failed retry is enough for an iteration. It goes last, so that it blocks no other."""
+        """Puts off the other retries: one that fails is enough for an iteration.
+
+        That one goes last, so that it blocks no other.
+        """
         self._failed.extend(entry for entry in self._ready if entry.has_failed)
         self._ready = deque(entry for entry in self._ready if not entry.has_failed)
 
     def _reset_patience(self) -> None:
+        """Decides how long the next `flush` waits, by how storage has just behaved."""
         if any(entry.failed_slowly for entry in self._failed):
             self._patience = 0
+        elif self._failed or self._was_slow:
+            self._patience = SHORT_PATIENCE
         else:
-            self._patience = SHORT_PATIENCE if self._failed or self._was_slow else PATIENCE
+            self._patience = PATIENCE
         self._was_slow = False
 
-    def _fail(self, entry: _Entry, error: Exception) -> None:
+    def _fail(self, entry: _Entry, error: BaseException) -> None:
         write = entry.write
-        lasts = isinstance(error, _LASTING) or getattr(error, "errno", None) in _LASTING_ERRNOS
+        lasts = _is_lasting(error)
         if not entry.has_failed:
             entry.has_failed = True
             write.tally.errors += 1
-            logger.error(
-                "Cannot write %s: %r. Training goes on%s.",
-                write.what,
-                error,
-                "" if lasts else ", and it will be tried again",
-                exc_info=error if lasts else None,
-            )
+            message = f"Cannot write {write.what}: {Opaque.of(error).repr}. Training goes on"
+            if lasts:
+                _log(logging.ERROR, f"{message}.", traceback_of=error)
+            else:
+                _log(logging.ERROR, f"{message}, and it will be tried again.")
         if entry.given_up or self._with_key(write.key):
-            write.release(lost=False)
+            _release(write, lost=False)
         elif lasts:
             self._lose(entry, "another try would fail too")
         else:
@@ -212,17 +241,44 @@ class WriteQueue:
 
     def _lose(self, entry: _Entry, reason: str) -> None:
         self._count_lost(entry.write, reason)
-        entry.write.release(lost=True)
+        _release(entry.write, lost=True)
 
     @staticmethod
     def _count_lost(write: Write, reason: str) -> None:
         write.tally.lost += write.units
-        logger.error("Lost %s: %s.", write.what, reason)
+        _log(logging.ERROR, f"Lost {write.what}: {reason}.")
 
 
-def _attempt(act: Callable[[], None]) -> Exception | None:
+def _attempt(act: Callable[[], None]) -> BaseException | None:
+    """Returns what `act` raises, of whatever kind, so that nothing ends the writer's thread.
+
+    The exception is Ctrl-C or a signal to exit, which only the main thread gets.
+    """
     try:
         act()
-    except Exception as error:
+    except BaseException as error:
+        is_signal = isinstance(error, KeyboardInterrupt | SystemExit)
+        if is_signal and threading.current_thread() is threading.main_thread():
+            raise
         return error
     return None
+
+
+def _log(level: int, message: str, traceback_of: BaseException | None = None) -> None:
+    """Logs from the writer's thread, which a user's log handler must not end either."""
+    _attempt(lambda: logger.log(level, message, exc_info=traceback_of))
+
+
+def _is_lasting(error: BaseException) -> bool:
+    """Whether another try is of no use. A cancellation or an exit is no fault of storage either."""
+    if isinstance(error, _LASTING) or not isinstance(error, Exception):
+        return True
+    return getattr(error, "errno", None) in _LASTING_ERRNOS
+
+
+def _release(write: Write, *, lost: bool) -> None:
+    """Has a write free what it holds. A failure in that is counted, and loses nothing."""
+    error = _attempt(lambda: write.release(lost=lost))
+    if error is not None:
+        write.tally.errors += 1
+        _log(logging.ERROR, f"Cannot clear up after {write.what}.", traceback_of=error)

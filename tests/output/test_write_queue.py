@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import threading
 
@@ -95,3 +96,33 @@ def test_no_row_is_lost_to_the_errors_of_an_fsspec_filesystem(queue, tmp_path):
         queue.flush()
     assert [path.read_text() for path in tmp_path.glob("log/*")] == ["a\n1\n2\n3\n"]
     assert (tally.errors, tally.lost) == (2, 0)
+
+
+@pytest.mark.expects_fault("Cannot write the first", "Lost the first")
+@pytest.mark.parametrize("error", [asyncio.CancelledError(), SystemExit(3), KeyboardInterrupt()])
+def test_an_exception_of_any_kind_loses_one_write(queue, tmp_path, said, error):
+    tally = Tally()
+    queue.submit(Call(failing(error), "the first", tally))
+    for name in "ab":
+        queue.submit(Call((tmp_path / name).touch, name, tally))
+        queue.flush()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+    assert (tally.errors, tally.lost, queue.num_pending(tally)) == (1, 1, 0)
+    assert not said("Storage has not answered")
+
+
+@pytest.mark.expects_fault("Cannot clear up after the first", "write the first", "Lost the first")
+@pytest.mark.parametrize("is_written", [True, False])
+def test_a_release_that_raises_costs_no_other_write(queue, tmp_path, said, is_written):
+    class Untidy(Call):
+        def release(self, *, lost):
+            raise OSError("busy")
+
+    tally = Tally()
+    act = (tmp_path / "first").touch if is_written else failing(ValueError())
+    queue.submit(Untidy(act, "the first", tally))
+    queue.submit(Call((tmp_path / "second").touch, "the second", tally))
+    queue.flush()
+    assert ((tmp_path / "first").exists(), (tmp_path / "second").exists()) == (is_written, True)
+    assert (tally.errors, tally.lost) == ((1, 0) if is_written else (2, 1))
+    assert not said("Storage has not answered")

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import gc
 import os
@@ -228,11 +229,12 @@ def test_a_failed_write_is_counted_once_and_where_it_happened(build):
 
 
 @pytest.mark.expects_fault("the evaluation of iteration 2")
-def test_a_writer_that_refuses_one_evaluation_loses_only_that(build, said):
+@pytest.mark.parametrize("error", [ValueError, asyncio.CancelledError])
+def test_a_writer_that_refuses_one_evaluation_loses_only_that(build, said, error):
     class Choosy(JsonlWriter):
         def write(self, episode):
             if episode.iteration == 2:
-                raise ValueError("not this one")
+                raise error("not this one")
             super().write(episode)
 
     algorithm = build(evaluated(ppo(), RecordEvaluation(writer=Choosy)))
