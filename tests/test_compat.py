@@ -143,6 +143,7 @@ PATCHED = {
         "get_state": ["components", "not_components", "kwargs"],
         "set_state": ["state"],
         "cleanup": [],
+        "reset_config": ["new_config"],
     },
     "metrics": {"aggregate": ["stats_dicts", "key"]},
     "group": {"sync_env_runner_states": None},

@@ -136,7 +136,10 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         raise NotImplementedError
 
     def _on_environment_created(self, *, env_runner: Runner, **kwargs: object) -> None:
-        if self._tap is None and (listener := self._listener(env_runner)) is not None:
+        if self._tap is not None:  # the env was rebuilt
+            return
+        listener = self._listener(env_runner)
+        if listener is not None:
             self._tap = Tap.of(env_runner)
             self._tap.listeners.add(self._name, listener)
 
@@ -145,9 +148,11 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
             self._tap.flush()
 
     def _on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: object) -> None:
-        run = Lifecycle.of(algorithm).run
-        self._channel = channel = messages.free_channel(self._name, run.receivers)
-        run.receivers[channel] = run.add(self._feature(run, channel))
+        Lifecycle.of(algorithm).add_callback(self, self._join_run)
+
+    def _join_run(self, run: Run) -> None:
+        self._channel = messages.free_channel(self._name, run.receivers)
+        run.receivers[self._channel] = run.add(self._feature(run, self._channel))
 
     def _on_env_runners_recreated(
         self,

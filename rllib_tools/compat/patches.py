@@ -37,7 +37,7 @@ def _replace(owner: object, method: Callable[..., object]) -> None:
 def _on_exception(failed: Act) -> Iterator[None]:
     try:
         yield
-    except Exception:
+    except BaseException:  # an env may call `sys.exit`
         failed()
         raise
 
@@ -89,7 +89,8 @@ def after_offline_evaluation(algorithm: Algorithm, after: Callable[[Result], Non
     original = algorithm.evaluate_offline
 
     def evaluate_offline() -> Result:
-        after(result := original())
+        result = original()
+        after(result)
         return result
 
     _replace(algorithm, evaluate_offline)
@@ -128,8 +129,24 @@ def before_stop(algorithm: Algorithm, before: Act) -> None:
     _replace(algorithm, cleanup)
 
 
+def around_reset(algorithm: Algorithm, before: Act, after: Act) -> None:
+    """No hook says that Tune reuses the object for another trial. `after` follows a success."""
+    original = algorithm.reset_config
+
+    def reset_config(new_config: dict[str, Any]) -> bool:
+        before()
+        is_reset: bool = original(new_config)
+        if is_reset:
+            after()
+        return is_reset
+
+    _replace(algorithm, reset_config)
+
+
 def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], Result]) -> None:
     """No hook sees what each runner or learner sent. Once merged, it is averaged and saved."""
+    if "aggregate" in vars(metrics):
+        return
     original = metrics.aggregate
 
     def aggregate(stats_dicts: list[Result], *, key: str | None = None) -> None:

@@ -9,6 +9,8 @@ RESULT_KEY = "rllib_tools"
 
 
 class Faults:
+    """The counts of a run's failed writes: of evaluations, and of callbacks by source."""
+
     def __init__(self, writes: WriteQueue) -> None:
         self.episodes = Tally()
         self.callbacks: dict[Source, Tally] = {"train": Tally(), "evaluation": Tally()}
@@ -16,6 +18,7 @@ class Faults:
         self._reported: set[Source] = set()
 
     def of_episodes(self) -> dict[str, int]:
+        """The counts for the episodes of `RecordEvaluation`, by result key."""
         return {
             "num_write_errors": self.episodes.errors,
             "num_evaluations_pending": self._writes.num_pending(self.episodes),
@@ -23,6 +26,7 @@ class Faults:
         }
 
     def add_to_result(self, source: Source, result: Result) -> None:
+        """Puts the callbacks' counts into a result, from their first fault on."""
         tally = self.callbacks[source]
         counts = {
             "num_callback_write_errors": tally.errors,

@@ -43,31 +43,37 @@ class Report:
 
     @property
     def source(self) -> Source:
+        """Whether this is the result of `train()` or of `evaluate()`."""
         return "train" if self.ends_iteration else "evaluation"
 
     @property
     def fresh(self) -> Result:
         """The result without the earlier evaluations that RLlib repeats in it."""
         whole = self.result if self.ends_iteration else {EVALUATION_RESULTS: self.result}
-        fresh = {key: value for key, value in whole.items() if key != EVALUATION_RESULTS}
-        evaluation = {
-            key: value
-            for key, value in whole.get(EVALUATION_RESULTS, {}).items()
-            if (self.evaluated_offline if key in _OFFLINE_KEYS else self.played_episodes)
-        }
-        return {**fresh, EVALUATION_RESULTS: evaluation} if evaluation else fresh
+        fresh = dict(whole)
+        evaluation = fresh.pop(EVALUATION_RESULTS, {})
+        new = {key: value for key, value in evaluation.items() if self._is_new(key)}
+        if new:
+            fresh[EVALUATION_RESULTS] = new
+        return fresh
+
+    def _is_new(self, evaluation_key: str) -> bool:
+        return self.evaluated_offline if evaluation_key in _OFFLINE_KEYS else self.played_episodes
 
 
 class Feature:
-    """Overrides what it needs. `lifecycle.py` says when each method is called."""
+    """The part of a callback that lives in the Algorithm's process.
+
+    A subclass overrides what it needs. `lifecycle.py` calls the methods.
+    """
 
     stage = Stage.LOG
 
     def before_iteration(self) -> None:
-        pass
+        """Is called at the start of each `train()`."""
 
     def before_evaluation(self) -> None:
-        pass
+        """Is called at the start of each evaluation, a manual one too."""
 
     def receive(self, source: Source, contents: Any) -> None:
         """Gets what this feature's listener collected on a runner."""
@@ -82,13 +88,13 @@ class Feature:
         """Gets the result once all callbacks have had it."""
 
     def before_save(self) -> None:
-        """May bring its part of `run.saved` up to date."""
+        """Is called before a checkpoint, to bring its part of `run.saved` up to date."""
 
     def after_restore(self) -> None:
-        pass
+        """Is called once `run.saved` holds what the checkpoint had."""
 
     def after_failure(self) -> None:
-        """An iteration or an evaluation has raised, and the process may be about to end."""
+        """Is called when an iteration or an evaluation has raised. The process may soon end."""
 
     def before_stop(self) -> None:
-        pass
+        """Is called when the run ends, before its writes get their last try."""

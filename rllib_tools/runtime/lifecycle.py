@@ -1,8 +1,11 @@
 """What happens when, in the Algorithm's process. The methods stand in the order of a run."""
 
 import copy
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics import LEARNER_RESULTS
 
 from rllib_tools.capture import messages
@@ -24,12 +27,22 @@ OLD_API_STACK = (
 )
 
 
+class _Member(NamedTuple):
+    """One of our callbacks, and what adds its feature to a run."""
+
+    callback: object
+    join: Callable[[Run], None]
+
+
 class Lifecycle:
     """Calls the features of one run, so that none depends on the order of the user's callbacks."""
 
     @classmethod
     def of(cls, algorithm: Algorithm) -> "Lifecycle":
-        """Starts it when the first of our callbacks is built, or else at the first evaluation."""
+        """Returns the algorithm's life cycle, and starts it if it has none.
+
+        That happens when the first of our callbacks is built, or else at the first evaluation.
+        """
         if _ATTRIBUTE not in vars(algorithm):
             vars(algorithm)[_ATTRIBUTE] = lifecycle = cls(algorithm)
             lifecycle._start()
@@ -37,9 +50,14 @@ class Lifecycle:
         return found
 
     def __init__(self, algorithm: Algorithm) -> None:
-        self.run = Run(algorithm)
+        self._new_run(algorithm)
         if not self.run.config.enable_env_runner_and_connector_v2:
             raise ValueError(OLD_API_STACK)
+        self._members: list[_Member] = []
+        self._members_before_reset: list[_Member] = []
+
+    def _new_run(self, algorithm: Algorithm) -> None:
+        self.run = Run(algorithm)
         self._last_trained: int | None = None
         self._has_stale_weights = False
         self._evaluation_is_open = False
@@ -56,14 +74,25 @@ class Lifecycle:
         patches.around_result_callbacks(algorithm, self._add_to_iteration, self._after_iteration)
         patches.extend_checkpoints(algorithm, self._save, self._restore)
         patches.before_stop(algorithm, self._stop)
-        if (trained := private.iterations_since_restore(algorithm)) or run.is_inside_train:
+        patches.around_reset(algorithm, self._before_reset, self._after_reset)
+        trained = private.iterations_since_restore(algorithm)
+        if trained or run.is_inside_train:
             run.resumption = Resumption(max(0, algorithm.iteration - trained), timestamp())
             self._last_trained = run.iteration
+        self._join_evaluation_function()
+
+    def _join_evaluation_function(self) -> None:
+        run = self.run
         function = run.config.custom_evaluation_function
         if isinstance(function, type) and issubclass(function, EvaluationFunction):
             function = function()
         if isinstance(function, EvaluationFunction):
             function.join(run)  # so that a mistake shows now, and not at the first evaluation
+
+    def add_callback(self, callback: object, join: Callable[[Run], None]) -> None:
+        """Calls `join` with this run, and with each later one that the callback lives to see."""
+        self._members.append(_Member(callback, join))
+        join(self.run)
 
     def _before_iteration(self) -> None:
         run = self.run
@@ -98,7 +127,11 @@ class Lifecycle:
             feature.before_evaluation()
 
     def add_to_evaluation(self, result: Result) -> None:
-        """Each of our callbacks calls this in `on_evaluate_end`, so that later ones see it all."""
+        """Lets the features add to an evaluation's result, once for each evaluation.
+
+        Each of our callbacks calls this in `on_evaluate_end`, so that the user's later ones see it
+        all.
+        """
         if self._evaluation_is_open:
             self._evaluation_is_open = False
             for feature in self.run.features:
@@ -125,7 +158,12 @@ class Lifecycle:
 
     def _after_iteration(self, result: Result) -> None:
         run = self.run
-        report = Report(result, True, self._played_episodes, self._evaluated_offline)
+        report = Report(
+            result,
+            ends_iteration=True,
+            played_episodes=self._played_episodes,
+            evaluated_offline=self._evaluated_offline,
+        )
         self._played_episodes = self._evaluated_offline = False
         self._react(report)
         if run.stop_reasons:
@@ -163,6 +201,21 @@ class Lifecycle:
             self.run.writes.flush()
         except Exception:  # it must not take the place of the user's exception
             logger.exception("Cannot store what led up to the failure.")
+
+    def _before_reset(self) -> None:
+        """Tune is giving the algorithm to another trial, which must share nothing with this one."""
+        self._stop()
+        self._new_run(self.run.algorithm)
+        self._members_before_reset, self._members = self._members, []
+
+    def _after_reset(self) -> None:
+        """A `reset_config` may keep the callbacks, or build new ones, which have joined by now."""
+        patches.before_aggregate(self.run.metrics, self._receive)
+        self._join_evaluation_function()
+        callbacks = force_list(self.run.algorithm.callbacks)
+        for member in self._members_before_reset:
+            if any(member.callback is each for each in callbacks):
+                self.add_callback(*member)
 
     def _stop(self) -> None:
         for feature in self.run.features:

@@ -14,7 +14,10 @@ from rllib_tools.compat.types import Runner
 
 
 class Notices:
-    """A runner takes calls in order, so it has a notice before it next samples."""
+    """Sends notices from the Algorithm's process to the listeners on its env runners.
+
+    A runner takes calls in order, so it has a notice before it next samples.
+    """
 
     def __init__(self, algorithm: Algorithm) -> None:
         self._algorithm = algorithm
@@ -38,12 +41,12 @@ class Notices:
             ray.wait(calls, num_returns=len(calls), timeout=wait)
 
     def repeat(self, channel: str, group: EnvRunnerGroup, indices: Iterable[int]) -> None:
-        """Tells runners that were restarted."""
+        """Sends a channel's standing notice to runners that were restarted."""
         if channel in self._standing:
             _send(group, indices, channel, self._standing[channel])
 
     def brief(self, runner: Runner) -> None:
-        """Tells a runner in this process that belongs to no group."""
+        """Gives all standing notices to a runner in this process that belongs to no group."""
         for channel, notice in self._standing.items():
             Tap.notify(runner, channel, notice)
 

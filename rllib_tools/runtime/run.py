@@ -1,6 +1,7 @@
-"""What our features share in the Algorithm's process."""
+"""One training run, as our features see it: its folders, its counters and its writes."""
 
 import abc
+import functools
 import uuid
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -44,7 +45,7 @@ class Resumption:
 
 @dataclass
 class StoredFile:
-    """Gets its path once it is written."""
+    """The file of an evaluation's episodes. It gets its path once it is written."""
 
     path: str | None = None
 
@@ -59,6 +60,7 @@ class RecordedEvaluation:
 
 
 def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
+    """The env steps that a logger has counted: those sampled, or offline those trained on."""
     key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
     if offline:
         key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
@@ -66,7 +68,7 @@ def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
 
 
 class Run:
-    """State that lives as long as one Algorithm object.
+    """The state of one Algorithm object, or of one trial if Tune reuses the object.
 
     It cannot be kept on the config's objects: RLlib copies those into every result.
 
@@ -87,44 +89,41 @@ class Run:
         self.notices = Notices(algorithm)
         self.writes = WriteQueue()
         self.faults = Faults(self.writes)
-        self._ids: dict[str | None, str] = {}
         self._output_dirs: dict[PathLike, Folder] = {}
         self._claims: dict[str, str] = {}
 
     @property
     def config(self) -> AlgorithmConfig:
+        """The algorithm's config."""
         return cast(AlgorithmConfig, self.algorithm.config)
 
     @property
     def evaluation_config(self) -> AlgorithmConfig:
+        """The config with the overrides for evaluation."""
         return cast(AlgorithmConfig, self.algorithm.evaluation_config)
 
     @property
     def metrics(self) -> MetricsLogger:
+        """The algorithm's own logger."""
         return cast(MetricsLogger, self.algorithm.metrics)
 
-    @property
+    @functools.cached_property
     def run_id(self) -> str:
-        """One id a Tune trial, restored or not; else one an Algorithm object.
+        """The id of the Tune trial, which a restore keeps, or else a new one for this run.
 
         It depends on a restore and on what is in the output folders, so ask only once the
         algorithm is built.
         """
         storage = private.trial_storage(self.algorithm)
-        place = storage.path if storage else None  # Tune may reuse the object for another trial
-        if place not in self._ids:
-            self._ids[place] = (
-                f"run-{uuid.uuid4().hex[:12]}"
-                if storage is None
-                else trial_run_id(
-                    self.folder(None),
-                    storage.trial_name,
-                    storage.launched,
-                    restored=storage.restored,
-                    outputs=[self.folder(each) for each in (None, *self._output_dirs)],
-                )
-            )
-        return self._ids[place]
+        if storage is None:
+            return f"run-{uuid.uuid4().hex[:12]}"
+        return trial_run_id(
+            self.folder(None),
+            storage.trial_name,
+            storage.launched,
+            restored=storage.restored,
+            outputs=[self.folder(each) for each in (None, *self._output_dirs)],
+        )
 
     @property
     def trial(self) -> str:
@@ -137,17 +136,20 @@ class Run:
 
     @property
     def has_remote_runners(self) -> bool:
+        """Whether training or evaluation has an env runner in another process."""
         groups = self.algorithm.env_runner_group, self.algorithm.eval_env_runner_group
         return any(group is not None and group.num_remote_env_runners() for group in groups)
 
     @property
     def is_inside_train(self) -> bool:
+        """Whether this thread is in an evaluation that `train()` started."""
         return private.is_inside_train(self.algorithm)
 
     @property
     def iteration(self) -> int:
         """The `training_iteration` under way, or else the number of finished ones."""
-        return int(self.algorithm.iteration) + self.is_inside_train
+        finished = int(self.algorithm.iteration)
+        return finished + 1 if self.is_inside_train else finished
 
     @property
     def env_steps(self) -> int:
@@ -155,11 +157,13 @@ class Run:
         return env_steps_in(self.metrics, offline=self.algorithm.env_runner_group is None)
 
     def add(self, feature: F) -> F:
+        """Adds a feature at the place of its stage, and returns it."""
         self.features.append(feature)
         self.features.sort(key=lambda each: each.stage)
         return feature
 
     def find(self, kind: type[F]) -> F | None:
+        """The run's first feature of this class, if it has one."""
         return next((each for each in self.features if isinstance(each, kind)), None)
 
     def folder(self, output_dir: "PathLike | None") -> Folder:
@@ -175,8 +179,12 @@ class Run:
         return root if storage is None else root / storage.trial_name
 
     def writable_folder(self, output_dir: "PathLike | None") -> Folder:
-        """Raises if a write fails. If storage hangs, we cannot know, and training goes on."""
-        folder, errors = self.folder(output_dir), []
+        """Returns `folder(output_dir)` after a test write, and raises if that fails.
+
+        If storage hangs, we cannot know, and training goes on.
+        """
+        folder = self.folder(output_dir)
+        errors: list[OSError] = []
 
         def probe() -> None:
             try:
@@ -193,7 +201,7 @@ class Run:
     def claim(
         self, folder: Folder, owner: str, fix: str = "Give one of them another output_dir."
     ) -> Folder:
-        """Makes sure that no other callback of this run writes there."""
+        """Reserves a folder for one callback, and raises if another of this run has it."""
         if str(folder) in self._claims:
             other = self._claims[str(folder)]
             raise ValueError(f"{other} and {owner} would both write to {folder}. {fix}")
@@ -206,6 +214,7 @@ class Run:
             self.stop_reasons.append(reason)
 
     def receive(self, message: messages.Message) -> None:
+        """Hands a runner's or a learner's message to the feature that it is for."""
         if message.channel == messages.WARNINGS:
             self.warn.each(message.contents)
         elif message.channel in self.receivers:

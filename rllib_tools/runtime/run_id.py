@@ -21,7 +21,10 @@ _OUR_OUTPUT = ("episodes", "best", "traces", "results", "per_env", "episode_log"
 def trial_run_id(
     trial: Folder, name: str, launched: str, *, restored: bool, outputs: Iterable[Folder]
 ) -> str:
-    """The name that Tune gives a trial's folder is unique. One that the user chose is not.
+    """Returns a trial's `run_id`, and notes it in the trial's folder if need be.
+
+    The name that Tune gives a trial's folder is unique, so the id is made from that. A name that
+    the user chose is not.
 
     Args:
         trial: The trial's persistent folder, which is called `name`.
@@ -52,13 +55,17 @@ def stored_run_id(trial: Folder, name: str, launched: str) -> str:
 
 
 def _was_started_by_0_1(outputs: Iterable[Folder], launched: str, restored: bool) -> bool:
-    """Version 0.1.0 left no marker. Output from before the launch is that of an earlier run."""
+    """Whether this trial has output of version 0.1.0, which left no marker.
+
+    Output from before the launch is that of an earlier run.
+    """
     start = datetime.datetime.strptime(launched, _TUNES_TIME).astimezone()
     for folder in outputs:
         selector = pyarrow.fs.FileSelector(folder.path, recursive=True, allow_not_found=True)
         ours = tuple(f"{(folder / name).path}/" for name in _OUR_OUTPUT)
         for info in folder.filesystem.get_file_info(selector):
-            written = info.is_file and f"{info.path}/".startswith(ours)
-            if written and (restored or (info.mtime is not None and info.mtime >= start)):
+            is_output = info.is_file and f"{info.path}/".startswith(ours)
+            is_since_launch = info.mtime is not None and info.mtime >= start
+            if is_output and (restored or is_since_launch):
                 return True
     return False

@@ -23,12 +23,15 @@ def is_of_episodes(metric: str) -> bool:
 
 
 def check_metric(metric: object) -> None:
+    """Raises unless `metric` has the form of a slash path."""
     if not isinstance(metric, str) or not metric or metric != metric.strip("/ "):
         raise TypeError(f"metric must be a slash path such as {DEFAULT_METRIC!r}, not {metric!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetricSettings:
+    """The options of a callback that watches one metric, and prefers it high or low."""
+
     metric: str = DEFAULT_METRIC
     mode: Literal["max", "min"] = "max"
 
@@ -38,15 +41,18 @@ class MetricSettings:
 
     def gain(self, value: float, over: float) -> float:
         """By how much `value` is better than `over`."""
-        return 0.0 if value == over else value - over if self.mode == "max" else over - value
+        if value == over:  # also for two infinities, whose difference is NaN
+            return 0.0
+        return value - over if self.mode == "max" else over - value
 
 
 class WatchedMetric:
-    """One slash path, watched over a run."""
+    """Reads one slash path from each result of a run, and reports a path that is misspelt."""
 
     def __init__(self, path: str, run: Run, channel: str) -> None:
         self.path = path
         self._run = run
+        # "judged": whether we have seen that the path is, or is not, in the result.
         self._state = run.saved[f"{channel} metric"] = {"judged": False}
         method, setting = "evaluate", "evaluation_interval"
         if path.startswith(_OFFLINE):
@@ -68,9 +74,8 @@ class WatchedMetric:
         if not report.ends_iteration and not self.path.startswith("evaluation/"):
             return None
         values = dict(scalars(report.fresh))
-        if is_of_episodes(self.path) and values.get(
-            f"evaluation/{RESULT_KEY}/num_episodes_missing"
-        ):
+        is_short = values.get(f"evaluation/{RESULT_KEY}/num_episodes_missing")
+        if is_short and is_of_episodes(self.path):
             return None
         if self.path in values:
             self._state["judged"] = True
@@ -94,7 +99,8 @@ class WatchedMetric:
         return True
 
     def _complain(self, values: dict[str, float]) -> None:
-        if near := _near(self.path, values):
+        near = _near(self.path, values)
+        if near:
             names = " or ".join(map(repr, near))
             raise ValueError(f"The result has no metric {self.path!r}. Did you mean {names}?")
         # It may be a value that comes only now and then.
@@ -115,6 +121,7 @@ def _near(path: str, known: Iterable[str]) -> list[str]:
         if len(other) == len(parts):
             differing = [pair for pair in zip(parts, other, strict=True) if pair[0] != pair[1]]
             return len(differing) == 1 and alike(*differing[0])
+        # `in` uses up the iterator, so the parts must come in this order.
         rest = iter(other[:-1])
         within = len(other) > len(parts) and all(part in rest for part in parts[:-1])
         return within and "episode_" in parts[-1] and alike(parts[-1], other[-1])

@@ -16,6 +16,7 @@ Weights: TypeAlias = dict[str, dict[str, np.ndarray]]
 
 
 def learner_weights(algorithm: Algorithm, *, with_critic: bool = False) -> Weights:
+    """A copy of the learner's weights. Without `with_critic`, only those that act."""
     assert algorithm.learner_group is not None
     component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
     state = algorithm.learner_group.get_state(components=component, inference_only=not with_critic)
@@ -25,12 +26,16 @@ def learner_weights(algorithm: Algorithm, *, with_critic: bool = False) -> Weigh
 
 
 def load_weights(runner: Runner, weights: Weights) -> None:
+    """Puts weights into a runner's modules, also if they are older than its own."""
     # A runner ignores weights that are older than its own, unless their version is 0.
     runner.set_state({COMPONENT_RL_MODULE: weights, WEIGHTS_SEQ_NO: 0})
 
 
 def resend_weights(algorithm: Algorithm, timeout: float | None) -> None:
-    """After a restore to an older checkpoint, RLlib's own loop would play the newer weights."""
+    """Gives the evaluation runners the learner's weights.
+
+    After a restore to an older checkpoint, RLlib's own loop would play the newer weights.
+    """
     if algorithm.eval_env_runner_group is not None:
         algorithm.eval_env_runner_group.foreach_env_runner(
             functools.partial(load_weights, weights=learner_weights(algorithm)),

@@ -3,13 +3,26 @@ import os
 import signal
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from ray import tune
+from ray.rllib.algorithms.ppo import PPO
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.tune.schedulers import PopulationBasedTraining
 
-from rllib_tools import RecordEvaluation, TraceEpisode, episodes_frame, read_episodes
-from tests.helpers import assert_all_recorded, evaluated, ppo, shown_in, traces
+from rllib_tools import (
+    LogEpisodeStats,
+    LogPerEnv,
+    LogResults,
+    RecordEvaluation,
+    RecordIncidents,
+    SaveBestCheckpoint,
+    StopOnPlateau,
+    TraceEpisode,
+    episodes_frame,
+    read_episodes,
+)
+from tests.helpers import assert_all_recorded, curves, evaluated, ppo, shown_in, traces
 
 pytestmark = pytest.mark.usefixtures("ray_instance")
 
@@ -91,10 +104,69 @@ def test_a_killed_trial_resumes_and_both_attempts_stay(tmp_path):
     assert list(traces(result.path)) == [f"iter_{i:06}" for i in (1, 2, 4, 8, 9)]
 
 
+class KeepsItsParts(PPO):
+    def reset_config(self, new_config):
+        self.config = self.get_default_config().update_from_dict(new_config)
+        return True
+
+
+class SetsUpAgain(PPO):
+    def reset_config(self, new_config):
+        self.cleanup()
+        self.setup(new_config)
+        return True
+
+
+def falling_score(*, algorithm, result, **kwargs):
+    """The later trial does better, and each does best in its first iteration."""
+    result["score"] = algorithm.config.gamma - result["training_iteration"]
+
+
 @pytest.mark.slow
-def test_population_based_training(tmp_path):
-    config = evaluated(ppo().callbacks(TraceEpisode.options(every=1)), episodes=2)
-    config.training(lr=tune.grid_search([1e-5, 1e-1]))
+@pytest.mark.parametrize("kind", [KeepsItsParts, SetsUpAgain])
+def test_trials_that_share_an_actor_share_no_file_and_no_count(tmp_path, log, kind):
+    callbacks = [
+        SaveBestCheckpoint.options(metric="score"),
+        TraceEpisode.options(every=1),
+        RecordIncidents.options(when=bool, limit=1),
+        StopOnPlateau.options(metric="score", patience=1),
+        *(LogEpisodeStats, LogResults, LogPerEnv),
+    ]
+    config = evaluated(ppo(log=log).callbacks(callbacks, on_train_result=falling_score), episodes=2)
+    results = tune.Tuner(
+        kind,
+        param_space=config.training(gamma=tune.grid_search([0.5, 0.9])),
+        tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=1),
+        run_config=tune.RunConfig(
+            storage_path=str(tmp_path), stop={"training_iteration": 5}, verbose=0
+        ),
+    ).fit()
+    assert results.num_errors == 0
+    assert len({result.metrics["pid"] for result in results}) == 1
+    logged = log.episodes()
+    # An iteration ends with its evaluation, so the first trial ends with the fourth such episode.
+    end = logged.index([each for each in logged if each.mode == "eval"][3]) + 1
+    for result, gamma, own in zip(results, (0.5, 0.9), (logged[:end], logged[end:]), strict=True):
+        folder, training = Path(result.path), [each for each in own if each.mode == "train"]
+        assert result.metrics["training_iteration"] == 2
+        best = json.loads((folder / "best/best.json").read_text())
+        assert (best["value"], Path(best["path"]).parent) == (gamma - 1, folder / "best")
+        assert Path(best["path"], "algorithm_state.pkl").exists()
+        rows = pd.read_csv(folder / "episode_log.csv")
+        assert sorted(rows["return"]) == pytest.approx(sorted(each.total for each in own))
+        assert len([shown_in(trace, training) for trace in traces(folder).values()]) == 2
+        assert [score for _, score in curves(folder / "results")["score"]] == pytest.approx(
+            [gamma - 1, gamma - 2]
+        )
+        lengths = curves(folder / "per_env/runner_0_env_0")["per_env/length"]
+        assert [length for _, length in lengths] == [each.length for each in training]
+        stored = [*read_episodes(folder), *read_episodes(folder, incidents=True)]
+        assert [each.run_id for each in stored] == [best["run_id"]] * 6
+        assert result.metrics["incidents"]["total_lifetime"] == len(training)
+        assert len(list(folder.glob("envs/*"))) == 2
+
+
+def pbt():
     scheduler = PopulationBasedTraining(
         time_attr="training_iteration",
         perturbation_interval=2,
@@ -102,10 +174,29 @@ def test_population_based_training(tmp_path):
         hyperparam_mutations={"lr": [1e-4, 1e-3]},
         synch=True,
     )
-    search = tune.TuneConfig(
+    return tune.TuneConfig(
         scheduler=scheduler, metric="env_runners/episode_return_mean", mode="max"
     )
-    results = fit(config, tmp_path, 5, search)
+
+
+def print_log(experiment):
+    """Prints what Tune and the trials have stored, which pytest shows if the test fails."""
+    for path in sorted(experiment.rglob("*")):
+        if path.name in ("error.txt", "pbt_global.txt"):
+            print(f"--- {path}\n{path.read_text()[-3000:]}")
+        elif path.name == "result.json":
+            rows = [json.loads(line) for line in path.read_text().splitlines()]
+            print(path, [(row["training_iteration"], row["config"]["lr"]) for row in rows])
+        elif path.parent.name in ("episodes", "params", "train"):
+            print(path)
+
+
+@pytest.mark.slow
+def test_population_based_training(tmp_path):
+    config = evaluated(ppo().callbacks(TraceEpisode.options(every=1)), episodes=2)
+    config.training(lr=tune.grid_search([1e-5, 1e-1]))
+    results = fit(config, tmp_path, 5, pbt())
+    print_log(tmp_path / "run")
     assert results.num_errors == 0
     assert Path(tmp_path, "run", "pbt_global.txt").read_text()
     for result in results:
