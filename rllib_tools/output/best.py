@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow.fs
 
@@ -23,7 +24,12 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 @dataclass(frozen=True)
 class Best:
-    """What best.json holds."""
+    """What best.json holds.
+
+    Attributes:
+        first_run_id: The run from which this one descends through restores, or else itself.
+            Files of 0.2.0 and earlier lack it.
+    """
 
     metric: str
     mode: str
@@ -33,6 +39,7 @@ class Best:
     run_id: str
     checkpoint: str = ""
     path: str = ""
+    first_run_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,23 @@ class Lineage:
     runs: Sequence[str]
     folders: Sequence[str]
 
+    def includes(self, best: Best) -> bool:
+        """Whether it is the best of one of these runs, or of another that was restored from them.
+
+        A run that is pre-empted before its next checkpoint is in no checkpoint's list of runs.
+        """
+        return best.run_id in self.runs or best.first_run_id in self.runs
+
+
+# Gives the best in a folder, if that is of this lineage and metric.
+_Reader = Callable[[Folder], Best | None]
+
 
 class BestFolder:
-    """What is stored is the judge: it may be newer than the checkpoint that was restored.
+    """Decides whether a value is a new best, and stores its checkpoint.
+
+    It compares with the stored `best.json`, which may be newer than the checkpoint that was
+    restored.
 
     Args:
         gain: By how much its first value is better than its second.
@@ -55,45 +76,58 @@ class BestFolder:
         self._gain = gain
         self._warn = warn
         self._started = time.time()
+        # The checkpoints that we have replaced or failed to finish, which no other run is writing.
+        self._disposable: set[str] = set()
 
     def offer(self, new: Best, checkpoint: Folder, lineage: Lineage, progress: Heartbeat) -> float:
         """Stores the checkpoint if it is strictly better, and returns the best value."""
 
         def read_ours(folder: Folder) -> Best | None:
             found = read_pointer(folder)
-            alike = found is not None and (found.metric, found.mode) == (new.metric, new.mode)
-            return found if found and alike and found.run_id in lineage.runs else None
+            if found is None or (found.metric, found.mode) != (new.metric, new.mode):
+                return None
+            return found if lineage.includes(found) else None
 
-        folder, old = self._home, read_ours(self._home)
-        if old is None and folder.exists(POINTER):
-            folder = _beside(folder, new.run_id)
-            self._warn("foreign best", f"{self._home} is another run's, so ours is {folder}.")
-            old = read_ours(folder)
-        source, best = (folder, old) if old else self._inherit(lineage, read_ours)
+        new = dataclasses.replace(new, first_run_id=lineage.runs[0])
+        folder = self._own_folder(lineage, read_ours)
+        stored = read_ours(folder)
+        source, best = (folder, stored) if stored else self._inherit(lineage, read_ours)
         if best is None or self._gain(new.value, best.value) > 0:
-            self._replace(folder, new, checkpoint, progress, is_first=old is None)
-            return new.value
-        if old is None:
-            self._replace(folder, best, source / best.checkpoint, progress, is_first=True)
-        elif old.path != str(folder / old.checkpoint):
-            _write(folder, _moved(old, folder))
+            return self._replace(folder, new, checkpoint, progress, read_ours)
+        if stored is None:
+            return self._replace(folder, best, source / best.checkpoint, progress, read_ours)
+        if stored.path != str(folder / stored.checkpoint):
+            _write(folder, _moved(stored, folder))
         return best.value
 
-    def _inherit(
-        self, lineage: Lineage, read_ours: Callable[[Folder], Best | None]
-    ) -> tuple[Folder, Best | None]:
+    def _own_folder(self, lineage: Lineage, read_ours: _Reader) -> Folder:
+        """best/, or a folder beside it if that belongs to an unrelated run."""
+        if not self._home.exists(POINTER) or read_ours(self._home) is not None:
+            return self._home
+        beside = [_beside(self._home, run) for run in lineage.runs]
+        in_use = [each for each in beside if read_ours(each) is not None]
+        # A new one is named for the first run, under which every later restore looks for it.
+        free = (each for each in beside if not each.exists(POINTER))
+        folder = in_use[-1] if in_use else next(free, beside[-1])
+        self._warn("foreign best", f"{self._home} is another run's, so ours is {folder}.")
+        return folder
+
+    def _inherit(self, lineage: Lineage, read_ours: _Reader) -> tuple[Folder, Best | None]:
+        """Looks for the best in the folders that the run had before a restore, the latest first."""
         for place in reversed(lineage.folders):
             try:
-                for folder in self._meanings(place):
-                    for each in (folder, *(_beside(folder, run) for run in lineage.runs)):
-                        if (found := read_ours(each)) is not None:
-                            return each, found
+                for home in self._meanings(place):
+                    beside = [_beside(home, run) for run in reversed(lineage.runs)]
+                    for folder in (home, *beside):
+                        found = read_ours(folder)
+                        if found is not None:
+                            return folder, found
             except (OSError, pyarrow.ArrowException) as error:
                 self._warn(place, f"Cannot look for the earlier best in {place}: {error!r}")
         return self._home, None
 
     def _meanings(self, place: str) -> Iterator[Folder]:
-        """A place is a URI, or a path on this disk or on the run's filesystem."""
+        """The folders that a noted place may mean: a URI, or a path here or on our filesystem."""
         scheme, _, path = place.rpartition("://")
         if scheme and not str(self._home).startswith(f"{scheme}://"):
             yield Folder.at(place)
@@ -105,15 +139,26 @@ class BestFolder:
             yield dataclasses.replace(self._home, path=path)
 
     def _replace(
-        self, folder: Folder, best: Best, source: Folder, progress: Heartbeat, *, is_first: bool
-    ) -> None:
-        """The checkpoint, then the pointer, then the old one goes: a kill leaves a whole best."""
+        self, folder: Folder, best: Best, source: Folder, progress: Heartbeat, read_ours: _Reader
+    ) -> float:
+        """Copies the checkpoint, writes the pointer, clears up, and returns the best value.
+
+        In that order, a kill at any time leaves a whole best.
+        """
         target = folder.new_folder(iteration_name(best.iteration))
         name = posixpath.basename(target.path)
         try:
             source.copy_to(target, progress)
+            # Another run that was restored from the same checkpoint may have been faster.
+            stored = read_ours(folder)
+            if stored is not None and self._gain(best.value, stored.value) <= 0:
+                folder.filesystem.delete_dir(target.path)
+                return stored.value
+            if stored is not None:
+                self._disposable.add(stored.checkpoint)
             _write(folder, dataclasses.replace(best, checkpoint=name, path=str(target)))
         except Exception:
+            self._disposable.add(name)
             # An upload that reported an error may have arrived all the same.
             with contextlib.suppress(Exception):
                 if getattr(read_pointer(folder), "checkpoint", None) != name:
@@ -121,21 +166,43 @@ class BestFolder:
             raise
         # The best is stored. What cannot be removed now goes with the next one.
         with contextlib.suppress(Exception):
-            # Until there was a pointer, another run may have been writing its first best here.
-            _clear(folder, keep=name, before=self._started if is_first else None)
+            self._clear(folder, keep=name)
+        return best.value
+
+    def _clear(self, folder: Folder, keep: str) -> None:
+        """Removes earlier checkpoints, and what a kill has left behind.
+
+        What has changed since this run began may be another run's save that is under way.
+        """
+        for name, changed_at in _last_changes(folder).items():
+            if name == keep or (changed_at >= self._started and name not in self._disposable):
+                continue
+            if _CHECKPOINT.fullmatch(name):
+                folder.filesystem.delete_dir((folder / name).path)
+            elif _PARTIAL.fullmatch(name):
+                folder.filesystem.delete_file((folder / name).path)
+        self._disposable.clear()
 
 
 def _beside(folder: Folder, run_id: str) -> Folder:
     return dataclasses.replace(folder, path=f"{folder.path}_{run_id}")
 
 
+def best_folders(run_folder: Folder) -> list[Folder]:
+    """The folders that may hold a best: those beside best/ first, and then best/ itself."""
+    selector = pyarrow.fs.FileSelector(run_folder.path, allow_not_found=True)
+    names = [info.base_name for info in run_folder.filesystem.get_file_info(selector)]
+    beside = sorted(name for name in names if name.startswith("best_run-"))
+    return [run_folder / name for name in (*beside, "best")]
+
+
 def read_pointer(folder: Folder) -> Best | None:
-    """None if there is no best.json, or it is not one of ours."""
+    """Reads a folder's best.json. Returns None if there is none, or it is not one of ours."""
     if not folder.exists(POINTER):
         return None
     text = folder.read(POINTER)
     with contextlib.suppress(ValueError, KeyError, TypeError):
-        stored = json.loads(text)
+        stored: dict[str, Any] = {"first_run_id": None, **json.loads(text)}
         best = Best(**{field.name: stored[field.name] for field in dataclasses.fields(Best)})
         if _CHECKPOINT.fullmatch(best.checkpoint):
             return dataclasses.replace(best, value=float(best.value), iteration=int(best.iteration))
@@ -156,16 +223,11 @@ def _moved(best: Best, folder: Folder) -> Best:
     return dataclasses.replace(best, path=str(folder / best.checkpoint), episodes=episodes)
 
 
-def _clear(folder: Folder, keep: str, before: float | None) -> None:
-    """Removes earlier checkpoints, and what a kill has left behind."""
+def _last_changes(folder: Folder) -> dict[str, float]:
+    """For each file and subfolder in it, the time at which it or anything in it last changed."""
     found = folder.filesystem.get_file_info(pyarrow.fs.FileSelector(folder.path, recursive=True))
     newest: dict[str, float] = {}
     for info in found:
         name = posixpath.relpath(info.path, folder.path).partition("/")[0]
         newest[name] = max(newest.get(name, 0), (info.mtime_ns or 0) / 1e9)
-    for name, changed in newest.items():
-        if name != keep and (before is None or changed < before):
-            if _CHECKPOINT.fullmatch(name):
-                folder.filesystem.delete_dir((folder / name).path)
-            elif _PARTIAL.fullmatch(name):
-                folder.filesystem.delete_file((folder / name).path)
+    return newest

@@ -1,9 +1,14 @@
 import copy
+import functools
 import json
 import math
 import operator
 import os
 import signal
+import subprocess
+import sys
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -63,6 +68,82 @@ def test_a_best_that_is_newer_than_the_restored_checkpoint_stays(build, tmp_path
     assert best(algorithm.logdir)["value"] == 9
 
 
+@pytest.mark.parametrize("where", ["best", "beside another run's"])
+def test_runs_restored_from_one_checkpoint_share_their_best(build, tmp_path, where):
+    def run(score, checkpoint=None):
+        algorithm = build(scripted([10, score], BY_SCORE.options(output_dir=tmp_path / "out")))
+        if checkpoint:
+            algorithm.restore_from_path(checkpoint)
+        algorithm.train()
+        return algorithm
+
+    pattern = "best"
+    if where != "best":
+        run(None)
+        pattern = "best_*"
+    checkpoint = run(None).save_to_path(tmp_path / "checkpoint")
+    found, weights = [], {}
+    for score in (20, 1, 100):
+        weights[score] = run(score, checkpoint).get_weights()
+        (pointer,) = (tmp_path / "out").glob(f"{pattern}/best.json")
+        found.append(json.loads(pointer.read_text())["value"])
+    assert found == [20, 20, 100]
+    assert len(list(tmp_path.glob("out/best*"))) == (1 if where == "best" else 2)
+    (kept,) = pointer.parent.glob("iter_*")
+    modules = RLModule.from_checkpoint(kept / "learner_group/learner/rl_module")
+    assert_same(modules.get_state(), weights[100])
+
+
+def test_of_two_restored_runs_that_save_at_once_the_better_stays(tmp_path):
+    def offer(run_id, value, meanwhile=lambda: None):
+        files = tmp_path / run_id
+        files.mkdir()
+        (files / "weights").write_text(str(value))
+        new = Best("score", "max", value, value, None, run_id)
+        return folders[run_id].offer(new, Folder.at(files), Lineage(["a", run_id], []), meanwhile)
+
+    home = Folder.at(tmp_path / "best")
+    folders = {run_id: BestFolder(home, operator.sub, WarnOnce()) for run_id in "abc"}
+    offer("a", 10)
+    time.sleep(0.05)  # a file's time is coarser than the clock
+    assert offer("b", 20, meanwhile=lambda: offer("c", 100)) == 100
+    assert Path(best(tmp_path)["path"], "weights").read_text() == "100"
+
+
+HOLDS_A_FOLDER = """
+import pathlib, sys
+from rllib_tools.callbacks.best.scratch import ScratchFolder
+folder = ScratchFolder()
+pathlib.Path(folder.path).mkdir()
+print(pathlib.Path(folder.path).parent, flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_run_clears_the_temporary_folder_of_a_killed_one_and_no_other(
+    build, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    start = functools.partial(
+        subprocess.Popen,
+        [sys.executable, "-c", HOLDS_A_FOLDER],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    old, recent = tmp_path / "rllib_tools_best_of_0_2", tmp_path / "rllib_tools_best_in_use_by_0_2"
+    old.mkdir(), recent.mkdir()
+    os.utime(old, (0, 0))
+    with start() as killed, start() as alive:
+        left, in_use = (Path(each.stdout.readline().strip()) for each in (killed, alive))
+        killed.kill()
+        killed.wait()
+        assert left.exists()
+        build(scripted([1], BY_SCORE)).train()
+        assert set(tmp_path.glob("rllib_tools_best_*")) == {in_use, recent}
+
+
 def test_a_best_that_met_a_full_disk_is_saved_when_there_is_room(build):
     algorithm = build(scripted([1, 2, 3, 9, 4, 5], BY_SCORE))
     for _ in range(3):
@@ -119,7 +200,7 @@ def test_a_kill_leaves_a_whole_best_and_the_next_save_clears_up(tmp_path, kills)
 
 
 KILLED = """
-import os, pathlib, signal, sys, threading
+import os, pathlib, signal, sys, tempfile, threading
 from rllib_tools import SaveBestCheckpoint
 from tests.helpers import scripted
 
@@ -130,6 +211,7 @@ def kill_in_the_second_save(folder):
 
 config = scripted([1, 2], SaveBestCheckpoint.options(metric="score", output_dir=sys.argv[1]))
 algorithm = config.rl_module(model_config={"fcnet_hiddens": [1024, 1024]}).build_algo()
+tempfile.tempdir = sys.argv[1]
 algorithm.train()
 threading.Thread(target=kill_in_the_second_save, args=[pathlib.Path(sys.argv[1])]).start()
 algorithm.train()
@@ -138,16 +220,19 @@ algorithm.train()
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("ray_instance")
-def test_a_run_that_is_killed_in_a_save_goes_on_from_its_best(tmp_path):
+def test_a_run_that_is_killed_in_a_save_goes_on_from_its_best(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     address = {**os.environ, "RAY_ADDRESS": ray.get_runtime_context().gcs_address}
     assert python("-c", KILLED, tmp_path, check=False, env=address).returncode == -signal.SIGKILL
     assert len(list(tmp_path.glob("best/iter_*"))) == 2
+    assert list(tmp_path.glob("rllib_tools_best_*/checkpoint/algorithm_state.pkl"))
     pointer = json.loads((tmp_path / "best/best.json").read_text())
     restored = Algorithm.from_checkpoint(pointer["path"])
     assert restored.iteration == pointer["iteration"] == 1
     restored.train()
     restored.stop()
     assert best(tmp_path)["value"] == 2
+    assert not list(tmp_path.glob("rllib_tools_best_*"))
 
 
 def test_another_runs_best_is_left_alone(build, tmp_path, said):

@@ -3,7 +3,6 @@
 import copy
 import operator
 import os
-import tempfile
 from collections.abc import Callable
 
 from ray.rllib.core import (
@@ -15,6 +14,7 @@ from ray.rllib.core import (
 )
 from ray.rllib.core.learner.learner import Learner
 
+from rllib_tools.callbacks.best.scratch import ScratchFolder
 from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Heartbeat, Tally, Write
@@ -22,7 +22,7 @@ from rllib_tools.runtime.run import RecordedEvaluation, Run
 
 
 class CheckpointWrite(Write):
-    """Holds the state in memory until it is in a temporary folder, and that until it is stored.
+    """The write of a checkpoint, in two steps: to a temporary folder, and from there to storage.
 
     Only the training thread may call the algorithm, and only the writer may wait for storage.
 
@@ -46,7 +46,7 @@ class CheckpointWrite(Write):
         self._store = store
         self._has_tried = False
         self._state: State | None = None
-        self._files: tempfile.TemporaryDirectory[str] | None = None
+        self._files: ScratchFolder | None = None
 
     def prepare(self) -> None:
         if self._files is not None:
@@ -57,30 +57,33 @@ class CheckpointWrite(Write):
                 raise ValueError("the weights that earned the score are gone")
             self._has_tried = True
             self._state = _as_played(copy.deepcopy(algorithm.get_state()), self._played())
-        files = tempfile.TemporaryDirectory(prefix="rllib_tools_best_")
+        files = ScratchFolder()
         try:
-            algorithm.save_to_path(files.name, state=copy.deepcopy(self._state))
+            algorithm.save_to_path(files.path, state=copy.deepcopy(self._state))
             # RLlib passes over an error on a remote learner.
-            learner = f"{files.name}/{COMPONENT_LEARNER_GROUP}/{COMPONENT_LEARNER}"
+            learner = f"{files.path}/{COMPONENT_LEARNER_GROUP}/{COMPONENT_LEARNER}"
             if not os.path.exists(f"{learner}/{Learner.STATE_FILE_NAME}.pkl"):
                 raise OSError("the learner did not save its state")
-        except Exception:
-            files.cleanup()
+        except BaseException:
+            files.remove()
             raise
         self._files, self._state = files, None
 
     def perform(self, progress: Heartbeat) -> None:
         assert self._files is not None
-        self._store(Folder.at(self._files.name), progress)
+        self._store(Folder.at(self._files.path), progress)
 
     def release(self, *, lost: bool) -> None:
         self.is_released, self._state = True, None
         if self._files is not None:
-            self._files.cleanup()
+            self._files.remove()
 
 
 def held_by_runners(run: Run) -> RecordedEvaluation:
-    """Training has gone on since RLlib's own loop began, but its runners hold their weights."""
+    """The weights that the evaluation runners hold.
+
+    With RLlib's own loop, those earned the score, also if training has gone on meanwhile.
+    """
     group = run.algorithm.eval_env_runner_group
     assert group is not None
     held, *_ = group.foreach_env_runner(
@@ -90,9 +93,8 @@ def held_by_runners(run: Run) -> RecordedEvaluation:
         timeout_seconds=run.config.evaluation_sample_timeout_s,
     )
     weights = copy.deepcopy(held[COMPONENT_RL_MODULE])
-    return RecordedEvaluation(
-        weights if run.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
-    )
+    by_module = weights if run.config.is_multi_agent else {DEFAULT_MODULE_ID: weights}
+    return RecordedEvaluation(by_module)
 
 
 def _as_played(state: State, played: RecordedEvaluation | None) -> State:
@@ -101,7 +103,8 @@ def _as_played(state: State, played: RecordedEvaluation | None) -> State:
         return state
     modules = state[COMPONENT_LEARNER_GROUP][COMPONENT_LEARNER][COMPONENT_RL_MODULE]
     for module in played.weights.keys() & modules.keys():
-        if unknown := played.weights[module].keys() - modules[module].keys():
+        unknown = played.weights[module].keys() - modules[module].keys()
+        if unknown:
             raise ValueError(f"the learner has no place for the evaluated weights {unknown}")
         modules[module].update(played.weights[module])
     if played.connectors:
