@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rllib_tools.callbacks.base import Callback
-from rllib_tools.callbacks.incidents.condition import TextCondition, check_condition
+from rllib_tools.callbacks.incidents.condition import check_condition, judge_factory
 from rllib_tools.callbacks.incidents.sender import IncidentSender
 from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options, OutputSettings
@@ -67,10 +67,9 @@ class RecordIncidents(Callback):
         fields = STEP_FIELDS if settings.fields is None else settings.fields
         # A config can hold secrets, and the run's own folder has it anyway.
         keeps_env = settings.output_dir is None or "env_config" in fields
-        tap, when = Tap.of(runner), settings.when
-        if isinstance(when, str):
-            when = TextCondition(when, tap.listeners.warn)
-        return IncidentSender(tap, when, fields, settings.compression, keeps_env=keeps_env)
+        tap = Tap.of(runner)
+        new_judge = judge_factory(settings.when, tap.listeners.warn)
+        return IncidentSender(tap, new_judge, fields, settings.compression, keeps_env=keeps_env)
 
     def _feature(self, run: Run, channel: str) -> Feature:
         if run.find(IncidentStore) is not None:

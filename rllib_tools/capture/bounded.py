@@ -2,6 +2,7 @@
 
 import pickle
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,14 +23,21 @@ _BLOCK_STEPS = 256
 
 @dataclass(frozen=True)
 class _Block:
-    """Steps in a row, all taken to weigh what the last one does."""
+    """A run of steps. Its size in memory is estimated from its last step."""
 
     num_steps: int
     size: int
 
 
 class BoundedRecording(Recording):
-    """Past `MAX_BYTES` it drops the oldest observations and infos, and packs their actions."""
+    """A recording that stays within `MAX_BYTES`.
+
+    Past that, it drops the oldest observations and infos, and compresses the actions and rewards of
+    those steps.
+
+    Attributes:
+        before_drop: Gets the first step of those that go, their observations and their infos.
+    """
 
     def __init__(
         self, spec: CaptureSpec, seed: int | None, observation: Any, info: Any, capped: bool
@@ -39,6 +47,7 @@ class BoundedRecording(Recording):
         self._weighed = self._kept_from = self._packed_bytes = 0
         self._blocks: deque[_Block] = deque()
         self._packed: list[bytes] | None = []
+        self.before_drop: Callable[[int, list[Any], list[Any]], None] | None = None
 
     def take_back_action(self) -> object:
         """Returns the action of a step that did not finish."""
@@ -68,24 +77,27 @@ class BoundedRecording(Recording):
 
     def _enforce_cap(self) -> None:
         columns = (self._observations, self._actions, self._rewards, self._infos)
-        each = sum(weight(column[-1]) for column in columns if column)
-        num_steps, self._weighed = self.length - self._weighed, self.length
-        self._blocks.append(_Block(num_steps, num_steps * each))
-        self._bytes += num_steps * each
-        self._next_check = self.length + max(1, min(_BLOCK_STEPS, _BLOCK_BYTES // each))
+        step_size = sum(weight(column[-1]) for column in columns if column)
+        num_steps = self.length - self._weighed
+        self._weighed = self.length
+        self._blocks.append(_Block(num_steps, num_steps * step_size))
+        self._bytes += num_steps * step_size
+        self._next_check = self.length + max(1, min(_BLOCK_STEPS, _BLOCK_BYTES // step_size))
         while self._bytes + self._packed_bytes > MAX_BYTES and len(self._blocks) > 1:
             self._drop(self._blocks.popleft())
 
     def _drop(self, block: _Block) -> None:
         assert self._actions is not None and self._rewards is not None
         count = block.num_steps
+        if self.before_drop is not None:
+            observations, infos = self._observations, self._infos
+            assert observations is not None and infos is not None
+            self.before_drop(self._kept_from, observations[:count], infos[:count])
         if self._packed is not None:
             actions = self._actions[:count]
             # Arrays take far less room as one, and come back as its rows.
-            both = (
-                stack(actions) if getattr(actions[0], "ndim", 0) else actions,
-                self._rewards[:count],
-            )
+            are_arrays = getattr(actions[0], "ndim", 0) > 0
+            both = stack(actions) if are_arrays else actions, self._rewards[:count]
             self._packed.append(lz4.frame.compress(pickle.dumps(both)))
             self._packed_bytes += len(self._packed[-1])
         if self._packed_bytes > MAX_PACKED_BYTES:
@@ -98,6 +110,8 @@ class BoundedRecording(Recording):
 
 
 class BoundedMultiAgentRecording(MultiAgentRecording, BoundedRecording):
+    """A `BoundedRecording` of a multi-agent episode."""
+
     def take_back_action(self) -> object:
         action: Any = super().take_back_action()
         for agent in action:

@@ -4,7 +4,10 @@ A runner first asks, and sends an episode only if there is room. With remote run
 Ray actor, so this module loads neither RLlib nor torch.
 """
 
+import contextlib
 import threading
+import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,9 +21,10 @@ from rllib_tools.episodes.episode import Episode
 # For each reason, so that a condition that often holds leaves room for a crash.
 MAX_BYTES = 250 * 10**6
 
+# Seconds to wait for the actor's answer, or for a new actor.
 TIMEOUT = 30.0
 
-# By source and reason.
+# Numbers of incidents by source and reason.
 Counts = Counter[tuple[str, str]]
 
 
@@ -41,6 +45,13 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """The answer to a `Request`.
+
+    Attributes:
+        iteration: The one to which the incident belongs. None before the first.
+        needs_env: Whether the pickle of this env has not been handed in yet.
+    """
+
     iteration: int | None
     has_room: bool = False
     needs_env: bool = False
@@ -48,7 +59,13 @@ class Answer:
 
 @dataclass(frozen=True)
 class Incident:
-    """An episode without its steps, those as the end of its line, and perhaps its env's pickle."""
+    """A kept episode on its way to the Algorithm's process.
+
+    Attributes:
+        summary: The episode without its steps.
+        steps: Those, encoded as the end of the episode's line.
+        env: The pickle of its env, if that is needed.
+    """
 
     summary: Episode
     steps: bytes
@@ -75,9 +92,15 @@ class Inbox:
 
     Args:
         on_delivery: Is called once there is an incident to take.
+        opened: What was last given to `open`, for an inbox that takes the place of another.
     """
 
-    def __init__(self, limit: int, on_delivery: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self,
+        limit: int,
+        on_delivery: Callable[[], None] | None = None,
+        opened: tuple[Mapping[str, int], Mapping[str, int]] | None = None,
+    ) -> None:
         self._limit = limit
         self._on_delivery = on_delivery
         self._changed = threading.Condition()
@@ -88,37 +111,44 @@ class Inbox:
         self._full: set[str] = set()
         self._envs: set[str] = set()
         self._has_final = False
+        if opened is not None:
+            self.open(*opened)
 
     def open(self, iterations: Mapping[str, int], bytes_used: Mapping[str, int]) -> None:
         """Says to which iteration each source's incidents belong, and what the run has stored."""
         with self._changed:
             self._iterations.update(iterations)
-            self._bytes |= Counter(bytes_used)
+            self._bytes |= Counter(bytes_used)  # the larger of each
             self._has_final = False
             for key in [key for key in self._granted if key[0] not in self._iterations.values()]:
                 del self._granted[key]
 
     def count(self, counts: Counts) -> None:
+        """Adds incidents that are only counted."""
         with self._changed:
             self._contents.counts += counts
 
     def ask(self, request: Request, counts: Counts) -> Answer:
+        """Takes the runner's counts, and says whether there is room for one more incident."""
         with self._changed:
             self._contents.counts += counts
-            if (iteration := self._iterations.get(request.source)) is None:
+            iteration = self._iterations.get(request.source)
+            if iteration is None:
                 return Answer(None)
             if request.final_of is not None:
                 has_room = not self._has_final and request.final_of >= iteration - 1
-                self._has_final |= has_room
+                if has_room:
+                    self._has_final = True
                 iteration = request.final_of
             else:
                 key = iteration, request.reason
                 has_room = self._granted[key] < self._limit and request.reason not in self._full
-                self._granted[key] += has_room
+                if has_room:
+                    self._granted[key] += 1
             return Answer(iteration, has_room, request.env_digest not in self._envs)
 
     def deliver(self, incident: Incident, is_final: bool) -> bool:
-        """Returns whether it fits into the run's bytes."""
+        """Takes an incident that was granted room, and returns whether it fits the run's bytes."""
         reason, size = str(incident.summary.incident), size_of(incident)
         with self._changed:
             if not is_final and self._bytes[reason] + size > MAX_BYTES:
@@ -134,12 +164,13 @@ class Inbox:
         return True
 
     def take(self) -> Contents:
+        """Returns all that has come in, and empties the inbox."""
         with self._changed:
             contents, self._contents = self._contents, Contents()
             return contents
 
     def wait(self, seconds: float) -> bool:
-        """Returns whether there is an incident to take."""
+        """Waits until there is an incident to take, and returns whether there is."""
         with self._changed:
             return self._changed.wait_for(lambda: bool(self._contents.incidents), seconds)
 
@@ -151,17 +182,28 @@ def size_of(incident: Incident) -> int:
 
 
 class RemoteInbox(Inbox):
-    """An inbox in a process of its own on this node. Each call waits for its answer."""
+    """An inbox in an actor on this node. Each call waits for its answer.
 
-    def __init__(self, limit: int) -> None:
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        # One thread is taken up by `wait`.
-        options = {"num_cpus": 0, "max_concurrency": 2, "max_restarts": -1}
-        self._actor: Any = (
-            ray.remote(Inbox).options(scheduling_strategy=here, **options).remote(limit)
-        )
+    If the actor dies, the object that started it starts another under the same name. The copies
+    that runners hold find it by that name, so they need no notice in the middle of a `sample()`.
+
+    Args:
+        on_restart: Is called when it has started another actor.
+    """
+
+    def __init__(self, limit: int, on_restart: Callable[[], None] = lambda: None) -> None:
+        self._name = f"rllib_tools inbox {uuid.uuid4().hex}"
+        self._namespace = ray.get_runtime_context().namespace
+        self._host: _Host | None = _Host(limit, self._name, on_restart)
+        self._actor = self._host.start()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_host": None}
 
     def open(self, iterations: Mapping[str, int], bytes_used: Mapping[str, int]) -> None:
+        if self._host is not None:
+            self._host.iterations.update(iterations)
+            self._host.bytes_used.update(bytes_used)
         self._call("open", iterations, bytes_used)
 
     def count(self, counts: Counts) -> None:
@@ -179,11 +221,70 @@ class RemoteInbox(Inbox):
         return contents
 
     def wait(self, seconds: float) -> bool:
-        # A thread that is inside `ray.get` when Ray shuts down can crash the process.
-        return bool(self._actor.wait.remote(seconds).future().result())
+        actor = self._actor
+        try:
+            # A thread that is inside `ray.get` when Ray shuts down can crash the process.
+            return bool(actor.wait.remote(seconds).future().result())
+        except ray.exceptions.RayActorError:
+            if not self._reconnect(actor):
+                raise
+            return False
 
     def close(self) -> None:
-        ray.kill(self._actor)
+        """Ends the actor for good."""
+        assert self._host is not None
+        with self._host.lock:
+            self._host.is_closed = True
+            ray.kill(self._actor)
 
     def _call(self, method: str, *args: object) -> Any:
-        return ray.get(getattr(self._actor, method).remote(*args), timeout=TIMEOUT)
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            actor = self._actor
+            try:
+                return ray.get(getattr(actor, method).remote(*args), timeout=TIMEOUT)
+            except ray.exceptions.RayActorError:
+                if time.monotonic() > deadline or not self._reconnect(actor):
+                    raise
+
+    def _reconnect(self, dead: Any) -> bool:
+        """Moves on from an actor that has died. Returns False if the inbox is closed."""
+        time.sleep(0.1)  # Ray takes a moment to free the name
+        host = self._host
+        if host is None:
+            with contextlib.suppress(ValueError):  # there is no new one yet
+                self._actor = ray.get_actor(self._name, self._namespace)
+            return True
+        with host.lock:
+            if host.is_closed or not ray.is_initialized():
+                return False
+            if self._actor is dead:  # or another thread has been here
+                self._actor = host.start()
+                host.on_restart()
+        return True
+
+
+class _Host:
+    """What it takes to start the actor again. Only the Algorithm's process has it."""
+
+    def __init__(self, limit: int, name: str, on_restart: Callable[[], None]) -> None:
+        self.on_restart = on_restart
+        self.lock = threading.Lock()
+        self.is_closed = False
+        self.iterations: dict[str, int] = {}
+        self.bytes_used: dict[str, int] = {}
+        self._limit = limit
+        self._name = name
+
+    def start(self) -> Any:
+        """Starts an actor that is open as the last one was. Ray's own restart would forget that."""
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor_class = ray.remote(Inbox).options(
+            name=self._name,
+            get_if_exists=True,
+            num_cpus=0,
+            max_concurrency=2,  # one thread is taken up by `wait`
+            scheduling_strategy=here,
+        )
+        opened = dict(self.iterations), dict(self.bytes_used)
+        return actor_class.remote(self._limit, None, opened)

@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
+from rllib_tools.capture.infinity import InfiniteObservations
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 
 Source = Literal["train", "evaluation"]
@@ -26,6 +27,7 @@ class CaptureSpec:
 
     @staticmethod
     def union(*several: "CaptureSpec") -> "CaptureSpec":
+        """A spec that copies all that any of these asks for."""
         return CaptureSpec(
             frozenset().union(*(spec.fields for spec in several)),
             any(spec.wide for spec in several),
@@ -54,7 +56,7 @@ class Listener:
     """The part of a feature that lives on an env runner."""
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
-        """Asked at each reset. None leaves that episode unwatched."""
+        """Says at each reset what to copy of the episode. None leaves it unwatched."""
         raise NotImplementedError
 
     def on_step(self, source: Source, step: Step) -> None:
@@ -71,19 +73,34 @@ class Listener:
         """Gets what its feature has sent from the Algorithm's process."""
 
 
+class Judge(Protocol):
+    """Decides whether one training episode meets the `when` of `RecordIncidents`."""
+
+    def before_drop(self, first_step: int, steps: Episode) -> None:
+        """Gets the observations and infos that a long episode is about to lose."""
+
+    def holds(self, episode: Episode) -> bool:
+        """Judges the finished episode."""
+
+
 class IncidentListener(Listener):
     """A listener that gets only the episodes in which something went wrong, and at once.
 
     Attributes:
         spec: What to copy of each episode. It must include the actions.
-        when: Says whether a finished training episode is an incident too.
+        new_judge: Makes the judge of one training episode, if there is a `when`.
+        infinity: Says whether an infinite observation is an incident.
         kept_ids: Those of the latest incidents that were kept.
     """
 
     spec: CaptureSpec
-    when: Callable[[Episode], object] | None
+    new_judge: Callable[[], Judge] | None
+    infinity: InfiniteObservations
     kept_ids: deque[str | None]
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
-        """Returns whether it is kept. One that is not new has been counted with another."""
+        """Gets an incident, and returns whether it is kept.
+
+        One that is not new has been counted with another.
+        """
         raise NotImplementedError

@@ -64,7 +64,7 @@ class NativeAdapter(Adapter):
         """Such an env does not say which of its slots raised."""
         try:
             yield
-        except Exception as error:
+        except BaseException as error:
             watched = [slot for slot in self.slots if slot.watch is not None]
             for slot in watched:
                 slot.fail(error, among=len(self.slots), is_new=slot is watched[0])

@@ -1,5 +1,7 @@
 """One sub-env's place on a runner: what it is playing, and for whom."""
 
+import signal
+import traceback
 import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -88,7 +90,7 @@ class Slot:
     ) -> None:
         """The reset or step that is under way has raised."""
         watch, self.watch = self.watch, None
-        if watch is not None:
+        if watch is not None and not _is_interruption(error):
             self._listeners.guard(watch.fail, error, trace, among=among, is_new=is_new)
 
     def begin(self, observation: object, info: object, seed: int | None) -> None:
@@ -211,3 +213,10 @@ class Slot:
         if self.assignment is not None:
             # Nothing would end or count this episode now.
             self._interrupt("an episode could not be recorded")
+
+
+def _is_interruption(error: BaseException) -> bool:
+    """Whether it came from Ctrl-C, or from a handler of SIGTERM such as Ray's, and not the env."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return isinstance(error, KeyboardInterrupt) or any(each.f_code is handler for each in frames)

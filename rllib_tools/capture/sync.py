@@ -38,7 +38,7 @@ class _EnvCalls:
         slot.before_reset(kwargs.get("seed"), self._read_rng)
         try:
             observation, info = self.env.reset(**kwargs)
-        except Exception as error:
+        except BaseException as error:
             slot.fail(error)
             raise
         if slot.assignment is not None and adapter.driving:
@@ -59,7 +59,7 @@ class _EnvCalls:
         slot.before_step(action)
         try:
             result = self.env.step(action)
-        except Exception as error:
+        except BaseException as error:
             slot.fail(error)
             raise
         return slot.after_step(StepResult(*result))

@@ -1,19 +1,22 @@
 """Follows one episode from before its reset, to catch what goes wrong in it."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from rllib_tools.capture.bounded import BoundedMultiAgentRecording, BoundedRecording
-from rllib_tools.capture.listener import IncidentListener, Source
+from rllib_tools.capture.listener import IncidentListener, Judge, Source
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.incidents import error_of
-from rllib_tools.episodes.non_finite import has_nan, is_finite_reward
+from rllib_tools.episodes.non_finite import has_nan, is_finite, is_finite_reward
 
 
 class Watch:
-    """It has a recording of its own, since the one for other listeners cannot drop steps.
+    """Follows one episode, and reports it to the listener if it is an incident.
+
+    It has a recording of its own, since the one for other listeners cannot drop steps.
 
     Args:
         identify: Adds an id, and where the episode is played.
@@ -42,33 +45,46 @@ class Watch:
         # In an evaluation only exceptions count, and an episode is non-finite only once.
         self._checks_values = source == "train"
         self._action_has_nan = False
+        self._had_infinity = False
+        self._judge: Judge | None = None
+        if source == "train" and listener.new_judge is not None:
+            self._judge = listener.new_judge()
 
     def begin(self, observation: object, info: object) -> None:
+        """Takes what the reset gave."""
         kind = BoundedMultiAgentRecording if self._multi_agent else BoundedRecording
         self._recording = kind(self._listener.spec, self._seed, observation, info, capped=True)
-        if self._checks_values and has_nan(observation):
+        if self._judge is not None:
+            self._recording.before_drop = functools.partial(
+                _hand_over, self._judge, self._multi_agent
+            )
+        if self._checks_values and self._is_faulty(observation):
             self._report_non_finite()
 
     def before_step(self, action: object) -> None:
+        """Takes the action that the env is about to get."""
         assert self._recording is not None
         self._recording.act(action)
         self._action_has_nan = self._checks_values and has_nan(action)
 
     def after_step(self, result: StepResult) -> bool:
-        """Returns whether the episode has ended."""
+        """Takes what the step gave, and returns whether the episode has ended."""
         assert self._recording is not None
         ended = self._recording.add(result)
         if self._checks_values and (
             self._action_has_nan
-            or has_nan(result.observation)
+            or self._is_faulty(result.observation)
             or not is_finite_reward(result.reward)
         ):
             self._report_non_finite()
-        if ended and self._source == "train" and (when := self._listener.when) is not None:
-            episode = self._episode()
-            if when(episode):
-                self._report(with_fields(episode, incident="condition"))
+        if ended and self._source == "train":
+            self._at_end()
         return ended
+
+    def after_failure_elsewhere(self) -> None:
+        """Reports an infinite observation that was let pass, as the policy may have died of it."""
+        if self._had_infinity and self._checks_values and not self._listener.infinity.is_usual:
+            self._report_non_finite()
 
     def fail(self, error: BaseException, trace: str | None, *, among: int, is_new: bool) -> None:
         """Reports the episode up to the call that raised.
@@ -87,6 +103,23 @@ class Watch:
             described["num_envs"] = among
         self._report(with_fields(self._episode(), incident="exception", error=described), is_new)
 
+    def _is_faulty(self, observation: object) -> bool:
+        infinity = self._listener.infinity
+        if is_finite(observation):
+            infinity.has_seen_finite = True
+            return False
+        if has_nan(observation):
+            return True
+        self._had_infinity = True
+        return infinity.is_surprising
+
+    def _at_end(self) -> None:
+        self._listener.infinity.note_episode(self._had_infinity)
+        if self._judge is not None:
+            episode = self._episode()
+            if self._judge.holds(episode):
+                self._report(with_fields(episode, incident="condition"))
+
     def _report_non_finite(self) -> None:
         self._checks_values = False
         self._report(with_fields(self._episode(), incident="non_finite"))
@@ -102,3 +135,10 @@ class Watch:
         else:
             episode = self._recording.finish()
         return self._identify(with_fields(episode, rng_state=self._rng_state))
+
+
+def _hand_over(
+    judge: Judge, multi_agent: bool, first_step: int, observations: list[Any], infos: list[Any]
+) -> None:
+    steps = Episode(observations=observations, infos=infos, agents={} if multi_agent else None)
+    judge.before_drop(first_step, steps)

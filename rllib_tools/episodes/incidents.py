@@ -4,7 +4,7 @@ import traceback
 from typing import Any
 
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.non_finite import has_nan, is_finite_reward
+from rllib_tools.episodes.non_finite import has_nan, is_finite, is_finite_reward
 
 FOLDER = "incidents"
 REASONS = ("exception", "non_finite", "condition")
@@ -31,25 +31,31 @@ def failing_step(episode: Episode) -> int:
 
 def headline(episode: Episode) -> str:
     """What went wrong, in a few words."""
-    if (error := episode.error) is not None:
-        step = failing_step(episode)
-        who = f"one of {error['num_envs']} sub-envs" if "num_envs" in error else "the env"
-        message = str(error.get("message", "")).partition("\n")[0][:200]
-        what = f"{error.get('type')}: {message}" if message else error.get("type")
-        return f"{who} raised {f'at step {step}' if step else 'in reset'}: {what}"
+    if episode.error is not None:
+        return _describe_error(episode.error, failing_step(episode))
     if episode.incident == "non_finite":
         found = " and ".join(_non_finite_at_end(episode)) or "a value is not finite"
         return f"{found} at step {episode.length}"
     return f"it met the condition, with a return of {episode.episode_return:.5g}"
 
 
+def _describe_error(error: dict[str, Any], step: int) -> str:
+    who = f"one of {error['num_envs']} sub-envs" if "num_envs" in error else "the env"
+    when = f"at step {step}" if step else "in reset"
+    message = str(error.get("message", "")).partition("\n")[0][:200]
+    what = f"{error.get('type')}: {message}" if message else error.get("type")
+    return f"{who} raised {when}: {what}"
+
+
 def _non_finite_at_end(episode: Episode) -> list[str]:
     def last(steps: Any) -> object:
         return 0 if steps is None or not len(steps) else steps[-1]
 
+    observation = last(episode.observations)
     checks = {
         "the action holds NaN": has_nan(last(episode.actions)),
-        "the observation holds NaN": has_nan(last(episode.observations)),
+        "the observation holds NaN": has_nan(observation),
+        "the observation holds infinity": not is_finite(observation) and not has_nan(observation),
         "the reward is not finite": not is_finite_reward(last(episode.rewards)),
     }
     return [text for text, holds in checks.items() if holds]

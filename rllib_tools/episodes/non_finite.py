@@ -1,6 +1,7 @@
-"""Finds the values that break a policy or a loss: NaN, and rewards that are not finite."""
+"""Finds the values that break a policy or a loss: NaN and infinity."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,47 @@ from rllib_tools.episodes.stacking import as_float
 
 
 def has_nan(value: Any) -> bool:
-    kind = type(value)
-    if kind is np.ndarray and value.dtype.kind != "O":
-        return value.dtype.kind in "fc" and bool(np.count_nonzero(np.isnan(value)))
-    if kind in NUMBERS:
-        return bool(value != value)
-    plain = value if kind in (dict, list, tuple) else snapshot(value)
-    if isinstance(plain, dict | list | tuple):
-        return any(map(has_nan, plain.values() if isinstance(plain, dict) else plain))
-    return isinstance(plain, float | np.ndarray) and has_nan(plain)
+    """Whether there is a NaN anywhere in an observation or an action."""
+    return not _all_pass(value, _is_no_nan, _has_no_nan)
+
+
+def is_finite(value: Any) -> bool:
+    """Whether there is neither a NaN nor an infinity anywhere in an observation."""
+    return _all_pass(value, math.isfinite, _is_all_finite)
 
 
 def is_finite_reward(reward: Any) -> bool:
+    """Whether a reward, or that of each agent, is a finite number."""
     if isinstance(reward, dict):
         return all(map(is_finite_reward, reward.values()))
     return math.isfinite(as_float(reward))
+
+
+def _all_pass(
+    value: Any, test_number: Callable[[Any], bool], test_array: Callable[[np.ndarray], bool]
+) -> bool:
+    """Tests each float and each array of floats in a value. This runs at every step."""
+    kind = type(value)
+    if kind is np.ndarray and value.dtype.kind != "O":
+        return value.dtype.kind not in "fc" or test_array(value)
+    if kind in NUMBERS:
+        return kind is int or test_number(value)  # an int may be too large for a float
+    plain = value if kind in (dict, list, tuple) else snapshot(value)
+    if isinstance(plain, float | np.ndarray):
+        return _all_pass(plain, test_number, test_array)
+    if isinstance(plain, dict | list | tuple):
+        parts = plain.values() if isinstance(plain, dict) else plain
+        return all(_all_pass(part, test_number, test_array) for part in parts)
+    return True
+
+
+def _is_no_nan(number: Any) -> bool:
+    return not math.isnan(number)
+
+
+def _has_no_nan(array: np.ndarray) -> bool:
+    return not np.count_nonzero(np.isnan(array))
+
+
+def _is_all_finite(array: np.ndarray) -> bool:
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)

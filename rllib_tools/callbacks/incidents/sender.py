@@ -7,7 +7,8 @@ import ray
 
 from rllib_tools.capture.env_pickle import pickle_env
 from rllib_tools.capture.inbox import Answer, Counts, Inbox, Incident, Request
-from rllib_tools.capture.listener import CaptureSpec, IncidentListener
+from rllib_tools.capture.infinity import InfiniteObservations
+from rllib_tools.capture.listener import CaptureSpec, IncidentListener, Judge
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import patches
 from rllib_tools.episodes.codec import record
@@ -28,14 +29,16 @@ class IncidentSender(IncidentListener):
     def __init__(
         self,
         tap: Tap,
-        when: Callable[[Episode], object] | None,
+        new_judge: Callable[[], Judge] | None,
         fields: Collection[str],
         compression: str | None,
         *,
         keeps_env: bool,
     ) -> None:
-        self.when = when
-        self.spec = CaptureSpec(frozenset(STEP_FIELDS if when else {*fields, "actions"}), wide=True)
+        self.new_judge = new_judge
+        self.infinity = InfiniteObservations(tap.listeners.warn)
+        copied = STEP_FIELDS if new_judge else (*fields, "actions")
+        self.spec = CaptureSpec(frozenset(copied), wide=True)
         self.kept_ids = deque(maxlen=1000)
         self._tap = tap
         self._fields = fields
@@ -52,14 +55,17 @@ class IncidentSender(IncidentListener):
     def on_notice(self, notice: object) -> None:
         if isinstance(notice, Inbox):
             self._inbox = notice
+            self._latest_unkept = None  # it may be of the trial that had this runner before
         elif notice == RUN_IS_ENDING:
             self._send_latest()
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
         reason = str(episode.incident)
-        self._unsent[episode.source, reason] += is_new
+        if is_new:
+            self._unsent[episode.source, reason] += 1
         # After an exception there may be no later chance to send the counts.
-        kept = (reason not in self._refused or reason == "exception") and self._offer(episode)
+        is_worth_asking = reason not in self._refused or reason == "exception"
+        kept = is_worth_asking and self._offer(episode)
         if not kept:
             self._refused.add(reason)
         if reason != "condition":
@@ -70,8 +76,8 @@ class IncidentSender(IncidentListener):
         self._refused.clear()
         if self._inbox is None:  # this runner was restarted unnoticed, or lost the inbox
             return NO_INBOX
-        if unsent := +self._unsent:
-            self._unsent = Counter()
+        if self._unsent:
+            unsent, self._unsent = self._unsent, Counter()
             try:
                 self._inbox.count(unsent)
             except ray.exceptions.RayError:
@@ -79,7 +85,15 @@ class IncidentSender(IncidentListener):
         return None
 
     def _after_failure(self) -> None:
-        """RLlib ends a remote runner whose `sample()` raises, and by its settings the run too."""
+        """Hands in what may have made `sample()` raise.
+
+        RLlib then ends a remote runner, and by its settings the run too.
+        """
+        adapter = self._tap.adapter
+        if adapter is not None and adapter.failure is None:
+            for slot in adapter.slots:
+                if slot.watch is not None:
+                    slot.watch.after_failure_elsewhere()
         runner = self._tap.runner
         config = runner.config
         goes_on = config.restart_failed_env_runners or config.ignore_env_runner_failures
@@ -88,11 +102,13 @@ class IncidentSender(IncidentListener):
         self.collect()
 
     def _send_latest(self) -> None:
+        """Sends the latest incident that found no room, which the inbox takes past its limits."""
         episode, self._latest_unkept = self._latest_unkept, None
         if episode is not None and episode.iteration is not None:
             self._offer(episode, is_final=True)
 
     def _offer(self, episode: Episode, *, is_final: bool = False) -> bool:
+        """Sends the episode if the inbox has room, and returns whether it is kept."""
         if self._inbox is None:
             return False
         final_of = episode.iteration if is_final else None
@@ -120,11 +136,13 @@ class IncidentSender(IncidentListener):
             env_digest=tap.env_digest,
             env_config=snapshot(tap.env_config) if "env_config" in self._fields else None,
         )
-        env = tap.listeners.guard(pickle_env, tap) if self._keeps_env and answer.needs_env else None
+        env = None
+        if self._keeps_env and answer.needs_env:
+            env = tap.listeners.guard(pickle_env, tap)
         packed = b"".join(compress([steps], self._compression))
         return Incident(summary, packed, headline(episode), env)
 
     def _lose_inbox(self) -> None:
-        """Each further try could stall the runner, so it waits to be given the inbox again."""
+        """Stops calling the inbox until it is given again, as each try could stall the runner."""
         self._inbox = None
         self._tap.listeners.report_exception("Handing in an incident")

@@ -26,6 +26,10 @@ from rllib_tools.support.log import describe_failure, logger
 from rllib_tools.support.paths import PathLike
 
 _LAST_CALL_SECONDS = 5.0
+_RESTARTED = (
+    "The actor that takes incidents from the runners has died, and was started again. The counts "
+    "of this iteration may be too low, and it may keep more than `limit`."
+)
 
 
 class _Stamp(NamedTuple):
@@ -66,13 +70,17 @@ class IncidentStore(Feature):
         self._is_stopped = self._is_broken = self._must_resend = False
         self._inbox = Inbox(limit, self._take)
         if run.has_remote_runners:
-            self._inbox = RemoteInbox(limit)
+            self._inbox = RemoteInbox(
+                limit, functools.partial(run.warn, "inbox restart", _RESTARTED)
+            )
             arguments = self._inbox, weakref.ref(self)
             threading.Thread(target=self._follow, args=arguments, daemon=True).start()
         run.notices.post(channel, self._inbox)
 
     def command_to_show(self, episode_id: str) -> str:
-        folder = shlex.quote(str(self._stamp and self._stamp.folder))
+        """The command that shows a kept episode."""
+        assert self._stamp is not None
+        folder = shlex.quote(str(self._stamp.folder))
         return f"rllib-tools show {folder} --incidents --id {episode_id[:8]}"
 
     def before_iteration(self) -> None:
@@ -83,6 +91,7 @@ class IncidentStore(Feature):
             self._open(evaluation=self._run.iteration)
 
     def receive(self, source: Source, contents: str) -> None:
+        """Notes that a runner has no inbox, which is all that runners send this way."""
         self._must_resend = True
 
     def add_to_result(self, source: Source, result: Result) -> None:
@@ -94,6 +103,7 @@ class IncidentStore(Feature):
             result["incidents"]["total_lifetime"] = self._saved["total"]
 
     def after_failure(self) -> None:
+        """If some incidents found no room, asks the runners for their latest."""
         self._take()
         num_kept = self._counts["train", "kept"] + self._counts["evaluation", "kept"]
         num_incidents = self._counts.total() - num_kept
@@ -108,6 +118,7 @@ class IncidentStore(Feature):
             self._inbox.close()
 
     def _open(self, **iterations: int) -> None:
+        """Tells the inbox to which iteration each source's incidents belong from now on."""
         run = self._run
         self._stamp = _Stamp(run.folder(self._output_dir), run.run_id, run.trial, run.env_steps)
         if self._must_resend:
@@ -120,6 +131,7 @@ class IncidentStore(Feature):
             self._report_broken()
 
     def _take(self) -> None:
+        """Empties the inbox, and has each incident in it written."""
         with self._lock:
             if self._is_broken or self._is_stopped:
                 return
@@ -142,7 +154,8 @@ class IncidentStore(Feature):
     def _store(self, incident: Incident) -> None:
         run, stamp, summary = self._run, self._stamp, incident.summary
         assert stamp is not None
-        reason, tally = str(summary.incident), run.faults.callbacks[cast(Source, summary.source)]
+        reason = str(summary.incident)
+        tally = run.faults.callbacks[cast(Source, summary.source)]
         summary = with_fields(
             summary,
             run_id=stamp.run_id,
@@ -181,12 +194,12 @@ class IncidentStore(Feature):
         while owner() is not None and ray.is_initialized():
             try:
                 has_incidents = inbox.wait(60)
-            except (
-                ray.exceptions.RayError
-            ):  # the run has stopped, or the training thread reports it
+            except ray.exceptions.RayError:
+                return  # the run has stopped, or else the training thread reports it
+            store = owner()
+            if store is not None and store._is_stopped:
                 return
-            if has_incidents and (store := owner()) is not None:
+            if has_incidents and store is not None:
+                store._is_broken = False  # it has just answered
                 store._take()
-                if store._is_broken:
-                    return
-                del store
+            del store  # or this thread would keep the run alive
