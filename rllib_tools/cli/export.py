@@ -45,7 +45,8 @@ def export(
     from rllib_tools.output.user_files import check_output
 
     checks.one_of("--to", to, ("parquet", "csv", "rllib", "minari"))
-    if ((keys or exclude) and to in ("rllib", "minari")) or (env_scale and to != "rllib"):
+    picks_series_of_dataset = (keys or exclude) and to in ("rllib", "minari")
+    if picks_series_of_dataset or (env_scale and to != "rllib"):
         raise ValueError("--keys and --exclude are for tables, and --env-scale is for --to rllib.")
     if to == "minari":
         output = output or ""
@@ -62,7 +63,8 @@ def export(
     if to == "minari":
         count, notes = minari.export_minari(episodes, entries, output, agent)
         print(f"Wrote {count:,} steps. Open them with minari.load_dataset({output!r}).")
-        print(*notes, sep="\n", end="\n" * bool(notes))
+        for note in notes:
+            print(note)
         return
     if to == "rllib":
         count = rllib.export_dataset(episodes, entries, output, agent, not env_scale)

@@ -1,5 +1,6 @@
 """Datasets, as Minari and RLlib read them, against the env's own log."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import tree
@@ -9,7 +10,7 @@ from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.utils.compression import unpack
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unsquash_action
 
-from rllib_tools import read_episodes
+from rllib_tools import RecordEvaluation, read_episodes
 from rllib_tools.episodes.spaces import build_space, describe_space
 from tests.envs import Spaces, Team
 from tests.episodes.samples import sample
@@ -20,6 +21,12 @@ SEEN = spaces.Dict(
     parts=spaces.Tuple([spaces.Discrete(3), spaces.Box(-np.inf, np.inf, (2,), np.float64)]),
 )
 DONE = spaces.Tuple([spaces.Discrete(2), spaces.Box(100, 200, (2,), np.float32)])
+UNUSUAL = spaces.Dict(
+    bits=spaces.MultiBinary(3),
+    listed=spaces.MultiBinary([3]),
+    dials=spaces.MultiDiscrete([3, 4], dtype=np.int32),
+    word=spaces.Text(5, charset="ab \u00e9"),
+)
 PLAIN = {"observation": describe_space(spaces.Box(-9, 9, (2,))), "action": describe_space(DONE[0])}
 
 
@@ -98,6 +105,53 @@ def test_a_failed_export_leaves_nothing_and_replaces_nothing(minari, cli, save, 
     assert minari.load_dataset("ours/a-v0").action_space.n == 2
 
 
+def test_minari_gets_spaces_that_equal_the_envs(minari, cli, save):
+    UNUSUAL.seed(0)
+    observations = [UNUSUAL.sample() for _ in range(4)]
+    described = {**PLAIN, "observation": describe_space(UNUSUAL)}
+    path = save(sample(count=1, spaces=described, observations=observations))
+    out = cli("export", path, "--to", "minari", "-o", "odd-v0").out
+    dataset = minari.load_dataset("odd-v0")
+    assert dataset.observation_space == UNUSUAL
+    assert "cannot hold the space" not in out
+    assert list(dataset[0].observations["word"]) == [each["word"] for each in observations]
+    assert_same(dataset[0].observations["dials"], np.stack([o["dials"] for o in observations]))
+
+
+def halve_rewards(*, env, **kwargs):
+    envs = env.unwrapped.envs
+    envs[0] = gym.wrappers.TransformReward(envs[0], lambda reward: reward / 2)
+
+
+@pytest.mark.parametrize(
+    ("env_config", "fields", "wrap", "reason"),
+    [
+        ({}, None, None, None),
+        ({"g": 5.0}, ["observations", "actions", "rewards", "env_config"], None, None),
+        ({"g": 5.0}, None, None, "had an env_config"),
+        ({}, None, halve_rewards, "does not replay"),
+    ],
+)
+def test_minari_recovers_the_env_if_that_is_the_one_that_was_played(
+    minari, cli, build, env_config, fields, wrap, reason
+):
+    config = ppo("Pendulum-v1", **env_config).callbacks(on_environment_created=wrap)
+    function = RecordEvaluation(fields=fields)
+    config.evaluation(evaluation_duration=2, custom_evaluation_function=function)
+    algorithm = build(config)
+    algorithm.evaluate()
+    out = cli("export", algorithm.logdir, "--to", "minari", "-o", "pendulum-v0").out
+    dataset = minari.load_dataset("pendulum-v0")
+    if reason:
+        assert (reason in out, dataset.env_spec) == (True, None)
+        return
+    env, episode = dataset.recover_environment(), dataset[1]
+    assert (env.spec.id, env.unwrapped.g) == ("Pendulum-v1", env_config.get("g", 10))
+    (metadata,) = dataset.storage.get_episode_metadata([1])
+    env.reset(seed=metadata["seed"])
+    assert [env.step(action)[1] for action in episode.actions] == episode.rewards.tolist()
+
+
 def test_one_agents_dataset(minari, cli, build):
     algorithm = build(evaluated(by_agent(ppo(Team)), episodes=2))
     algorithm.evaluate()
@@ -115,6 +169,7 @@ def test_one_agents_dataset(minari, cli, build):
         spaces.MultiDiscrete([[2, 3]], start=[[1, -1]]),
         spaces.MultiBinary([2, 2]),
         spaces.Text(5, min_length=2),
+        *UNUSUAL.values(),
     ],
 )
 def test_a_space_comes_back(space):

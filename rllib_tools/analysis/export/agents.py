@@ -1,4 +1,4 @@
-"""A dataset is of one agent."""
+"""Takes one agent's side of each episode, since a dataset is of one agent."""
 
 from collections.abc import Iterator
 
@@ -9,9 +9,13 @@ from rllib_tools.support.checks import listing
 
 
 def agent_views(episodes: Episodes, entries: list[Entry], agent: str | None) -> Iterator[Episode]:
-    """Those that have a step. It raises at one that lacks observations, actions or rewards."""
+    """Yields each episode that has a step, as that agent played it.
+
+    It raises at one that lacks observations, actions or rewards.
+    """
     for episode in episodes.load(entries, "Writing"):
-        if (view := _view(episode, agent)) is not None and view.length:
+        view = _view(episode, agent)
+        if view is not None and view.length:
             for field in ("observations", "actions", "rewards"):
                 whole_field(view, field)
             yield view

@@ -15,7 +15,9 @@ import numpy as np
 from gymnasium import spaces
 
 from rllib_tools.analysis.export.agents import agent_views
+from rllib_tools.analysis.export.named_env import NoEnvError, proven_env
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
@@ -31,7 +33,7 @@ _UNSEEN = "The last one is repeated where the agent got none after its last acti
 
 
 def dataset_folder(name: str) -> Path:
-    """Where Minari looks for it. Raises if the name is not valid, or is taken."""
+    """The folder in which Minari looks for a dataset. Raises if the name is not valid, or taken."""
     need("h5py", "minari")
     minari = need("minari", "minari")
     if not re.fullmatch(r"([\w-]+/)*[\w-]+-v\d+", name):
@@ -45,34 +47,57 @@ def dataset_folder(name: str) -> Path:
 def export_minari(
     episodes: Episodes, entries: list[Entry], name: str, agent: str | None
 ) -> tuple[int, list[str]]:
-    """Returns the number of steps, and what was not written as it is."""
+    """Writes the dataset, and returns its number of steps and notes on what it lacks."""
     folder, minari = dataset_folder(name), need("minari", "minari")
     views = agent_views(episodes, entries, agent)
-    if (first := next(views, None)) is None:
+    first = next(views, None)
+    if first is None:
         raise ValueError("None of these episodes could be read, or has a step.")
     converter = _Converter(first)
     buffers = (
         minari.data_collector.EpisodeBuffer(**converter.fields(episode))
         for episode in itertools.chain([first], views)
     )
-    with _hidden_root(minari.storage.get_dataset_path()) as draft, warnings.catch_warnings():
+    notes = []
+    with contextlib.ExitStack() as stack:
+        try:
+            _check_one_env(episodes, entries)
+            env = stack.enter_context(proven_env(first))
+        except NoEnvError as reason:
+            env = None
+            notes.append(f"It names no env for `recover_environment`, because {reason}.")
+        draft = stack.enter_context(_hidden_root(minari.storage.get_dataset_path()))
+        stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", ".* is (set to )?None")  # of an author and the like
-        count: int = minari.create_dataset_from_buffers(
+        dataset = minari.create_dataset_from_buffers(
             name,
             buffers,
+            env=env,
             observation_space=converter.observation_space,
             action_space=converter.action_space,
             description=f"Episodes of {first.env_id}, recorded with rllib_tools.",
             # The other format loses steps, and JPEG changes images.
             data_format="hdf5",
             jpeg_encoding=False,
-        ).total_steps
+        )
+        count: int = dataset.total_steps
         folder.parent.mkdir(parents=True, exist_ok=True)
         (draft / name).rename(folder)
     namespace = name.rpartition("/")[0]
     if namespace and namespace not in minari.namespace.list_local_namespaces():
         minari.namespace.create_namespace(namespace)
-    return count, [f"{note}: {listing(names)}." for note, names in converter.notes.items()]
+    for space in (converter.observation_space, converter.action_space):
+        stored = minari.serialization.deserialize_space(minari.serialization.serialize_space(space))
+        if stored != space:
+            notes.append(f"Minari cannot hold the space {space} exactly, and gives it as {stored}.")
+    notes += [f"{note}: {listing(names)}." for note, names in converter.notes.items()]
+    return count, notes
+
+
+def _check_one_env(episodes: Episodes, entries: list[Entry]) -> None:
+    envs = {(each.env_id, each.env_digest) for each in episodes.load(entries, parts=SUMMARY)}
+    if len(envs) > 1:
+        raise NoEnvError("the episodes are of several envs or configs")
 
 
 @contextlib.contextmanager
@@ -90,8 +115,10 @@ def _hidden_root(root: Path) -> Iterator[Path]:
 
 
 class _Converter:
-    """Attributes:
-    notes: By what is to be said, the series of which it holds.
+    """Turns episodes into the fields of Minari's `EpisodeBuffer`.
+
+    Attributes:
+        notes: For each note, the names of the series that it is about.
     """
 
     def __init__(self, first: Episode) -> None:
@@ -103,30 +130,34 @@ class _Converter:
         self.notes: dict[str, dict[str, None]] = defaultdict(dict)
 
     def fields(self, episode: Episode) -> dict[str, Any]:
+        """The fields for one episode, which must have the spaces of the first."""
         if episode.spaces != self._spaces:
             raise ValueError("The episodes' spaces differ. Pick those of one env, with --trial.")
         observations = episode.observations
         if observations[-1] is None:
             observations = [*observations[:-1], observations[-2]]
             self.notes[_UNSEEN]["obs"] = None
-        last = np.arange(episode.length) == episode.length - 1
+        is_last = np.arange(episode.length) == episode.length - 1
         rewards = episode.rewards
-        is_plain = isinstance(rewards, np.ndarray) and rewards.ndim == 1
+        if not (isinstance(rewards, np.ndarray) and rewards.ndim == 1):
+            rewards = np.array([as_float(reward) for reward in rewards])
         return {
             "seed": episode.seed,
             "observations": _by_space(observations, self.observation_space),
             "actions": _by_space(episode.actions, self.action_space),
-            "rewards": rewards if is_plain else np.array(list(map(as_float, rewards))),
-            "terminations": last & episode.terminated,
-            "truncations": last & (episode.truncated or episode.ending == "cut"),
+            "rewards": rewards,
+            "terminations": is_last & episode.terminated,
+            "truncations": is_last & (episode.truncated or episode.ending == "cut"),
             "infos": None if episode.infos is None else self._infos(episode.infos, "info"),
         }
 
     def _infos(self, steps: Sequence[Any], path: str) -> dict[str, Any]:
+        """The infos as nested columns, less those that Minari cannot hold."""
         steps = [step if isinstance(step, dict) else {} for step in steps]
         columns = {}
         for key in {key: None for step in steps for key in step}:
-            name, values = f"{path}/{segment(key)}", [step[key] for step in steps if key in step]
+            name = f"{path}/{segment(key)}"
+            values = [step[key] for step in steps if key in step]
             column: Any = None
             if _is_key(key) and all(isinstance(value, dict) for value in values):
                 column = self._infos([step.get(key) for step in steps], name)
@@ -142,6 +173,7 @@ class _Converter:
 
 
 def _by_space(steps: Any, space: spaces.Space[Any]) -> Any:
+    """The steps as columns, nested as the space is."""
     if isinstance(space, spaces.Dict):
         if not all(map(_is_key, space.spaces)):
             raise ValueError(f"Minari cannot hold one of the keys {listing(space.spaces)}.")
@@ -149,7 +181,9 @@ def _by_space(steps: Any, space: spaces.Space[Any]) -> Any:
         return {key: _by_space([step[key] for step in named], part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(_by_space([step[i] for step in steps], part) for i, part in enumerate(space))
-    column = steps if isinstance(steps, np.ndarray) and steps.dtype.kind != "U" else _uniform(steps)
+    if isinstance(steps, np.ndarray) and steps.dtype.kind != "U":
+        return steps
+    column = _uniform(steps)
     if column is None:
         raise ValueError(f"Minari cannot hold what the env gave for its space {space}.")
     return column
@@ -161,16 +195,21 @@ def _is_key(key: object) -> bool:
 
 
 def _uniform(values: Sequence[Any]) -> np.ndarray | list[str] | None:
-    """None unless all are text, or all are numbers of one shape that one dtype holds exactly."""
+    """The values as one column, or None if they make none.
+
+    All must be text, or all numbers of one shape that one dtype holds exactly.
+    """
     if all(isinstance(value, str) for value in values):
-        return None if re.search("[\0\ud800-\udfff]", "".join(values)) else list(map(str, values))
+        if re.search("[\0\ud800-\udfff]", "".join(values)):  # HDF5 cannot hold these
+            return None
+        return [str(value) for value in values]
     try:
         column = np.array(values)
     except ValueError:
         return None
     if column.dtype.kind not in "biuf" or not column.size:
         return None
-    rounded = (
-        v for v, kept in zip(values, column, strict=True) if type(v) is int and v != kept.item()
-    )
-    return None if any(rounded) else column
+    for value, kept in zip(values, column, strict=True):
+        if type(value) is int and value != kept.item():  # floats beside it have rounded it
+            return None
+    return column

@@ -10,20 +10,23 @@ _ROW_GROUP_BYTES = 2**25
 
 
 def write_parquet(file: IO[bytes], tables: Iterator[pyarrow.Table]) -> int:
-    waiting = [next(tables, None)]
-    if waiting[0] is None:
+    """Writes tables of one schema, gathered into row groups, and returns the number of rows."""
+    first = next(tables, None)
+    if first is None:
         raise ValueError("None of these episodes could be read, or has a step.")
-    count, size = len(waiting[0]), 0
-    with pyarrow.parquet.ParquetWriter(file, waiting[0].schema) as writer:
+    waiting, waiting_bytes = [first], 0
+    num_rows = len(first)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         for table in tables:
             if table.schema != writer.schema:
                 raise ValueError(
                     "The episodes' spaces differ. Pick those of one env, with --trial."
                 )
-            if size > _ROW_GROUP_BYTES:
+            if waiting_bytes > _ROW_GROUP_BYTES:
                 writer.write_table(pyarrow.concat_tables(waiting))
-                waiting, size = [], 0
+                waiting, waiting_bytes = [], 0
             waiting.append(table)
-            count, size = count + len(table), size + table.nbytes
+            waiting_bytes += table.nbytes
+            num_rows += len(table)
         writer.write_table(pyarrow.concat_tables(waiting))
-    return count
+    return num_rows

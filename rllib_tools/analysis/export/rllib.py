@@ -57,6 +57,6 @@ def _transitions(episode: Episode, normalize_actions: bool, warn: WarnOnce) -> p
             columns[name] = np.array(list(map(pack, rows)), object)
             if name == "actions":
                 warn(name, _NESTED_ACTIONS)
-    return pyarrow.table(
-        {k: ArrowTensorArray.from_numpy(v) if v.ndim > 1 else v for k, v in columns.items()}
-    )
+        elif column.ndim > 1:
+            columns[name] = ArrowTensorArray.from_numpy(column)
+    return pyarrow.table(columns)

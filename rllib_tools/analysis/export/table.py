@@ -29,7 +29,10 @@ _NOT_TEXT = re.compile(r"\s*[=+\-@']|[\t\r\n]|([\d\s.,/:%e+-]*\d[\s%]*|true|fals
 def export_table(
     episodes: Episodes, entries: list[Entry], flatten: Flattener, to: str, output: str
 ) -> int:
-    """Returns the number of rows. They wait in a temporary file until all columns are known."""
+    """Writes the episodes' steps as one table, and returns its number of rows.
+
+    The rows wait in a temporary file until all columns are known.
+    """
     types: dict[str, pyarrow.DataType] = {}
     sizes = []
     with tempfile.TemporaryFile() as spool:
@@ -43,18 +46,23 @@ def export_table(
         def tables() -> Iterator[pyarrow.Table]:
             for size in episodes.track(sizes, "Writing parts"):
                 table = pyarrow.ipc.open_stream(spool.read(size)).read_all()
-                own = dict(zip(table.schema.names, table.columns, strict=True))
-                yield pyarrow.table(
-                    {
-                        final: own[name] if name in own else pyarrow.nulls(len(table), types[name])
-                        for name, final in names.items()
-                    }
-                )
+                yield _with_all_columns(table, types, names)
 
         with open_output(output) as file:
             if to == "csv":
                 return _write_csv(file, list(names.values()), tables())
             return write_parquet(file, tables())
+
+
+def _with_all_columns(
+    table: pyarrow.Table, types: dict[str, pyarrow.DataType], names: dict[str, str]
+) -> pyarrow.Table:
+    """The table under its final names, with nulls for the columns that only others have."""
+    own = dict(zip(table.schema.names, table.columns, strict=True))
+    columns = {}
+    for name, final in names.items():
+        columns[final] = own[name] if name in own else pyarrow.nulls(len(table), types[name])
+    return pyarrow.table(columns)
 
 
 def _table(batch: Batch) -> pyarrow.Table:
@@ -83,13 +91,21 @@ def _packed(table: pyarrow.Table) -> pyarrow.Buffer:
 
 
 def _final_names(types: dict[str, pyarrow.DataType]) -> dict[str, str]:
-    """The ids come first, then the step, the numbers and the texts."""
+    """The name of each column in the file, in order: the ids, the step, numbers, and texts."""
+
+    def rank(name: str) -> int:
+        if name.endswith(_AS_TEXT):
+            return 3
+        if types[name] == _NUMBER:
+            return 2
+        return 1 if name == "step" else 0
 
     def final(name: str) -> str:
-        return name if name.removesuffix(_AS_TEXT) in types else name.removesuffix(_AS_TEXT)
+        """A column of text keeps its suffix only beside one of numbers with the same name."""
+        bare = name.removesuffix(_AS_TEXT)
+        return name if bare in types else bare
 
-    ranked = sorted(types, key=lambda n: (n.endswith(_AS_TEXT), types[n] == _NUMBER, n == "step"))
-    return {name: final(name) for name in ranked}
+    return {name: final(name) for name in sorted(types, key=rank)}
 
 
 def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[pyarrow.Table]) -> int:
@@ -108,4 +124,5 @@ def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[pyarrow.Tabl
 
 
 def _guarded(value: object) -> object:
+    """Puts a quote before text that a spreadsheet would take for something else."""
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
