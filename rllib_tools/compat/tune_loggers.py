@@ -9,21 +9,41 @@ from ray.tune.experiment import Trial
 
 
 def mlflow_run_id(logger: MLflowLoggerCallback, trial: Trial) -> str | None:
+    """The id of a trial's run in MLflow, or None if it has none yet."""
     found: str | None = logger._trial_runs.get(trial)
     return found
 
 
+def route_mlflow_params(
+    logger: MLflowLoggerCallback, log: Callable[[str, dict[str, Any]], None]
+) -> None:
+    """Has `log` called with a run's id and config, where Ray would give the config to MLflow.
+
+    Ray passes on names that MLflow refuses, and values that PBT has changed, which it refuses too.
+    """
+
+    def log_params(params_to_log: dict[str, Any], run_id: str) -> None:
+        log(run_id, params_to_log)
+
+    vars(logger.mlflow_util)["log_params"] = log_params
+
+
 def allow_calls(logger: WandbLoggerCallback) -> None:
-    """Ray's actor, which holds the run, drops charts and files from a result."""
+    """Makes `call_in_wandb_run` work.
+
+    Ray's own actor, which holds the run, drops charts and files from a result.
+    """
     logger._logger_actor_cls = _CallingActor
 
 
 def call_in_wandb_run(logger: WandbLoggerCallback, trial: Trial, call: Callable[[], None]) -> None:
-    """Has it called where `wandb.run` is the trial's, after the results that came before."""
+    """Has `call` run where `wandb.run` is the trial's, after the results that came before."""
     logger._trial_queues[trial].put(call)
 
 
 class _CallingQueue:
+    """The actor's queue, which calls each function in it and passes on all else."""
+
     def __init__(self, queue: Any) -> None:
         self._queue = queue
 
@@ -34,6 +54,8 @@ class _CallingQueue:
 
 
 class _CallingActor(_WandbLoggingActor):
+    """Ray's actor for one trial's run, with a `_CallingQueue`."""
+
     def run(self) -> None:
         self.queue = _CallingQueue(self.queue)  # type: ignore[assignment]
         super().run()  # type: ignore[no-untyped-call]

@@ -16,6 +16,7 @@ from rllib_tools.integrations.feed import Feed, FeedSettings
 from rllib_tools.integrations.items import Item
 from rllib_tools.integrations.sources import Sources
 from rllib_tools.integrations.worker import Worker
+from rllib_tools.support.log import describe_failure, logger
 
 Send = Callable[[Item], None]
 # How long to wait at the start, to learn whether the arguments are wrong.
@@ -23,7 +24,10 @@ _SETUP_SECONDS = 10
 
 
 class EpisodeLogger(LoggerCallback, abc.ABC):
-    """Stands before Ray's logger among the bases, and moves its work to the worker's thread."""
+    """Adds episodes to one of Ray's loggers, and moves that logger's work to a thread.
+
+    It stands before Ray's logger among the bases.
+    """
 
     _tracker: ClassVar[str]
 
@@ -40,11 +44,14 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._settings = FeedSettings(every, select, keys, video)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_worker", "_feeds", "_set_up")}
+        made_by_setup = ("_worker", "_feeds", "_old_files", "_set_up")
+        return {name: value for name, value in vars(self).items() if name not in made_by_setup}
 
     def setup(self, *args: Any, **kwargs: Any) -> None:
+        """Starts the thread, and raises if Ray's logger soon finds fault with its arguments."""
         self._worker = Worker(self._tracker)
         self._feeds: dict[Trial, Feed] = {}
+        self._old_files: dict[Trial, list[str]] = {}
         # It is tried again before each trial's start, until it has worked once.
         self._set_up = functools.cache(functools.partial(super().setup, *args, **kwargs))
         mistake: concurrent.futures.Future[ValueError | None] = concurrent.futures.Future()
@@ -60,11 +67,14 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
 
         self._worker.submit("the experiment", first_try)
         concurrent.futures.wait([mistake], _SETUP_SECONDS)
-        if mistake.done() and (error := mistake.result()):
+        error = mistake.result() if mistake.done() else None
+        if error is not None:
             self._worker.close()
             raise error
 
     def log_trial_start(self, trial: Trial) -> None:
+        if trial not in self._old_files:
+            self._old_files[trial] = _files_before_restore(trial)
         self._worker.submit("a trial's start", functools.partial(self._start, trial))
 
     def log_trial_result(self, iteration: int, trial: Trial, result: Result) -> None:
@@ -98,12 +108,13 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
     def _feed(self, trial: Trial) -> Feed:
         if trial not in self._feeds:
             send = _noting(self._worker, self._sender(trial))
-            self._feeds[trial] = Feed(Sources.of_trial(trial), self._settings, send)
+            old_files = self._old_files.get(trial, ())
+            self._feeds[trial] = Feed(Sources.of_trial(trial), self._settings, send, old_files)
         return self._feeds[trial]
 
     @abc.abstractmethod
     def _sender(self, trial: Trial) -> Send:
-        """What puts an item into this trial's run."""
+        """Returns the function that puts an item into this trial's run."""
 
 
 class Sender(abc.ABC):
@@ -132,7 +143,7 @@ class Sender(abc.ABC):
         self._feed = Feed(Sources.of_algorithm(algorithm), settings, _noting(self._worker, send))
 
     def send(self) -> None:
-        """Call it after each `train()`. It returns at once."""
+        """Sends what is new, in the background. Call it after each `train()`."""
         self._worker.submit("episodes", self._feed.send_new, may_drop=True)
 
     def __enter__(self) -> "Sender":
@@ -145,10 +156,26 @@ class Sender(abc.ABC):
 
     @abc.abstractmethod
     def _sender(self, run: Any) -> Send:
-        """What puts an item into that run."""
+        """Returns the function that puts an item into that run."""
+
+
+def _files_before_restore(trial: Trial) -> list[str]:
+    """What a trial wrote before `Tuner.restore`, which the logger of that time has sent.
+
+    This cannot wait for the worker's thread: by then the trial may have written more.
+    """
+    if trial.checkpoint is None and not trial.last_result.get("training_iteration"):
+        return []
+    try:
+        return Sources.of_trial(trial).all_files()
+    except Exception:  # the experiment is worth more than this
+        logger.warning(describe_failure("Listing the files of a restored trial"))
+        return []
 
 
 def _noting(worker: Worker, send: Send) -> Send:
+    """Makes `send` tell the worker of each item that got through."""
+
     def send_and_note(item: Item) -> None:
         send(item)
         worker.note_progress()

@@ -3,9 +3,8 @@
 import contextlib
 import math
 import posixpath
-import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,22 +18,24 @@ from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.flatten import Flat, flatten
+from rllib_tools.episodes.series.flatten import Flat, Series, flatten
 from rllib_tools.integrations import filming
 from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
-from rllib_tools.output.tensorboard import events
+from rllib_tools.output.tensorboard.trace import StoredTrace
 from rllib_tools.support import checks, imports
 from rllib_tools.support.log import WarnOnce, describe_failure, logger
 from rllib_tools.support.progress import untracked
 from rllib_tools.viewer.report import write_report
 
-# Of one episode. MLflow takes about 12 s for so many.
+# How many values of one episode are sent. MLflow takes about 12 s for so many.
 MAX_VALUES = 100_000
 
 
 @dataclass(frozen=True)
 class FeedSettings:
+    """The options that the loggers and the senders have in common."""
+
     every: int | None = None
     select: Select = "worst"
     keys: Sequence[str] | None = None
@@ -53,13 +54,24 @@ class FeedSettings:
 
 
 class Feed:
-    """One run's. Each file is looked at once, and a failure costs only that one."""
+    """Sends what one run writes. Each file is looked at once, and a failure costs only that one.
 
-    def __init__(self, sources: Sources, settings: FeedSettings, send: Callable[[Item], None]):
+    Args:
+        old_files: The paths of files from before a restore, which are not sent again.
+    """
+
+    def __init__(
+        self,
+        sources: Sources,
+        settings: FeedSettings,
+        send: Callable[[Item], None],
+        old_files: Iterable[str] = (),
+    ) -> None:
         self.sources = sources
         self._settings, self._send = settings, send
         self._selection = Selection(None if settings.keys is None else tuple(settings.keys))
-        self._seen: set[str] = set()
+        self._seen = set(old_files)
+        # The bit lengths of the iterations whose episode was sent: 1, 2-3, 4-7 and so on.
         self._sent_at: set[int] = set()
         self._unsent: Stored | None = None
         self._warn = WarnOnce()
@@ -80,36 +92,38 @@ class Feed:
         for each in self._new(self.sources.evaluations(), up_to):
             with self._guarded("Sending an evaluation"):
                 self._send_evaluation(each)
-        every = self._settings.every
-        due = (
-            each
-            for each in self.sources.traces()
-            if (each.iteration % every == 0 if every else not each.is_passing)
-        )
-        for each in self._new(list(due), up_to):
-            with self._guarded("Sending a trace"):
-                self._send_trace(each)
+        due = [each for each in self.sources.traces() if self._is_trace_due(each)]
+        self._send_traces(self._new(due, up_to))
         with self._guarded("Sending incidents"):
             self._send_incidents(self._new(self.sources.incidents(), up_to))
 
     def finish(self) -> None:
+        """Sends the rest at the end of the run: the last episode, `best.json` and the report."""
         self.send_new()
         if self._settings.every is None:
-            for each in self._new(list(self.sources.traces()), math.inf):
-                with self._guarded("Sending a trace"):
-                    self._send_trace(each)
+            self._send_traces(self._new(list(self.sources.traces()), math.inf))
             if self._unsent is not None:
                 with self._guarded("Sending an evaluation"):
                     self._send_picked(self._unsent)
         with self._guarded("Sending best.json"):
-            if (best := self.sources.best_json()) is not None:
+            best = self.sources.best_json()
+            if best is not None:
                 self._send(File("best.json", best))
         with self._guarded("Sending the report"):
             self._send_report()
         if self._num_failures:
             logger.warning("%d things of this run did not reach the tracker.", self._num_failures)
 
+    def _is_trace_due(self, trace: Stored) -> bool:
+        every = self._settings.every
+        return trace.iteration % every == 0 if every else not trace.is_passing
+
+    def _is_episode_due(self, iteration: int) -> bool:
+        every = self._settings.every
+        return iteration % every == 0 if every else iteration.bit_length() not in self._sent_at
+
     def _new(self, stored: list[Stored], up_to: float) -> list[Stored]:
+        """The files that have not been looked at yet, which now count as seen."""
         new = [e for e in stored if e.iteration <= up_to and e.file.path not in self._seen]
         self._seen.update(each.file.path for each in new)
         return new
@@ -118,12 +132,12 @@ class Feed:
     def _guarded(self, doing: str) -> Iterator[None]:
         try:
             yield
-        except Exception:
+        except BaseException:  # this is the worker's thread, which gets no signals
             self._num_failures += 1
             self._warn(doing, describe_failure(f"{doing} to the tracker"))
 
     def _open(self, stored: Stored) -> tuple[Episodes, list[Entry]]:
-        """Other runs may write to the same folder."""
+        """Opens a file, and lists this run's episodes in it. Other runs may share the folder."""
         episodes, run_id = Episodes(stored.file, untracked), self.sources.run_id()
         return episodes, [entry for entry in episodes.stored if entry.run_id == run_id]
 
@@ -136,58 +150,71 @@ class Feed:
             del row["first_step"]
             row |= {f"return/{each.name}": each.episode_return for each in entry.agents or ()}
         self._send(Table("episodes", stored.label, rows))
-        every, doubling = self._settings.every, stored.iteration.bit_length()
-        self._unsent = stored if self._picks_episodes else None
-        if self._unsent and (
-            stored.iteration % every == 0 if every else doubling not in self._sent_at
-        ):
-            self._sent_at.add(doubling)
+        if not self._picks_episodes:
+            return
+        self._unsent = stored
+        if self._is_episode_due(stored.iteration):
+            self._sent_at.add(stored.iteration.bit_length())
             self._send_picked(stored)
 
     def _send_picked(self, stored: Stored) -> None:
+        """Sends the episode of an evaluation that `select` picks."""
         self._unsent = None
-        (episodes, entries), select = self._open(stored), self._settings.select
-        score, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
-        scored = (
-            (score(each), entry) for entry, each in episodes.load_with_entries(entries, None, parts)
-        )
-        ranked = [pair for pair in scored if pair[0] is not None and not math.isnan(pair[0])]
-        if ranked:
-            episode = episodes.load_one(max(ranked, key=lambda pair: pair[0] or 0)[1])
+        episodes, entries = self._open(stored)
+        select = self._settings.select
+        scorer, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
+        scored: list[tuple[float, Entry]] = []
+        for entry, each in episodes.load_with_entries(entries, None, parts):
+            score = scorer(each)
+            if score is not None and not math.isnan(score):
+                scored.append((score, entry))
+        if scored:
+            _, picked = max(scored, key=lambda pair: pair[0])
+            episode = episodes.load_one(picked)
             self._send_series("evaluation", stored.label, flatten(episode, self._selection))
             self._send_video(stored.label, episode)
 
-    def _send_trace(self, stored: Stored) -> None:
-        with stored.file.filesystem.open_input_file(stored.file.path) as file:
-            scalars, card = events.read(file.read())
-        named = {tag.removeprefix("trace_"): series for tag, series in scalars.items()}
-        multi_agent = "\n    Agent " in card
-        flat = Flat({k: v for k, v in named.items() if self._selection.allows(k, multi_agent)})
-        flat.complaints = self._selection.complaints(named, multi_agent)
-        self._send_series(stored.source, stored.label, flat)
-        if self._settings.video and stored.source.endswith("evaluation"):
-            label = posixpath.join(posixpath.dirname(stored.source), stored.label)
-            self._send_video(label, self._recorded(stored.iteration, card))
+    def _send_traces(self, traces: list[Stored]) -> None:
+        for each in traces:
+            with self._guarded("Sending a trace"):
+                self._send_trace(each)
 
-    def _recorded(self, iteration: int, card: str) -> Episode:
-        """The episode that a trace's card names."""
-        wanted = re.findall(r"^    episode_id ([^\s,]+)", card, re.MULTILINE)[:1]
+    def _send_trace(self, stored: Stored) -> None:
+        trace = StoredTrace.read(stored.file)
+        selection, multi_agent = self._selection, self.sources.config.is_multi_agent
+        wanted = {k: v for k, v in trace.numbers.items() if selection.allows(k, multi_agent)}
+        flat = Flat(wanted, complaints=selection.complaints(trace.numbers, multi_agent))
+        self._send_series(stored.source, stored.label, flat)
+        if not self._settings.video or not stored.source.endswith("evaluation"):
+            return
+        if trace.episode_id is None:
+            self._warn("old trace", "A trace that version 0.2.0 or earlier wrote gets no video.")
+            return
+        label = posixpath.join(posixpath.dirname(stored.source), stored.label)
+        self._send_video(label, self._recorded(stored.iteration, trace.episode_id))
+
+    def _recorded(self, iteration: int, episode_id: str) -> Episode:
+        """Finds a traced episode among the evaluations of its iteration."""
         for stored in self.sources.evaluations():
-            if stored.iteration == iteration and wanted:
+            if stored.iteration == iteration:
                 episodes, _ = self._open(stored)
                 with contextlib.suppress(NoMatchError):
-                    return episodes.load_one(episodes.pick(Query(ids=wanted), Scope.STORED)[0])
+                    entries = episodes.pick(Query(ids=[episode_id]), Scope.STORED)
+                    return episodes.load_one(entries[0])
         raise ValueError("A video needs the traced episode's record, from RecordEvaluation.")
 
     def _send_series(self, source: str, label: str, flat: Flat) -> None:
         self._warn.each(flat.warnings())
         names = [name for name in series_names(flat) if name in flat.numbers]
-        series, count = {}, 0
+        series: dict[str, Series] = {}
+        num_values = 0
         for name in names:
-            if count and count + len(flat.numbers[name].steps) > MAX_VALUES:
+            num_values += len(flat.numbers[name].steps)
+            if series and num_values > MAX_VALUES:
                 break
-            series[name], count = flat.numbers[name], count + len(flat.numbers[name].steps)
-        if rest := names[len(series) :]:
+            series[name] = flat.numbers[name]
+        rest = names[len(series) :]
+        if rest:
             self._warn(
                 "values",
                 f"The tracker gets {MAX_VALUES:,} values of an episode, which leaves out "

@@ -17,7 +17,10 @@ _MAX_SECONDS = 300
 
 
 def film(episode: Episode, config: AlgorithmConfig) -> bytes:
-    """Returns an MP4. The env is that of the config in memory, so no file is unpickled."""
+    """Replays an episode, and returns an MP4 of it.
+
+    The env is that of the config in memory, so no file is unpickled.
+    """
     recorded_field(episode, "actions")
     evaluation = config.get_evaluation_config_object() or config
     recipe = Recipe(**recipe_of(evaluation, dict(evaluation.env_config)))

@@ -16,8 +16,9 @@ from rllib_tools.callbacks.record_incidents import IncidentSettings
 from rllib_tools.callbacks.save_best_checkpoint import BestSettings
 from rllib_tools.callbacks.trace_episode import TraceSettings
 from rllib_tools.compat import private
-from rllib_tools.output.best import POINTER, read_pointer
+from rllib_tools.output.best import POINTER, best_folders, read_pointer
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.tensorboard.retention import PASSING
 from rllib_tools.runtime.lifecycle import Lifecycle
 from rllib_tools.runtime.run_id import stored_run_id
 from rllib_tools.support.paths import PathLike
@@ -43,8 +44,10 @@ class Stored(NamedTuple):
 
 @dataclass(frozen=True)
 class Sources:
-    """Attributes:
-    folder: Gives the run folder, or what an `output_dir` puts in its place.
+    """Finds the files of one run.
+
+    Attributes:
+        folder: Gives the run folder, or what an `output_dir` puts in its place.
     """
 
     config: AlgorithmConfig
@@ -53,12 +56,14 @@ class Sources:
 
     @classmethod
     def of_algorithm(cls, algorithm: Algorithm) -> "Sources":
+        """Those of a plain loop."""
         run = Lifecycle.of(algorithm).run
         run_id = run.run_id
         return cls(run.config, run.folder, lambda: run_id)
 
     @classmethod
     def of_trial(cls, trial: Trial) -> "Sources":
+        """Those of a Tune trial, as seen from the process that called `fit()`."""
         storage = private.read_storage(trial.storage)
         own, name = Folder(storage.filesystem, storage.path), storage.trial_name
         trainable: Any = trial.get_trainable_cls()
@@ -75,43 +80,57 @@ class Sources:
 
     @property
     def episodes_folder(self) -> Folder:
+        """The run folder of `RecordEvaluation`."""
         return self.folder(getattr(self.config.custom_evaluation_function, "output_dir", None))
 
     def settings(self, kind: type[S]) -> list[S]:
+        """The settings of each of the run's callbacks that has settings of this class."""
         every = map(settings_of, force_list(self.config.callbacks_class))
         return [each for each in every if isinstance(each, kind)]
 
     def evaluations(self) -> list[Stored]:
+        """The files of evaluations. In a shared folder, those of other runs too."""
         return _stored_in(self.episodes_folder / "episodes")
 
     def incidents(self) -> list[Stored]:
+        """The files of incidents. In a shared folder, those of other runs too."""
         folders = (self.folder(each.output_dir) for each in self.settings(IncidentSettings))
         return [stored for folder in folders for stored in _stored_in(folder / "incidents")]
 
     def traces(self) -> Iterator[Stored]:
+        """This run's traces, of each `TraceEpisode` and source."""
         run_id = self.run_id()
         for settings in self.settings(TraceSettings):
             for kind in sources_of(settings.source):
                 source = posixpath.join(settings.name or "", kind)
                 for each in _stored_in(self.folder(settings.output_dir) / "traces" / source):
-                    if each.file.path.endswith((f".{run_id}", f".{run_id}.latest")):
-                        is_passing = each.file.path.endswith(".latest")
+                    if each.file.path.endswith((f".{run_id}", f".{run_id}{PASSING}")):
+                        is_passing = each.file.path.endswith(PASSING)
                         yield each._replace(source=source, is_passing=is_passing)
 
+    def all_files(self) -> list[str]:
+        """The paths of all evaluations, incidents and traces that are there now."""
+        return [each.file.path for each in (*self.evaluations(), *self.incidents(), *self.traces())]
+
     def best_json(self) -> bytes | None:
+        """The contents of this run's `best.json`, if it has one."""
         run_id = self.run_id()
         for settings in self.settings(BestSettings):
             root = self.folder(settings.output_dir)
-            for folder in (root / f"best_{run_id}", root / "best"):
+            for folder in best_folders(root):
                 best = read_pointer(folder)
-                if best is not None and (best.run_id == run_id or not root.shared):
+                # In a folder of its own, a run may have taken over the best of an earlier one.
+                is_own_folder = not root.shared and folder.path.endswith(("/best", run_id))
+                if best is not None and (best.run_id == run_id or is_own_folder):
                     return folder.read(POINTER)
         return None
 
 
 def _stored_in(folder: Folder) -> list[Stored]:
-    found = ((name, _ITERATION.match(name)) for name in folder.files())
-    return sorted(
-        (Stored(int(at[1]), at[0], folder / name) for name, at in found if at and "/." not in name),
-        key=lambda each: (each.iteration, each.label),
-    )
+    """The files below a folder that are named for an iteration, in order, less hidden ones."""
+    found = []
+    for name in folder.files():
+        match = _ITERATION.match(name)
+        if match and "/." not in name:
+            found.append(Stored(int(match[1]), match[0], folder / name))
+    return sorted(found, key=lambda each: (each.iteration, each.label))

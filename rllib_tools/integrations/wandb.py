@@ -1,12 +1,13 @@
 """Episodes in Weights & Biases."""
 
 import functools
+import hashlib
 import io
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ray.air.integrations.wandb import WandbLoggerCallback
 from ray.tune.experiment import Trial
 
@@ -22,6 +23,9 @@ _wandb = need("wandb", "wandb")
 # W&B cuts off a longer table.
 MAX_ROWS = 10_000
 MAX_CHARTS = 20
+# W&B makes the name of an artifact and of a file from a table's key, and refuses long ones.
+_MAX_ARTIFACT_NAME = 128
+_MAX_KEY_BYTES = 200
 
 
 class WandbEpisodeLogger(base.EpisodeLogger, WandbLoggerCallback):
@@ -57,7 +61,10 @@ class EpisodeSender(base.Sender):
 
 
 class _Run:
-    """Adds to the row that is open, since a row of our own would move the step axis on."""
+    """Puts items into one W&B run.
+
+    It adds to the row that is open, since a row of our own would move the step axis on.
+    """
 
     def __init__(self, run: Any) -> None:
         self.warn = WarnOnce()
@@ -69,62 +76,84 @@ class _Run:
         match item:
             case EpisodeSeries():
                 self._log_episode(item)
-            case Table(name, label, rows):
-                columns = list({column: None for row in rows for column in row})
-                self._log_table(name, label, columns, [list(map(row.get, columns)) for row in rows])
+            case Table():
+                self._log_table(item)
             case Video(label, mp4):
-                self._log(
-                    "episode_video", label, _wandb.Video(io.BytesIO(mp4), label, format="mp4")
-                )
+                video = _wandb.Video(io.BytesIO(mp4), label, format="mp4")
+                self._log("episode_video", label, video)
             case File(name, data):
-                (path := Path(self._run.dir, name)).write_bytes(data)
+                path = Path(self._run.dir, name)
+                path.write_bytes(data)
                 self._run.save(str(path), base_path=self._run.dir, policy="now")
                 if name.endswith(".html"):
                     self._log("report", "", _wandb.Html(str(path), inject=False))
 
     def _log_episode(self, episode: EpisodeSeries) -> None:
-        source, label, series = episode
-        steps = np.unique(np.concatenate([each.steps for each in series.values()])).tolist()
-        by_step = [
-            dict(zip(*map(np.ndarray.tolist, each), strict=True)) for each in series.values()
-        ]
-        rows = [[label, step, *(own.get(step) for own in by_step)] for step in steps]
-        self._log_table(f"episode_steps/{source}", label, ["iteration", "step", *series], rows)
-        for name, own in zip(series, by_step, strict=True):
-            key = f"episode_{source}/{name}"
-            if len(own) <= MAX_ROWS and (key in self._curves or len(self._curves) < MAX_CHARTS):
-                self._log_chart(key, name, [[step, value, label] for step, value in own.items()])
-            else:
+        self._log_table(episode.as_table())
+        for name, (steps, values) in episode.series.items():
+            key = f"episode_{episode.source}/{name}"
+            has_room = key in self._curves or len(self._curves) < MAX_CHARTS
+            if not has_room or len(steps) > MAX_ROWS:
                 self.warn(
                     "charts",
                     f"W&B gets charts of {MAX_CHARTS} series of up to {MAX_ROWS:,} steps. Others, "
                     f"such as {name}, are in the table episode_steps. Pick series with keys=.",
                 )
+                continue
+            pairs = zip(steps.tolist(), values.tolist(), strict=True)
+            try:
+                self._log_chart(key, name, [[step, value, episode.label] for step, value in pairs])
+            except Exception:  # it must not cost the other charts
+                self.warn(key, describe_failure(f"Sending the chart of {name} to W&B"))
 
     def _log_chart(self, key: str, title: str, points: list[list[Any]]) -> None:
-        """A chart shows only its latest table, so that has a line for each episode that fits."""
+        """Adds an episode's line to a chart, and drops the oldest lines if they do not fit.
+
+        A chart shows only its latest table, so that table has all the lines.
+        """
         lines = self._curves[key]
         lines.append(points)
         while sum(map(len, lines)) > MAX_ROWS:
             del lines[0]
-        table = _wandb.Table(["step", "value", "iteration"], [p for line in lines for p in line])
+        rows = [point for line in lines for point in line]
+        table = _wandb.Table(["step", "value", "iteration"], rows)
         chart = _wandb.plot.line(table, "step", "value", stroke="iteration", title=title)
-        self._run.log({key: chart}, commit=False)
+        self._run.log({self._fitted(key): chart}, commit=False)
 
-    def _log_table(self, key: str, label: str, columns: list[str], rows: list[list[Any]]) -> None:
+    def _log_table(self, table: Table) -> None:
+        columns = table.columns
+        rows = [[row.get(name) for name in columns] for row in table.rows]
         for start in range(0, len(rows), MAX_ROWS):
-            table = _wandb.Table(columns, rows[start : start + MAX_ROWS])
-            self._log(f"{key}_from_row_{start}" if start else key, label, table)
+            key = f"{table.name}_from_row_{start}" if start else table.name
+            self._log(key, table.label, _wandb.Table(columns, rows[start : start + MAX_ROWS]))
 
     def _log(self, key: str, label: str, value: object) -> None:
-        """A row holds one value for a key, so a second one gets its label into its key."""
-        step = self._run.step
-        is_taken, self._logged_at[key] = self._logged_at.get(key) == step, step
-        self._run.log({f"{key}_{label}" if is_taken else key: value}, commit=False)
+        """Adds a value to the open row. If that has the key already, the label is added to it."""
+        is_taken = self._logged_at.get(key) == self._run.step
+        self._logged_at[key] = self._run.step
+        if is_taken:
+            key = f"{key}_{label}"
+        self._run.log({self._fitted(key): value}, commit=False)
+
+    def _fitted(self, key: str) -> str:
+        """The key, or if W&B would refuse it as too long, its beginning and a hash of the whole."""
+
+        def fits(text: str) -> bool:
+            # W&B drops other characters from an artifact's name, and adds a checksum of 7.
+            artifact = re.sub(r"[^a-zA-Z0-9_.-]", "", f"run-{self._run.id}-{text}_table")
+            return len(artifact) + 7 <= _MAX_ARTIFACT_NAME and len(text.encode()) <= _MAX_KEY_BYTES
+
+        if fits(key):
+            return key
+        mark = f"--{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+        while key and not fits(key + mark):
+            key = key[:-1]
+        return key + mark
 
 
 @functools.cache
 def _actors_run() -> _Run:
+    """The run of the actor that this is called in. Ray starts one for each trial."""
     return _Run(_wandb.run)
 
 

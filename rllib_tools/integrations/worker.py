@@ -13,7 +13,7 @@ PATIENCE_SECONDS = 120.0
 
 
 class Worker:
-    """Does its jobs in order. One that fails is logged, and not tried again."""
+    """A thread that does jobs in order. One that fails is logged, and not tried again."""
 
     def __init__(self, tracker: str) -> None:
         self._tracker = tracker
@@ -27,6 +27,7 @@ class Worker:
         self._thread.start()
 
     def submit(self, what: str, job: Callable[[], object], *, may_drop: bool = False) -> None:
+        """Adds a job. One that `may_drop` is left out if too many are waiting."""
         if may_drop and self._jobs.qsize() >= MAX_WAITING:
             self._num_lost += 1
             self._warn("behind", f"{self._tracker} is far behind, so it misses some results.")
@@ -34,6 +35,7 @@ class Worker:
             self._jobs.put((what, job))
 
     def note_progress(self) -> None:
+        """Says that a long job is getting on, so that `close` goes on waiting."""
         self._moved_at = time.monotonic()
 
     def close(self) -> None:
@@ -45,7 +47,8 @@ class Worker:
             logger.info("Waiting for %s to take the rest.", self._tracker)
         while self._thread.is_alive() and time.monotonic() - self._moved_at < PATIENCE_SECONDS:
             self._thread.join(0.1)
-        if count := self._num_lost + self._jobs.qsize():
+        count = self._num_lost + self._jobs.qsize()
+        if count:
             logger.warning(
                 "%d updates did not reach %s. The run's own files have it all.",
                 count,
@@ -56,7 +59,7 @@ class Worker:
         for what, job in iter(self._jobs.get, None):
             try:
                 job()
-            except Exception:
+            except BaseException:  # a cancellation too: nothing may end this thread
                 self._num_lost += 1
                 self._warn(what, describe_failure(f"Sending {what} to {self._tracker}"))
             else:

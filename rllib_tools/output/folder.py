@@ -1,6 +1,7 @@
 """A folder on any pyarrow filesystem, in which nothing is overwritten."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import posixpath
@@ -17,8 +18,11 @@ import pyarrow.fs
 
 from rllib_tools.support.paths import PathLike, absolute, display, locate
 
+_PIECE_BYTES = 2**23
+
 
 def iteration_name(iteration: int) -> str:
+    """The name of an iteration's file or folder, such as `iter_000005`."""
     return f"iter_{iteration:06d}"
 
 
@@ -30,9 +34,17 @@ class Draft:
     name: str = ""
 
 
+@dataclass
+class _Upload:
+    """The name that a file is sent under, and the digest of what each attempt has sent."""
+
+    name: str
+    digests: set[bytes] = field(default_factory=set)
+
+
 @dataclass(frozen=True)
 class Folder:
-    """A place to write.
+    """A path on a pyarrow filesystem, with the ways in which we read and write there.
 
     Attributes:
         shared: Whether another run may write here too. An object store cannot claim a name, so
@@ -44,9 +56,14 @@ class Folder:
     path: str
     shared: bool = False
     given: str = field(default="", repr=False)
+    # The uploads through this object that have raised, by the name that was asked for.
+    _unconfirmed: dict[str, _Upload] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def at(cls, path: PathLike, *, shared: bool = False) -> "Folder":
+        """The folder at a path or URI that the user gave."""
         return cls(*locate(path), shared, absolute(path))
 
     def __truediv__(self, name: str) -> "Folder":
@@ -67,15 +84,18 @@ class Folder:
 
     @property
     def is_local(self) -> bool:
+        """Whether it is on this machine's own filesystem."""
         return isinstance(self.filesystem, pyarrow.fs.LocalFileSystem)
 
     def make(self) -> None:
+        """Makes the folder and its parents, where the filesystem has folders."""
         if self.is_local:
             os.makedirs(self.path, exist_ok=True)
         elif self.filesystem.type_name not in ("s3", "gcs"):  # these have no folders to make
             self.filesystem.create_dir(self.path)
 
     def check_writable(self) -> None:
+        """Writes a test file, and raises an `OSError` that names the fix if that fails."""
         probe = f".probe-{uuid.uuid4().hex}"
         try:
             self.make()
@@ -91,6 +111,7 @@ class Folder:
             self.filesystem.delete_file((self / probe).path)
 
     def exists(self, name: str) -> bool:
+        """Whether there is a file or folder of this name in it."""
         kind = self.filesystem.get_file_info((self / name).path).type
         return bool(kind != pyarrow.fs.FileType.NotFound)
 
@@ -101,17 +122,19 @@ class Folder:
         return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
 
     def read(self, name: str) -> bytes:
+        """The whole contents of a file in it."""
         with self.filesystem.open_input_file((self / name).path) as file:
             return bytes(file.read())
 
     def copy_to(self, target: "Folder", progress: Callable[[], None]) -> None:
+        """Copies all files below this folder, and calls `progress` after each piece."""
         for name in self.files():
             (target / posixpath.dirname(name)).make()
             with (
                 self.filesystem.open_input_file((self / name).path) as file,
                 target.filesystem.open_output_stream((target / name).path, None) as copy,
             ):
-                while piece := file.read(2**23):
+                while piece := file.read(_PIECE_BYTES):
                     copy.write(piece)
                     progress()
 
@@ -138,33 +161,62 @@ class Folder:
 
     @contextlib.contextmanager
     def publish(self, stem: str, suffix: str = "", *, overwrite: bool = False) -> Iterator[Draft]:
-        """Yields a file to fill, which takes a new name only once it is whole."""
+        """Yields a file to fill, which takes a new name only once it is whole.
+
+        After an error, try again through the same `Folder` object. An upload may have arrived all
+        the same, and is then replaced instead of being stored twice.
+        """
         self.make()
-        names = iter([stem + suffix]) if overwrite else self._free_names(stem, suffix)
-        if not self.is_local:
-            # An upload appears whole or not at all, but one that we abandon would be completed.
-            with tempfile.SpooledTemporaryFile(2**23) as spool:
-                yield (draft := Draft(spool))
-                spool.seek(0)
-                draft.name = next(names)
-                path = (self / draft.name).path
-                with self.filesystem.open_output_stream(path, compression=None) as stream:
-                    shutil.copyfileobj(spool, stream, 2**20)
-            return
+        publish = self._publish_locally if self.is_local else self._publish_by_upload
+        with publish(stem, suffix, overwrite) as draft:
+            yield draft
+
+    @contextlib.contextmanager
+    def _publish_locally(self, stem: str, suffix: str, overwrite: bool) -> Iterator[Draft]:
         partial = (self / f".{uuid.uuid4().hex}.partial").path
         try:
             with open(partial, "xb") as file:
-                yield (draft := Draft(file))
+                draft = Draft(file)
+                yield draft
                 file.flush()
                 os.fsync(file.fileno())
             if overwrite:
-                draft.name = next(names)
+                draft.name = stem + suffix
                 os.replace(partial, (self / draft.name).path)
             else:
+                names = self._free_names(stem, suffix)
                 draft.name = next(name for name in names if _claim(partial, (self / name).path))
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(partial)
+
+    @contextlib.contextmanager
+    def _publish_by_upload(self, stem: str, suffix: str, overwrite: bool) -> Iterator[Draft]:
+        # An upload appears whole or not at all, but one that we abandon would be completed.
+        with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as spool:
+            draft = Draft(spool)
+            yield draft
+            upload = _Upload(stem + suffix) if overwrite else self._next_upload(stem, suffix)
+            spool.seek(0)
+            upload.digests.add(_digest(spool))
+            self._unconfirmed[stem + suffix] = upload
+            spool.seek(0)
+            path = (self / upload.name).path
+            with self.filesystem.open_output_stream(path, compression=None) as stream:
+                shutil.copyfileobj(spool, stream, 2**20)
+            self._unconfirmed.pop(stem + suffix, None)
+            draft.name = upload.name
+
+    def _next_upload(self, stem: str, suffix: str) -> _Upload:
+        """The upload that failed, unless another file has taken its name since. Else a new one."""
+        failed = self._unconfirmed.get(stem + suffix)
+        if failed is not None:
+            if not self.exists(failed.name):
+                return failed
+            with self.filesystem.open_input_file((self / failed.name).path) as stored:
+                if _digest(stored) in failed.digests:
+                    return failed
+        return _Upload(next(self._free_names(stem, suffix)))
 
     def remove_file(self, name: str) -> None:
         """Removes a file, and the subfolder that it was in if nothing else is there."""
@@ -174,6 +226,7 @@ class Folder:
             (self / posixpath.dirname(name)).remove_if_empty()
 
     def remove_if_empty(self) -> None:
+        """Removes the folder if it holds no file. It never raises."""
         with contextlib.suppress(Exception):
             if self.is_local:
                 os.rmdir(self.path)
@@ -187,6 +240,13 @@ class Folder:
             name = f"{stem}{suffix}" if count == 1 else f"{stem}_{count}{suffix}"
             if not self.exists(name):
                 yield name
+
+
+def _digest(file: IO[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    while piece := file.read(_PIECE_BYTES):
+        digest.update(piece)
+    return digest.digest()
 
 
 def _claim(partial: str, path: str) -> bool:

@@ -18,13 +18,21 @@ class Journal:
         self._header = header
         self._path: str | None = None
         self._num_parts = 0
+        self._open_part: tuple[Folder, str, str] | None = None
 
     def write_waiting(self) -> None:
-        """More may be added meanwhile. If this fails, all of it waits on."""
+        """Writes the records that wait. If this fails, all of them wait on.
+
+        The training thread may add more meanwhile.
+        """
         waiting = self.waiting
-        if not (records := list(waiting)):
+        records = list(waiting)
+        if not records:
             return
-        (self._append_locally if self.folder.is_local else self._add_part)(b"".join(records))
+        if self.folder.is_local:
+            self._append_locally(b"".join(records))
+        else:
+            self._add_part(b"".join(records))
         for _ in records:
             waiting.popleft()
 
@@ -33,6 +41,7 @@ class Journal:
         raise NotImplementedError
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
+        """Returns the folder, stem and suffix of a part on an object store."""
         raise NotImplementedError
 
     def _append_locally(self, data: bytes) -> None:
@@ -49,10 +58,14 @@ class Journal:
             raise
 
     def _add_part(self, data: bytes) -> None:
-        folder, stem, suffix = self._part_name(self._num_parts + 1)
+        # A part that failed keeps its place: it may have arrived, and must then be replaced.
+        if self._open_part is None:
+            self._open_part = self._part_name(self._num_parts + 1)
+        folder, stem, suffix = self._open_part
         with folder.publish(stem, suffix) as draft:
             draft.file.write(self._header + data)
         self._num_parts += 1
+        self._open_part = None
 
     def _claim(self, stem: str, suffix: str) -> str:
         file, name = self.folder.open_new(stem, suffix)
@@ -61,7 +74,7 @@ class Journal:
 
 
 class EventJournal(Journal):
-    """One TensorBoard run."""
+    """The event file of one TensorBoard run."""
 
     def __init__(self, folder: Folder, run_id: str) -> None:
         super().__init__(folder, events.header())
@@ -75,7 +88,7 @@ class EventJournal(Journal):
 
 
 class CsvJournal(Journal):
-    """`<name>.csv`, or `<name>/part_000001.csv` and so on."""
+    """A CSV file: `<name>.csv`, or `<name>/part_000001.csv` and so on."""
 
     def __init__(self, folder: Folder, name: str, columns: tuple[str, ...]) -> None:
         super().__init__(folder, f"{','.join(columns)}\n".encode())
@@ -87,8 +100,9 @@ class CsvJournal(Journal):
             return self._claim(self._name, ".csv")
         # A restored trial goes on in its file, less the row that a kill may have torn.
         with open((self.folder / name).path, "r+b") as file:
-            start = file.seek(max(0, file.seek(0, os.SEEK_END) - 4096))
-            file.truncate(start + file.read().rfind(b"\n") + 1)
+            size = file.seek(0, os.SEEK_END)
+            tail_start = file.seek(max(0, size - 4096))
+            file.truncate(tail_start + file.read().rfind(b"\n") + 1)
         return (self.folder / name).path
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
@@ -96,7 +110,7 @@ class CsvJournal(Journal):
 
 
 class Append(Write):
-    """Writes this data, and all before it that still waits."""
+    """A write that adds data to a journal, along with all earlier data that still waits."""
 
     def __init__(self, journal: Journal, data: bytes, what: str, tally: Tally) -> None:
         super().__init__(f"{what} to {journal.folder}", tally)

@@ -28,12 +28,13 @@ from rllib_tools.integrations import base, feed, worker
 from rllib_tools.integrations import mlflow as for_mlflow
 from rllib_tools.integrations import wandb as for_wandb
 from rllib_tools.output.mlflow_names import is_refused, mlflow_name
+from rllib_tools.output.tensorboard import events
 from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
 from tests.envs import Script, Walk
 from tests.helpers import evaluated, ppo, python
 from tests.integrations.wandb_log import WandbLog
-from tests.setups.test_tune import fit
+from tests.setups.test_tune import KilledOnce, fit, pbt
 
 
 class OddWalk(Walk):
@@ -169,6 +170,94 @@ def test_a_plain_loop_sends_what_trace_episode_chose(build, client, log, tmp_pat
     assert [each.path for each in tables] == [f"episodes/{label}.json" for label in labels]
     path = client.download_artifacts(run.info.run_id, "videos/iter_000003.mp4", str(tmp_path))
     assert_films(path, longest["evaluation"][-1])
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
+def test_a_restored_trial_sends_only_what_is_new(tmp_path, log):
+    config = ppo(log=log, mark=str(tmp_path / "mark")).callbacks([TraceEpisode, KilledOnce])
+    logger = for_wandb.WandbEpisodeLogger(project="p", dir=str(tmp_path), keys=["obs/1"])
+    every_fifth = tune.CheckpointConfig(checkpoint_frequency=5)
+    evaluated(config, episodes=1)
+    fit(config, tmp_path, 8, checkpoint_config=every_fifth, callbacks=[logger])
+    (tmp_path / "wandb").rename(tmp_path / "before")
+    log.take("eval")
+    tune.Tuner.restore(str(tmp_path / "run"), "PPO", resume_errored=True).fit()
+
+    kept = WandbLog(tmp_path)
+    assert [row["_step"] for row in kept.rows] == [6, 7, 8]
+    for row, played in zip(kept.rows, log.episodes("eval"), strict=True):
+        assert [key for key in row if key.startswith("episodes")] == ["episodes"]
+        assert kept.table(row["episodes"])["episode_return"] == [played.total]
+    tables = [row[key] for row in kept.rows for key in row if key.startswith("episode_steps")]
+    assert [kept.table(each)["iteration"][0] for each in tables] == ["iter_000008"]
+
+
+def test_wandb_gets_every_chart_whatever_the_length_of_its_name(build, tmp_path):
+    names = ["a" * 89 + "1", "a" * 89 + "2", "b" * 300, "\u901f" * 90, "c" * 70, "z"]
+    infos = [{name: 10 * i + t for i, name in enumerate(names)} for t in range(3)]
+    algorithm = build(evaluated(ppo(Script, infos=infos), episodes=1))
+    with (
+        wandb.init(project="p", dir=tmp_path, id="a_trial_id_00000") as run,
+        for_wandb.EpisodeSender(algorithm, run, keys=["info/*"]),
+    ):
+        algorithm.evaluate()
+    kept = WandbLog(tmp_path)
+    charted = [kept.table(kept.rows[-1][f"{key}_table"])["value"] for key in kept.charts]
+    assert sorted(charted) == [[info[name] for info in infos] for name in names]
+    assert f"episode_evaluation/info/{'c' * 70}" in kept.charts
+
+
+@pytest.mark.parametrize(("bound", "value", "num_keys"), [("METRICS", 60, 60), ("POINTS", 100, 33)])
+def test_mlflow_gets_a_bounded_number_of_metrics_and_the_rest_as_tables(
+    build, client, monkeypatch, said, bound, value, num_keys
+):
+    monkeypatch.setattr(for_mlflow, f"MAX_{bound}", value)
+    infos = [{f"k{i}": 10 * i + t for i in range(370)} for t in range(3)]
+    algorithm = build(evaluated(ppo(Script, batch=4, infos=infos), episodes=1))
+    with (
+        mlflow.start_run(experiment_id="0") as run,
+        for_mlflow.EpisodeSender(algorithm, run, every=1, keys=["info/*", "reward/step"]),
+    ):
+        for _ in range(4):
+            algorithm.train()
+    keys = client.get_run(run.info.run_id).data.metrics
+    assert len(keys) in (num_keys, num_keys + 1)  # a reward has one point fewer than an info
+    assert len(keys) <= for_mlflow.MAX_METRICS
+    assert sum(len(history(client, run, key)) for key in keys) <= for_mlflow.MAX_POINTS
+    assert len([key for key in keys if key.endswith("iter_000001")]) == 25
+    assert history(client, run, "episode/evaluation/reward/step/iter_000001") == [(1, 1), (2, 1)]
+    table = client.load_table("0", "episode_steps/evaluation/iter_000004.json")
+    assert table["info/k369"].tolist() == [3690, 3691, 3692]
+    assert len(said("episode_steps/")) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
+def test_mlflow_shows_what_pbt_has_changed(client, tmp_path):
+    config = ppo().training(lr=tune.grid_search([1e-5, 1e-2]))
+    logger = for_mlflow.MLflowEpisodeLogger(client.tracking_uri, experiment_name="e")
+    results = fit(config, tmp_path, 3, pbt(), callbacks=[logger])
+    runs = client.search_runs([client.get_experiment_by_name("e").experiment_id])
+    shown = [run.data.tags.get("current/lr", run.data.params["lr"]) for run in runs]
+    assert sorted(map(float, shown)) == sorted(each.metrics["config"]["lr"] for each in results)
+    changed = [tag for run in runs for tag in run.data.tags if tag.startswith("current/")]
+    assert "current/lr" in changed
+
+
+def test_a_trace_of_0_2_is_sent(build, client, log, monkeypatch, said):
+    monkeypatch.setattr(events, "data", lambda facts: b"")  # all that its file lacks
+    config = ppo(log=log).callbacks(TraceEpisode.options(source="evaluation"))
+    algorithm = build(evaluated(config, episodes=1))
+    with (
+        mlflow.start_run(experiment_id="0") as run,
+        for_mlflow.EpisodeSender(algorithm, run, video=True),
+    ):
+        algorithm.train()
+    (played,) = log.episodes("eval")
+    observed = history(client, run, "episode/evaluation/obs/1/iter_000001")
+    assert observed == list(enumerate(each[1] for each in played.observations))
+    assert len(said("gets no video")) == 1
 
 
 def test_the_amount_is_bounded_and_a_nan_stays_one(build, client, monkeypatch, said):

@@ -21,12 +21,14 @@ from rllib_tools import (
     LogPerEnv,
     LogResults,
     RecordEvaluation,
+    RecordIncidents,
     SaveBestCheckpoint,
     TraceEpisode,
     evaluate_checkpoint,
     read_episodes,
 )
 from rllib_tools.output import write_queue
+from rllib_tools.output.folder import Folder
 from tests.episodes.samples import evaluation, sample
 from tests.helpers import (
     assert_all_recorded,
@@ -50,7 +52,7 @@ class Store:
         self.bucket = bucket
         self.answering = threading.Event()
         self.answering.set()
-        self.refuses = lambda request: False
+        self.refuses = self.times_out_after = lambda request: False
         self.start()
         self.filesystem, _ = pyarrow.fs.FileSystem.from_uri(
             self.uri("", allow_bucket_creation="true")
@@ -64,6 +66,10 @@ class Store:
             self.answering.wait()
             if self.refuses(environ):
                 respond("400 Bad Request", [("Content-Length", "0")])
+                return []
+            if self.times_out_after(environ):
+                list(app(environ, lambda *_: None))
+                respond("504 Gateway Timeout", [("Content-Length", "0")])
                 return []
             return app(environ, respond)
 
@@ -175,6 +181,66 @@ def test_the_other_callbacks_on_s3(build, store, tmp_path):
     restored = Algorithm.from_checkpoint(str(checkpoint))
     assert restored.iteration == 2
     restored.stop()
+
+
+def ends_an_upload(request):
+    method, query = request["REQUEST_METHOD"], request["QUERY_STRING"]
+    return (method == "POST" and "uploadId" in query) or (method == "PUT" and not query)
+
+
+@pytest.mark.expects_fault("Cannot write")
+@pytest.mark.slow
+def test_an_upload_that_arrived_despite_an_error_is_stored_once(
+    build, store, log, tmp_path, monkeypatch
+):
+    # So that each write has had its try when `train()` returns. pyarrow tries it many times.
+    monkeypatch.setattr(write_queue, "PATIENCE", 100)
+    monkeypatch.setattr(write_queue, "SHORT_PATIENCE", 100)
+    out = store.uri("out")
+    kinds = (
+        LogEpisodeStats,
+        LogResults,
+        SaveBestCheckpoint,
+        TraceEpisode.options(every=1),
+        RecordIncidents.options(when=bool, limit=1),
+    )
+    config = ppo(log=log).callbacks([kind.options(output_dir=out) for kind in kinds])
+    algorithm = build(evaluated(config, RecordEvaluation(output_dir=out, compression="gzip")))
+    store.times_out_after = lambda request: ends_an_upload(request) and not is_weights(request)
+    result = algorithm.train()
+    assert result["evaluation"]["rllib_tools"]["num_write_errors"] == 1
+    assert result["rllib_tools"]["num_callback_write_errors"] >= 4
+    assert len(list(read_episodes(out))) == 5, "the upload did not arrive"
+    store.times_out_after = lambda request: False
+    algorithm.train()
+    algorithm.stop()
+
+    copy = store.download("out", tmp_path / "copy")
+    rows = pd.concat(map(pd.read_csv, (copy / "episode_log").iterdir()))
+    assert sorted(rows["return"]) == pytest.approx(sorted(e.total for e in log.episodes()))
+    assert len(list(copy.glob("episodes/*"))) == len(list(copy.glob("traces/*/*/*"))) == 2
+    assert sorted(e.iteration for e in read_episodes(copy, incidents=True)) == [1, 2]
+    assert curves(copy / "results")["training_iteration"] == [(60, 1), (120, 2)]
+    assert len(list(copy.glob("best/iter_*"))) == 1
+
+
+def is_weights(request):
+    return "/best/iter_" in request["PATH_INFO"]
+
+
+def test_a_second_try_leaves_a_file_alone_that_took_its_name(store):
+    def publish(folder, data):
+        with folder.publish("a", ".txt") as draft:
+            draft.file.write(data)
+
+    first, second = Folder.at(store.uri("out")), Folder.at(store.uri("out"))
+    store.refuses = ends_an_upload
+    with pytest.raises(OSError, match="400"):
+        publish(first, b"first")
+    store.refuses = lambda request: False
+    publish(second, b"second")
+    publish(first, b"first")
+    assert [first.read(name) for name in first.files()] == [b"second", b"first"]
 
 
 def test_training_waits_once_for_a_store_that_hangs(build, store, monkeypatch, said, tmp_path):

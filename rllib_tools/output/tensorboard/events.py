@@ -4,12 +4,13 @@ tensorboardX gives the messages. Its writer needs a thread for each folder and r
 so the framing is ours. It imports torch, so it is imported only when an event is made.
 """
 
+import json
 import math
 import struct
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import google_crc32c
 import numpy as np
@@ -19,15 +20,17 @@ from rllib_tools.episodes.series.flatten import Series
 if TYPE_CHECKING:
     from tensorboardX.proto.event_pb2 import Event
 
+_OUR_PLUGIN = "rllib_tools"
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def file_name(label: str) -> str:
-    """TensorBoard reads the files of a run in the order of their names."""
+    """A name for a new event file. TensorBoard reads a run's files in the order of their names."""
     return f"events.out.tfevents.{int(time.time())}.rllib_tools.{label}"
 
 
 def header() -> bytes:
+    """The event with which each file begins."""
     return _record(_event(file_version="brain.Event:2"))
 
 
@@ -56,12 +59,14 @@ def point(step: int, values: Mapping[str, float]) -> bytes:
     """One event with these tags' values."""
     event = _event(step=step)
     for tag, value in values.items():
-        if not _FLOAT32_MAX < abs(value) < math.inf:
+        is_too_large = _FLOAT32_MAX < abs(value) < math.inf
+        if not is_too_large:
             event.summary.value.add(tag=tag, simple_value=value)
     return _record(event)
 
 
 def text(tag: str, markdown: str) -> bytes:
+    """One event for TensorBoard's Text tab."""
     event = _event()
     event.summary.value.add(
         tag=tag,
@@ -71,23 +76,39 @@ def text(tag: str, markdown: str) -> bytes:
     return _record(event)
 
 
-def read(data: bytes) -> tuple[dict[str, Series], str]:
-    """The scalars by tag of a file that we wrote, and its text."""
+def data(facts: Mapping[str, object]) -> bytes:
+    """One event with facts for `read`. TensorBoard has no plugin of this name, and skips it."""
+    metadata = {"plugin_data": {"plugin_name": _OUR_PLUGIN, "content": json.dumps(facts).encode()}}
+    event = _event()
+    event.summary.value.add(tag=_OUR_PLUGIN, metadata=metadata)
+    return _record(event)
+
+
+def read(contents: bytes) -> tuple[dict[str, Series], dict[str, Any]]:
+    """The scalars by tag of a file that we wrote, and the facts that were given to `data`."""
+    steps: dict[str, list[int]] = defaultdict(list)
+    values: dict[str, list[float]] = defaultdict(list)
+    facts: dict[str, Any] = {}
+    for event in _events_in(contents):
+        for value in event.summary.value:
+            if value.HasField("simple_value"):
+                steps[value.tag].append(event.step)
+                values[value.tag].append(value.simple_value)
+            elif value.metadata.plugin_data.plugin_name == _OUR_PLUGIN:
+                facts = json.loads(value.metadata.plugin_data.content)
+    return {tag: Series(np.array(steps[tag]), np.array(values[tag])) for tag in steps}, facts
+
+
+def _events_in(contents: bytes) -> Iterator["Event"]:
+    """Reverses `_record`: each has a size of 8 bytes, a checksum of 4, the event and a checksum."""
     from tensorboardX.proto.event_pb2 import Event
 
-    points: dict[str, list[tuple[int, float]]] = defaultdict(list)
-    card, position = "", 0
-    while position < len(data):
-        (size,), start = struct.unpack_from("<Q", data, position), position + 12
-        event, position = Event.FromString(data[start : start + size]), start + size + 4
-        for value in event.summary.value:
-            if value.HasField("tensor"):
-                card = value.tensor.string_val[0].decode()
-            else:
-                points[value.tag].append((event.step, value.simple_value))
-    return {
-        tag: Series(*map(np.array, zip(*own, strict=True))) for tag, own in points.items()
-    }, card
+    position = 0
+    while position < len(contents):
+        (size,) = struct.unpack_from("<Q", contents, position)
+        start = position + 8 + 4
+        yield Event.FromString(contents[start : start + size])
+        position = start + size + 4
 
 
 def _event(**fields: object) -> "Event":
@@ -97,11 +118,12 @@ def _event(**fields: object) -> "Event":
 
 
 def _record(event: "Event") -> bytes:
-    data: bytes = event.SerializeToString()
-    size = struct.pack("<Q", len(data))
-    return size + _checksum(size) + data + _checksum(data)
+    message: bytes = event.SerializeToString()
+    size = struct.pack("<Q", len(message))
+    return size + _checksum(size) + message + _checksum(message)
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
+def _checksum(part: bytes) -> bytes:
+    """The masked CRC of the TFRecord format."""
+    crc = google_crc32c.value(part)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

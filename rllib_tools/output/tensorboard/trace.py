@@ -14,6 +14,7 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.output.tensorboard import events
 
 MAX_SERIES = 10_000
+_TAG_PREFIX = "trace_"
 _MAX_CHANGES = 200
 _MAX_TEXT = 300
 
@@ -28,6 +29,7 @@ class Trace:
 
     @classmethod
     def of(cls, episode: Episode, selection: Selection) -> "Trace":
+        """The trace of an episode, with the series that `selection` picks."""
         flat = flatten(episode, selection)
         if len(flat.numbers) > MAX_SERIES:
             flat.complaints["too many series"] = (
@@ -35,7 +37,8 @@ class Trace:
                 "are traced. Pick among them with keys= or exclude=."
             )
             flat.numbers = dict(itertools.islice(flat.numbers.items(), MAX_SERIES))
-        return cls(without_steps(episode), flat, episode.incident and headline(episode))
+        incident = headline(episode) if episode.incident else None
+        return cls(without_steps(episode), flat, incident)
 
     @property
     def size(self) -> int:
@@ -52,12 +55,19 @@ class Trace:
         return found
 
     def write(self, folder: Folder, label: str, heading: str) -> str:
-        """Writes the event file into `folder` and returns its name."""
-        with dataclasses.replace(folder, shared=False).publish(events.file_name(label)) as draft:
-            file = draft.file
-            file.write(events.header())
-            file.writelines(events.scalars({f"trace_{k}": v for k, v in self.flat.numbers.items()}))
-            file.write(events.text("trace_episode", _as_code("\n".join(self._card(heading)))))
+        """Writes the event file into `folder`, with `label` at the end of its name."""
+        unshared = dataclasses.replace(folder, shared=False)
+        return self.publish(unshared, events.file_name(label), heading)
+
+    def publish(self, folder: Folder, name: str, heading: str) -> str:
+        """Writes the event file under this name, or the next that is free, and returns that."""
+        curves = {_TAG_PREFIX + key: series for key, series in self.flat.numbers.items()}
+        card = _as_code("\n".join(self._card(heading)))
+        with folder.publish(name) as draft:
+            draft.file.write(events.header())
+            draft.file.writelines(events.scalars(curves))
+            draft.file.write(events.data({"episode_id": self.summary.episode_id}))
+            draft.file.write(events.text("trace_episode", card))
         return draft.name
 
     def _card(self, heading: str) -> Iterator[str]:
@@ -89,6 +99,26 @@ class Trace:
         for warning in self.warnings().values():
             yield ""
             yield warning
+
+
+@dataclass(frozen=True)
+class StoredTrace:
+    """What a trace's file holds for a program to read.
+
+    Attributes:
+        episode_id: None in a file of 0.2.0 or earlier.
+    """
+
+    numbers: dict[str, Series]
+    episode_id: str | None
+
+    @classmethod
+    def read(cls, file: Folder) -> "StoredTrace":
+        """Reads an event file that `Trace` has written."""
+        with file.filesystem.open_input_file(file.path) as opened:
+            curves, facts = events.read(opened.read())
+        numbers = {tag.removeprefix(_TAG_PREFIX): series for tag, series in curves.items()}
+        return cls(numbers, facts.get("episode_id"))
 
 
 def _changes(series: Series) -> Iterator[str]:
