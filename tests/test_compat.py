@@ -2,6 +2,9 @@
 
 import ast
 import inspect
+import opcode
+import sys
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
@@ -28,6 +31,7 @@ PRIVATE = {
         "_restored",
     ],
     "registry": ["_global_registry"],
+    "opcode": ["_inline_cache_entries"],
     "storage": ["_timestamp"],
     "timer": ["_start_times"],
     "config": ["_dont_auto_sync_env_runner_states"],
@@ -64,6 +68,10 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
     owners = {
         "algorithm": algorithm,
         "registry": ray.tune.registry,
+        # Python 3.10 has no caches, and we do not ask for them there.
+        "opcode": opcode
+        if sys.version_info >= (3, 11)
+        else SimpleNamespace(_inline_cache_entries=()),
         "storage": StorageContext(str(tmp_path), "experiment"),
         "timer": algorithm.metrics.log_time("timer"),
         "config": algorithm.config,

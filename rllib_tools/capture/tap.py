@@ -19,6 +19,7 @@ from rllib_tools.compat import patches, private
 from rllib_tools.compat.types import Runner, Vector
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.spaces import describe_space
+from rllib_tools.support import envs
 
 _ATTRIBUTE = "_rllib_tools_tap"
 
@@ -185,16 +186,13 @@ def _facts(
             return {str(agent): describe_space(own) for agent, own in space.items()}
         return describe_space(space)
 
-    env = runner.config.env
-    if not isinstance(env, str):
-        env = f"{env.__module__}:{getattr(env, '__qualname__', type(env).__name__)}"
     spaces = {
         "observation": describe(vector.single_observation_space),
         "action": describe(vector.single_action_space),
     }
     return EnvFacts(
         runner.worker_index or 0,
-        env,
+        envs.name_of(runner.config.env),
         spaces,
         multi_agent,
         modules,

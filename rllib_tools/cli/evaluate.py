@@ -1,7 +1,9 @@
 """`rllib-tools evaluate`."""
 
+import faulthandler
 import os
 import shlex
+import sys
 from typing import Annotated
 
 import typer
@@ -24,7 +26,12 @@ def evaluate(
         list[str] | None, shared.option(help="Values of the env's config to try: wind=0,5,10.")
     ] = None,
     label: Annotated[list[str] | None, shared.option(help="A name for each checkpoint.")] = None,
+    metric: shared.Metric = None,
+    cost: shared.Cost = None,
     runners: Annotated[int, typer.Option(min=0, help="Play on this many runners on Ray.")] = 0,
+    envs: Annotated[
+        int | None, typer.Option(min=1, help="How many envs a runner steps at once.")
+    ] = None,
     fresh_envs: Annotated[
         bool, typer.Option("--fresh-envs", help="Build the env anew for each episode.")
     ] = False,
@@ -42,24 +49,25 @@ def evaluate(
 
     Example: rllib-tools evaluate runs/my_run/best -n 50 --vary wind=0,5,10
     """
+    from rllib_tools.evaluation.checkpoints import variations
     from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
-    from rllib_tools.evaluation.checkpoints.variations import variations
     from rllib_tools.output.user_files import check_output
     from rllib_tools.support import imports
-    from rllib_tools.support.log import WarnOnce
     from rllib_tools.training.quiet import hush
 
     if output is not None:
         check_output(output, is_folder=True)
+    query = shared.metric_query(metric, cost)
     given = shared.json_object(env_config) or {}
-    planned = variations(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
+    plans = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
     hush()
     imports.search_also(os.getcwd())
+    # A simulator that crashes the process would otherwise do so without a word.
+    faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
 
-    from rllib_tools.analysis.query.picking import Query
     from rllib_tools.analysis.tables import listing
-    from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
-    from rllib_tools.evaluation.checkpoints.scoring import Job, output_folder, play_checkpoint
+    from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
+    from rllib_tools.evaluation.checkpoints.table import play_all
     from rllib_tools.evaluation.options import EvaluationOptions
 
     options = EvaluationOptions(
@@ -70,33 +78,27 @@ def evaluate(
         fresh_envs=fresh_envs,
         policy_outputs=True,
     )
-    folder, num_missing, warn = output_folder(options), 0, WarnOnce()
-    for each in planned:
-        job = Job(
-            episodes=episodes,
-            explore=explore,
-            env=env,
-            env_config={**given, **each.env_config},
-            label=each.label,
-            num_env_runners=runners,
-            options=options,
-        )
-        checkpoint = Checkpoint(each.checkpoint)
-        for key in sorted(each.env_config.keys() - checkpoint.env_config.keys() - given.keys()):
-            warn(
-                f"{checkpoint.folder} {key}",
-                f"The checkpoint's env_config has no key {key!r}. If the rows are all alike, the "
-                "env may ignore it.",
-            )
-        with shared.progress(f"Playing {each.label}", episodes) as played:
-            num_missing += play_checkpoint(checkpoint, job, folder, played).num_missing
-
-    written = shared.open_episodes(folder.uri, Query())
-    rows = listing.evaluation_rows(written, written.pick(Query()))
-    print(listing.describe_evaluations(rows, 0))
-    print(
-        listing.next_steps(
-            shlex.quote(output or os.path.relpath(folder.path)), rows, options.keeps_env
-        )
+    job = Job(
+        episodes=episodes,
+        explore=explore,
+        env=env,
+        env_config=given,
+        label="",
+        num_env_runners=runners,
+        num_envs=envs,
+        options=options,
     )
-    raise typer.Exit(1 if num_missing else 0)
+    folder = output_folder(options)
+    table = play_all(plans, job, folder, shared.progress)
+
+    path = shlex.quote(output or os.path.relpath(folder.path))
+    written = shared.open_episodes(folder.uri, query)
+    try:
+        rows = listing.evaluation_rows(written, written.pick(query))
+    except ValueError as error:  # a metric can prove wrong only now
+        raise ValueError(f"{error} The episodes are kept. See: rllib-tools ls {path}") from error
+    print(listing.describe_evaluations(rows, 0))
+    print(*table.notes, sep="\n")
+    can_replay = options.keeps_env or not given
+    print(listing.next_steps(path, rows, can_replay))
+    raise typer.Exit(1 if any(row.num_missing for row in table.rows.values()) else 0)

@@ -1,7 +1,6 @@
 """`rllib-tools replay`."""
 
 import contextlib
-import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,10 +33,7 @@ def replay(
     """
     from rllib_tools.analysis.replay import replaying
 
-    command = shlex.join(["rllib-tools", *sys.argv[1:]])
-    options = replaying.Options(
-        env, shared.json_object(env_config), skip_infos, video, trust, command
-    )
+    options = shared.replay_options(env, env_config, trust, skip_infos=skip_infos, video=video)
     episodes = shared.open_episodes(path, pick)
     if debugger and as_json:
         raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")

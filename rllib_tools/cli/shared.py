@@ -6,6 +6,7 @@ import functools
 import gc
 import inspect
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -16,6 +17,9 @@ from rllib_tools.support.progress import ProgressLine
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Episodes, Query
+    from rllib_tools.analysis.replay.envs import Recipe
+    from rllib_tools.analysis.replay.replaying import Options
+    from rllib_tools.episodes.episode import Episode
 
 T = TypeVar("T")
 
@@ -43,7 +47,7 @@ def option(*flags: str, help: str) -> Any:
 Path = Annotated[str, argument(help="An episode file, a run or an experiment; local or a URI.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Env = Annotated[str | None, option(help="A class or factory as module:name, or a Gymnasium id.")]
-EnvConfig = Annotated[str | None, option(help="The env's config, as JSON.")]
+EnvConfig = Annotated[str | None, option(help="Values for the env's config, as JSON.")]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Build the run's own env, from a pickle that it kept.")
 ]
@@ -187,6 +191,29 @@ def json_object(text: str | None) -> dict[str, Any] | None:
         raise ValueError(
             f'--env-config must be a JSON object such as {{"size": 4}}: {error}'
         ) from error
+
+
+def replay_options(env: str | None, env_config: str | None, trust: bool, **more: Any) -> "Options":
+    """The options with which a command replays episodes."""
+    from rllib_tools.analysis.replay.replaying import Options
+
+    return Options(
+        env=env,
+        env_config=json_object(env_config),
+        trust=trust,
+        command=shlex.join(["rllib-tools", *sys.argv[1:]]),
+        from_checkpoint=_recipe_from_checkpoint,
+        **more,
+    )
+
+
+def _recipe_from_checkpoint(episode: "Episode", env: str | None) -> "Recipe":
+    from rllib_tools.training.quiet import hush
+
+    hush()
+    from rllib_tools.evaluation.checkpoints.recipes import recipe_from_checkpoint  # loads Ray
+
+    return recipe_from_checkpoint(episode, env)
 
 
 def print_json(data: object) -> None:

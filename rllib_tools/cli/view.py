@@ -1,7 +1,5 @@
 """`rllib-tools view`."""
 
-import shlex
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,13 +23,11 @@ def view(
 
     Example: rllib-tools view runs/my_run
     """
-    from rllib_tools.analysis.replay.replaying import Options
     from rllib_tools.viewer import server
     from rllib_tools.viewer.answers import Answers
     from rllib_tools.viewer.follower import Follower
 
-    command = shlex.join(["rllib-tools", *sys.argv[1:]])
-    options = Options(env, shared.json_object(env_config), trust=trust, command=command)
+    options = shared.replay_options(env, env_config, trust)
     shared.collect_garbage_seldom()
     with server.listen(port) as listener:
         serving = server.build_server(listener, Answers(Follower(path, pick, options)))

@@ -19,7 +19,7 @@ from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.training_connectors import training_connectors
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
-from rllib_tools.evaluation.pools.playing import Outcome, play_evaluation
+from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
 from rllib_tools.evaluation.pools.starts import Start, compare_starts
@@ -131,7 +131,7 @@ class Evaluator(Feature):
 
     def _write(
         self,
-        outcome: Outcome,
+        outcome: PlayedEvaluation,
         options: EvaluationOptions,
         spec: EvaluationSpec,
         env_steps: int,
@@ -168,7 +168,7 @@ class Evaluator(Feature):
             )
         run.writes.flush()
 
-    def _check_shortfall(self, outcome: Outcome) -> None:
+    def _check_shortfall(self, outcome: PlayedEvaluation) -> None:
         run = self._run
         if outcome.num_missing:
             logger.error(

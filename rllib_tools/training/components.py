@@ -5,12 +5,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
 from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rllib_tools
-from rllib_tools.support import checks, imports
+from rllib_tools.support import checks, envs, imports
 
 # Options and settings whose value is a function or a class, given as module:name.
 _CODE_KEYS = ("select", "when", "writer")
@@ -94,20 +93,21 @@ def evaluation_function(spec: object) -> object:
     return found(**options) if isinstance(found, type) or options else found
 
 
-def env(name: object) -> object:
-    """An env class, or the id of an env that gymnasium or Tune knows."""
+def env(name: object, factories: dict[str, envs.EnvFactory]) -> object:
+    """What an Algorithm takes as its env: a class, or a name.
+
+    Args:
+        factories: Gets each factory under that name, to be registered while training runs.
+    """
     if not isinstance(name, str):
         raise ValueError(f"env must be a Gymnasium id or module:name, not {name!r}.")
-    if not imports.is_import_path(name):
-        if ":" not in name and "/" not in name and name not in gymnasium.registry:
-            known = checks.suggestion(name, gymnasium.registry)
-            raise ValueError(f"{name!r} is neither a Gymnasium id nor module:name. {known}")
-        return name
-    found = imports.load(name)
-    if isinstance(found, type):
+    found = envs.resolve(name)
+    if isinstance(found, str):
         return found
+    if isinstance(found.creator, type) and envs.takes_config(found.creator):
+        return found.creator
     registered = name.replace(":", ".")  # it becomes part of a folder's name
-    tune.register_env(registered, found)
+    factories[registered] = found
     return registered
 
 

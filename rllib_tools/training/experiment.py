@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from ray.tune.registry import get_trainable_cls
 
 from rllib_tools.callbacks.hooks import mix_into_learner
 from rllib_tools.support import checks, imports
+from rllib_tools.support.envs import EnvFactory
 from rllib_tools.support.paths import absolute
 from rllib_tools.training import components
 from rllib_tools.training.setting_types import (
@@ -42,12 +44,16 @@ _METHODS = (
     "rl_module",
     "training",
 )
+Factories = dict[str, EnvFactory]
 _SECTIONS = ("algorithm", *_METHODS, "callbacks", "run", "tune")
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """What a config file sets. `env_factories` are those that `config` has by name."""
+
     config: AlgorithmConfig
+    env_factories: Factories
     run_config: tune.RunConfig
     tune_config: tune.TuneConfig
 
@@ -58,8 +64,10 @@ def build_experiment(sections: dict[str, Any]) -> Experiment:
     components.check_grids(sections)
     with _at("algorithm"):
         config = _default_config(sections.get("algorithm"))
-    for method in (name for name in sections if name in _METHODS):
-        _apply(config, method, _read_section(config, method, sections[method] or {}))
+    factories: Factories = {}
+    for method, given in sections.items():
+        if method in _METHODS:
+            _apply(config, method, _read_section(config, method, given or {}, factories))
     if config.env is None and not config.is_offline:
         raise ValueError("No env is given. Add `environment: {env: CartPole-v1}`.")
     with _at("callbacks"):
@@ -81,7 +89,8 @@ def build_experiment(sections: dict[str, Any]) -> Experiment:
         with _at("run", "storage_path"):
             run["storage_path"] = absolute(run["storage_path"], "storage_path")
     search = _arguments(("tune",), sections.get("tune"), tune.TuneConfig)
-    return Experiment(config, tune.RunConfig(**{"verbose": 0, **run}), tune.TuneConfig(**search))
+    run_config = tune.RunConfig(**{"verbose": 0, **run})
+    return Experiment(config, factories, run_config, tune.TuneConfig(**search))
 
 
 @contextlib.contextmanager
@@ -95,7 +104,9 @@ def _at(*keys: str) -> Iterator[None]:
         raise SettingError(keys, str(error) or f"RLlib refuses this: {error!r}") from error
 
 
-def _read_section(config: AlgorithmConfig, method: str, given: object) -> dict[str, Any]:
+def _read_section(
+    config: AlgorithmConfig, method: str, given: object, factories: Factories
+) -> dict[str, Any]:
     """Checks a section, and builds what it names."""
     if method == "framework" and isinstance(given, str):
         given = {"framework": given}
@@ -107,14 +118,14 @@ def _read_section(config: AlgorithmConfig, method: str, given: object) -> dict[s
         with _at(method, "custom_evaluation_function"):
             built = components.over_grid(components.evaluation_function, spec)
         settings["custom_evaluation_function"] = built
-    _build_env((method,), settings)
+    _build_env((method,), settings, factories)
     if (overrides := settings.get("evaluation_config")) is not None:
         keys = (method, "evaluation_config")
         known: dict[str, object] = dict.fromkeys([*config.to_dict(), *vars(config)], Any)
         known |= _annotations(config, *_METHODS)
 
         def build(each: object) -> dict[str, Any]:
-            return _build_env(keys, check_settings(keys, each, known, vars(config)))
+            return _build_env(keys, check_settings(keys, each, known, vars(config)), factories)
 
         is_grid = components.is_grid(overrides)
         settings[keys[-1]] = components.over_grid(build, overrides) if is_grid else build(overrides)
@@ -122,10 +133,13 @@ def _read_section(config: AlgorithmConfig, method: str, given: object) -> dict[s
         return components.with_code(settings)
 
 
-def _build_env(keys: tuple[str, ...], settings: dict[str, Any]) -> dict[str, Any]:
+def _build_env(
+    keys: tuple[str, ...], settings: dict[str, Any], factories: Factories
+) -> dict[str, Any]:
     if "env" in settings:
         with _at(*keys, "env"):
-            settings["env"] = components.over_grid(components.env, settings["env"])
+            build = functools.partial(components.env, factories=factories)
+            settings["env"] = components.over_grid(build, settings["env"])
     return settings
 
 

@@ -35,6 +35,7 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
     import ray
     from ray import tune
 
+    from rllib_tools.compat.registry import registering
     from rllib_tools.training.progress import IterationPrinter
 
     if resume is not None and not tune.Tuner.can_restore(resume := absolute(resume)):
@@ -49,7 +50,8 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
         )
     trainable: Any = experiment.config.algo_class
     if resume is not None:
-        return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
+        with registering(experiment.env_factories):
+            return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
     run_config = experiment.run_config
     if not run_config.verbose:
         run_config.callbacks = [*(run_config.callbacks or ()), IterationPrinter(run_config.stop)]
@@ -59,4 +61,5 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
         run_config=run_config,
         tune_config=experiment.tune_config,
     )
-    return tuner.fit()
+    with registering(experiment.env_factories):
+        return tuner.fit()

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 import warnings
 
 _NOISE = "|".join(
@@ -22,9 +23,16 @@ def hush() -> None:
     os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", _NOISE)
     # Tune's newer output prints a TensorBoard command for a folder that holds no traces.
     os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")
+    sys.unraisablehook = _report_unraisable
     warnings.simplefilter("ignore", FutureWarning)
     warnings.filterwarnings("ignore", message=f".*({_NOISE})")
     # Importing all of RLlib's algorithms builds an env that gymnasium finds fault with.
     warnings.filterwarnings("ignore", module=r"gymnasium\.(spaces\.box|utils\.passive_env_checker)")
     for name in ("ray.rllib.algorithms.algorithm_config", "ray._common.deprecation"):
         logging.getLogger(name).addFilter(lambda record: not re.search(_NOISE, record.getMessage()))
+
+
+def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
+    """RLlib's vector of multi-agent envs raises in `__del__` if an env could not be built."""
+    if getattr(unraisable.object, "__qualname__", None) != "VectorMultiAgentEnv.__del__":
+        sys.__unraisablehook__(unraisable)

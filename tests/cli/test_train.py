@@ -11,10 +11,12 @@ import pytest
 from ray import tune
 
 from examples.rover import Rover
-from rllib_tools import RecordEvaluation, read_episodes
+from rllib_tools import RecordEvaluation, evaluate_checkpoint, read_episodes
+from rllib_tools.compat.private import registered_env
 from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.launch import load_experiment
 from rllib_tools.training.yaml_file import read_yaml
+from tests.envs import Script
 from tests.helpers import ROOT, assert_replays, python, traces
 
 BASE = "algorithm: PPO\nenvironment: {env: CartPole-v1}\n"
@@ -63,6 +65,28 @@ def test_a_failed_trial_gives_a_status_other_than_0(tmp_path):
     done = python("-m", "rllib_tools", "train", "c.yaml", cwd=tmp_path, check=False)
     assert done.returncode == 1
     assert re.search("Failed: .*no simulator", done.stdout)
+
+
+def test_a_factory_is_registered_only_while_it_trains_and_its_checkpoint_plays(
+    ray_instance, cli, tmp_path
+):
+    (tmp_path / "c.yaml").write_text(
+        f"""
+algorithm: PPO
+environment: {{env: "{__name__}:three_steps"}}
+env_runners: {{num_env_runners: 0}}
+training: {{train_batch_size_per_learner: 6, minibatch_size: 6, num_epochs: 1}}
+run: {{storage_path: runs, name: a, stop: {{training_iteration: 1}}}}
+"""
+    )
+    cli("train", "c.yaml")
+    assert registered_env(f"{__name__}.three_steps") is None
+    (trial,) = tmp_path.glob("runs/a/PPO_*")
+    assert evaluate_checkpoint(trial, 1).episode_return_mean == 3
+
+
+def three_steps():
+    return Script({"infos": [{}] * 4})
 
 
 def test_a_mistake_is_one_line(tmp_path):

@@ -151,7 +151,8 @@ class ByHand:
     the learner's modules. None of our code is in it.
     """
 
-    def __init__(self, algorithm):
+    def __init__(self, algorithm, *, learner=True):
+        """Without `learner`, the modules are the local runner's: several learners wrap theirs."""
         remote = bool(algorithm.config.num_env_runners)
         ((self.to_module, self.to_env, self.mapping),) = copy.deepcopy(
             algorithm.env_runner_group.foreach_env_runner(
@@ -160,7 +161,12 @@ class ByHand:
                 remote_worker_ids=[1] * remote,
             )
         )
-        self.modules = copy.deepcopy(on_learner(algorithm, lambda learner: learner.module))
+        if learner:
+            self.modules = copy.deepcopy(on_learner(algorithm, lambda learner: learner.module))
+        elif algorithm.config.is_multi_agent:
+            self.modules = copy.deepcopy(algorithm.env_runner.module)
+        else:
+            self.modules = {"default_policy": copy.deepcopy(algorithm.env_runner.module)}
         self.has_empty_filter = False
         for connector in self.to_module.connectors:
             if isinstance(connector, MeanStdFilter):

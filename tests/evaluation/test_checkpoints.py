@@ -33,19 +33,6 @@ from tests.setups.test_algorithms import bc
 slow = pytest.mark.slow
 
 
-@pytest.fixture
-def saved(build, tmp_path, monkeypatch):
-    """Trains for an iteration and returns the checkpoint."""
-    monkeypatch.chdir(tmp_path)
-
-    def save(config, name="checkpoint"):
-        save.algorithm = build(config)
-        save.algorithm.train()
-        return save.algorithm.save_to_path(tmp_path / name)
-
-    return save
-
-
 @pytest.mark.parametrize(
     "case",
     [

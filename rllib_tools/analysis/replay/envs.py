@@ -1,9 +1,8 @@
 """Rebuilds the env of a recorded episode. Nothing in a record makes us import anything."""
 
 import copy
-import inspect
+import dataclasses
 import os
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -12,18 +11,21 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from rllib_tools.compat import pickles
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.output.episode_files import env_file
 from rllib_tools.output.folder import Folder
-from rllib_tools.support import imports
+from rllib_tools.support import env_config as env_configs
+from rllib_tools.support import envs, imports
 
 Env = gymnasium.Env[Any, Any]
+_SAFE_TYPES = (bool, int, float, type(None))
 
 
 class _EnvConfig(dict[str, Any]):
-    """Has the attributes of RLlib's EnvContext, without loading Ray."""
+    """A config with the attributes of RLlib's EnvContext, for which Ray need not be loaded."""
 
     worker_index = vector_index = num_workers = 0
     remote = recreated_worker = False
@@ -44,13 +46,11 @@ class Recipe:
     functions: Sequence[Callable[..., object]] = ()
 
     def build(self, episode: Episode, **more: object) -> Env:
+        """Builds the env of an episode. `more` is added to its config."""
         settings = _EnvConfig(copy.copy(self.env_config), **more)
         settings.worker_index = episode.runner or 0
         try:
-            if isinstance(self.env, str | EnvSpec):
-                env = gymnasium.make(self.env, **settings)
-            else:
-                env = self.env(settings) if inspect.signature(self.env).parameters else self.env()
+            env: Env = envs.build(self.env, settings)
             if self.callbacks or self.functions:
                 env = self._as_callbacks_leave_it(env, settings, episode)
         except Exception as error:
@@ -64,6 +64,20 @@ class Recipe:
             )
         return env
 
+    def with_values(self, given: dict[str, Any] | None, episode: Episode) -> "Recipe":
+        """The recipe with the values of `--env-config` laid over its config."""
+        if given is None:
+            return self
+        alone = dataclasses.replace(self, env_config=env_configs.merged({}, given))
+        merged = dataclasses.replace(self, env_config=env_configs.merged(self.env_config, given))
+        if not given:
+            return alone
+        try:
+            merged.build(episode).close()
+        except ValueError:  # another env, or another machine, may not take the run's values
+            return alone
+        return merged
+
     def is_of(self, episode: Episode) -> bool | None:
         """Whether the config is the one that the episode had. None if the record does not say."""
         if episode.env_digest is None:
@@ -71,7 +85,7 @@ class Recipe:
         return env_digest(episode.env_id, self.env_config) == episode.env_digest
 
     def _as_callbacks_leave_it(self, env: Env, settings: _EnvConfig, episode: Episode) -> Env:
-        """There is no runner here, so they get one with only what an env's set-up needs."""
+        """The env after `on_environment_created`, whose runner here has only what set-up needs."""
         vector: Any = SimpleNamespace(envs=[env], num_envs=1)
         if episode.agents is not None:
             vector.unwrapped = vector
@@ -97,20 +111,66 @@ class Recipe:
         return wrapped
 
 
-def kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
+@dataclass(frozen=True, kw_only=True)
+class EnvOptions:
+    """What a user says about the env of a replay.
+
+    Attributes:
+        command: What the user typed, for a message that says what to add.
+        from_checkpoint: Takes an episode of `evaluate` and `env`, and loads its checkpoint.
+    """
+
+    env: str | None = None
+    env_config: dict[str, Any] | None = None
+    trust: bool = False
+    command: str = "rllib-tools replay PATH"
+    from_checkpoint: Callable[[Episode, str | None], Recipe] | None = None
+
+
+def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> tuple[Recipe, str]:
+    """Returns how to build the env, and what to try if that does not give the recorded one."""
+    given = options.env_config
+    kept = _kept_env(episode, file)
+    from_checkpoint = options.from_checkpoint if episode.checkpoint else None
+    if options.trust and kept is not None:
+        recipe = _trusted_recipe(kept)
+        if options.env is not None:
+            recipe = dataclasses.replace(recipe, env=_named_env(options.env))
+        return recipe.with_values(
+            given, episode
+        ), "" if given is None else "Leave out --env-config."
+    if options.trust and from_checkpoint is not None:
+        recipe = from_checkpoint(episode, options.env)
+        if episode.env_config is not None:
+            recipe = dataclasses.replace(recipe, env_config=episode.env_config)
+        return recipe.with_values(given, episode), "Give the --env-config that `evaluate` had."
+
+    fix = "Name the env with --env module:factory, and its config with --env-config."
+    if kept is not None or from_checkpoint is not None:
+        fix = f"If you trust this run's files, build its own env with: {options.command} --trust"
+    elif options.trust:
+        fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
+    if options.env is None:
+        recipe = _recorded_recipe(episode, fix, has_values=given is not None)
+    else:
+        recipe = Recipe(_named_env(options.env), episode.env_config or {})
+    return recipe.with_values(given, episode), fix
+
+
+def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
     """The file in which the run has kept this episode's env, if there is one."""
     run = Folder(file.filesystem, file.run_folder)
     name = env_file(episode.run_id, episode.env_digest)
     return run / name if run.path and name and run.exists(name) else None
 
 
-def trusted_recipe(kept: Folder) -> Recipe:
-    """Runs code from the file."""
+def _trusted_recipe(kept: Folder) -> Recipe:
+    """The recipe in a file of envs/. Loading it runs code from the file."""
     imports.search_also(os.getcwd())
     with kept.filesystem.open_input_file(kept.path) as file:
         pickled = file.read()
     try:
-        return Recipe(**pickle.loads(pickled))
+        return Recipe(**pickles.loads(pickled))
     except Exception as error:
         raise ValueError(
             f"Cannot load the run's env: {error!r}. Run this from the folder that holds the env's "
@@ -118,18 +178,17 @@ def trusted_recipe(kept: Folder) -> Recipe:
         ) from error
 
 
-def named_recipe(name: str, env_config: dict[str, Any]) -> Recipe:
-    """Takes a Gymnasium id, or a class or factory as module:name, that the user has typed."""
+def _named_env(name: str) -> str | envs.EnvFactory:
     imports.search_also(os.getcwd())
-    return Recipe(imports.load(name) if imports.is_import_path(name) else name, env_config)
+    return envs.resolve(name)
 
 
-def recorded_recipe(episode: Episode, env_config: dict[str, Any] | None, fix: str) -> Recipe:
+def _recorded_recipe(episode: Episode, fix: str, *, has_values: bool) -> Recipe:
     """What the record alone can safely give.
 
     Args:
-        env_config: The user's, in place of the recorded one.
         fix: What to say if that is not enough.
+        has_values: Whether the user gives values for the config, so that some may be left out.
     """
     if ":" in (episode.env_id or ":") or episode.env_id not in gymnasium.registry:
         raise ValueError(
@@ -138,11 +197,9 @@ def recorded_recipe(episode: Episode, env_config: dict[str, Any] | None, fix: st
         )
     recorded = episode.env_config or {}
     # Some registered envs import or open what an argument names.
-    plain = all(type(value) in (bool, int, float, type(None)) for value in recorded.values())
-    if env_config is None and not plain:
+    numbers = {key: value for key, value in recorded.items() if type(value) in _SAFE_TYPES}
+    if len(numbers) < len(recorded) and not has_values:
         raise ValueError(
             f"The recorded env_config holds more than numbers: {recorded!r:.200}. {fix}"
         )
-    return Recipe(
-        gymnasium.registry[str(episode.env_id)], recorded if env_config is None else env_config
-    )
+    return Recipe(gymnasium.registry[str(episode.env_id)], numbers)

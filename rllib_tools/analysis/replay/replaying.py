@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import pdb
 import traceback
-from typing import Any
 
 from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.query.picking import Episodes
@@ -46,20 +45,12 @@ _INCIDENT_CAUSES = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """The options of `replay`.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(envs.EnvOptions):
+    """The options of `replay`."""
 
-    Attributes:
-        command: What the user typed, for a message that says what to add.
-    """
-
-    env: str | None = None
-    env_config: dict[str, Any] | None = None
     skip_infos: bool = False
     video: str | None = None
-    trust: bool = False
-    command: str = "rllib-tools replay PATH"
 
     def __post_init__(self) -> None:
         if self.video is not None:
@@ -100,7 +91,7 @@ def replay_all(
 def _replay(
     episodes: Episodes, entry: Entry, episode: Episode, options: Options, film: video.Film | None
 ) -> EpisodeReplay:
-    recipe, fix = _recipe(entry, episode, options)
+    recipe, fix = envs.choose_recipe(episode, entry.file, options)
     mismatch, filmed = check(episode, recipe, film)
     blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
     found = mismatch.first(options.skip_infos)
@@ -122,7 +113,7 @@ def _replay(
 def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
     """Opens the debugger where the env raises, or else inside its last reset or step."""
     episode = episodes.load_one(entry)
-    recipe, _ = _recipe(entry, episode, options)
+    recipe, _ = envs.choose_recipe(episode, entry.file, options)
     last = playback.last_step(episode)
     with contextlib.closing(recipe.build(episode)) as env:
         try:
@@ -168,30 +159,6 @@ def _obstacle(episode: Episode) -> str | None:
         "It has no seed. That takes RecordEvaluation(seed=...) other than None, and no natively "
         "vectorised env."
     )
-
-
-def _recipe(entry: Entry, episode: Episode, options: Options) -> tuple[Recipe, str]:
-    """Returns how to build the env, and what to try if that does not give the recorded one."""
-    kept = envs.kept_env(episode, entry.file)
-    fix = "Name the env with --env module:factory, and its config with --env-config."
-    if kept is not None and options.trust:
-        recipe = envs.trusted_recipe(kept)
-        if options.env is not None:
-            recipe = dataclasses.replace(recipe, env=envs.named_recipe(options.env, {}).env)
-        if options.env_config is not None:
-            recipe = dataclasses.replace(recipe, env_config=options.env_config)
-            return recipe, "Leave out --env-config."
-        return recipe, ""
-    if kept is not None:
-        fix = f"If you trust this run's files, build its own env with: {options.command} --trust"
-    elif options.trust:
-        fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
-    if options.env is None:
-        return envs.recorded_recipe(episode, options.env_config, fix), fix
-    env_config = options.env_config
-    if env_config is None:
-        env_config = episode.env_config or {}
-    return envs.named_recipe(options.env, env_config), fix
 
 
 def check(episode: Episode, recipe: Recipe, film: video.Film | None) -> tuple[Mismatch, str | None]:

@@ -1,67 +1,84 @@
-"""Reads a checkpoint's config and policy, with no Algorithm and no Ray instance."""
+"""A loaded checkpoint, and the config and policy with which a runner plays it."""
 
 import contextlib
-import inspect
-import pickle
-from collections.abc import Callable, Iterator, Mapping
+import copy
+import pkgutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, cast
 
-import gymnasium
 import ray
-from gymnasium import spaces
-from ray import tune
+from gymnasium import Space
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
-from ray.rllib.core import COMPONENT_ENV_RUNNER, COMPONENT_METRICS_LOGGER
-from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
-from ray.rllib.env.env_runner import EnvRunner
-from ray.rllib.utils.checkpoints import try_import_msgpack
-from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
-from rllib_tools.compat import private
+from rllib_tools.compat import pickles, private
 from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes.codec.fingerprint import fingerprint
-from rllib_tools.evaluation.checkpoints.finding import CheckpointFolder
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.output.best import Best
 from rllib_tools.output.folder import Folder
-from rllib_tools.runtime.lifecycle import STATE_KEY
-from rllib_tools.runtime.run import env_steps_in
-from rllib_tools.support import imports
+from rllib_tools.runtime.weights import Weights
+from rllib_tools.support import envs
 from rllib_tools.support.log import logger
 
-Env = str | Callable[..., object]
 # What `evaluate_checkpoint` needs and RLlib does not save, is under this key of a checkpoint.
 SAVED_KEY = "evaluation"
 
 
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """Loading one runs the code in its pickles."""
+    """All that we read from a checkpoint.
 
-    def __init__(self, found: CheckpointFolder) -> None:
-        self._found = found
-        self.folder = found.folder
-        with _loading(found):
-            stored = pickle.loads(self.folder.read("class_and_ctor_args.pkl"))
-            (given, *_), _ = stored["ctor_args_and_kwargs"]
-            self._config: AlgorithmConfig = AlgorithmConfig.from_state(given)
-            self._state = _read_state(self.folder, "algorithm_state")
-            self._modules = MultiRLModule.from_checkpoint(
-                (self.folder / "learner_group/learner/rl_module").path, self.folder.filesystem
-            )
-            metrics = MetricsLogger(root=True)
-            metrics.set_state(self._state[COMPONENT_METRICS_LOGGER])
-        self.iteration: int = self._state["training_iteration"]
-        self.env_steps = env_steps_in(metrics, offline=not self._config.is_online)
-        self._ours: State = self._state.get(STATE_KEY, {}).get(SAVED_KEY, {})
+    Attributes:
+        training_return: The mean return that training last reported, if any.
+        best: The best.json that names this checkpoint, if any.
+        env_spaces: The observation and action space of training's env. None if it was offline.
+        env_creators: Pickles of what `register_env` was given, which `RecordEvaluation` saves.
+        registered_env: What had the env's name in this process, once the checkpoint was loaded.
+        module_spec: The modules that the learner had.
+        connector_paths: Those of training's connectors, in order. Empty if it was offline.
+        rllibs_connectors: The states that RLlib saved, by the path of a `ConnectorKey`.
+        our_connectors: The states that `RecordEvaluation` saved.
+    """
 
-    @property
-    def env_config(self) -> Mapping[str, object]:
-        return cast(AlgorithmConfig, self._config.get_evaluation_config_object()).env_config
+    folder: Folder
+    ray_version: str | None
+    iteration: int
+    env_steps: int
+    training_return: float | None
+    best: Best | None
+    training_config: AlgorithmConfig
+    env_spaces: tuple[Space[Any], Space[Any]] | None
+    env_creators: Mapping[str, bytes]
+    registered_env: envs.Creator | None
+    module_spec: MultiRLModuleSpec
+    weights: Weights
+    connector_paths: list[tuple[str, ...]]
+    rllibs_connectors: Mapping[tuple[str, ...], State]
+    our_connectors: connectors.States
 
-    def config(self, env: Env | None, env_config: Mapping[str, object]) -> AlgorithmConfig:
-        """The checkpoint's evaluation config, made to play on this machine and to write nothing."""
-        config = cast(AlgorithmConfig, self._config.get_evaluation_config_object())
+    def evaluation_config(self) -> AlgorithmConfig:
+        """A new copy of the config with which the run evaluated, or would have."""
+        return cast(AlgorithmConfig, self.training_config.get_evaluation_config_object())
+
+    def evaluation_overrides(self, *words: str) -> bool:
+        """Whether `evaluation_config` changes a setting whose name holds one of these words."""
+        overrides = self.training_config.evaluation_config or {}
+        if isinstance(overrides, AlgorithmConfig):
+            return True
+        return any(word in key for key in overrides for word in words)
+
+    def config_to_play(self, env: str | envs.Creator | None) -> AlgorithmConfig:
+        """The evaluation config, made to play on this machine and to write nothing.
+
+        Args:
+            env: Replaces the checkpoint's own.
+        """
+        config = self.evaluation_config()
         config.env_runners(
             num_env_runners=0,
             num_gpus_per_env_runner=0,
@@ -70,112 +87,97 @@ class Checkpoint:
         )
         config.learners(num_learners=0, num_gpus_per_learner=0).resources(num_gpus=0)
         config.output = None
-        config.env_config = {**config.env_config, **env_config}
-        config.env = self._own_env(config.env) if env is None else _named_env(env)
+        config.env = cast(Any, self._own_env(config.env) if env is None else _given_env(env))
+        if config.is_multi_agent and not self.evaluation_overrides("rl_module", "model_config"):
+            config.rl_module(rl_module_spec=self._spec_for(config.policies))
         return config
 
     def policy(self, runner: Runner) -> PolicyState:
-        """Takes a new runner, whose connectors say what state to look for."""
-        self._check_spaces(runner)
-        kept = connectors.from_plain(self._ours.get("connectors", []))
-        states = {}
+        """What a runner is to load. It takes a new one, whose connectors say what state to find."""
         stateful = connectors.stateful(connectors.pipelines_of(runner))
+        states = {}
         for key, connector in stateful.items():
-            if key._replace(twin=key.twin + 1) in stateful:
-                states[key] = kept.get(key, connector.get_state())
-                if key not in kept:
-                    logger.warning(
-                        "Of several %s in one pipeline, RLlib saves only the last. The others play "
-                        "without training's state, so the scores may be too low.",
-                        key.name,
-                    )
-                continue
-            # Without a local runner, the pipelines are saved at the top.
-            root = COMPONENT_ENV_RUNNER if self.folder.exists(COMPONENT_ENV_RUNNER) else ""
-            state = _read_state(self.folder / root / "/".join(key.path), connector.STATE_FILE_NAME)
-            # RLlib saves a new connector's state where it does not merge. We save the runner's.
-            is_blank = not state or fingerprint(state) == fingerprint(connector.get_state())
-            if isinstance(connector, MeanStdFilter):
-                is_blank = not connectors.agents_seen(state)
-            states[key] = kept.get(key, state) if is_blank else state
-        return PolicyState(self._modules.get_state(), self.env_steps, states)
+            has_later_twin = key._replace(twin=key.twin + 1) in stateful
+            if has_later_twin:
+                states[key] = self._state_of_twin(key, connector)
+            else:
+                states[key] = self._state_of(key, connector)
+        return PolicyState(self.weights, self.env_steps, states)
 
-    def _own_env(self, env: object) -> Any:
+    def _spec_for(self, names: Iterable[str]) -> MultiRLModuleSpec:
+        """The learner's modules. Any other gets a stand-in, which `verifying` keeps from acting."""
+        spec = copy.deepcopy(self.module_spec)
+        specs = spec.rl_module_specs
+        trained = next(name for name in specs if self.weights.get(name))
+        for name in names:
+            specs.setdefault(name, specs[trained])
+        return spec
+
+    def _state_of(self, key: connectors.ConnectorKey, connector: ConnectorV2) -> State:
+        """RLlib saves a new connector's state where it does not merge. We save the runner's."""
+        state = self.rllibs_connectors.get(key.path, {})
+        if isinstance(connector, MeanStdFilter):
+            is_blank = not connectors.agents_seen(state)
+        else:
+            is_blank = not state or fingerprint(state) == fingerprint(connector.get_state())
+        return self.our_connectors.get(key, state) if is_blank else state
+
+    def _state_of_twin(self, key: connectors.ConnectorKey, connector: ConnectorV2) -> State:
+        if key in self.our_connectors:
+            return self.our_connectors[key]
+        logger.warning(
+            "Of several %s in one pipeline, RLlib saves only the last. The others play "
+            "without training's state, so the scores may be too low.",
+            key.name,
+        )
+        return connector.get_state()
+
+    def _own_env(self, env: object) -> object:
+        """The checkpoint's env. A name gets its function here, since another may have that name."""
         if env is None:
             raise ValueError("The checkpoint names no env. Add --env module:factory.")
-        if not isinstance(env, str) or private.registered_env(env):
+        if not isinstance(env, str):
             return env
-        if (creator := self._ours.get("env_creators", {}).get(env)) is not None:
-            with _loading(self._found):
-                tune.register_env(env, pickle.loads(creator))
-        elif ":" not in env and env not in gymnasium.registry:
-            raise ValueError(
-                f"The checkpoint has the env's name {env!r}, but not the function that was "
-                "registered for it. Name that function, with --env module:factory."
-            )
-        return env
-
-    def _check_spaces(self, runner: Runner) -> None:
-        for name, now in cast(EnvRunner, runner).get_spaces().items():
-            if name not in self._modules:
-                continue
-            trained = self._modules[name].observation_space, self._modules[name].action_space
-            for kind, one, other in zip(("observation", "action"), trained, now, strict=True):
-                if one is not None and _layout(one) != _layout(other):
-                    raise ValueError(
-                        f"The env does not fit the checkpoint: its {kind} space gives {other}, and "
-                        f"{name} was trained on {one}. Check --env and --env-config."
-                    )
-
-
-def _named_env(env: Env) -> Any:
-    if not isinstance(env, str):
-        name = f"{env.__module__}:{getattr(env, '__qualname__', type(env).__name__)}"
-        factory = env
-    elif imports.is_import_path(env):
-        name, factory = env, imports.load(env)
-    else:
-        return env
-    takes_config = bool(inspect.signature(factory).parameters)
-    tune.register_env(name, factory if takes_config else lambda _: factory())
-    return name
-
-
-def _layout(space: object) -> object:
-    """What decides the shape of a module. Bounds do not."""
-    if isinstance(space, spaces.Dict):
-        return {key: _layout(part) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_layout, space))
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        return repr(getattr(space, "nvec", getattr(space, "n", None)))
-    return getattr(space, "shape", None)
-
-
-def _read_state(folder: Folder, name: str) -> State:
-    state: State = {}
-    if folder.exists(f"{name}.msgpack"):
-        state = try_import_msgpack(error=True).loads(
-            folder.read(f"{name}.msgpack"), strict_map_key=False
+        creator = self._saved_creator(env) or self.registered_env
+        if creator is not None:
+            return envs.EnvFactory(env, creator)
+        if envs.may_be_gymnasium_id(env):
+            return env
+        if "." in env:  # `rllib-tools train` registers a factory as module.name
+            with contextlib.suppress(ImportError, AttributeError, ValueError):
+                return envs.EnvFactory(env, pkgutil.resolve_name(env))
+        raise ValueError(
+            f"The checkpoint has the env's name {env!r}, but not the function that was "
+            "registered for it. Name that function, with --env module:factory."
         )
-    elif folder.exists(f"{name}.pkl"):
-        state = pickle.loads(folder.read(f"{name}.pkl"))
-    return state
+
+    def _saved_creator(self, name: str) -> envs.Creator | None:
+        if name not in self.env_creators:
+            return None
+        try:
+            creator: envs.Creator = pickles.loads(self.env_creators[name])
+        except Exception as error:
+            problem = f"Cannot load the function of the env {name!r} from {self.folder}: {error!r}."
+            if self.registered_env is None:
+                raise ValueError(
+                    f"{problem} Run this from the folder that holds its module, or name it with "
+                    "--env module:factory."
+                ) from error
+            logger.warning("%s The one that now has that name is played.", problem)
+            return None
+        return creator
 
 
-@contextlib.contextmanager
-def _loading(found: CheckpointFolder) -> Iterator[None]:
-    """Unpickling can raise anything."""
-    try:
-        yield
-    except Exception as error:
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        fix = "It may be damaged, or of another version of Python or of your own code."
-        if missing and not missing.startswith("ray."):
-            fix = f"Install {missing!r}, or run this from the folder that holds that module."
-        elif found.ray_version not in (None, ray.__version__) and not isinstance(error, OSError):
-            fix = (
-                f"Ray {found.ray_version} saved it, and this is Ray {ray.__version__}. Run: "
-                f"pip install 'ray[rllib]=={found.ray_version}'"
-            )
-        raise ValueError(f"Cannot load {found.folder}: {error!r}. {fix}") from error
+def other_ray(ray_version: str | None) -> str:
+    """The advice for a checkpoint that does not work here. It is empty if this Ray saved it."""
+    if ray_version in (None, ray.__version__):
+        return ""
+    return (
+        f"Ray {ray_version} saved it, and this is Ray {ray.__version__}. Run: "
+        f"pip install 'ray[rllib]=={ray_version}'"
+    )
+
+
+def _given_env(env: str | envs.Creator) -> str | envs.EnvFactory:
+    creator = private.registered_env(env) if isinstance(env, str) else None
+    return envs.resolve(env) if creator is None else envs.EnvFactory(str(env), creator)

@@ -3,24 +3,39 @@
 import itertools
 import json
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rllib_tools.evaluation.checkpoints.finding import CheckpointFolder
+from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
+
+_PYTHONS_WORDS = {"True": True, "False": False, "None": None}
+# A JSON string, or any one character.
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Variation:
-    checkpoint: CheckpointFolder
-    env_config: dict[str, object]
+    """One combination of the values of `--vary`, by their paths, and its label."""
+
+    values: dict[str, object]
     label: str
 
 
-def variations(
-    checkpoints: Sequence[CheckpointFolder], labels: Sequence[str], vary: Sequence[str]
-) -> list[Variation]:
-    """Each checkpoint with each combination of values.
+@dataclass(frozen=True)
+class Plan:
+    """The evaluations of one checkpoint. `name` is empty if the labels do without it."""
+
+    checkpoint: CheckpointPath
+    name: str
+    variations: list[Variation]
+
+
+def plan(
+    checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Sequence[str]
+) -> list[Plan]:
+    """Gives each checkpoint each combination of values.
 
     Args:
         labels: None, or one for each checkpoint.
@@ -31,41 +46,80 @@ def variations(
     axes = dict(map(_axis, vary))
     if len(axes) < len(vary):
         raise ValueError("--vary names one key twice. Give all its values at once, as in wind=0,5.")
-    # One checkpoint needs no name beside the values.
-    names = labels or ([""] if axes and len(checkpoints) == 1 else _short_names(checkpoints))
+    names = list(labels) or _short_names(checkpoints)
+    if not labels and axes and len(checkpoints) == 1:
+        names = [""]  # one checkpoint needs no name beside the values
+    plans = [
+        Plan(checkpoint, name, _variations(name, axes))
+        for checkpoint, name in zip(checkpoints, names, strict=True)
+    ]
+    counts = Counter(variation.label for each in plans for variation in each.variations)
+    for label, count in counts.items():
+        if count > 1:
+            raise ValueError(
+                f"Two evaluations would be called {label!r}. Give each its own --label."
+            )
+    return plans
+
+
+def values_in(label: str) -> dict[str, object]:
+    """The values of `--vary` that a label names. A label of the user's may only look like one."""
+    _, *parts = re.split(r"(?:^| )([^ =]+)=", label)
+    return {path: _value(text) for path, text in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def _variations(name: str, axes: dict[str, list[str]]) -> list[Variation]:
     found = []
-    for checkpoint, name in zip(checkpoints, names, strict=True):
-        for texts in itertools.product(*axes.values()):
-            chosen = dict(zip(axes, texts, strict=True))
-            label = " ".join([name, *(f"{key}={text}" for key, text in chosen.items())]).strip()
-            found.append(Variation(checkpoint, {k: _value(v) for k, v in chosen.items()}, label))
-    if twice := [label for label, n in Counter(each.label for each in found).items() if n > 1]:
-        raise ValueError(
-            f"Two evaluations would be called {twice[0]!r}. Give each its own --label."
-        )
+    for texts in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, texts, strict=True))
+        words = [name, *(f"{path}={text}" for path, text in chosen.items())]
+        values = {path: _value(text) for path, text in chosen.items()}
+        found.append(Variation(values, " ".join(words).strip()))
     return found
 
 
 def _axis(text: str) -> tuple[str, list[str]]:
-    key, _, values = text.partition("=")
-    texts = [value.strip() for value in values.split(",")]
-    if not key.strip() or not all(texts):
+    path, _, values = text.partition("=")
+    texts = _split(values)
+    if not path.strip() or not all(texts):
         raise ValueError(f"Write --vary as key=value,value, such as wind=0,5,10, not {text!r}.")
-    return key.strip(), texts
+    for each in texts:
+        if each.startswith(("[", "{")) and isinstance(_value(each), str):
+            raise ValueError(
+                f"--vary cannot read {each!r}. Write a list or a dict as JSON, and put the whole "
+                "in single quotes for the shell, as in --vary 'gain=[1,2],[3,4]'."
+            )
+    return path.strip(), texts
+
+
+def _split(values: str) -> list[str]:
+    """Splits at the commas that are outside brackets and quotes."""
+    texts, depth = [""], 0
+    for token in _TOKEN.findall(values):
+        if token in ("[", "{"):
+            depth += 1
+        elif token in ("]", "}"):
+            depth -= 1
+        if token == "," and depth <= 0:
+            texts.append("")
+        else:
+            texts[-1] += token
+    return [text.strip() for text in texts]
 
 
 def _value(text: str) -> object:
-    """A number, a bool or null as JSON or Python spells it, and else text."""
-    try:
-        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-    except ValueError:
+    """Reads JSON, and numbers, bools and None as Python spells them. All else is text."""
+    if text in _PYTHONS_WORDS:
+        return _PYTHONS_WORDS[text]
+    for read in (json.loads, float):  # JSON has no .5
         try:
-            return float(text)  # JSON has no .5
+            return read(text)
         except ValueError:
-            return text
+            continue
+    return text
 
 
-def _short_names(checkpoints: Sequence[CheckpointFolder]) -> list[str]:
+def _short_names(checkpoints: Sequence[CheckpointPath]) -> list[str]:
     """As few of each path's last parts as tell them all apart."""
     paths = [str(each.given).split(posixpath.sep) for each in checkpoints]
     for count in range(1, max(map(len, paths)) + 1):

@@ -45,12 +45,23 @@ def pipelines_of(runner: Runner) -> Pipelines:
     return {name: cast(ConnectorPipelineV2, components[name]) for name in COMPONENTS}
 
 
+def paths(pipelines: Pipelines) -> list[tuple[str, ...]]:
+    """The path of each connector, in order, as a `ConnectorKey` has it."""
+    return [path for name, pipeline in pipelines.items() for path, _ in _leaves(pipeline, (name,))]
+
+
+def has_state(kind: type[ConnectorV2]) -> bool:
+    """Whether connectors of this class can have state."""
+    return kind.get_state is not ConnectorV2.get_state
+
+
 def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
+    """The connectors that can have state."""
     found = {}
     seen: Counter[tuple[str, ...]] = Counter()
     for component, pipeline in pipelines.items():
         for path, connector in _leaves(pipeline, (component,)):
-            if type(connector).get_state is not ConnectorV2.get_state:
+            if has_state(type(connector)):
                 found[ConnectorKey(path, seen[path])] = connector
                 seen[path] += 1
     return found

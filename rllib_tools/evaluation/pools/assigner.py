@@ -11,7 +11,7 @@ from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec, Played
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.compression import compress_early
 
@@ -25,7 +25,7 @@ class BatchAssigner(Listener):
 
     def __init__(self, tap: Tap, spec: EvaluationSpec, assignments: list[Assignment]) -> None:
         self.queue = deque(assignments)
-        self.batch = Batch()
+        self.batch = PlayedEpisodes()
         self._tap = tap
         self._spec = spec
         self._adapter = tap.attach()

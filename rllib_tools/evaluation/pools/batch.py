@@ -18,6 +18,8 @@ class EvaluationSpec:
     Attributes:
         write_below: Episodes with a lower index than this are encoded for writing.
         keep_env: Whether to send a pickle of each env whose digest is not in `kept_envs`.
+        seed: The first episode's, if all evaluations share it.
+        exits_when_hung: Whether a remote runner ends its own process when its env hangs.
     """
 
     evaluation_id: str
@@ -27,19 +29,25 @@ class EvaluationSpec:
     fresh_envs: bool
     policy_outputs: bool
     keep_env: bool
+    seed: int | None
     kept_envs: frozenset[str] = frozenset()
+    exits_when_hung: bool = False
 
     @classmethod
     def of(cls, options: EvaluationOptions, *, write: bool = True) -> "EvaluationSpec":
-        limit = math.inf if options.write_episodes is None else options.write_episodes
+        """The spec of a new evaluation. Without `write`, no episode of it is written."""
+        write_below: float = 0
+        if write:
+            write_below = math.inf if options.write_episodes is None else options.write_episodes
         return cls(
-            str(uuid.uuid4()),
-            frozenset(STEP_FIELDS if options.fields is None else options.fields),
-            limit if write else 0,
-            options.compression,
-            options.fresh_envs,
-            options.policy_outputs,
-            options.keeps_env and write and limit > 0,
+            evaluation_id=str(uuid.uuid4()),
+            fields=frozenset(STEP_FIELDS if options.fields is None else options.fields),
+            write_below=write_below,
+            compression=options.compression,
+            fresh_envs=options.fresh_envs,
+            policy_outputs=options.policy_outputs,
+            keep_env=options.keeps_env and write_below > 0,
+            seed=options.seed if isinstance(options.seed, int) else None,
         )
 
 
@@ -53,7 +61,7 @@ class Played:
 
 
 @dataclass
-class Batch:
+class PlayedEpisodes:
     """What came of one call to `play`."""
 
     played: list[Played] = field(default_factory=list)

@@ -11,10 +11,12 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.policy.held_connectors import HeldConnectors
+from rllib_tools.evaluation.policy.modules import seed_action_spaces
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools.assigner import BatchAssigner, InterruptionError
-from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec, Ready
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes, Ready
+from rllib_tools.evaluation.pools.hangs import watching_for_hangs
 from rllib_tools.evaluation.pools.wrappers import running_statistics
 
 _PREPARED = "_rllib_tools_prepared_for"
@@ -35,6 +37,8 @@ def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
         # The last evaluation gave up on this runner, and what it logged then is not ours.
         finish(runner)
     policy.load_modules(runner)
+    if spec.seed is not None:
+        seed_action_spaces(runner, spec.seed)
     connectors = HeldConnectors(runner, policy.connectors, tap.listeners.warn)
     recorder = PolicyRecorder(tap, policy.weights) if spec.policy_outputs else None
     setattr(
@@ -55,7 +59,7 @@ def finish(runner: Runner) -> Result:
     return logged
 
 
-def play(runner: Runner, spec: EvaluationSpec, assignments: list[Assignment]) -> Batch:
+def play(runner: Runner, spec: EvaluationSpec, assignments: list[Assignment]) -> PlayedEpisodes:
     """Plays these episodes. If the env fails, returns those that were finished by then."""
     prepared = getattr(runner, _PREPARED, None)
     if prepared is None or prepared.evaluation_id != spec.evaluation_id:
@@ -70,6 +74,7 @@ def play(runner: Runner, spec: EvaluationSpec, assignments: list[Assignment]) ->
         if (pickled := tap.listeners.guard(pickle_env, tap)) is not None:
             assigner.batch.envs[tap.env_digest] = pickled
     with contextlib.ExitStack() as stack:
+        stack.enter_context(watching_for_hangs(tap, exits=spec.exits_when_hung))
         if (recorder := prepared.recorder) is not None:
             stack.enter_context(tap.listeners.holding(recorder.with_outputs))
             stack.enter_context(recorder.watching())

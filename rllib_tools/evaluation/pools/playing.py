@@ -21,7 +21,7 @@ from rllib_tools.support.log import WarnOnce
 
 
 @dataclass
-class Outcome:
+class PlayedEvaluation:
     """What came of an evaluation.
 
     Attributes:
@@ -69,8 +69,8 @@ def play_evaluation(
     options: EvaluationOptions,
     receive: Callable[[Message], None],
     progress: Callable[[int], None] | None = None,
-) -> Outcome:
-    outcome = Outcome()
+) -> PlayedEvaluation:
+    outcome = PlayedEvaluation()
     num_planned = 0
     for assignments in _rounds(config, options, outcome.episodes):
         num_planned += len(assignments)

@@ -1,5 +1,6 @@
 """Plays an evaluation on remote runners, and outlasts those that die or hang."""
 
+import math
 import time
 import traceback
 from collections import deque
@@ -16,7 +17,7 @@ from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools import on_runner
-from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec, Ready
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes, Ready
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.support.log import logger
 
@@ -52,12 +53,14 @@ class RemotePool(RunnerPool):
         self._group = group
         self._config = config
         self._restore = restore
-        self._timeout: float = config.evaluation_sample_timeout_s or float("inf")
+        self._timeout: float = config.evaluation_sample_timeout_s or math.inf
+        if spec.exits_when_hung:  # then a slow episode may take as long as it needs
+            self._timeout = math.inf
         self._remotes: dict[int, _Remote] = {}
         self._policy = ray.put(policy)  # once, however many runners there are
         self._prepare(self._group.healthy_worker_ids())
 
-    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
         unassigned = list(assignments)
         running: dict[ray.ObjectRef[object], _Remote] = {}
         while unassigned or running or self._replays or any(m.own for m in self._remotes.values()):
@@ -81,7 +84,9 @@ class RemotePool(RunnerPool):
             batch = self._answer(remote.index, ref, bool(done))
             if batch is None:
                 unassigned += remote.own
-                self._settle(sent, Batch(problem=f"runner {remote.index} was lost"), deque())
+                self._settle(
+                    sent, PlayedEpisodes(problem=f"runner {remote.index} was lost"), deque()
+                )
                 continue
             self._settle(sent, batch, remote.own)
             # The timeout is for a batch, so slow episodes are sent one to a sub-env.
@@ -166,4 +171,4 @@ def _caught(runner: Runner, function: Callable[..., object], *args: object) -> o
 
 
 def _time_left(deadline: float) -> float | None:
-    return None if deadline == float("inf") else max(0.0, deadline - time.monotonic())
+    return None if deadline == math.inf else max(0.0, deadline - time.monotonic())

@@ -11,7 +11,7 @@ from rllib_tools.capture.assignment import Assignment
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools import on_runner
-from rllib_tools.evaluation.pools.batch import Batch, EvaluationSpec
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes
 from rllib_tools.support.log import logger
 
 MAX_ATTEMPTS = 3
@@ -30,7 +30,7 @@ class RunnerPool:
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Assignment] = deque()
 
-    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
         """Yields batches until each assignment has been played once or given up."""
         raise NotImplementedError
 
@@ -44,7 +44,9 @@ class RunnerPool:
             return [own.popleft() for _ in range(min(size, len(own)))]
         return [self._replays.popleft()] if self._replays else []
 
-    def _settle(self, sent: list[Assignment], batch: Batch, own: deque[Assignment]) -> None:
+    def _settle(
+        self, sent: list[Assignment], batch: PlayedEpisodes, own: deque[Assignment]
+    ) -> None:
         done = {played.summary.index for played in batch.played}
         # A batch that got nowhere counts as an attempt for all, or it could go on for ever.
         unstarted = batch.unstarted if len(batch.unstarted) < len(sent) else []
@@ -56,7 +58,13 @@ class RunnerPool:
         ]
         if failed:
             indices = [assignment.index for assignment in failed]
-            logger.warning("Evaluation episodes %s were not finished: %s", indices, batch.problem)
+            seeds = [assignment.seed for assignment in failed]
+            logger.warning(
+                "Evaluation episodes %s, with seeds %s, were not finished: %s",
+                indices,
+                seeds,
+                batch.problem,
+            )
             self.problem = batch.problem
             self._attempts.update(indices)
             self._replays.extend(t for t in failed if self._attempts[t.index] < MAX_ATTEMPTS)
@@ -70,7 +78,7 @@ class LocalPool(RunnerPool):
         self._runner = runner
         self._ready = on_runner.prepare(runner, spec, policy)
 
-    def play(self, assignments: list[Assignment]) -> Iterator[Batch]:
+    def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
         own = deque(assignments)
         while sent := self._next(own, self._ready.max_batch):
             batch = on_runner.play(self._runner, self._spec, sent)

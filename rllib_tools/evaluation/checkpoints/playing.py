@@ -1,0 +1,139 @@
+"""Plays one evaluation of a loaded checkpoint, and writes it down."""
+
+import contextlib
+import datetime
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from rllib_tools.capture import messages
+from rllib_tools.evaluation.checkpoints import runners, verifying
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.remarks import Score
+from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation
+from rllib_tools.evaluation.saving import EvaluationWrite
+from rllib_tools.output.episode_files import publish_env
+from rllib_tools.output.folder import Folder
+from rllib_tools.output.write import Tally
+from rllib_tools.runtime.run import StoredFile
+from rllib_tools.support import checks, env_config, envs
+from rllib_tools.support.log import WarnOnce, logger
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean.
+
+    Attributes:
+        varied: The values of `--vary`, by their paths in the env's config.
+    """
+
+    episodes: int
+    explore: bool
+    env: str | envs.Creator | None
+    env_config: Mapping[str, object]
+    varied: Mapping[str, object] = field(default_factory=dict)
+    label: str
+    num_env_runners: int
+    num_envs: int | None
+    options: EvaluationOptions
+
+    def __post_init__(self) -> None:
+        checks.whole_number("episodes", self.episodes)
+        checks.whole_number("num_env_runners", self.num_env_runners, least=0)
+        if self.num_envs is not None:
+            checks.whole_number("num_envs", self.num_envs)
+        checks.flag("explore", self.explore)
+        if not isinstance(self.label, str) or not isinstance(self.env_config, Mapping):
+            raise TypeError("label must be text, and env_config a dict.")
+
+    def config_for(self, checkpoint: Checkpoint) -> AlgorithmConfig:
+        """The config of the runners that play this job."""
+        config = checkpoint.config_to_play(self.env)
+        config.env_config = env_config.merged(config.env_config, self.env_config)
+        for path, value in self.varied.items():
+            config.env_config = env_config.with_value(config.env_config, path, value)
+        config.evaluation(evaluation_duration=self.episodes, evaluation_duration_unit="episodes")
+        config.env_runners(explore=self.explore)
+        # Each runner seeds its generators with this, and its index.
+        seed = self.options.seed
+        config.debugging(seed=seed % 2**30 if isinstance(seed, int) else None)
+        return config
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    """What came of a job.
+
+    Attributes:
+        path: The file of its episodes, if any were written.
+        num_missing: The episodes that could not be played.
+    """
+
+    score: Score
+    path: str | None
+    num_missing: int
+
+
+def output_folder(options: EvaluationOptions) -> Folder:
+    """The folder that the user named, or else a new one in evaluations/."""
+    if options.output_dir is not None:
+        return Folder.at(options.output_dir, shared=True)
+    return Folder.at(f"evaluations/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}", shared=True)
+
+
+def play_checkpoint(
+    checkpoint: Checkpoint, job: Job, folder: Folder, progress: Callable[[int], None] | None = None
+) -> FinishedJob:
+    """Plays a job, and writes it into a folder. `progress` gets the number of episodes so far."""
+    config, spec, warn = job.config_for(checkpoint), EvaluationSpec.of(job.options), WarnOnce()
+
+    def receive(message: messages.Message) -> None:
+        if message.channel == messages.WARNINGS:  # the rest is for the old run's callbacks
+            warn.each(message.contents)
+
+    with runners.open_pool(
+        checkpoint, config, spec, num_runners=job.num_env_runners, num_envs=job.num_envs
+    ) as (pool, unstored):
+        if spec.write_below:
+            folder.check_writable()
+        played = play_evaluation(pool, config, job.options, receive, progress)
+    with contextlib.closing(played.spool):
+        if not played.episodes:
+            raise ValueError(f"No episode could be played: {played.problem}")
+        verifying.check_who_played(checkpoint, played.episodes, unstored)
+        played.warn(warn, job.options.max_steps)
+        if played.num_missing:
+            logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
+        path = _write(played, checkpoint, job, spec, folder)
+    return FinishedJob(Score(played.episodes, config), path, played.num_missing)
+
+
+def _write(
+    played: PlayedEvaluation, checkpoint: Checkpoint, job: Job, spec: EvaluationSpec, folder: Folder
+) -> str | None:
+    run_id, stored = f"run-{uuid.uuid4().hex[:12]}", StoredFile()
+    summaries = played.summaries_to_write(
+        run_id=run_id,
+        trial="default",
+        evaluation_id=spec.evaluation_id,
+        iteration=checkpoint.iteration,
+        env_steps_trained=checkpoint.env_steps,
+        checkpoint=str(checkpoint.folder),
+        label=job.label,
+    )
+    num_lost = min(len(played.episodes), spec.write_below) - len(summaries)
+    if num_lost:
+        logger.error("%d episodes are too large to hold or write.", num_lost)
+    if summaries:
+        write = EvaluationWrite(
+            summaries, played.spool, folder / "episodes", job.options, stored, Tally()
+        )
+        write.perform(lambda: None)
+    for digest, pickled in played.envs.items():
+        publish_env(folder, run_id, digest, pickled)
+    return stored.path

@@ -1,0 +1,129 @@
+"""Sets a checkpoint's score beside the returns that its run reported, and says why they differ."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
+from rllib_tools.episodes.codec.fingerprint import fingerprint
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.evaluation import metrics
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.support import env_config, envs
+from rllib_tools.support.checks import listing
+
+_EVALUATION_RETURN = "evaluation/env_runners/episode_return_mean"
+# Two means are far apart if they differ by this share of the larger, and by this much noise.
+_FAR_SHARE = 0.2
+_FAR_STANDARD_ERRORS = 3
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Some sentences on a score. `is_warning` says that the user may have meant another."""
+
+    text: str
+    is_warning: bool = False
+
+
+@dataclass(frozen=True)
+class Score:
+    """The summaries of the episodes that were played, and the config that they were played with."""
+
+    episodes: Sequence[Episode]
+    config: AlgorithmConfig
+
+    @property
+    def mean(self) -> float:
+        """The mean return."""
+        return metrics.mean([episode.episode_return for episode in self.episodes])
+
+    def is_far_from(self, other: float) -> bool:
+        """Whether another mean return differs by much, and by more than noise would explain."""
+        returns = [episode.episode_return for episode in self.episodes]
+        if not all(map(math.isfinite, returns)):
+            return True
+        gap = abs(self.mean - other)
+        # The other mean is taken to be as noisy as this one.
+        noise = statistics.pstdev(returns) * math.sqrt(2 / len(returns))
+        size = max(abs(self.mean), abs(other))
+        return gap > _FAR_SHARE * size and gap > _FAR_STANDARD_ERRORS * noise
+
+    def env_changes(self, reference: AlgorithmConfig) -> list[str]:
+        """The paths at which the env's config differs from that in another config."""
+        played, other = _fingerprints(self.config), _fingerprints(reference)
+        return [path for path in played | other if played.get(path) != other.get(path)]
+
+
+def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
+    """What training, and best.json if there is one, had as this checkpoint's return."""
+    found = [_beside_training(checkpoint, score)]
+    best = checkpoint.best
+    if best is None or best.metric != _EVALUATION_RETURN:
+        return found
+    if not math.isclose(best.value, score.mean, rel_tol=1e-3):
+        found.append(_beside_best(checkpoint, score, best.value))
+    return found
+
+
+def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
+    trained = checkpoint.training_return
+    if trained is None:
+        return Remark("Training had reported no return at this checkpoint.")
+    fact = f"Training's return was {trained:.4g} at this checkpoint"
+    if not score.is_far_from(trained):
+        return Remark(f"{fact}.")
+    is_lower = not score.mean > trained
+    reasons = _differences(score, checkpoint.training_config, "training")
+    if not is_lower:
+        reasons.append("Training's mean also holds earlier episodes, played by older weights.")
+    elif not reasons:
+        reasons.append(
+            "Training's mean holds earlier episodes, so the policy may have just got worse. Or a "
+            "callback of the Algorithm set up the env, as a curriculum does: try --env-config."
+        )
+    if is_lower and _has_more_envs(score, checkpoint):
+        reasons.append("More envs ran at once than in training. Try --envs 1.")
+    side = "above" if is_lower else "below"
+    return Remark(" ".join([f"{fact}, far {side} this score.", *reasons]), is_warning=is_lower)
+
+
+def _beside_best(checkpoint: Checkpoint, score: Score, value: float) -> Remark:
+    reasons = _differences(score, checkpoint.evaluation_config(), "that evaluation") or [
+        "That came from other episodes, and the best of many evaluations tends to be a lucky one."
+    ]
+    text = " ".join([f"best.json has {value:.4g}, from the run's own evaluation.", *reasons])
+    return Remark(text, is_warning=score.is_far_from(value))
+
+
+def _differences(score: Score, reference: AlgorithmConfig, name: str) -> list[str]:
+    """A sentence, with the flag to try, for each way in which `name` played otherwise."""
+    reasons = []
+    num_cut = sum(episode.ending == "cut" for episode in score.episodes)
+    if num_cut:
+        reasons.append(f"{num_cut} episodes were cut short here. Try a higher --max-steps.")
+    if reference.env is not None and envs.name_of(score.config.env) != envs.name_of(reference.env):
+        reasons.append(f"The env in {name} was {envs.name_of(reference.env)}. See --env.")
+    changes = score.env_changes(reference)
+    if changes:
+        reasons.append(
+            f"The env's config in {name} had another {listing(changes, 5)}. See --env-config."
+        )
+    if reference.explore and not score.config.explore:
+        reasons.append(f"Actions were sampled in {name}, and are greedy here. Try --explore.")
+    if score.config.explore and not reference.explore:
+        reasons.append(f"Actions were greedy in {name}. Try without --explore.")
+    return reasons
+
+
+def _has_more_envs(score: Score, checkpoint: Checkpoint) -> bool:
+    if envs.is_gymnasiums_own(score.config.env):
+        return False
+    trained_with: int = checkpoint.training_config.num_envs_per_env_runner
+    return bool(score.config.num_envs_per_env_runner > trained_with)
+
+
+def _fingerprints(config: AlgorithmConfig) -> dict[str, str]:
+    return {path: fingerprint(value) for path, value in env_config.leaves(config.env_config)}

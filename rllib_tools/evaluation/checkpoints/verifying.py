@@ -1,0 +1,269 @@
+"""Shows that a runner will play the checkpoint's own policy, or else refuses.
+
+RLlib loads weights without a word about those that are absent or left over, so a module can be
+partly random after loading went well.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, cast
+
+import numpy as np
+import torch
+import tree
+from gymnasium import spaces
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+
+from rllib_tools.compat.pickles import OtherPythonError
+from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, other_ray
+from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.generators import Generators
+from rllib_tools.evaluation.policy.modules import modules_of
+from rllib_tools.runtime.weights import Weights
+from rllib_tools.support.checks import listing
+from rllib_tools.support.log import logger
+
+# A mapping may draw lots, so it is asked this often which module plays an agent.
+_NUM_DRAWS = 32
+_MAX_KEYS = 6
+
+
+def verify(checkpoint: Checkpoint, runner: Runner, states: connectors.States) -> set[str]:
+    """Raises ValueError unless the env fits, and each module that will act has its stored weights.
+
+    Returns the modules of which nothing is stored, for `check_who_played`.
+    """
+    unstored = {
+        name
+        for name, module in modules_of(runner).items()
+        if name not in checkpoint.weights and module.get_state()
+    }
+    with Generators().in_use():
+        for agent, names in _modules_by_agent(runner).items():
+            _refuse_unstored(checkpoint, names & unstored)
+            for name in sorted(names & checkpoint.weights.keys()):
+                _check_spaces(checkpoint, runner, agent, name)
+    _check_connectors(checkpoint, runner)
+    refuse(checkpoint, [*weight_problems(runner, checkpoint.weights), *_bad_filters(states)])
+    return unstored
+
+
+def check_who_played(
+    checkpoint: Checkpoint, episodes: Iterable[Episode], unstored: set[str]
+) -> None:
+    """Raises ValueError if a module without weights acted, which `verify` did not see coming."""
+    for episode in episodes:
+        played = {own["module"] for own in (episode.agents or {}).values() if own["length"]}
+        _refuse_unstored(checkpoint, played & unstored)
+
+
+def refuse(checkpoint: Checkpoint, problems: list[str]) -> None:
+    """Raises ValueError with the first problem, if there is one."""
+    if problems:
+        raise ValueError(f"Cannot play {checkpoint.folder}: {problems[0]}")
+
+
+def weight_problems(runner: Runner, weights: Weights) -> list[str]:
+    """Loads the weights into a runner's modules, and says which do not then hold exactly those."""
+    problems = []
+    with Generators().in_use():
+        for name, module in modules_of(runner).items():
+            problem = _problem_of(module, weights[name]) if name in weights else None
+            if problem is not None:
+                problems.append(f"the module {name!r} {problem}")
+    return problems
+
+
+def _problem_of(module: RLModule, state: Mapping[str, Any]) -> str | None:
+    fix = "Its code has changed since training. Use the code that it was trained with."
+    failure = None
+    try:
+        module.set_state(dict(state))
+    except (RuntimeError, ValueError, KeyError) as error:
+        failure = error
+    stored, held = _arrays(state), _arrays(module.get_state())
+    lacking = held.keys() - stored.keys()
+    unused = stored.keys() - held.keys()
+    if unused:
+        unused -= _learners_keys(module)
+    differing = {
+        key
+        for key in held.keys() & stored.keys()
+        if not np.array_equal(held[key], stored[key], equal_nan=True)
+    }
+    found = []
+    if lacking:
+        found.append(f"has no stored weights for {_some(lacking)}")
+    if unused:
+        found.append(f"has no place for the stored {_some(unused)}")
+    if differing and not found:
+        found.append(f"does not take the stored {_some(differing)}")
+    if failure is not None and not found:
+        found.append(f"raises {failure!r} on its stored weights")
+    if found:
+        return f"{', and '.join(found)}. {fix}"
+
+    broken = _not_finite(module)
+    if broken:
+        return (
+            f"has weights that are NaN or infinite: {_some(broken)}. Training had diverged by "
+            "then, so give an earlier checkpoint."
+        )
+    return None
+
+
+def _learners_keys(module: RLModule) -> set[str]:
+    """The keys that this module has on a learner, where it has a critic and target networks."""
+    full = dataclasses.replace(RLModuleSpec.from_module(module), inference_only=False).build()
+    if isinstance(full, TargetNetworkAPI):
+        full.make_target_networks()
+    return set(_arrays(full.get_state()))
+
+
+def _not_finite(module: RLModule) -> set[str]:
+    """The weights that choose actions and that no trained policy can have."""
+    # A buffer may be a mask that holds -inf on purpose.
+    buffers = dict(module.named_buffers()) if isinstance(module, torch.nn.Module) else {}
+    broken = set()
+    for key, values in _arrays(module.get_state(inference_only=True)).items():
+        if np.isnan(values).any() or (key not in buffers and np.isinf(values).any()):
+            broken.add(key)
+    return broken
+
+
+def _check_connectors(checkpoint: Checkpoint, runner: Runner) -> None:
+    """Refuses a runner whose connectors with state are not training's, and warns of others."""
+    if not checkpoint.connector_paths or checkpoint.evaluation_overrides("connector"):
+        return
+    pipelines = connectors.pipelines_of(runner)
+    changed = set(checkpoint.connector_paths) ^ set(connectors.paths(pipelines))
+    with_state = {
+        *checkpoint.rllibs_connectors,
+        *(key.path for key in connectors.stateful(pipelines)),
+    }
+    cause = (
+        "The code that builds them has changed since training, or a callback of the Algorithm "
+        "changed them."
+    )
+    if changed & with_state:
+        names = _some(path[-1] for path in changed & with_state)
+        problem = f"its connectors differ from training's in {names}. {cause}"
+        refuse(checkpoint, [f"{problem} Build them as training had them."])
+    # Another Ray has other connectors of its own.
+    if changed and not other_ray(checkpoint.ray_version):
+        names = _some(path[-1] for path in changed)
+        logger.warning(
+            "The connectors differ from training's in %s, so this may be another policy. %s",
+            names,
+            cause,
+        )
+
+
+def _bad_filters(states: connectors.States) -> Iterator[str]:
+    for key, state in states.items():
+        if key.name != MeanStdFilter.__name__:
+            continue
+        statistics = _arrays({agent: own["running_stats"] for agent, own in state.items()})
+        if not all(np.isfinite(each).all() for each in statistics.values()):
+            yield (
+                f"its {key.name} has statistics that are NaN or infinite, so the module would see "
+                "no observation. Give a checkpoint from before the env returned such a value."
+            )
+
+
+def _arrays(state: Mapping[Any, Any]) -> dict[str, np.ndarray]:
+    """The numbers in a state, by their paths."""
+    arrays = {}
+    for path, leaf in tree.flatten_with_path(state):
+        if isinstance(leaf, np.ndarray | np.number | float | int):
+            arrays["/".join(map(str, path))] = np.asarray(leaf)
+    return {key: array for key, array in arrays.items() if array.dtype.kind in "biuf"}
+
+
+def _some(keys: Iterable[str]) -> str:
+    return listing(sorted(keys), _MAX_KEYS)
+
+
+def _refuse_unstored(checkpoint: Checkpoint, names: set[str]) -> None:
+    problems = [
+        f"it holds no weights of the module {name!r}, which would play with random ones. RLlib "
+        "saves only the learner's modules, so add a module with add_to_learners=True, and leave it "
+        "out of policies_to_train."
+        for name in sorted(names)
+    ]
+    refuse(checkpoint, problems)
+
+
+def _modules_by_agent(runner: Runner) -> dict[Hashable, set[str]]:
+    """The modules that the mapping gives each agent. A single agent has its module's name."""
+    if not runner.config.is_multi_agent:
+        return {DEFAULT_MODULE_ID: {DEFAULT_MODULE_ID}}
+    agents, _ = cast(EnvRunner, runner).get_spaces()[INPUT_ENV_SINGLE_SPACES]
+    found: dict[Hashable, set[str]] = {agent: set() for agent in agents}
+    for _ in range(_NUM_DRAWS):
+        episode = MultiAgentEpisode()
+        for agent, names in found.items():
+            with _unless_it_needs_a_real_episode():
+                names.add(runner.config.policy_mapping_fn(agent, episode))
+    return found
+
+
+@contextlib.contextmanager
+def _unless_it_needs_a_real_episode() -> Iterator[None]:
+    try:
+        yield
+    except OtherPythonError:
+        raise
+    except Exception:
+        return
+
+
+def _check_spaces(checkpoint: Checkpoint, runner: Runner, agent: Hashable, name: str) -> None:
+    """Raises ValueError if an agent's space is neither its module's, nor the one that training had.
+
+    A connector can stand between a module's space and the env's, so either is enough.
+    """
+    spec = checkpoint.module_spec.rl_module_specs[name]
+    runners_spaces = cast(EnvRunner, runner).get_spaces()
+    for side, kind in enumerate(("observation", "action")):
+        of_module = (spec.observation_space, spec.action_space)[side]
+        if kind == "observation" and not checkpoint.weights[name]:
+            continue  # a scripted module may not look
+        now: Any = runners_spaces[INPUT_ENV_SINGLE_SPACES][side]
+        before: Any = checkpoint.env_spaces[side] if checkpoint.env_spaces else None
+        if not runner.config.is_multi_agent:
+            given = runners_spaces[DEFAULT_MODULE_ID][side]
+        elif before is not None and agent in before.spaces:
+            # RLlib does not say what the connectors make of one agent's space.
+            given, now, before = now[agent], now[agent], before[agent]
+        else:
+            continue
+        fits_module = of_module is None or _layout(given) == _layout(of_module)
+        is_as_before = before is not None and _layout(now) == _layout(before)
+        if not fits_module and not is_as_before:
+            raise ValueError(
+                f"The env does not fit the checkpoint: its {kind} space gives {given}, and "
+                f"{name} was trained on {of_module}. Check --env and --env-config."
+            )
+
+
+def _layout(space: object) -> object:
+    """What decides the shape of a module. Bounds do not."""
+    if isinstance(space, spaces.Dict):
+        return {key: _layout(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_layout, space))
+    if isinstance(space, spaces.Discrete):
+        return f"{space.n} choices"
+    if isinstance(space, spaces.MultiDiscrete):
+        return f"{space.nvec.tolist()} choices"
+    return getattr(space, "shape", None)

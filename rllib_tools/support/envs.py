@@ -1,0 +1,80 @@
+"""Turns what a user names as an env into one that can be built. All commands go through here.
+
+Nothing here registers anything with Ray.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from rllib_tools.support import checks, imports
+
+Creator = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    """A class or function that builds an env, under the name that its episodes are to have.
+
+    RLlib's runners take one as `config.env`. Files in envs/ pickle this class by its path.
+    """
+
+    name: str
+    creator: Creator
+
+    def __call__(self, env_config: Mapping[str, object]) -> Any:
+        return build(self.creator, env_config)
+
+
+def resolve(env: str | Creator) -> str | EnvFactory:
+    """Takes a Gymnasium id, or a class or factory, as itself or as `module:name`."""
+    if not isinstance(env, str):
+        return EnvFactory(name_of(env), env)
+    if imports.is_import_path(env):
+        return EnvFactory(env, imports.load(env))
+    if not may_be_gymnasium_id(env):
+        known = checks.suggestion(env, gymnasium.registry)
+        raise ValueError(f"{env!r} is neither a Gymnasium id nor module:name. {known}")
+    return env
+
+
+def may_be_gymnasium_id(name: str) -> bool:
+    """Whether Gymnasium knows this id, or may once it has imported the package that it names."""
+    if ":" in name or "/" in name:
+        return True
+    return any(name in (spec.id, spec.name) for spec in gymnasium.registry.values())
+
+
+def is_gymnasiums_own(env: object) -> bool:
+    """Whether this is the id of an env whose code comes with Gymnasium."""
+    if not isinstance(env, str) or env not in gymnasium.registry:
+        return False
+    spec = gymnasium.registry[env]
+    return str(spec.entry_point).startswith("gymnasium.envs.") and not spec.additional_wrappers
+
+
+def name_of(env: object) -> str:
+    """The `env_id` that an episode of this env has."""
+    if isinstance(env, str):
+        return env
+    if isinstance(env, EnvFactory):
+        return env.name
+    return f"{env.__module__}:{getattr(env, '__qualname__', type(env).__name__)}"
+
+
+def takes_config(creator: Creator) -> bool:
+    """Whether a class or factory has an argument for the env's config."""
+    return bool(inspect.signature(creator).parameters)
+
+
+def build(env: str | EnvSpec | Creator, env_config: Mapping[str, Any]) -> Any:
+    """Builds one env as RLlib would: an id gets the config as keywords, and a factory whole."""
+    if isinstance(env, str | EnvSpec):
+        return gymnasium.make(env, **env_config)
+    if takes_config(env):
+        return env(env_config)
+    return env()

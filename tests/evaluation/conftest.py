@@ -1,0 +1,14 @@
+import pytest
+
+
+@pytest.fixture
+def saved(build, tmp_path, monkeypatch):
+    """Trains for an iteration and returns the checkpoint."""
+    monkeypatch.chdir(tmp_path)
+
+    def save(config, name="checkpoint", **options):
+        save.algorithm = build(config)
+        save.result = save.algorithm.train()
+        return save.algorithm.save_to_path(tmp_path / name, **options)
+
+    return save
