@@ -122,6 +122,7 @@ PACKAGE = ROOT / "rllib_tools"
 
 def test_the_list_is_complete():
     used = set().union(*map(private_attributes, (PACKAGE / "compat").glob("*.py")))
+    used -= {"_names", "_read", "_constructor", "_unpickle", "_parse"}  # `CheckpointFiles`' own
     assert used - {"_asdict", "_queue"} == {name for names in PRIVATE.values() for name in names}
 
 

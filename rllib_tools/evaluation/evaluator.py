@@ -33,6 +33,8 @@ from rllib_tools.support.log import describe_failure, logger
 
 
 class Evaluator(Feature):
+    """Plays, writes and reports the evaluations of one run, for `RecordEvaluation`."""
+
     def __init__(self, run: Run, options: EvaluationOptions) -> None:
         check_settings(run.config)
         if options.write_episodes != 0:
@@ -51,18 +53,18 @@ class Evaluator(Feature):
         self._num_manual = 0
 
     def before_iteration(self) -> None:
-        # Once a parallel evaluation has begun, training is changing the policy.
+        """Copies the policy for a parallel evaluation, before training goes on changing it."""
         run, interval = self._run, self._run.config.evaluation_interval
-        due = interval and (run.iteration + 1) % interval == 0
-        if due and run.config.evaluation_parallel_to_training:
+        is_due = interval and (run.iteration + 1) % interval == 0
+        if is_due and run.config.evaluation_parallel_to_training:
             self._early_policy = PolicyState.of(run, with_critic=self._with_critic)
 
     def before_save(self) -> None:
-        run, env = self._run, self._run.evaluation_config.env
+        """Adds to a checkpoint what `evaluate_checkpoint` needs and RLlib does not save."""
+        run = self._run
         try:
-            creator = private.registered_env(env) if isinstance(env, str) else None
             run.saved[SAVED_KEY] = {
-                "env_creators": {} if creator is None else {env: cloudpickle.dumps(creator)},
+                "env_creators": _pickled_creators(run.evaluation_config.env),
                 "connectors": connectors.to_plain(training_connectors(run, merge_is_due=False)),
             }
         except Exception:  # the checkpoint is worth more than these
@@ -74,27 +76,31 @@ class Evaluator(Feature):
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
         """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
         run = self._run
-        early, self._early_policy = self._early_policy, None
-        policy = early
-        if policy is None or not run.is_inside_train or options.policy_outputs > self._with_critic:
-            policy = PolicyState.of(run, with_critic=options.policy_outputs)
+        policy = self._policy_to_play(options)
         spec = EvaluationSpec.of(options, write=self._is_due(options.write_every))
         spec = dataclasses.replace(spec, kept_envs=frozenset(self._kept_envs))
         with self._open_pool(spec, policy) as pool:
-            outcome = play_evaluation(pool, run.config, options, run.receive)
+            played = play_evaluation(pool, run.config, options, run.receive)
         states = connectors.nested(policy.connectors) if policy.connectors else None
         run.latest_evaluation = RecordedEvaluation(policy.weights, states)
-        self._write(outcome, options, spec, policy.env_steps, run.latest_evaluation.file)
-        outcome.warn(run.warn, options.max_steps)
-        compare_starts(self._starts, outcome.starts, run.warn, fresh_envs=options.fresh_envs)
-        self._starts = outcome.starts
-        self._check_shortfall(outcome)
-        faults = {"num_episodes_missing": outcome.num_missing, **run.faults.of_episodes()}
-        metrics.report(run.metrics, outcome.episodes, outcome.logged, faults)
-        return outcome.episodes
+        self._write(played, options, spec, policy.env_steps, run.latest_evaluation.file)
+        played.warn(run.warn, options.max_steps)
+        compare_starts(self._starts, played.starts, run.warn, fresh_envs=options.fresh_envs)
+        self._starts = played.starts
+        self._check_shortfall(played)
+        faults = {"num_episodes_missing": played.num_missing, **run.faults.of_episodes()}
+        metrics.report(run.metrics, played.episodes, played.logged, faults)
+        return played.episodes
+
+    def _policy_to_play(self, options: EvaluationOptions) -> PolicyState:
+        early, self._early_policy = self._early_policy, None
+        lacks_critic = options.policy_outputs and not self._with_critic
+        if early is not None and self._run.is_inside_train and not lacks_critic:
+            return early
+        return PolicyState.of(self._run, with_critic=options.policy_outputs)
 
     def _is_due(self, write_every: int) -> bool:
-        """Counts by iteration where it can, so that a restore does not shift the count."""
+        """Whether to write this evaluation. It counts by iteration, which a restore keeps."""
         interval = self._run.config.evaluation_interval
         if interval and self._run.is_inside_train:
             return bool(self._run.iteration // interval % write_every == 0)
@@ -119,26 +125,25 @@ class Evaluator(Feature):
 
     def _restore_runners(self, group: EnvRunnerGroup) -> list[int]:
         algorithm = self._run.algorithm
-        # `restore_env_runners` does nothing in offline training.
-        restored: list[int] = (
-            algorithm.restore_env_runners(group)
-            if self._run.config.is_online
-            else group.probe_unhealthy_env_runners()
-        )
+        restored: list[int]
+        if self._run.config.is_online:
+            restored = algorithm.restore_env_runners(group)
+        else:  # `restore_env_runners` would do nothing
+            restored = group.probe_unhealthy_env_runners()
         if restored:
             private.announce_restored_runners(algorithm, group, restored)
         return restored
 
     def _write(
         self,
-        outcome: PlayedEvaluation,
+        played: PlayedEvaluation,
         options: EvaluationOptions,
         spec: EvaluationSpec,
         env_steps: int,
         stored: StoredFile,
     ) -> None:
         run = self._run
-        summaries = outcome.summaries_to_write(
+        summaries = played.summaries_to_write(
             run_id=run.run_id,
             trial=run.trial,
             evaluation_id=spec.evaluation_id,
@@ -148,17 +153,14 @@ class Evaluator(Feature):
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,
         )
-        num_due = sum((episode.index or 0) < spec.write_below for episode in outcome.episodes)
-        if num_lost := num_due - len(summaries):
-            run.faults.episodes.lost += num_lost
-            logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
+        run.faults.episodes.lost += played.report_lost(spec.write_below)
         if summaries:
             folder = run.folder(options.output_dir) / "episodes"
             tally = run.faults.episodes
             run.writes.submit(
-                EvaluationWrite(summaries, outcome.spool, folder, options, stored, tally)
+                EvaluationWrite(summaries, played.spool, folder, options, stored, tally)
             )
-        for digest, pickled in outcome.envs.items():
+        for digest, pickled in played.envs.items():
             self._kept_envs.add(digest)
             keep = functools.partial(
                 publish_env, run.folder(options.output_dir), run.run_id, digest, pickled
@@ -168,22 +170,30 @@ class Evaluator(Feature):
             )
         run.writes.flush()
 
-    def _check_shortfall(self, outcome: PlayedEvaluation) -> None:
+    def _check_shortfall(self, played: PlayedEvaluation) -> None:
         run = self._run
-        if outcome.num_missing:
+        if played.num_missing:
             logger.error(
                 "The evaluation of iteration %d is short: %d episodes were played and %d could "
                 "not be. Its figures cover only those played. The last cause: %s",
                 run.iteration,
-                len(outcome.episodes),
-                outcome.num_missing,
-                outcome.problem,
+                len(played.episodes),
+                played.num_missing,
+                played.problem,
             )
-        skipped = private.count_skipped_evaluations(run.algorithm, not outcome.episodes)
+        skipped = private.count_skipped_evaluations(run.algorithm, not played.episodes)
         limit = getattr(run.config, "evaluation_error_after_n_consecutive_skips", None)
         if limit is not None and skipped >= limit:
             raise RuntimeError(
                 f"{skipped} evaluations in a row played no episode. To train on regardless, set "
                 "evaluation_error_after_n_consecutive_skips=None. The last cause: "
-                f"{outcome.problem}"
+                f"{played.problem}"
             )
+
+
+def _pickled_creators(env: object) -> dict[str, bytes]:
+    """The function that `register_env` was given for this env, by its name, if there is one."""
+    if not isinstance(env, str):
+        return {}
+    creator = private.registered_env(env)
+    return {} if creator is None else {env: cloudpickle.dumps(creator)}

@@ -1,4 +1,4 @@
-"""`RecordEvaluation`."""
+"""`RecordEvaluation`, the custom evaluation function."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -54,5 +54,5 @@ class RecordEvaluation(EvaluationOptions, EvaluationFunction):
         return {"num_episodes": len(episodes)}, max(1, env_steps), max(1, agent_steps)
 
     def join(self, run: Run) -> Evaluator:
-        """Internal: the run's life cycle calls this."""
+        """Returns the run's evaluator. It is internal: the run's life cycle calls it."""
         return run.find(Evaluator) or run.add(Evaluator(run, self))

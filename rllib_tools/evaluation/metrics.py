@@ -63,6 +63,7 @@ def agents_of(episode: Episode) -> dict[str, dict[str, Any]]:
 
 
 def agent_steps(episode: Episode) -> int:
+    """The number of actions that all agents took."""
     return sum(own["length"] for own in agents_of(episode).values())
 
 
@@ -106,5 +107,7 @@ def _log_means(logger: MetricsLogger, episodes: Sequence[Episode]) -> None:
 
 
 def mean(numbers: list[float]) -> float:
-    finite = all(map(math.isfinite, numbers))
-    return (math.fsum(numbers) if finite else sum(numbers)) / len(numbers)
+    """The mean, from an exact sum where all numbers are finite."""
+    if all(map(math.isfinite, numbers)):
+        return math.fsum(numbers) / len(numbers)
+    return sum(numbers) / len(numbers)  # `fsum` raises on inf + -inf

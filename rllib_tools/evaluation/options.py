@@ -14,7 +14,7 @@ from rllib_tools.support.paths import PathLike, absolute
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class EvaluationOptions:
-    """`RecordEvaluation` says what each means."""
+    """The options of `RecordEvaluation`, whose docstring says what each means."""
 
     seed: int | Literal["fresh"] | None = 1_000_000
     max_steps: int = 100_000
@@ -29,7 +29,7 @@ class EvaluationOptions:
 
     @property
     def keeps_env(self) -> bool:
-        """A config can hold secrets, and the run's own folder has it anyway."""
+        """Whether the env is pickled. A config can hold secrets, but the run's folder has it."""
         return self.output_dir is None or "env_config" in (self.fields or ())
 
     def __post_init__(self) -> None:

@@ -16,6 +16,8 @@ from rllib_tools.support.log import describe_failure
 
 
 class ParameterFiles:
+    """The files in params/ of one run."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._kept: set[str] = set()

@@ -18,6 +18,8 @@ from rllib_tools.runtime.run import StoredFile
 
 
 class EvaluationWrite(Write):
+    """The write of one evaluation's episodes. `stored` gets the path once they are written."""
+
     def __init__(
         self,
         summaries: list[Episode],
@@ -37,6 +39,7 @@ class EvaluationWrite(Write):
         self._stored = stored
 
     def perform(self, progress: Heartbeat) -> None:
+        """Writes the episodes that no earlier attempt has."""
         if self._options.writer is None:
             parts = (part for each in self._unsent for part in self._line(each, progress))
             self._stored.path = publish_episodes(
@@ -46,6 +49,7 @@ class EvaluationWrite(Write):
             self._send_through(self._options.writer, progress)
 
     def release(self, *, lost: bool) -> None:
+        """Frees the steps."""
         self._spool.close()
 
     def _send_through(

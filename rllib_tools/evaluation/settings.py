@@ -4,6 +4,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 
 def check_settings(config: AlgorithmConfig) -> None:
+    """Raises ValueError at the first such setting, with the fix."""
     if str(config.evaluation_duration) == "auto":
         raise ValueError(
             "RLlib gives a custom evaluation function no way to honour evaluation_duration="

@@ -1,4 +1,4 @@
-"""`JsonlWriter`."""
+"""`JsonlWriter`, the output writer that stores episodes in our format."""
 
 import contextlib
 import uuid

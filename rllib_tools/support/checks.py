@@ -4,6 +4,7 @@ import difflib
 import math
 import numbers
 from collections.abc import Collection, Iterable
+from typing import Any
 
 
 def suggestion(given: object, known: Iterable[str]) -> str:
@@ -18,16 +19,20 @@ def suggestion(given: object, known: Iterable[str]) -> str:
 def listing(names: Iterable[object], limit: int = 30) -> str:
     """Joins names for a message, and counts those past the limit."""
     texts = [str(name) for name in names]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest or "nothing"
+    joined = ", ".join(texts[:limit])
+    if len(texts) > limit:
+        return f"{joined} and {len(texts) - limit} more"
+    return joined or "nothing"
 
 
 def one_of(option: str, value: object, choices: Collection[str]) -> None:
+    """Raises unless the value is one of the choices."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{option}={value!r} is not known. {suggestion(value, choices)}")
 
 
 def whole_number(option: str, value: object, *, least: int = 1) -> int:
+    """Returns the value as an int, or raises if it is none or too low."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{option} must be a whole number, {least} or more, not {value!r}.")
     if int(value) < least:
@@ -36,11 +41,13 @@ def whole_number(option: str, value: object, *, least: int = 1) -> int:
 
 
 def flag(option: str, value: object) -> None:
+    """Raises unless the value is a bool."""
     if not isinstance(value, bool):
         raise TypeError(f"{option} must be True or False, not {value!r}.")
 
 
 def finite_number(option: str, value: object, *, least: float = -math.inf) -> float:
+    """Returns the value as a float, or raises if it is no finite number or too low."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{option} must be a number, not {value!r}.")
     if not math.isfinite(value):
@@ -52,9 +59,10 @@ def finite_number(option: str, value: object, *, least: float = -math.inf) -> fl
 
 def strings(option: str, value: object, example: str) -> tuple[str, ...]:
     """Reads a list of strings. One string alone counts as a list of one."""
-    items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list | tuple | set | frozenset) or not all(
-        isinstance(item, str) and item for item in items
-    ):
+    items: Any = [value] if isinstance(value, str) else value
+    is_collection = isinstance(items, list | tuple | set | frozenset)
+    if not is_collection or not all(isinstance(item, str) and item for item in items):
         raise TypeError(f"{option} must be a list of strings, such as {example}, not {value!r}.")
-    return tuple(items if isinstance(items, list | tuple) else sorted(items))
+    if isinstance(items, set | frozenset):
+        return tuple(sorted(items))
+    return tuple(items)

@@ -11,6 +11,7 @@ _IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+(\.\w+)*")
 
 
 def is_import_path(text: object) -> bool:
+    """Whether this is text of the form `module:attribute`."""
     return isinstance(text, str) and _IMPORT_PATH.fullmatch(text) is not None
 
 
@@ -24,6 +25,7 @@ def search_also(*folders: str) -> None:
 
 
 def load(path: str) -> Any:
+    """Imports `module:attribute`, or raises ValueError with the fix."""
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

@@ -10,6 +10,7 @@ class _Fallback(logging.Handler):
     """Prints to stderr for as long as the program has set up no logging of its own."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Prints a record, unless the root logger has a handler."""
         if not logging.getLogger().handlers:
             print(self.format(record), file=sys.stderr, flush=True)
 
@@ -45,5 +46,6 @@ class WarnOnce:
             logger.warning("That was warning %d. Later ones are not shown.", self.MAX_TOPICS)
 
     def each(self, by_topic: Mapping[str, str]) -> None:
+        """Logs several warnings, by their topics."""
         for topic, message in by_topic.items():
             self(topic, message)

@@ -21,6 +21,7 @@ _LOGGERS = {
 
 
 def is_grid(value: object) -> bool:
+    """Whether a value is `{grid_search: [...]}`. One that only looks so is refused."""
     if not isinstance(value, dict) or "grid_search" not in value:
         return False
     if len(value) > 1 or not isinstance(value["grid_search"], list) or not value["grid_search"]:
@@ -29,9 +30,12 @@ def is_grid(value: object) -> bool:
 
 
 def check_grids(value: object) -> None:
+    """Refuses a badly written grid, at any depth."""
     is_grid(value)
-    if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for part in value:
             check_grids(part)
 
 
@@ -54,22 +58,26 @@ def over_grid(build: Callable[[Any], object], value: object) -> object:
 
 
 def with_code(settings: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the settings, with each function or class that they name imported."""
+
     def load(value: Any) -> object:
         return imports.load(value) if imports.is_import_path(value) else value
 
-    return {
-        key: over_grid(load, value)
-        if key in _CODE_KEYS or str(key).endswith(_CODE_SUFFIXES)
-        else value
-        for key, value in settings.items()
-    }
+    loaded = dict(settings)
+    for key, value in settings.items():
+        if key in _CODE_KEYS or str(key).endswith(_CODE_SUFFIXES):
+            loaded[key] = over_grid(load, value)
+    return loaded
 
 
 def callback(spec: object) -> object:
+    """Builds one of `callbacks`."""
     found, options = _named(spec, _is_callback)
-    if options and not hasattr(found, "options"):
+    if hasattr(found, "options"):
+        return found.options(**options)
+    if options:
         raise ValueError(f"{found.__name__} takes no options.")
-    return found.options(**options) if hasattr(found, "options") else found
+    return found
 
 
 def tune_callback(spec: object) -> object:
@@ -84,13 +92,16 @@ def tune_callback(spec: object) -> object:
 
 
 def evaluation_function(spec: object) -> object:
+    """Builds a `custom_evaluation_function`."""
     if spec is None:
         return None
     found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
     if found is rllib_tools.RecordEvaluation:
         for name in options:
             checks.one_of("option", name, found.__dataclass_fields__)
-    return found(**options) if isinstance(found, type) or options else found
+    if isinstance(found, type) or options:
+        return found(**options)
+    return found
 
 
 def env(name: object, factories: dict[str, envs.EnvFactory]) -> object:
@@ -117,15 +128,17 @@ def _is_callback(value: object) -> bool:
 
 def _name_and_options(spec: object) -> tuple[str, dict[str, Any]]:
     """Reads `Name` or `{Name: {option: value}}`."""
-    name, options = (
-        next(iter(spec.items())) if isinstance(spec, dict) and len(spec) == 1 else (spec, {})
-    )
+    name: object = spec
+    options: Any = {}
+    if isinstance(spec, dict) and len(spec) == 1:
+        ((name, options),) = spec.items()
     if not isinstance(name, str) or not isinstance(options or {}, dict):
         raise ValueError(f"Write `Name` or `Name: {{option: value}}`, not {spec!r}.")
     return name, with_code(options or {})
 
 
 def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str, Any]]:
+    """What a spec names, and its options. Of our own names, only those that `fit` are taken."""
     name, options = _name_and_options(spec)
     if imports.is_import_path(name):
         return imports.load(name), options

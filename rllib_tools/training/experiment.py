@@ -59,7 +59,7 @@ class Experiment:
 
 
 def build_experiment(sections: dict[str, Any]) -> Experiment:
-    """Raises ValueError or TypeError at the first mistake, before Ray starts."""
+    """Builds what a file's sections set. It raises at the first mistake, before Ray starts."""
     check_settings((), sections, dict.fromkeys(_SECTIONS, Any), {})
     components.check_grids(sections)
     with _at("algorithm"):
@@ -114,12 +114,14 @@ def _read_section(
     if "model_config" in settings:
         keys = (method, "model_config")
         check_model_config(keys, settings["model_config"], config.model_config)
-    if (spec := settings.get("custom_evaluation_function")) is not None:
+    spec = settings.get("custom_evaluation_function")
+    if spec is not None:
         with _at(method, "custom_evaluation_function"):
             built = components.over_grid(components.evaluation_function, spec)
         settings["custom_evaluation_function"] = built
     _build_env((method,), settings, factories)
-    if (overrides := settings.get("evaluation_config")) is not None:
+    overrides = settings.get("evaluation_config")
+    if overrides is not None:
         keys = (method, "evaluation_config")
         known: dict[str, object] = dict.fromkeys([*config.to_dict(), *vars(config)], Any)
         known |= _annotations(config, *_METHODS)
@@ -127,8 +129,10 @@ def _read_section(
         def build(each: object) -> dict[str, Any]:
             return _build_env(keys, check_settings(keys, each, known, vars(config)), factories)
 
-        is_grid = components.is_grid(overrides)
-        settings[keys[-1]] = components.over_grid(build, overrides) if is_grid else build(overrides)
+        if components.is_grid(overrides):
+            settings["evaluation_config"] = components.over_grid(build, overrides)
+        else:
+            settings["evaluation_config"] = build(overrides)
     with _at(method):
         return components.with_code(settings)
 
@@ -144,7 +148,11 @@ def _build_env(
 
 
 def _apply(config: AlgorithmConfig, method: str, settings: dict[str, Any]) -> None:
-    """RLlib's methods compare some values, which a grid does not bear. So each choice is tried."""
+    """Calls one method of the config with a section's settings.
+
+    RLlib's methods compare some values, which a grid does not bear. So each choice is tried on a
+    copy, and the grid is then set directly.
+    """
     grids = {key: value for key, value in settings.items() if components.is_grid(value)}
     for key, grid in list(grids.items()):
         choices = components.variants(grid)
@@ -170,9 +178,8 @@ def _default_config(name: Any) -> AlgorithmConfig:
 
 def _add_callbacks(config: AlgorithmConfig, specs: object) -> None:
     def build(listed: object) -> list[object]:
-        return [
-            components.callback(spec) for spec in (listed if isinstance(listed, list) else [listed])
-        ]
+        several = listed if isinstance(listed, list) else [listed]
+        return [components.callback(spec) for spec in several]
 
     if specs:
         # Not through `.callbacks()`, which refuses a grid.
@@ -186,6 +193,6 @@ def _arguments(keys: Keys, settings: object, kind: type) -> dict[str, Any]:
 
 
 def _annotations(config: AlgorithmConfig, *methods: str) -> dict[str, object]:
-    """Each subclass's method takes its own arguments, and passes the rest on."""
+    """The arguments of these methods, with their types. Each base class adds its own."""
     classes = type(config).__mro__
     return annotations_of(vars(c)[name] for name in methods for c in classes if name in vars(c))

@@ -61,14 +61,16 @@ def check_settings(
                 hint = "Within braces a comma ends a value, so write numbers without one."
             raise SettingError((*keys, key), f"{where} has no key {key!r}. {hint}")
         kinds = _kinds(annotations[key])
-        if kinds and (default := _kind(defaults.get(key))):
-            kinds.add(default)
-        for each in components.variants(value) if components.is_grid(value) else [value]:
+        kind_of_default = _kind(defaults.get(key))
+        if kinds and kind_of_default:
+            kinds.add(kind_of_default)
+        for each in _choices(value):
             _check_value((*keys, key), each, kinds)
     return dict(settings)
 
 
 def check_stop(stop: object) -> None:
+    """Raises unless `run.stop` maps result keys to numbers."""
     if not isinstance(stop, dict):
         raise SettingError(
             ("run", "stop"), f"Write `stop: {{training_iteration: 100}}`, not `stop: {stop}`."
@@ -78,16 +80,21 @@ def check_stop(stop: object) -> None:
 
 
 def check_model_config(keys: Keys, given: Any, defaults: Mapping[str, object]) -> None:
-    """RLlib takes any key here, since a module of the user's may read it."""
+    """Checks `model_config`. An unknown key only gets a warning: a user's module may read it."""
     known: dict[str, object] = {f.name: f.type for f in dataclasses.fields(DefaultModelConfig)}
     known = {**dict.fromkeys(defaults, Any), **known}
-    for settings in components.variants(given) if components.is_grid(given) else [given]:
+    for settings in _choices(given):
         others = [key for key in settings if key not in known] if isinstance(settings, dict) else []
         for key in others:
             if not difflib.get_close_matches(str(key), known, cutoff=0.85):
                 logger.warning("RLlib's own modules do not read the model_config key %r.", key)
                 known[key] = Any
         check_settings(keys, settings or {}, known, {})
+
+
+def _choices(value: object) -> list[Any]:
+    """The values of a grid, or else the value alone."""
+    return components.variants(value) if components.is_grid(value) else [value]
 
 
 def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:
@@ -99,12 +106,13 @@ def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:
         if _NUMBER_WITH_COMMA.fullmatch(value):
             fix = "Write a number without commas, with a point for decimals."
             raise SettingError(keys, f"{key} is the text {value!r}. {fix}")
-    if kind == _NUMBER and _NUMBER in kinds and _COUNT.fullmatch(key):
-        least = int(key in _AT_LEAST_ONE)
+    is_count = _NUMBER in kinds and _COUNT.fullmatch(key) is not None
+    if is_count and kind == _NUMBER:
+        least = 1 if key in _AT_LEAST_ONE else 0
         if not isinstance(value, int) or value < least:
             raise SettingError(keys, f"{key} must be a whole number, {least} or more, not {value}.")
     # Where a number is wanted, the only text that RLlib knows is "auto".
-    fitting = kinds - {_TEXT} if _NUMBER in kinds and _COUNT.fullmatch(key) else kinds
+    fitting = kinds - {_TEXT} if is_count else kinds
     excused = (
         imports.is_import_path(value)
         or (value == "auto" and _NUMBER in kinds)
@@ -118,7 +126,9 @@ def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:
 
 
 def _kind(value: object) -> str | None:
-    return None if value is None else next(iter(_kinds(type(value))), None)
+    if value is None:
+        return None
+    return next(iter(_kinds(type(value))), None)
 
 
 def _kinds(annotation: object) -> set[str]:
@@ -129,7 +139,7 @@ def _kinds(annotation: object) -> set[str]:
         found = [_kinds(each) for each in parts]
         return set().union(*found) if all(found) else set()
     if origin is typing.Literal:
-        return {kind for each in typing.get_args(annotation) if (kind := _kind(each))}
+        return set(filter(None, map(_kind, typing.get_args(annotation))))
     if origin in (set, collections.abc.Collection, collections.abc.Container):
         return {_LIST, _MAPPING}
     for classes, kind in (

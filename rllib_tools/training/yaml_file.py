@@ -19,6 +19,8 @@ class SettingError(ValueError):
 
 
 class _Loader(yaml.SafeLoader):
+    """Reads YAML, and refuses a key that stands twice."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         # PyYAML would let the later of two equal keys win without a word.
         seen = set()
@@ -46,6 +48,7 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """Returns a file's sections, or raises ValueError with the line and the fix."""
     try:
         # As bytes, so that PyYAML finds the encoding.
         documents = [each for each in yaml.load_all(path.read_bytes(), _Loader) if each is not None]

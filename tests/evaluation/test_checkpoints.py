@@ -119,7 +119,8 @@ def test_one_from_gpus_and_64_runners_plays_with_no_ray_and_its_own_env(saved, t
     vars(config).update(num_gpus_per_learner=1, evaluation_num_env_runners=8)
     saved.algorithm.save_to_path(checkpoint)
     done = python("-c", ALONE, "evaluate", checkpoint, "-n", 3, cwd=tmp_path)
-    assert done.stderr == "Playing checkpoint: 3 episodes\n"
+    # On a slow machine, a count of those played follows.
+    assert re.fullmatch(r"Playing checkpoint: 3 episodes\n(Playing.* of 3\n)*", done.stderr)
     assert episodes_frame(tmp_path / "evaluations")["length"].tolist() == [4] * 3
 
 

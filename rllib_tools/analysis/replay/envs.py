@@ -136,9 +136,8 @@ def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> t
         recipe = _trusted_recipe(kept)
         if options.env is not None:
             recipe = dataclasses.replace(recipe, env=_named_env(options.env))
-        return recipe.with_values(
-            given, episode
-        ), "" if given is None else "Leave out --env-config."
+        fix = "" if given is None else "Leave out --env-config."
+        return recipe.with_values(given, episode), fix
     if options.trust and from_checkpoint is not None:
         recipe = from_checkpoint(episode, options.env)
         if episode.env_config is not None:

@@ -126,9 +126,7 @@ def _write(
         checkpoint=str(checkpoint.folder),
         label=job.label,
     )
-    num_lost = min(len(played.episodes), spec.write_below) - len(summaries)
-    if num_lost:
-        logger.error("%d episodes are too large to hold or write.", num_lost)
+    played.report_lost(spec.write_below)
     if summaries:
         write = EvaluationWrite(
             summaries, played.spool, folder / "episodes", job.options, stored, Tally()

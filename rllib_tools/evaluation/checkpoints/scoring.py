@@ -1,4 +1,4 @@
-"""`evaluate_checkpoint`."""
+"""`evaluate_checkpoint`, which scores one checkpoint from Python."""
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence

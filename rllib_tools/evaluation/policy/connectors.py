@@ -33,6 +33,7 @@ class ConnectorKey(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The connector's class name."""
         return self.path[-1]
 
 
@@ -41,6 +42,7 @@ States = dict[ConnectorKey, dict[Any, Any]]
 
 
 def pipelines_of(runner: Runner) -> Pipelines:
+    """A runner's two pipelines, by their names in its state."""
     components = dict(cast(Checkpointable, runner).get_checkpointable_components())
     return {name: cast(ConnectorPipelineV2, components[name]) for name in COMPONENTS}
 
@@ -79,10 +81,12 @@ def _leaves(
 
 
 def get_states(pipelines: Pipelines) -> States:
+    """A copy of each connector's state."""
     return {key: copy.deepcopy(each.get_state()) for key, each in stateful(pipelines).items()}
 
 
 def set_states(pipelines: Pipelines, states: States) -> None:
+    """Gives each connector a copy of its state, if there is one for it."""
     for key, connector in stateful(pipelines).items():
         state = states.get(key)
         if state and isinstance(connector, MeanStdFilter):
@@ -114,16 +118,17 @@ def agents_seen(state: Mapping[Any, Any]) -> set[Any]:
 
 
 def may_drift(states: States | None) -> bool:
-    """Whether there is state that we cannot freeze."""
+    """Whether a connector has state that we cannot freeze, and so may learn as it plays."""
     return any(key.name != MeanStdFilter.__name__ for key in states or {})
 
 
 def to_plain(states: States) -> list[State]:
-    """For a checkpoint, which must not depend on our classes."""
+    """The states as lists and dicts, since a checkpoint must not depend on our classes."""
     return [
         {"path": list(key.path), "twin": key.twin, "state": each} for key, each in states.items()
     ]
 
 
 def from_plain(stored: list[State]) -> States:
+    """Undoes `to_plain`."""
     return {ConnectorKey(tuple(each["path"]), each["twin"]): each["state"] for each in stored}

@@ -12,6 +12,8 @@ import torch
 
 @dataclass(frozen=True)
 class _State:
+    """The state of the global generators of Python, numpy and torch."""
+
     python: tuple[Any, ...]
     numpy: Any
     cpu: torch.Tensor

@@ -11,7 +11,9 @@ from rllib_tools.evaluation.policy import connectors
 
 
 class HeldConnectors:
-    """A `MeanStdFilter` is frozen. Any other connector is set back before each batch.
+    """A runner's connectors during one evaluation.
+
+    A `MeanStdFilter` is frozen. Any other connector is set back before each batch.
 
     Args:
         states: Training's. None leaves the connectors alone.
@@ -48,14 +50,14 @@ class HeldConnectors:
         return bool(self._others)
 
     def set_back(self) -> None:
+        """Gives training's state again to the connectors that cannot be frozen."""
         connectors.set_states(self._pipelines, self._others)
 
     def check_drift(self) -> None:
-        """Call after a batch in which several sub-envs went through the connectors together."""
-        for key, connector in connectors.stateful(self._pipelines).items():
-            if key in self._others and fingerprint(connector.get_state()) != fingerprint(
-                self._others[key]
-            ):
+        """Warns of a connector that has learnt, after several sub-envs went through it together."""
+        now = connectors.stateful(self._pipelines)
+        for key, trainings in self._others.items():
+            if fingerprint(now[key].get_state()) != fingerprint(trainings):
                 self._warn(
                     f"drift {key}",
                     f"{key.name} changes its state during an evaluation, so an episode depends on "
@@ -64,6 +66,7 @@ class HeldConnectors:
                 )
 
     def check_agents(self, agents: Iterable[Hashable]) -> None:
+        """Warns of each of these agents of whom a filter has no statistics."""
         for agent in agents:
             if any(not seen & {agent, None} for seen in self._agents_seen):
                 self._warn(
@@ -74,12 +77,13 @@ class HeldConnectors:
                 )
 
     def release(self) -> None:
-        # A factory may have given the same filter to training.
+        """Lets the filters learn again. A factory may have given the same filter to training."""
         for connector, learnt in self._frozen:
             private.set_filter_learns(connector, learnt)
 
     def _hold_filter(self, connector: MeanStdFilter, state: dict[Hashable, object]) -> None:
-        if seen := connectors.agents_seen(state):
+        seen = connectors.agents_seen(state)
+        if seen:
             self._frozen.append((connector, private.set_filter_learns(connector, False)))
             self._agents_seen.append(seen)
         else:

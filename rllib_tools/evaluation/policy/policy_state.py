@@ -39,7 +39,7 @@ class PolicyState:
 
     @classmethod
     def of(cls, run: Run, *, with_critic: bool) -> "PolicyState":
-        """What training has at this moment."""
+        """The policy that training has at this moment."""
         algorithm = run.algorithm
         config = run.config
         weights, env_steps = learner_weights(algorithm, with_critic=with_critic), run.env_steps
@@ -70,6 +70,7 @@ class PolicyState:
         return cls(weights, env_steps, connectors, added, _changed_mapping(run, runner))
 
     def load_modules(self, runner: Runner) -> None:
+        """Gives a runner the modules, the mapping, the weights and the step count."""
         for name, spec in self.added_modules.items():
             if name not in _modules(runner):
                 module = spec.build()
@@ -101,4 +102,6 @@ def _changed_mapping(run: Run, runner: Runner | None) -> Callable[..., str] | No
         return None
     else:
         mapping = (runner or run).config.policy_mapping_fn
-    return None if mapping is run.evaluation_config.policy_mapping_fn else mapping
+    if mapping is run.evaluation_config.policy_mapping_fn:
+        return None
+    return mapping

@@ -21,11 +21,14 @@ from rllib_tools.runtime.run import Run
 
 
 def training_connectors(run: Run, *, merge_is_due: bool) -> States:
-    """Args:
-    merge_is_due: RLlib has yet to merge what the runners saw in this iteration. It does that
-        after the evaluation, and the result is what the iteration's checkpoint holds.
+    """The state that each of training's connectors has.
+
+    Args:
+        merge_is_due: RLlib has yet to merge what the runners saw in this iteration. It does that
+            after the evaluation, and the result is what the iteration's checkpoint holds.
     """
-    if (group := run.algorithm.env_runner_group) is None:
+    group = run.algorithm.env_runner_group
+    if group is None:
         return {}
     central = connectors.get_states(_central_pipelines(run))
     runner_ids = group.healthy_worker_ids()

@@ -17,7 +17,7 @@ from rllib_tools.output.compression import compress_early
 
 
 class InterruptionError(Exception):
-    pass
+    """Ends a runner's `sample()` call from within, once its batch cannot go on."""
 
 
 class BatchAssigner(Listener):
@@ -36,9 +36,11 @@ class BatchAssigner(Listener):
 
     @property
     def failed_in_reset(self) -> bool:
+        """Whether the env raised before any episode had begun."""
         return self._adapter.failure is not None and not self._first_observations
 
     def assign(self, slot: Slot) -> None:
+        """Gives a sub-env the next episode, or lets it idle if none is left."""
         if slot.assignment is not None and slot.recording is not None and slot.recording.length:
             self.interrupt("RLlib ended an episode as all its agents left, although others came")
             self.check()
@@ -46,21 +48,26 @@ class BatchAssigner(Listener):
         slot.assign(assignment, idle=assignment is None)
 
     def interrupt(self, reason: str) -> None:
+        """Notes that the batch cannot go on. The first reason is kept."""
         self.batch.problem = self.batch.problem or reason
 
     def check(self) -> None:
+        """Raises `InterruptionError` after an `interrupt`."""
         if self.batch.problem is not None:
             raise InterruptionError
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
+        """What to copy of the episode that begins: its steps only if it is to be written."""
         slot = self._tap.attach().slots[env_index]
         if slot.assignment is None:
             return None
         self._first_observations[slot.assignment.index] = slot.first_observation
-        written = slot.assignment.index < self._spec.write_below
-        return CaptureSpec(self._spec.fields, wide=True) if written else CaptureSpec()
+        if slot.assignment.index < self._spec.write_below:
+            return CaptureSpec(self._spec.fields, wide=True)
+        return CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
+        """Adds a finished episode to the batch."""
         steps = None
         if episode.index is not None and episode.index < self._spec.write_below:
             steps = self._tap.listeners.guard(self._encode, episode)

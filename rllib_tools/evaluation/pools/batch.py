@@ -53,7 +53,7 @@ class EvaluationSpec:
 
 @dataclass(frozen=True)
 class Played:
-    """An episode without its steps, and those as the end of its line if it is to be written."""
+    """One finished episode. If it is to be written, `steps` is the end of its line of JSON."""
 
     summary: Episode
     steps: bytes | None
@@ -62,7 +62,12 @@ class Played:
 
 @dataclass
 class PlayedEpisodes:
-    """What came of one call to `play`."""
+    """The episodes that one call to `play` finished, and all else that the runner sends back.
+
+    Attributes:
+        unstarted: Those that no sub-env had begun when a problem ended the call.
+        envs: Pickles of the envs that are to be kept, by digest.
+    """
 
     played: list[Played] = field(default_factory=list)
     unstarted: list[Assignment] = field(default_factory=list)

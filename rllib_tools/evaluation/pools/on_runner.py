@@ -24,6 +24,8 @@ _PREPARED = "_rllib_tools_prepared_for"
 
 @dataclass(frozen=True)
 class _Prepared:
+    """What a runner holds between `prepare` and `finish`."""
+
     evaluation_id: str
     connectors: HeldConnectors
     recorder: PolicyRecorder | None
@@ -31,6 +33,7 @@ class _Prepared:
 
 
 def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
+    """Loads the policy into a runner, for the evaluation that `spec` describes."""
     tap = Tap.of(runner)
     adapter = tap.attach()
     if getattr(runner, _PREPARED, None) is not None:
@@ -46,13 +49,16 @@ def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
     )
     for topic, warning in running_statistics(tap.env):
         tap.listeners.warn(topic, warning)
-    one_each = spec.fresh_envs or connectors.may_drift or not adapter.refills
+    if spec.fresh_envs or connectors.may_drift or not adapter.refills:
+        return Ready(runner.num_envs, max_batch=runner.num_envs)
     # RLlib holds all episodes of a `sample()` call in memory, so a batch is kept small.
-    return Ready(runner.num_envs, runner.num_envs if one_each else max(4, 2 * runner.num_envs))
+    return Ready(runner.num_envs, max_batch=max(4, 2 * runner.num_envs))
 
 
 def finish(runner: Runner) -> Result:
-    if (prepared := getattr(runner, _PREPARED, None)) is not None:
+    """Ends a runner's evaluation, and returns what it logged."""
+    prepared = getattr(runner, _PREPARED, None)
+    if prepared is not None:
         prepared.connectors.release()
     setattr(runner, _PREPARED, None)
     logged: Result = runner.get_metrics()
@@ -71,13 +77,14 @@ def play(runner: Runner, spec: EvaluationSpec, assignments: list[Assignment]) ->
     assigner = BatchAssigner(tap, spec, assignments)
     if spec.keep_env and tap.env_digest not in prepared.kept_envs:
         prepared.kept_envs.add(tap.env_digest)
-        if (pickled := tap.listeners.guard(pickle_env, tap)) is not None:
+        pickled = tap.listeners.guard(pickle_env, tap)
+        if pickled is not None:
             assigner.batch.envs[tap.env_digest] = pickled
     with contextlib.ExitStack() as stack:
         stack.enter_context(watching_for_hangs(tap, exits=spec.exits_when_hung))
-        if (recorder := prepared.recorder) is not None:
-            stack.enter_context(tap.listeners.holding(recorder.with_outputs))
-            stack.enter_context(recorder.watching())
+        if prepared.recorder is not None:
+            stack.enter_context(tap.listeners.holding(prepared.recorder.with_outputs))
+            stack.enter_context(prepared.recorder.watching())
         _sample(tap, assigner, len(assignments))
     batch = assigner.batch
     if batch.problem and assigner.failed_in_reset and assignments[0].seed is not None:

@@ -17,12 +17,12 @@ from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.episode_files import Spool
-from rllib_tools.support.log import WarnOnce
+from rllib_tools.support.log import WarnOnce, logger
 
 
 @dataclass
 class PlayedEvaluation:
-    """What came of an evaluation.
+    """The episodes of one evaluation, and all else that its runners sent.
 
     Attributes:
         episodes: Summaries, by index. The steps of those to be written are in `spool`.
@@ -41,7 +41,7 @@ class PlayedEvaluation:
     problem: str = ""
 
     def summaries_to_write(self, **shared: object) -> list[Episode]:
-        """Those whose steps are held, with the fields that all of one evaluation share."""
+        """The episodes whose steps are held, with the fields that all of one evaluation share."""
         held = [episode for episode in self.episodes if episode.index in self.spool]
         shared.update(
             num_played=len(self.episodes),
@@ -51,10 +51,20 @@ class PlayedEvaluation:
         )
         return [with_fields(episode, **shared) for episode in held]
 
+    def report_lost(self, write_below: float) -> int:
+        """Logs and returns how many episodes were to be written, and whose steps are not held."""
+        due = [episode.index for episode in self.episodes if (episode.index or 0) < write_below]
+        num_lost = sum(index not in self.spool for index in due)
+        if num_lost:
+            logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
+        return num_lost
+
     def warn(self, warn: WarnOnce, max_steps: int) -> None:
-        encoder = Encoder()
-        encoder.encode(self.episodes[0].env_config if self.episodes else None, "env_config")
-        warn.each(encoder.warnings())
+        """Warns of an env_config that cannot be stored whole, and of episodes that were cut."""
+        if self.episodes:
+            encoder = Encoder()
+            encoder.encode(self.episodes[0].env_config, "env_config")
+            warn.each(encoder.warnings())
         if any(episode.ending == "cut" for episode in self.episodes):
             warn(
                 "cut",
@@ -70,51 +80,63 @@ def play_evaluation(
     receive: Callable[[Message], None],
     progress: Callable[[int], None] | None = None,
 ) -> PlayedEvaluation:
-    outcome = PlayedEvaluation()
+    """Plays as many episodes as the config asks for.
+
+    Args:
+        receive: Gets each message that a runner's callbacks sent.
+        progress: Gets the number of episodes so far.
+    """
+    played = PlayedEvaluation()
     num_planned = 0
-    for assignments in _rounds(config, options, outcome.episodes):
+    for assignments in _rounds(config, options, played.episodes):
         num_planned += len(assignments)
         for batch in pool.play(assignments):
             for message in batch.messages:
                 receive(message)
-            for played in batch.played:
-                outcome.episodes.append(played.summary)
-                if played.summary.seed is not None:
-                    outcome.starts[played.summary.seed] = played.start
-                if played.steps is not None:
-                    outcome.spool.add(played.summary.index or 0, played.steps)
-            outcome.envs |= batch.envs
+            for episode in batch.played:
+                played.episodes.append(episode.summary)
+                if episode.summary.seed is not None:
+                    played.starts[episode.summary.seed] = episode.start
+                if episode.steps is not None:
+                    played.spool.add(episode.summary.index or 0, episode.steps)
+            played.envs |= batch.envs
             if progress is not None:
-                progress(len(outcome.episodes))
-    outcome.episodes.sort(key=lambda episode: episode.index or 0)
-    outcome.logged = pool.finish()
-    outcome.num_missing = num_planned - len(outcome.episodes)
-    outcome.problem = pool.problem or "no runner was left"
-    return outcome
+                progress(len(played.episodes))
+    played.episodes.sort(key=lambda episode: episode.index or 0)
+    played.logged = pool.finish()
+    played.num_missing = num_planned - len(played.episodes)
+    played.problem = pool.problem or "no runner was left"
+    return played
 
 
 def _rounds(
     config: AlgorithmConfig, options: EvaluationOptions, played: list[Episode]
 ) -> Iterator[list[Assignment]]:
     """Yields the episodes to play. With the timesteps unit that depends on those so far."""
-    first = secrets.randbelow(2**30) + 2**21 if options.seed == "fresh" else options.seed
+    first_seed = options.seed
+    if first_seed == "fresh":
+        first_seed = secrets.randbelow(2**30) + 2**21
+
+    def assignment(index: int) -> Assignment:
+        seed = None if first_seed is None else int(first_seed) + index
+        return Assignment(index, seed, options.max_steps)
 
     def assignments(start: int, count: int) -> list[Assignment]:
-        return [
-            Assignment(i, None if first is None else int(first) + i, options.max_steps)
-            for i in range(start, start + count)
-        ]
+        return [assignment(index) for index in range(start, start + count)]
 
     if config.evaluation_duration_unit == "episodes":
         yield assignments(0, config.evaluation_duration)
         return
-    by_agent = config.count_steps_by == "agent_steps"
     start, count = 0, 1
     while count > 0:
         yield assignments(start, count)
         start += count
         if len(played) < start:
             return
-        steps = sum(agent_steps(e) if by_agent else e.length for e in played)
+        if config.count_steps_by == "agent_steps":
+            steps = sum(map(agent_steps, played))
+        else:
+            steps = sum(episode.length for episode in played)
+        needed = math.ceil((config.evaluation_duration - steps) * start / max(1, steps))
         # At most twice as many as so far: a few short episodes are a poor guide.
-        count = min(start, math.ceil((config.evaluation_duration - steps) * start / max(1, steps)))
+        count = min(start, needed)

@@ -26,6 +26,14 @@ T = TypeVar("T")
 
 @dataclass
 class _Remote:
+    """A remote runner's part in an evaluation.
+
+    Attributes:
+        size: How many episodes it gets at once.
+        own: Its share of the episodes that have not been sent.
+        sent: Those that it has been playing `since` then.
+    """
+
     index: int
     ready: Ready
     size: int
@@ -61,19 +69,17 @@ class RemotePool(RunnerPool):
         self._prepare(self._group.healthy_worker_ids())
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
+        """Yields batches as they come in."""
         unassigned = list(assignments)
         running: dict[ray.ObjectRef[object], _Remote] = {}
-        while unassigned or running or self._replays or any(m.own for m in self._remotes.values()):
+        while unassigned or running or self._has_unsent():
             if not self._remotes and not self._revive():
                 return
             # A fixed split, so that a seeded run is repeatable with exploration too.
             for offset, remote in enumerate(self._remotes.values()):
                 remote.own.extend(unassigned[offset :: len(self._remotes)])
             unassigned = []
-            for remote in self._remotes.values():
-                if not remote.sent and (sent := self._next(remote.own, remote.size)):
-                    remote.sent, remote.since = sent, time.monotonic()
-                    running[self._call(remote.index, on_runner.play, self._spec, sent)] = remote
+            running |= self._send_to_idle()
             ref = min(running, key=lambda each: running[each].since)
             done, _ = ray.wait(
                 list(running), timeout=_time_left(running[ref].since + self._timeout)
@@ -95,7 +101,22 @@ class RemotePool(RunnerPool):
             yield batch
 
     def finish(self) -> list[Result]:
+        """Returns what the runners that are left have logged."""
         return list(self._ask(list(self._remotes), on_runner.finish).values())
+
+    def _has_unsent(self) -> bool:
+        return bool(self._replays) or any(remote.own for remote in self._remotes.values())
+
+    def _send_to_idle(self) -> dict["ray.ObjectRef[object]", _Remote]:
+        """Gives each idle runner its next batch, and returns those calls."""
+        calls = {}
+        for remote in self._remotes.values():
+            if remote.sent:
+                continue
+            remote.sent, remote.since = self._next(remote.own, remote.size), time.monotonic()
+            if remote.sent:
+                calls[self._call(remote.index, on_runner.play, self._spec, remote.sent)] = remote
+        return calls
 
     def _prepare(self, indices: list[int]) -> None:
         for index, ready in self._ask(indices, on_runner.prepare, self._spec, self._policy).items():
@@ -108,7 +129,8 @@ class RemotePool(RunnerPool):
         while (
             config.restart_failed_env_runners and not self._remotes and time.monotonic() < deadline
         ):
-            if restored := self._restore():
+            restored = self._restore()
+            if restored:
                 self._prepare(restored)
             else:
                 time.sleep(0.2)
@@ -116,15 +138,13 @@ class RemotePool(RunnerPool):
 
     def _ask(self, indices: list[int], function: Callable[..., T], *args: object) -> dict[int, T]:
         """Calls runners at once, and returns the answers of those that are still with us."""
+        if not indices:
+            return {}
         calls = {index: self._call(index, function, *args) for index in indices}
         # A runner may still be starting, which is no part of the time to sample.
         patience = max(self._timeout, self._config.env_runner_health_probe_timeout_s)
         timeout = _time_left(time.monotonic() + patience)
-        done = (
-            ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)[0]
-            if calls
-            else []
-        )
+        done, _ = ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)
         answers = {index: self._answer(index, ref, ref in done) for index, ref in calls.items()}
         return {index: answer for index, answer in answers.items() if answer is not None}
 
@@ -159,11 +179,13 @@ class RemotePool(RunnerPool):
 
 @dataclass(frozen=True)
 class _Failure:
+    """The traceback of an exception on a runner."""
+
     text: str
 
 
 def _caught(runner: Runner, function: Callable[..., object], *args: object) -> object:
-    """RLlib answers an exception on a runner by sleeping for a minute, then exiting."""
+    """Returns an exception as a `_Failure`. RLlib would sleep for a minute, and then exit."""
     try:
         return function(runner, *args)
     except Exception:

@@ -39,14 +39,16 @@ class RunnerPool:
         raise NotImplementedError
 
     def _next(self, own: deque[Assignment], size: int) -> list[Assignment]:
-        """A replay goes alone, so that one bad episode cannot take others down again."""
+        """Takes the next batch off a runner's share, or else an episode that is to be replayed."""
         if own:
             return [own.popleft() for _ in range(min(size, len(own)))]
+        # A replay goes alone, so that one bad episode cannot take others down again.
         return [self._replays.popleft()] if self._replays else []
 
     def _settle(
         self, sent: list[Assignment], batch: PlayedEpisodes, own: deque[Assignment]
     ) -> None:
+        """Queues again what a batch did not finish, unless it has had all its attempts."""
         done = {played.summary.index for played in batch.played}
         # A batch that got nowhere counts as an attempt for all, or it could go on for ever.
         unstarted = batch.unstarted if len(batch.unstarted) < len(sent) else []
@@ -67,7 +69,9 @@ class RunnerPool:
             )
             self.problem = batch.problem
             self._attempts.update(indices)
-            self._replays.extend(t for t in failed if self._attempts[t.index] < MAX_ATTEMPTS)
+            self._replays.extend(
+                each for each in failed if self._attempts[each.index] < MAX_ATTEMPTS
+            )
 
 
 class LocalPool(RunnerPool):
@@ -79,13 +83,16 @@ class LocalPool(RunnerPool):
         self._ready = on_runner.prepare(runner, spec, policy)
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
+        """Plays one batch after the other."""
         own = deque(assignments)
-        while sent := self._next(own, self._ready.max_batch):
+        while own or self._replays:
+            sent = self._next(own, self._ready.max_batch)
             batch = on_runner.play(self._runner, self._spec, sent)
             self._settle(sent, batch, own)
             yield batch
 
     def finish(self) -> list[Result]:
+        """Returns what the runner logged."""
         return [on_runner.finish(self._runner)]
 
 

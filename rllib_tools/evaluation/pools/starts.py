@@ -5,6 +5,16 @@ from dataclasses import dataclass
 
 from rllib_tools.support.log import WarnOnce
 
+_CAUSES = (
+    "Likely the env keeps state between episodes, a wrapper keeps running statistics, or the env "
+    "draws on something other than the seed. For the first two, RecordEvaluation(fresh_envs=True) "
+    "gives each episode a newly built env."
+)
+_CAUSE_ON_A_NEW_ENV = (
+    "Its env was newly built, so it draws on something other than the seed: a global generator, "
+    "the clock, or state that all its instances share."
+)
+
 
 @dataclass(frozen=True)
 class Start:
@@ -30,14 +40,7 @@ def compare_starts(
         if old.env_version != new.env_version:
             continue
         if old.observation != new.observation:
-            cause = (
-                "Its env was newly built, so it draws on something other than the seed: a global "
-                "generator, the clock, or state that all its instances share."
-                if fresh_envs
-                else "Likely the env keeps state between episodes, a wrapper keeps running "
-                "statistics, or the env draws on something other than the seed. For the first "
-                "two, RecordEvaluation(fresh_envs=True) gives each episode a newly built env."
-            )
+            cause = _CAUSE_ON_A_NEW_ENV if fresh_envs else _CAUSES
             warn(
                 "another start",
                 f"Seed {seed} gave another first observation than in the last evaluation, so "
