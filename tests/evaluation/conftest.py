@@ -1,5 +1,7 @@
 import pytest
 
+from tests.setups.test_object_store import store  # noqa: F401
+
 
 @pytest.fixture
 def saved(build, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pyarrow.fs
 import pytest
 import ray
 import torch
@@ -183,6 +184,17 @@ def test_without_any_one_file_the_score_is_the_same_or_there_is_none(saved, use_
         "env_runner/env_to_module_connector/MeanStdFilter",
         "env_runner/env_to_module_connector/MeanStdFilter/state",
     }
+
+
+def test_a_checkpoint_in_msgpack_on_an_object_store(saved, store):
+    config = configure(Case("PPO", ("filter",), evaluation="none"))
+    checkpoint = saved(config.evaluation(custom_evaluation_function=None), use_msgpack=True)
+    assert Path(checkpoint, "algorithm_state.msgpack").exists()
+    target = f"{store.bucket}/checkpoint"
+    pyarrow.fs.copy_files(checkpoint, target, destination_filesystem=store.filesystem)
+    (episode,) = played(store.uri("checkpoint"), 1)
+    expected = ByHand(saved.algorithm).actions(episode)
+    np.testing.assert_allclose(episode.actions, expected, atol=1e-4)
 
 
 def test_a_trial_falls_back_to_the_checkpoint_before_one_that_is_half_copied(saved, cli, said):
