@@ -42,7 +42,11 @@ class _NoSettings:
 
 
 class Attach:
-    """Like a class method, but an instance attaches itself, with the options that it was given."""
+    """The method `attach`, on a callback's class and on its instances.
+
+    An instance attaches itself, with the options that it was given. `config.callbacks(...)` would
+    replace the callbacks that are already there.
+    """
 
     def __get__(self, instance: object, owner: Any) -> Callable[[Config], Config]:
         callback = owner if instance is None else instance
@@ -65,6 +69,7 @@ class Attach:
 
 
 def _with_callback(present: object, callback: object) -> Any:
+    """A config's `callbacks_class` with one more callback, in each choice if it is a grid."""
     if isinstance(present, dict) and "grid_search" in present:
         choices = present["grid_search"]
         return {"grid_search": [_with_callback(choice, callback) for choice in choices]}
@@ -76,7 +81,9 @@ def _with_callback(present: object, callback: object) -> Any:
 
 
 class Callback(RLlibCallback, metaclass=ConfiguredMeta):
-    """Makes a `Listener` on each runner, and a `Feature` in the Algorithm's process.
+    """The base of our callbacks.
+
+    It makes a `Listener` on each runner, and a `Feature` in the Algorithm's process.
 
     A subclass may override `__init__` and any of RLlib's hooks without calling `super()`'s.
     """
@@ -94,7 +101,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
             self._given = {name: getattr(settings, name) for name in (*self._given, *options)}
 
     def __call__(self) -> "Callback":
-        """Lets an instance stand where RLlib wants a class."""
+        """Returns a copy, so that an instance can stand where RLlib wants a class."""
         fresh = object.__new__(type(self))
         fresh.__dict__.update(copy.deepcopy(vars(self)))
         return fresh
@@ -102,6 +109,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
     if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
         def __getattribute__(self, name):
+            """Puts our work before each of `_OUR_HOOKS`, also where a subclass overrides it."""
             found = super().__getattribute__(name)
             if name not in _OUR_HOOKS:
                 return found
@@ -128,7 +136,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         return None
 
     def _feature(self, run: Run, channel: str) -> Feature:
-        """What this raises stops the algorithm being built.
+        """Returns this callback's part in the Algorithm's process. What it raises ends the build.
 
         Args:
             channel: This callback's name among the run's. Checkpoints hold its state under that.
@@ -173,5 +181,8 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
 
     @property
     def _name(self) -> str:
-        """The same in every process, whatever `__repr__` a subclass has."""
+        """The name under which messages and state are kept.
+
+        It is the same in every process, whatever `__repr__` a subclass has.
+        """
         return f"{type(self).__qualname__}({describe_options(self._settings)})"

@@ -9,7 +9,7 @@ from rllib_tools.episodes.episode import Episode
 
 @dataclass(frozen=True)
 class Event:
-    """Any event can log a value and stop the run."""
+    """The base of all events. Each can log a value and stop the run."""
 
     _output: HookOutput = field(repr=False)
 
@@ -49,6 +49,8 @@ class StepEvent(Event):
 
 @dataclass(frozen=True)
 class EpisodeEvent(Event):
+    """A finished training episode, with the index of its runner and of its sub-env."""
+
     episode: Episode
     runner: int
     env: int
@@ -56,14 +58,14 @@ class EpisodeEvent(Event):
 
 @dataclass(frozen=True)
 class UpdateStartEvent(Event):
-    """`batch` holds the minibatch's tensors by module id."""
+    """A gradient step is about to be taken. `batch` holds its tensors by module id."""
 
     batch: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class UpdateEndEvent(Event):
-    """`losses` holds each module's total loss in this gradient step."""
+    """A gradient step was taken. `losses` holds each module's total loss in it."""
 
     batch: dict[str, Any]
     losses: dict[str, float]
@@ -71,13 +73,15 @@ class UpdateEndEvent(Event):
 
 @dataclass(frozen=True)
 class ModuleUpdateEvent(Event):
+    """One module's total loss in a gradient step."""
+
     module_id: str
     loss: float
 
 
 @dataclass(frozen=True)
 class EpochsEndEvent(Event):
-    """`losses` are those of the round's last gradient step, and `num_updates` counts its steps."""
+    """A round of `num_updates` gradient steps has ended. `losses` are those of the last."""
 
     losses: dict[str, float]
     num_updates: int
@@ -85,7 +89,10 @@ class EpochsEndEvent(Event):
 
 @dataclass(frozen=True)
 class EvaluationEvent(Event):
-    """`episodes` have their summary (`episode_return`, `length`, `ending`, ...) and no steps."""
+    """An evaluation has ended.
+
+    Its `episodes` have their summary (`episode_return`, `length`, `ending`, ...) and no steps.
+    """
 
     episodes: list[Episode]
     iteration: int
@@ -93,5 +100,7 @@ class EvaluationEvent(Event):
 
 @dataclass(frozen=True)
 class IterationEvent(Event):
+    """An iteration has ended, with this result."""
+
     result: dict[str, Any]
     iteration: int

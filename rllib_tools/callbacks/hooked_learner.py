@@ -22,12 +22,15 @@ _MESSAGE_MARK = "rllib_tools_"
 
 
 def needs_learner(callback: object) -> bool:
+    """Whether a callback is a `Hooks` that overrides one of the update hooks."""
     overrides = getattr(callback, "_overrides", None)
     return overrides is not None and any(map(overrides, UPDATE_HOOKS))
 
 
 @dataclasses.dataclass
 class _Attached:
+    """A learner's own instance of one `Hooks`, and what that has logged since it was last sent."""
+
     hooks: Any
     channel: str
     output: HookOutput
@@ -57,12 +60,12 @@ class HookedLearner(GradientStepMixin):
         self._steps_this_round = 0
 
     def get_state(self, *args: object, **kwargs: object) -> State:
-        """Keeps unsent messages out of checkpoints, from which they would be sent again."""
+        """The learner's state without unsent messages, which a restore would send again."""
         state: State = super().get_state(*args, **kwargs)  # type: ignore[misc]
         return private.without_logged(state, _MESSAGE_MARK)
 
     def set_state(self, state: State) -> None:
-        """Leaves out the unsent messages that checkpoints of 0.1.0 have."""
+        """Restores the learner, less the unsent messages that checkpoints of 0.1.0 have."""
         super().set_state(private.without_logged(state, _MESSAGE_MARK))  # type: ignore[misc]
 
     def before_gradient_step(self, batch: Batch) -> None:
@@ -89,6 +92,9 @@ class HookedLearner(GradientStepMixin):
                 self._read_losses(),
                 self._steps_this_round,
             )
+        self._send_outputs()
+
+    def _send_outputs(self) -> None:
         for each in self._attached or ():
             if each.output:
                 messages.post(

@@ -57,6 +57,7 @@ class Hooks(Callback):
         mix_into_learner(config, [cls])
 
     def __init_subclass__(cls, **kwargs: object) -> None:
+        """Refuses a method whose name is a slip for that of a hook."""
         super().__init_subclass__(**kwargs)
         known = [name for name in dir(Hooks) if name.startswith("on_")]
         for name, value in vars(cls).items():
@@ -84,6 +85,7 @@ class Hooks(Callback):
 
 
 def mix_into_learner(config: AlgorithmConfig, callbacks: Iterable[object]) -> None:
+    """Adds `HookedLearner` to the config's Learner class, if one of these callbacks needs it."""
     base = config.learner_class
     if any(map(needs_learner, callbacks)) and not issubclass(base, HookedLearner):
         hooked = types.new_class(f"Hooked{base.__name__}", (HookedLearner, base))

@@ -15,7 +15,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import success
 from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.series.flatten import Series
-from rllib_tools.episodes.series.joined import JoinedEpisodes as Batch
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.output.mlflow_names import is_refused
@@ -38,7 +38,7 @@ class StatsSettings(SeriesSettings):
     """
 
 
-# By result key, the statistic of each episode whose mean over episodes it is.
+# For each result key, the statistic of an episode that is averaged over the episodes.
 _MEANS = {"last": "last", "sum": "sum", "mean": "mean", "episode_min": "min", "episode_max": "max"}
 
 
@@ -51,8 +51,10 @@ class _SeriesTotals(NamedTuple):
     highest: float
 
     @classmethod
-    def of(cls, batch: Batch, series: Series) -> "_SeriesTotals":
-        each = list(map(batch.split(series).statistic, _MEANS.values()))
+    def of(cls, joined: JoinedEpisodes, series: Series) -> "_SeriesTotals":
+        """The totals of one series over several episodes."""
+        by_episode = joined.split(series)
+        each = [by_episode.statistic(name) for name in _MEANS.values()]
         with np.errstate(all="ignore"):
             sums = np.sum(each, axis=1).tolist()
         return cls(len(each[0]), sums, float(series.values.min()), float(series.values.max()))
@@ -81,13 +83,14 @@ class _Totals:
     warnings: dict[str, str] = field(default_factory=dict)
 
     def merge(self, other: "_Totals") -> None:
+        """Adds the totals of other episodes."""
         self.rows += other.rows
         self.warnings.update(other.warnings)
         for name, count in other.counts.items():
             self.counts[name] += count
         for name, new in other.series.items():
-            if (old := self.series.get(name)) is not None:
-                self.series[name] = old.merged(new)
+            if name in self.series:
+                self.series[name] = self.series[name].merged(new)
             elif len(self.series) < MAX_SERIES:
                 self.series[name] = new
             else:
@@ -97,6 +100,7 @@ class _Totals:
                 )
 
     def as_result(self) -> Result:
+        """The statistics, nested as they stand in the result."""
         counts, total = self.counts, len(self.rows)
         result: Result = {f"{end}_rate": counts[end] / total for end in ("terminated", "truncated")}
         if counts["judged"]:
@@ -120,9 +124,13 @@ def _place(result: Result, name: str) -> Result:
 
 
 class _Summer(Listener):
+    """Sums up the episodes that finish on one runner."""
+
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        fields = {"infos", *(selection.fields() if selection.keys is not None else ())}
+        fields = {"infos"}
+        if selection.keys is not None:
+            fields |= selection.fields()
         self._groups = [group for group, name in FIELD_OF.items() if name in fields]
         self._spec = CaptureSpec(frozenset(fields), wide=selection.keys is not None)
         self._totals = _Totals()
@@ -139,9 +147,10 @@ class _Summer(Listener):
             f"{episode.episode_return},{episode.ending},{source}"
         )
         totals.counts[episode.ending] += 1
-        if (flag := success(episode)) is not None:
+        succeeded = success(episode)
+        if succeeded is not None:
             totals.counts["judged"] += 1
-            totals.counts["successes"] += flag
+            totals.counts["successes"] += succeeded
         if episode.infos is not None:
             self._waiting.append(episode)
             self._num_steps += episode.length
@@ -157,12 +166,15 @@ class _Summer(Listener):
     def _sum_up(self) -> None:
         episodes, self._waiting, self._num_steps = self._waiting, [], 0
         if episodes:
-            batch = Batch.of(episodes, self._selection, self._groups)
-            series = {k: _SeriesTotals.of(batch, each) for k, each in batch.flat.numbers.items()}
-            self._totals.merge(_Totals(series=series, warnings=batch.flat.warnings()))
+            joined = JoinedEpisodes.of(episodes, self._selection, self._groups)
+            flat = joined.flat
+            series = {name: _SeriesTotals.of(joined, each) for name, each in flat.numbers.items()}
+            self._totals.merge(_Totals(series=series, warnings=flat.warnings()))
 
 
 class _EpisodeLog(Feature):
+    """Merges the runners' totals, puts them into the result, and appends their rows to the log."""
+
     def __init__(self, run: Run, root: Folder) -> None:
         self._run = run
         self._journal = CsvJournal(root, "episode_log", _COLUMNS)

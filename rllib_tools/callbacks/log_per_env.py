@@ -45,7 +45,12 @@ class PerEnvSettings(SeriesSettings):
 
 @dataclass(frozen=True)
 class _Points:
-    """Values by sub-env, each at that sub-env's count of steps since its runner started."""
+    """One runner's new points.
+
+    Attributes:
+        life: Differs after a restart of the runner, which counts steps from 0 again.
+        by_env: For each sub-env, its step counts with the values at each.
+    """
 
     runner: int
     life: str
@@ -54,18 +59,22 @@ class _Points:
 
 
 class _Sampler(Listener):
+    """Collects the points of each sub-env on one runner."""
+
     def __init__(self, settings: PerEnvSettings, runner: Runner) -> None:
         self._selection = settings.selection
         self._every = settings.every_steps
         self._runner = runner.worker_index or 0
         self._multi_agent = runner.config.is_multi_agent
-        self._num_charted = MAX_ENVS - max(0, self._runner - 1) * runner.num_envs
+        on_earlier_runners = max(0, self._runner - 1) * runner.num_envs
+        self._num_charted = MAX_ENVS - on_earlier_runners
         self._spec = CaptureSpec(
-            frozenset({"infos"}), settings.keys is not None, steps=bool(self._every)
+            frozenset({"infos"}), wide=settings.keys is not None, steps=bool(self._every)
         )
         self._life = uuid.uuid4().hex
         self._steps: dict[int, int] = defaultdict(int)
         self._own: dict[int, list[tuple[int, dict[str, float]]]] = defaultdict(list)
+        # Infos whose numbers `collect` adds to a point: its values, their tags' group, the info.
         self._infos: list[tuple[dict[str, float], str, object]] = []
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
@@ -83,16 +92,12 @@ class _Sampler(Listener):
         env = episode.env_index or 0
         if not self._every:
             self._steps[env] += episode.length
-        end = self._steps[env]
-        points = {
-            episode.length: {
-                "per_env/return": episode.episode_return,
-                "per_env/length": episode.length,
-            }
-        }
+        start = self._steps[env] - episode.length
+        totals = {"per_env/return": episode.episode_return, "per_env/length": episode.length}
+        points = {episode.length: totals}
         for step, info in last_infos(episode):
             self._infos.append((points.setdefault(step, {}), "per_env", info))
-        self._own[env] += [(end - episode.length + step, points[step]) for step in sorted(points)]
+        self._own[env] += [(start + step, points[step]) for step in sorted(points)]
 
     def collect(self) -> _Points | None:
         own, self._own = self._own, defaultdict(list)
@@ -113,7 +118,13 @@ class _Sampler(Listener):
 
 
 class _Clock(NamedTuple):
-    """A sub-env's runner process, the step at which that began, and its latest step."""
+    """Where a sub-env's curve stands.
+
+    Attributes:
+        life: That of the runner's latest points.
+        start: The step on the curve at which that life began.
+        latest: The curve's last step.
+    """
 
     life: str | None = None
     start: int = 0
@@ -121,6 +132,8 @@ class _Clock(NamedTuple):
 
 
 class _Curves(Feature):
+    """Appends the runners' points to one TensorBoard run for each sub-env."""
+
     def __init__(self, run: Run, channel: str, folder: Folder) -> None:
         self._run = run
         self._folder = folder
@@ -129,8 +142,10 @@ class _Curves(Feature):
         self._clocks = run.saved[channel] = {}
         config = run.config
         envs = config.num_envs_per_env_runner
-        if (total := max(1, config.num_env_runners) * envs) > MAX_ENVS:
-            runner = MAX_ENVS // envs + bool(config.num_env_runners)
+        total = max(1, config.num_env_runners) * envs
+        if total > MAX_ENVS:
+            first_runner = 1 if config.num_env_runners else 0
+            runner = first_runner + MAX_ENVS // envs
             self._run.warn(
                 "too many envs",
                 f"LogPerEnv charts the first {MAX_ENVS} of {total} sub-envs. It leaves out "

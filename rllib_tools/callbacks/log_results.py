@@ -27,6 +27,8 @@ class ResultsSettings(OutputSettings):
 
 
 class _ResultLog(Feature):
+    """Appends the numbers of each result to an event file."""
+
     def __init__(self, run: Run, folder: Folder) -> None:
         self._run = run
         self._folder = folder
@@ -41,8 +43,9 @@ class _ResultLog(Feature):
             for path, value in scalars(report.fresh)
             if path not in _HOUSEKEEPING and not math.isnan(value)  # NaN is RLlib's "no data"
         }
-        event, tally = events.point(self._run.env_steps, values), self._run.faults.callbacks
-        self._run.writes.submit(Append(self._journal, event, "the results", tally[report.source]))
+        event = events.point(self._run.env_steps, values)
+        tally = self._run.faults.callbacks[report.source]
+        self._run.writes.submit(Append(self._journal, event, "the results", tally))
 
 
 class LogResults(Callback):

@@ -19,7 +19,10 @@ C = TypeVar("C")
 
 
 class ConfiguredMeta(CallbackMeta):
-    """Makes a configured class print as the call that made it."""
+    """The metaclass of our callbacks.
+
+    It makes a configured class print as the call that made it.
+    """
 
     def __repr__(cls) -> str:
         given = vars(cls).get("_given")
@@ -29,6 +32,7 @@ class ConfiguredMeta(CallbackMeta):
 
 
 def _reduce_class(cls: Any) -> Any:
+    """Pickles a configured class as its base and its options, and any other by its name."""
     if "_unconfigured" in vars(cls):
         return configure, (cls._unconfigured, cls._given)
     return cls.__qualname__
@@ -41,8 +45,10 @@ def build_settings(cls: Any, given: dict[str, object]) -> Any:
     """Checks options against the callback's settings class, and returns those settings."""
     fields = dataclasses.fields(cls._settings_type)
     known = [field.name for field in fields]
-    for name in given.keys() - known:
-        raise TypeError(f"{cls.__name__} has no option {name!r}. {checks.suggestion(name, known)}")
+    for name in given:
+        if name not in known:
+            hint = checks.suggestion(name, known)
+            raise TypeError(f"{cls.__name__} has no option {name!r}. {hint}")
     for field in fields:
         if field.default is dataclasses.MISSING and field.name not in given:
             raise TypeError(
@@ -52,6 +58,7 @@ def build_settings(cls: Any, given: dict[str, object]) -> Any:
 
 
 def configure(cls: Any, options: dict[str, object]) -> Any:
+    """Returns a subclass of a callback that has these options, besides those that it had."""
     base = vars(cls).get("_unconfigured", cls)
     given = {**cls._given, **options}
     settings = build_settings(base, given)
@@ -66,13 +73,16 @@ def configure(cls: Any, options: dict[str, object]) -> Any:
 
 
 def settings_of(callback: Any) -> object:
-    """None for a callback that is not ours. It takes a class or an instance."""
+    """The settings of a callback's class or instance, or None if it is not one of ours."""
     cls = callback if isinstance(callback, type) else type(callback)
     return build_settings(cls, callback._given) if isinstance(cls, ConfiguredMeta) else None
 
 
 def is_same_callback(one: object, other: object) -> bool:
-    """Each call of `options` makes a new class, also with the same options."""
+    """Whether two callbacks are of one class and have the same options.
+
+    `is` would not tell: each call of `options` makes a new class.
+    """
 
     def identity(callback: object) -> tuple[object, object]:
         cls = callback if isinstance(callback, type) else type(callback)
@@ -105,12 +115,15 @@ class Options(Generic[P]):
 
 
 def sources_of(source: str) -> tuple[Source, ...]:
+    """Checks the option `source`, and returns the sources that it stands for."""
     checks.one_of("source", source, ("train", "evaluation", "both"))
     return tuple(each for each in ("train", "evaluation") if source in (each, "both"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSettings:
+    """The option of each callback that writes files."""
+
     output_dir: "PathLike | None" = None
 
     def __post_init__(self) -> None:
@@ -120,15 +133,20 @@ class OutputSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(OutputSettings):
+    """The options of each callback that picks among an episode's series."""
+
     keys: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("keys", "exclude"):
-            if (patterns := getattr(self, name)) is not None:
+            patterns = getattr(self, name)
+            if patterns is not None:
                 vars(self)[name] = checks.strings(name, patterns, "['info/battery/*', 'obs/0']")
 
     @property
     def selection(self) -> Selection:
-        return Selection(None if self.keys is None else tuple(self.keys), tuple(self.exclude or ()))
+        """`keys` and `exclude` as one object."""
+        keys = None if self.keys is None else tuple(self.keys)
+        return Selection(keys, tuple(self.exclude or ()))

@@ -2,4 +2,4 @@
 
 
 class Outlet:
-    pass
+    """Lets such a checkpoint load. Nothing reads it."""

@@ -47,6 +47,8 @@ class _Count(NamedTuple):
 
 
 class _Counter(Listener):
+    """Counts the episodes on one runner that meet `when`."""
+
     def __init__(self, settings: EpisodeSettings, listeners: Listeners) -> None:
         self._when = settings.when
         self._sources = sources_of(settings.source)

@@ -23,12 +23,13 @@ from rllib_tools.support import checks
 from rllib_tools.support.log import logger
 
 Scorer = Callable[[Episode], float | None]
-# A function may pick rare episodes, which must not give way. It may also pick in each iteration.
+# How many picks of a `select` function are kept for good. They may be rare, or one an iteration.
 MAX_PICKS = 50
 Select = Literal["any", "first", "last", "best", "worst", "longest", "shortest"] | Scorer
 
 
 def _position(episode: Episode) -> float:
+    """An episode's place in the order: its index in an evaluation, or else the time of its end."""
     return time.time() if episode.index is None else episode.index
 
 
@@ -37,15 +38,15 @@ SCORERS: dict[str, Scorer] = {
     "any": lambda episode: 0.0,
     "first": lambda episode: -_position(episode),
     "last": _position,
-    "best": lambda episode: _or(episode.episode_return, -math.inf),
-    "worst": lambda episode: _or(-episode.episode_return, math.inf),
+    "best": lambda episode: _nan_as(episode.episode_return, -math.inf),
+    "worst": lambda episode: _nan_as(-episode.episode_return, math.inf),
     "longest": lambda episode: episode.length,
     "shortest": lambda episode: -episode.length,
 }
 
 
-def _or(number: float, if_nan: float) -> float:
-    return if_nan if math.isnan(number) else number
+def _nan_as(number: float, stand_in: float) -> float:
+    return stand_in if math.isnan(number) else number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,20 +79,24 @@ class TraceSettings(SeriesSettings):
         sources_of(self.source)
         if self.every is not None:
             checks.whole_number("every", self.every)
-        name = self.name
-        if name is not None and (
-            not isinstance(name, str)
-            or not re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
-            or name in ("train", "evaluation")
-        ):
-            raise ValueError(
-                f"name={name!r} cannot be a subfolder of traces/. Use letters, digits, _ and -, "
-                "as in name='worst', and neither 'train' nor 'evaluation'."
-            )
+        if self.name is not None:
+            _check_name(self.name)
+
+
+def _check_name(name: object) -> None:
+    is_plain = isinstance(name, str) and re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
+    if not is_plain or name in ("train", "evaluation"):
+        raise ValueError(
+            f"name={name!r} cannot be a subfolder of traces/. Use letters, digits, _ and -, "
+            "as in name='worst', and neither 'train' nor 'evaluation'."
+        )
 
 
 class _Rank(NamedTuple):
-    """A tie goes to the lowest index, so that it does not depend on the number of envs."""
+    """Orders the candidates.
+
+    A tie goes to the lowest index, so that the choice does not depend on the number of envs.
+    """
 
     score: float
     earliness: int
@@ -99,6 +104,8 @@ class _Rank(NamedTuple):
 
 @dataclass(frozen=True)
 class _Candidate:
+    """The episode that one runner puts forward for an iteration's trace."""
+
     rank: _Rank
     trace: Trace
 
@@ -120,12 +127,12 @@ class _Selector(Listener):
             self._spec = CaptureSpec(selection.fields(), wide=selection.keys is not None)
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
-        # In an evaluation no one sub-env is sure to finish an episode.
+        # For "any", the first sub-env will do. In an evaluation it may finish no episode.
         spared = self._settings.select == "any" and source == "train" and env_index > 0
         return self._spec if source in self._sources and not spared else None
 
     def on_notice(self, notice: object) -> None:
-        """Copying goes on in between, since an episode may end in a later iteration."""
+        """Learns whether a trace is due. Copying goes on regardless: an episode may end later."""
         self._is_due = bool(notice)
 
     def on_episode(self, source: Source, episode: Episode) -> None:
@@ -145,7 +152,15 @@ class _Selector(Listener):
         return _Candidate(self._rank, Trace.of(best, self._settings.selection))
 
 
+def _num_always_kept(settings: TraceSettings) -> float:
+    if settings.every:
+        return math.inf
+    return MAX_PICKS if callable(settings.select) else 0
+
+
 class _Traces(Feature):
+    """Picks the best of the runners' candidates, and has it written."""
+
     def __init__(self, run: Run, channel: str, settings: TraceSettings, owner: str) -> None:
         self._run = run
         self._channel = channel
@@ -156,15 +171,12 @@ class _Traces(Feature):
         self._folders: dict[Source, Retention] = {}
         self.root = run.writable_folder(settings.output_dir)
         folder = self.root / "traces" / settings.name if settings.name else self.root / "traces"
-        keep_first = math.inf if settings.every else MAX_PICKS if callable(settings.select) else 0
+        keep_first = _num_always_kept(settings)
         for source in sources_of(settings.source):
             run.claim(folder / source, owner, "Give one of them a name: .options(name='second').")
             self._folders[source] = Retention(folder / source, keep_first=keep_first)
-        if all(
-            str(other.root) != str(self.root)
-            for other in run.features
-            if isinstance(other, _Traces)
-        ):
+        announced = [str(other.root) for other in run.features if isinstance(other, _Traces)]
+        if str(self.root) not in announced:
             logger.info("To see the traces:\n%s", viewing_hint(self.root))
         if settings.source == "train" and run.algorithm.env_runner_group is None:
             run.warn(
@@ -173,8 +185,11 @@ class _Traces(Feature):
 
     def before_iteration(self) -> None:
         iteration = self._run.iteration + 1
-        # Samples that arrive in one iteration of APPO or IMPALA were asked for in the one before.
-        self._announce(iteration, iteration + private.is_asynchronous(self._run.config))
+        if private.is_asynchronous(self._run.config):
+            # The samples that APPO or IMPALA asks for now may arrive in the next iteration.
+            self._announce(iteration, iteration + 1)
+        else:
+            self._announce(iteration)
 
     def before_evaluation(self) -> None:
         if not self._run.is_inside_train:
@@ -182,7 +197,8 @@ class _Traces(Feature):
 
     def _announce(self, *iterations: int) -> None:
         """Tells the runners whether to send their candidates."""
-        if (every := self._settings.every or 1) > 1:
+        every = self._settings.every or 1
+        if every > 1:
             self._run.notices.post(self._channel, any(each % every == 0 for each in iterations))
 
     def receive(self, source: Source, contents: _Candidate) -> None:
@@ -192,7 +208,8 @@ class _Traces(Feature):
     def add_to_result(self, source: Source, result: Result) -> None:
         run, select = self._run, self._settings.select
         candidate, iteration = self._best.pop(source, None), run.iteration
-        if candidate is None or iteration % (self._settings.every or 1):
+        is_due = iteration % (self._settings.every or 1) == 0
+        if candidate is None or not is_due:
             return
         run.warn.each(candidate.trace.warnings())
         chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
@@ -200,7 +217,8 @@ class _Traces(Feature):
         folder, run_id, number = self._folders[source], run.run_id, next(self._numbers)
 
         def write() -> None:
-            if not folder.add(candidate.trace, run_id, iteration, heading, number):
+            stays = folder.add(candidate.trace, run_id, iteration, heading, number)
+            if not stays:
                 self._say_if_picks_give_way()
 
         what = f"the trace of iteration {iteration} to {folder.folder}"

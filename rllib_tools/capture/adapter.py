@@ -31,15 +31,18 @@ class Adapter:
         self.attach()
 
     def remove(self) -> None:
+        """Takes the tap off this vector env."""
         route_vector_calls(self.outer, self._originals)
         self.detach()
         for slot in self.slots:  # a logged traceback can keep the old env alive
             slot.recording = slot.watch = None
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
+        """Stands in for the vector env's `reset`."""
         return self._drive(lambda: self._originals.reset(**kwargs))
 
     def step(self, actions: Any) -> tuple[Any, ...]:
+        """Stands in for the vector env's `step`."""
         return self._drive(lambda: self._originals.step(actions))
 
     def _drive(self, call: Callable[[], T]) -> T:
@@ -54,10 +57,10 @@ class Adapter:
             self.driving = False
 
     def attach(self) -> None:
-        pass
+        """Does what this kind of vector env needs when the tap is put on."""
 
     def detach(self) -> None:
-        pass
+        """Undoes `attach`."""
 
     def before_call(self) -> None:
-        pass
+        """Runs before each `reset` and `step` of the vector env."""

@@ -15,7 +15,7 @@ MAX_BYTES = 64 * 2**20
 
 
 def recipe_of(config: AlgorithmConfig, env_config: object) -> dict[str, Any]:
-    """The fields of a `Recipe`."""
+    """The fields of a `Recipe` for this config's env."""
     env: object = config.env
     if isinstance(env, str):
         env = private.registered_env(env) or gymnasium.registry.get(env) or env
@@ -28,6 +28,7 @@ def recipe_of(config: AlgorithmConfig, env_config: object) -> dict[str, Any]:
 
 
 def pickle_env(tap: Tap) -> bytes | None:
+    """Pickles the recipe of a runner's env. If it cannot, it warns and returns None."""
     recipe = recipe_of(tap.runner.config, tap.env_config)
     try:
         pickled: bytes = cloudpickle.dumps(recipe)
@@ -44,5 +45,6 @@ def pickle_env(tap: Tap) -> bytes | None:
 
 
 def _may_wrap(callback: object) -> bool:
+    """Whether a callback overrides `on_environment_created`, in which it may wrap the env."""
     kind = callback if isinstance(callback, type) else type(callback)
     return getattr(kind, "on_environment_created", None) is not RLlibCallback.on_environment_created

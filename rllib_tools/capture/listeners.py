@@ -1,4 +1,4 @@
-"""The listeners of one runner, kept from harming it."""
+"""The listeners of one runner. Nothing that they raise reaches the runner."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -16,13 +16,15 @@ T = TypeVar("T")
 
 
 class _Delivery(NamedTuple):
+    """A finished episode that is held back, and those who are to get it."""
+
     listeners: list[Listener]
     source: Source
     episode: Episode
 
 
 class Listeners:
-    """Passes episodes to them, and what they collect to the runner's logger.
+    """Passes a runner's episodes to its listeners, and what those collect to its logger.
 
     Attributes:
         source: What the runner is playing.
@@ -48,10 +50,12 @@ class Listeners:
             self.active.append(listener)
 
     def notify(self, channel: str, notice: object) -> None:
+        """Hands a feature's notice to its listener."""
         if channel in self._channels:
             self.guard(self._channels[channel].on_notice, notice)
 
     def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
+        """Hands a finished episode to these listeners, unless deliveries are being held."""
         if self._held is not None:
             self._held.append(_Delivery(listeners, source, episode))
             return
@@ -73,7 +77,8 @@ class Listeners:
     def flush(self, metrics: MetricsLogger) -> None:
         """Posts what the listeners have gathered."""
         for channel, listener in self._channels.items():
-            if (contents := self.guard(listener.collect)) is not None:
+            contents = self.guard(listener.collect)
+            if contents is not None:
                 messages.post(metrics, messages.Message(channel, self.source, contents))
         if self._warnings:
             messages.post(metrics, messages.Message(messages.WARNINGS, self.source, self._warnings))
@@ -86,7 +91,10 @@ class Listeners:
             self._warnings[topic] = message
 
     def guard(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        """An exception on a remote runner would cost a silent minute and the sample."""
+        """Calls a function. If that raises, it reports the exception and returns None.
+
+        On a remote runner, an exception would cost a silent minute and the sample.
+        """
         try:
             return call(*args, **kwargs)
         except Exception:
@@ -94,4 +102,5 @@ class Listeners:
             return None
 
     def report_exception(self, doing: str) -> None:
+        """Warns of the exception that is being handled."""
         self.warn(f"exception {doing}", describe_failure(doing))

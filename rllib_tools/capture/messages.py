@@ -18,17 +18,24 @@ WARNINGS = "warnings"
 
 @dataclass(frozen=True)
 class Message:
+    """What a listener or a learner's hook has collected, for the feature on that channel."""
+
     channel: str
     source: Source
     contents: Any
 
 
 def free_channel(name: str, taken: Iterable[str]) -> str:
-    """Callbacks come in one order in all processes, so twins get the same numbers everywhere."""
-    return f"{name}#{sum(other.rpartition('#')[0] == name for other in taken)}"
+    """A channel of this name with the next free number, such as `LogResults()#0`.
+
+    Callbacks come in one order in all processes, so twins get the same numbers everywhere.
+    """
+    twins = [other for other in taken if other.rpartition("#")[0] == name]
+    return f"{name}#{len(twins)}"
 
 
 def post(metrics: MetricsLogger, message: Message, key: str | tuple[str, str] = KEY) -> None:
+    """Logs a message, so that it travels with the metrics."""
     metrics.log_value(key, message, reduce="item_series")
 
 
@@ -42,7 +49,7 @@ def take(metrics: MetricsLogger) -> list[Message]:
 
 
 def split_off(stats: Result) -> tuple[list[Message], Result]:
-    """Parts what a runner or learner logged into our messages and the rest."""
+    """Splits what a runner or learner logged into our messages and the rest."""
     if not isinstance(stats, dict):
         return [], stats
     if KEY in stats.get(ALL_MODULES, ()):

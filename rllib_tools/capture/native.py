@@ -12,7 +12,7 @@ from rllib_tools.compat.types import StepResult
 
 
 class NativeAdapter(Adapter):
-    """Such an env cannot seed or pause one slot.
+    """The adapter for an env that is a vector by itself, and cannot seed or pause one slot.
 
     So an evaluation goes in waves: all slots are reset together, and each one's first episode is
     kept. What a slot does after that is hidden from RLlib.
@@ -24,7 +24,8 @@ class NativeAdapter(Adapter):
         self._ended = np.zeros(len(self.slots), dtype=bool)
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
-        if (assignment := self.slots[0].assignment) is not None:
+        assignment = self.slots[0].assignment
+        if assignment is not None:
             kwargs["seed"] = assignment.seed
         for slot in self.slots:
             slot.before_reset(None, None)
@@ -61,7 +62,7 @@ class NativeAdapter(Adapter):
 
     @contextlib.contextmanager
     def _reporting_failure(self) -> Iterator[None]:
-        """Such an env does not say which of its slots raised."""
+        """Reports an exception for every slot, since such an env does not say which raised."""
         try:
             yield
         except BaseException as error:

@@ -2,4 +2,4 @@
 
 
 class Parcel:
-    pass
+    """Lets such a checkpoint load. Nothing reads it."""

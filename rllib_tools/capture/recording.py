@@ -45,7 +45,7 @@ class Recording:
         self._rewards: list[object] | None = []
 
     def act(self, action: Any) -> None:
-        """Call before the step: an env may change its action in place."""
+        """Notes the action. Call it before the step: an env may change its action in place."""
         if self._actions is not None:
             self._actions.append(snapshot(action, self._wide))
 
@@ -85,6 +85,7 @@ class Recording:
         return result
 
     def finish(self) -> Episode:
+        """Returns the steps so far as an `Episode`."""
         observations, actions, rewards, infos = self._columns()
         if self._wide:  # otherwise only series are made of the steps, and lists do for that
             observations, actions = stack(observations), stack(actions)
@@ -109,13 +110,15 @@ class Recording:
 
 
 class _AgentEnd(NamedTuple):
+    """How an agent's part ended, and at which step."""
+
     terminated: bool
     truncated: bool
     step: int
 
 
 class MultiAgentRecording(Recording):
-    """Also keeps each agent's return and ending."""
+    """A recording that also keeps each agent's return and ending."""
 
     def __init__(
         self, spec: CaptureSpec, seed: int | None, observation: Any, info: Any, capped: bool

@@ -68,10 +68,12 @@ class Slot:
         self._action: object = None
 
     def assign(self, assignment: Assignment | None, *, idle: bool = False) -> None:
+        """Gives the sub-env an evaluation episode, or none, and drops what it was playing."""
         self.assignment, self.idle = assignment, idle
         self.recording = self._finished = self.watch = None
 
     def before_reset(self, seed: int | None, read_rng: Callable[[], RngState] | None) -> None:
+        """Starts to watch for incidents, since the reset itself may raise."""
         self.watch = self._kept_id = None
         listeners = self._listeners
         if listeners.incidents is not None and not self.idle:
@@ -88,12 +90,13 @@ class Slot:
     def fail(
         self, error: BaseException, trace: str | None = None, *, among: int = 1, is_new: bool = True
     ) -> None:
-        """The reset or step that is under way has raised."""
+        """Reports that the reset or step under way has raised."""
         watch, self.watch = self.watch, None
         if watch is not None and not _is_interruption(error):
             self._listeners.guard(watch.fail, error, trace, among=among, is_new=is_new)
 
     def begin(self, observation: object, info: object, seed: int | None) -> None:
+        """Takes what the reset gave, and starts a recording if any listener wants the episode."""
         self.recording = self._finished = None
         if self.idle:
             return
@@ -106,11 +109,11 @@ class Slot:
         try:
             if self.assignment is not None:
                 self.first_observation = snapshot(observation)
-            specs = {
-                listener: spec
-                for listener in self._listeners.active
-                if (spec := listener.capture_spec(self._source, self.index)) is not None
-            }
+            specs = {}
+            for listener in self._listeners.active:
+                spec = listener.capture_spec(self._source, self.index)
+                if spec is not None:
+                    specs[listener] = spec
             if specs:
                 self._watching = list(specs)
                 self._watching_steps = [each for each, spec in specs.items() if spec.steps]
@@ -122,6 +125,7 @@ class Slot:
             self._give_up()
 
     def before_step(self, action: object) -> None:
+        """Takes the action that the env is about to get."""
         if self.watch is not None:
             try:
                 self.watch.before_step(action)

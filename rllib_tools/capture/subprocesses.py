@@ -31,6 +31,7 @@ class _TappedPipe:
         return getattr(self.pipe, name)
 
     def send(self, message: tuple[str, Any]) -> None:
+        """Sends the vector env's command, with an assignment's seed. An idle sub-env gets none."""
         slot = self._slot
         command, data = message
         self._asked = command
@@ -51,6 +52,7 @@ class _TappedPipe:
         self.pipe.send((command, data))
 
     def recv(self) -> tuple[object, bool]:
+        """Receives the sub-env's answer, and shows it to the slot."""
         if self._sent == "nothing":
             return self._as_asked(self._info), True
         try:
@@ -104,6 +106,7 @@ class _TappedErrors:
         return getattr(self.queue, name)
 
     def get(self) -> object:
+        """Takes the next exception, and reports it to the slot of its sub-env."""
         index, _, error, trace = failure = self.queue.get()
         if self._adapter.driving:
             self._adapter.slots[index].fail(error, trace)
@@ -111,6 +114,8 @@ class _TappedErrors:
 
 
 class SubprocessAdapter(Adapter):
+    """The adapter for `AsyncVectorEnv`. It taps the pipes to the sub-envs' processes."""
+
     def attach(self) -> None:
         self._vector = vector = cast(AsyncVectorEnv, self.outer.unwrapped)
         replace_pipes(vector, lambda i, pipe: _TappedPipe(pipe, self.slots[i], vector))

@@ -26,6 +26,7 @@ class _EnvCalls:
         self._adapter = adapter
 
     def reset(self, **kwargs: Any) -> tuple[object, object]:
+        """Resets the sub-env, with its assignment's seed if it has one."""
         slot, adapter = self.slot, self._adapter
         if slot is None:
             return self.env.reset(**kwargs)
@@ -47,6 +48,7 @@ class _EnvCalls:
         return observation, info
 
     def step(self, action: object) -> tuple[object, ...]:
+        """Steps the sub-env, or gives a stand-in result if it is idle."""
         slot = self.slot
         if slot is None or (slot.recording is None and slot.watch is None and not slot.idle):
             return self.env.step(action)
@@ -69,7 +71,7 @@ class _EnvCalls:
 
 
 class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    """A sub-env in all but `reset` and `step`. A gymnasium wrapper would hide its attributes.
+    """A proxy for a sub-env, with our `reset` and `step`. A wrapper would hide its attributes.
 
     The work is done in `_EnvCalls`, since each attribute of a proxy is slow to get.
     """
@@ -98,7 +100,9 @@ class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class SyncAdapter(Adapter):
-    """Keeps a proxy outermost in `envs[i]`, also after a user has wrapped it.
+    """The adapter for sub-envs in this process.
+
+    It keeps a proxy outermost in `envs[i]`, also after a user has wrapped that.
 
     Attributes:
         stand_in: A real reset's observation and info, which idle sub-envs repeat to RLlib.
@@ -130,6 +134,7 @@ class SyncAdapter(Adapter):
 
 
 def _splice_out(env: Any, proxy: _TappedEnv) -> None:
+    """Takes an old proxy out from under the wrappers that a user has put around it."""
     while (inner := getattr(env, "__dict__", {}).get("env")) is not None:
         if inner is proxy:
             env.env = proxy.__wrapped__

@@ -63,6 +63,7 @@ class Tap:
 
     @classmethod
     def of(cls, runner: Runner) -> "Tap":
+        """Returns a runner's tap, and puts one on if it has none."""
         if _ATTRIBUTE not in vars(runner):
             vars(runner)[_ATTRIBUTE] = cls(runner)
         tap: Tap = vars(runner)[_ATTRIBUTE]
@@ -71,16 +72,20 @@ class Tap:
     @staticmethod
     def lend(runner: Runner | None, source: Source) -> None:
         """Says what a training runner plays: with no evaluation group, RLlib evaluates on it."""
-        if (tap := getattr(runner, _ATTRIBUTE, None)) is not None:
+        tap = getattr(runner, _ATTRIBUTE, None)
+        if tap is not None:
             tap.listeners.source = source
 
     @staticmethod
     def notify(runner: Runner, channel: str, notice: object) -> None:
-        if (tap := getattr(runner, _ATTRIBUTE, None)) is not None:
+        """Hands a feature's notice to its listener on this runner, if there is one."""
+        tap = getattr(runner, _ATTRIBUTE, None)
+        if tap is not None:
             tap.listeners.notify(channel, notice)
 
     @property
     def env(self) -> Vector:
+        """The runner's vector env."""
         # RLlib's vector of multi-agent envs is no subclass, but has what we use.
         return cast(Vector, self.runner.env)
 
@@ -98,11 +103,12 @@ class Tap:
 
     @functools.cached_property
     def env_digest(self) -> str:
+        """The digest of the env's id and config."""
         return env_digest(self.attach().slots[0].facts.env_id, self.env_config)
 
     @property
     def env_version(self) -> str:
-        """Changes when the env gets another config, or is rebuilt other than by `renew_env`."""
+        """A text that changes with the env's config, and with each rebuild but `renew_env`'s."""
         return f"{self._num_rebuilds} {self.env_digest}"
 
     def renew_env(self) -> None:
@@ -111,6 +117,7 @@ class Tap:
         self._adopt_env()
 
     def flush(self) -> None:
+        """Posts what the listeners have collected to the runner's logger."""
         self.listeners.flush(self.runner.metrics)
 
     def _adopt_env(self) -> None:
@@ -152,7 +159,7 @@ class Tap:
 
 
 def _copy_containers(value: object) -> object:
-    """Leaves what they hold uncopied: an env's config may hold a whole data set."""
+    """Copies nested dicts and lists, but not what they hold: that may be a whole data set."""
     if isinstance(value, dict):
         return {key: _copy_containers(item) for key, item in value.items()}
     return list(value) if isinstance(value, list) else value

@@ -43,7 +43,10 @@ def _on_exception(failed: Act) -> Iterator[None]:
 
 
 def around_iteration(algorithm: Algorithm, before: Act, failed: Act) -> None:
-    """RLlib has no hook for the start of an iteration, nor for one that raises."""
+    """Calls `before` as each iteration starts, and `failed` if it raises.
+
+    RLlib has no such hooks.
+    """
     original = algorithm.step
 
     def step() -> Result:
@@ -57,7 +60,10 @@ def around_iteration(algorithm: Algorithm, before: Act, failed: Act) -> None:
 def around_result_callbacks(
     algorithm: Algorithm, before: Callable[[Result], None], after: Callable[[Result], None]
 ) -> None:
-    """`on_train_result` goes by the order of the user's list, and we must be first and last."""
+    """Calls `before` and `after` around all callbacks' `on_train_result`.
+
+    That hook goes by the order of the user's list, and we must be first and last.
+    """
     original = algorithm.log_result
 
     def log_result(result: Result) -> None:
@@ -71,7 +77,10 @@ def around_result_callbacks(
 def around_evaluation(
     algorithm: Algorithm, before: Act, after: Callable[[Result], None], failed: Act
 ) -> None:
-    """Likewise for `on_evaluate_end`, in which a later callback may add a metric."""
+    """Calls `before` and `after` around each evaluation, or `failed` if it raises.
+
+    `on_evaluate_end` would not do, since a later callback may still add a metric there.
+    """
     original = algorithm.evaluate
 
     def evaluate(*args: Any, **kwargs: Any) -> Result:
@@ -85,7 +94,7 @@ def around_evaluation(
 
 
 def after_offline_evaluation(algorithm: Algorithm, after: Callable[[Result], None]) -> None:
-    """Likewise for `on_evaluate_offline_end`."""
+    """Calls `after` once all callbacks have had `on_evaluate_offline_end`."""
     original = algorithm.evaluate_offline
 
     def evaluate_offline() -> Result:
@@ -99,7 +108,10 @@ def after_offline_evaluation(algorithm: Algorithm, after: Callable[[Result], Non
 def extend_checkpoints(
     algorithm: Algorithm, save: Callable[[State], None], restore: Callable[[State], None]
 ) -> None:
-    """RLlib has no hook for saving, and `on_checkpoint_loaded` misses `from_checkpoint`."""
+    """Lets `save` add to the algorithm's state, and gives `restore` each state that is set.
+
+    RLlib has no hook for saving, and `on_checkpoint_loaded` misses `from_checkpoint`.
+    """
     original_get, original_set = algorithm.get_state, algorithm.set_state
 
     def get_state(components: str | None = None, **kwargs: Any) -> State:
@@ -117,7 +129,7 @@ def extend_checkpoints(
 
 
 def before_stop(algorithm: Algorithm, before: Act) -> None:
-    """RLlib has no hook for the end of a run."""
+    """Calls `before` when the algorithm is stopped. RLlib has no hook for the end of a run."""
     original = algorithm.cleanup
 
     def cleanup() -> None:
@@ -130,7 +142,10 @@ def before_stop(algorithm: Algorithm, before: Act) -> None:
 
 
 def around_reset(algorithm: Algorithm, before: Act, after: Act) -> None:
-    """No hook says that Tune reuses the object for another trial. `after` follows a success."""
+    """Calls `before` when Tune reuses the algorithm for another trial, and `after` if that worked.
+
+    No hook tells of that.
+    """
     original = algorithm.reset_config
 
     def reset_config(new_config: dict[str, Any]) -> bool:
@@ -144,7 +159,10 @@ def around_reset(algorithm: Algorithm, before: Act, after: Act) -> None:
 
 
 def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], Result]) -> None:
-    """No hook sees what each runner or learner sent. Once merged, it is averaged and saved."""
+    """Passes what each runner or learner logged through `screen`, before it is merged.
+
+    No hook sees that. Once merged, it is averaged and saved.
+    """
     if "aggregate" in vars(metrics):
         return
     original = metrics.aggregate
@@ -156,7 +174,10 @@ def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], 
 
 
 def skip_connector_sync(group: EnvRunnerGroup) -> None:
-    """It raises on an agent that only training has, and its setting also means another thing."""
+    """Turns off RLlib's sync of connector states to a group.
+
+    It raises on an agent that only training has, and its setting also means another thing.
+    """
 
     def sync_env_runner_states(**kwargs: object) -> None:
         pass
@@ -165,7 +186,10 @@ def skip_connector_sync(group: EnvRunnerGroup) -> None:
 
 
 def gate_episode_hooks(runner: Runner, gate: EpisodeHook) -> EpisodeHook:
-    """A callback cannot hide an idle sub-env from other callbacks. Returns what fires them."""
+    """Calls `gate` in place of a runner's episode hooks, and returns the function that fires them.
+
+    A callback cannot hide an idle sub-env from other callbacks.
+    """
     original: Callable[..., None] = runner._make_on_episode_callback
 
     def _make_on_episode_callback(which: str, idx: int, episodes: Episodes) -> None:
@@ -176,7 +200,10 @@ def gate_episode_hooks(runner: Runner, gate: EpisodeHook) -> EpisodeHook:
 
 
 def after_make_env(runner: Runner, after: Act) -> Act:
-    """`RecordEvaluation` has no callback for `on_environment_created`. Returns the original."""
+    """Calls `after` whenever the runner has rebuilt its env, and returns the original `make_env`.
+
+    `on_environment_created` would not do, since `RecordEvaluation` is no callback.
+    """
     original: Act = runner.make_env
 
     def make_env() -> None:
@@ -188,7 +215,7 @@ def after_make_env(runner: Runner, after: Act) -> Act:
 
 
 def after_failed_sample(runner: Runner, failed: Act) -> None:
-    """No hook follows a `sample()` that raises, and RLlib then ends a remote runner."""
+    """Calls `failed` when `sample()` raises. No hook does, and RLlib then ends a remote runner."""
     original = runner.sample
 
     def sample(*args: Any, **kwargs: Any) -> object:
@@ -213,12 +240,16 @@ def extend_pipelines(
 
 
 class VectorCalls(NamedTuple):
+    """A vector env's `reset` and `step`."""
+
     reset: Callable[..., tuple[Any, Any]]
     step: Callable[..., tuple[Any, ...]]
 
 
 def route_vector_calls(env: Vector, calls: VectorCalls) -> VectorCalls:
-    """RLlib's hooks see steps only after connectors have changed them. Returns the originals.
+    """Puts `calls` in place of a vector env's own, and returns those.
+
+    RLlib's hooks see steps only after connectors have changed them.
 
     A wrapper would not do: RLlib and users hold on to the vector env, and check its type.
     """
@@ -228,22 +259,28 @@ def route_vector_calls(env: Vector, calls: VectorCalls) -> VectorCalls:
 
 
 def replace_sub_env(vector: SyncVectorEnv, index: int, env: Any) -> None:
-    """Only between the vector env and a sub-env are infos not yet retyped."""
+    """Puts another env in a sub-env's place. Only there are infos not yet retyped."""
     vector.envs[index] = env
 
 
 def replace_pipes(vector: AsyncVectorEnv, replace: Callable[[int, Any], Any]) -> None:
-    """Likewise for sub-envs in processes of their own. A pipe is None once its process failed."""
+    """Replaces the pipe to each sub-env's process, in which infos are not yet retyped.
+
+    A pipe is None once its process has failed.
+    """
     vector.parent_pipes = [pipe and replace(i, pipe) for i, pipe in enumerate(vector.parent_pipes)]
 
 
 def replace_error_queue(vector: AsyncVectorEnv, replace: Callable[[Any], Any]) -> None:
-    """The vector env raises only the last sub-env's exception, without its index or traceback."""
+    """Replaces the queue on which the sub-envs' processes put their exceptions.
+
+    The vector env raises only the last of them, without its index or traceback.
+    """
     vector.error_queue = replace(vector.error_queue)
 
 
 def tolerate_any_info_key(wrapper: Vector) -> None:
-    """`DictInfoToList` raises on an info key that is not a string. We record such keys."""
+    """Keeps `DictInfoToList` from raising on an info key that is not a string. We record those."""
     if not isinstance(wrapper, DictInfoToList) or "_convert_info_to_list" in vars(wrapper):
         return
     original = wrapper._convert_info_to_list
@@ -258,7 +295,10 @@ def tolerate_any_info_key(wrapper: Vector) -> None:
 
 
 class GradientStepMixin:
-    """The public methods of a Learner run once for all epochs, or inside `torch.compile`."""
+    """Gives a Learner a method before and after each gradient step.
+
+    Its public methods run once for all epochs, or inside `torch.compile`.
+    """
 
     def _update(self, batch: Batch, *args: object, **kwargs: object) -> object:
         self.before_gradient_step(batch)
@@ -267,7 +307,9 @@ class GradientStepMixin:
         return outputs, losses, metrics
 
     def before_gradient_step(self, batch: Batch) -> None:
+        """Gets the minibatch, by module."""
         raise NotImplementedError
 
     def after_gradient_step(self, batch: Batch, losses: dict[str, Tensor]) -> None:
+        """Gets the minibatch and each module's total loss."""
         raise NotImplementedError

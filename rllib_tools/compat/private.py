@@ -43,13 +43,16 @@ class TrialStorage(NamedTuple):
 
 
 def trial_storage(algorithm: Algorithm) -> TrialStorage | None:
-    """None outside Tune. `logdir` is only a working folder, which Tune does not keep."""
+    """The persistent folder of the algorithm's trial, or None outside Tune.
+
+    `logdir` is only a working folder, which Tune does not keep.
+    """
     storage = algorithm._storage
     return None if storage is None else read_storage(storage, restored=algorithm._restored)
 
 
 def read_storage(storage: Any, *, restored: bool = False) -> TrialStorage:
-    """Takes a trial's `StorageContext`, whose class is internal."""
+    """Reads a trial's `StorageContext`, whose class is internal."""
     return TrialStorage(
         storage.storage_filesystem,
         storage.trial_fs_path,
@@ -60,12 +63,15 @@ def read_storage(storage: Any, *, restored: bool = False) -> TrialStorage:
 
 
 def iterations_since_restore(algorithm: Algorithm) -> int:
-    """Those that this Algorithm object has finished, which RLlib gives only in results."""
+    """The iterations that this Algorithm object has finished. RLlib gives that only in results."""
     return algorithm._iterations_since_restore
 
 
 def is_inside_train(algorithm: Algorithm) -> bool:
-    """No flag tells an evaluation of `train()` from a manual one, but only it runs on a timer."""
+    """Whether this thread is in an evaluation that `train()` started.
+
+    No flag tells that from a manual one, but only it runs on a timer.
+    """
     assert algorithm.metrics is not None
     timers = algorithm.metrics.stats.get(TIMERS, {})
     return any(
@@ -75,12 +81,15 @@ def is_inside_train(algorithm: Algorithm) -> bool:
 
 
 def is_asynchronous(config: AlgorithmConfig) -> bool:
-    """True for IMPALA, APPO and their like, which share no public flag."""
+    """Whether the learner never pauses, as in IMPALA and APPO. No public flag says so."""
     return config._dont_auto_sync_env_runner_states
 
 
 def count_skipped_evaluations(algorithm: Algorithm, skipped: bool) -> int:
-    """RLlib counts evaluations in a row that had no runner, but not for a custom function."""
+    """Updates and returns RLlib's count of evaluations in a row that had no runner.
+
+    RLlib does not count them for a custom function.
+    """
     key = "num_consecutive_eval_no_workers_iterations"
     algorithm._counters[key] = algorithm._counters[key] + 1 if skipped else 0
     return int(algorithm._counters[key])
@@ -89,7 +98,7 @@ def count_skipped_evaluations(algorithm: Algorithm, skipped: bool) -> int:
 def announce_restored_runners(
     algorithm: Algorithm, group: EnvRunnerGroup, indices: list[int]
 ) -> None:
-    """The public `restore_env_runners` does not call users' `on_env_runners_recreated`."""
+    """Calls users' `on_env_runners_recreated`, which the public `restore_env_runners` does not."""
     algorithm._make_on_env_runners_recreated_callbacks(
         config=algorithm.evaluation_config,
         env_runner_group=group,
@@ -98,7 +107,7 @@ def announce_restored_runners(
 
 
 def forget_latest_round(metrics: MetricsLogger, key: str) -> None:
-    """`evaluate()` shows each key's latest merge, however many rounds ago that was."""
+    """Clears the values under a key. `evaluate()` would show them again, however old they are."""
     for stats in tree.flatten(metrics.stats.get(key, {})):
         stats.latest_merged = None
 
@@ -116,12 +125,15 @@ def without_logged(learner_state: State, mark: str) -> State:
 
 
 def remote_runner(group: EnvRunnerGroup, index: int) -> Any:
-    """The group's own calls wait for all runners, and cannot restart one that hangs."""
+    """The actor of one runner.
+
+    The group's own calls wait for all, and cannot restart a hung one.
+    """
     return group._worker_manager.actors()[index]
 
 
 def mark_unhealthy(group: EnvRunnerGroup, index: int) -> None:
-    """The group notices only failures of its own calls."""
+    """Tells a group that a runner has failed. It notices only failures of its own calls."""
     group._worker_manager.set_actor_state(index, healthy=False)
 
 
@@ -131,30 +143,40 @@ def is_supported_runner(runner: object) -> bool:
 
 
 def drop_finished_episodes(runner: Runner) -> None:
-    """A runner keeps each finished episode until `get_metrics()`, which resets the metrics."""
+    """Frees a runner's finished episodes.
+
+    It keeps them until `get_metrics()`, which resets those.
+    """
     runner._done_episodes_for_metrics.clear()
 
 
 def device(runner: Runner) -> str:
-    """`MultiRLModule.add_module` leaves a module on the CPU."""
+    """The device of a runner's modules. `MultiRLModule.add_module` leaves a new one on the CPU."""
     return str(runner._device)
 
 
 def set_filter_learns(connector: MeanStdFilter, learns: bool) -> bool:
-    """Returns whether the filter learnt before. RLlib offers the choice only at construction."""
+    """Sets whether a filter updates its statistics, and returns whether it did before.
+
+    RLlib offers the choice only at construction.
+    """
     before, connector._update_stats = connector._update_stats, learns
     return before
 
 
 def known_modules(episode: MultiAgentEpisode) -> dict[Hashable, str]:
-    """Unlike `module_for`, this never calls the user's mapping function, which may draw lots."""
+    """The module of each agent that has one so far.
+
+    Unlike `module_for`, this never calls the user's mapping function, which may draw lots.
+    """
     return dict(episode._agent_to_module_mapping)
 
 
 def close_writer(writer: OutputWriter) -> None:
-    """`OutputWriter` has no `close`, and an upload is finished only by closing its file."""
+    """Closes an output writer's file, which finishes an upload. `OutputWriter` has no `close`."""
     closable = writer.cur_file if isinstance(writer, JsonWriter) else writer
-    if (close := getattr(closable, "close", None)) is not None:
+    close = getattr(closable, "close", None)
+    if close is not None:
         close()
 
 

@@ -48,9 +48,12 @@ class _CallingQueue:
         self._queue = queue
 
     def get(self) -> object:
-        while callable(item := self._queue.get()):
+        """Returns the next item that is Ray's own."""
+        while True:
+            item = self._queue.get()
+            if not callable(item):
+                return item
             item()
-        return item
 
 
 class _CallingActor(_WandbLoggingActor):

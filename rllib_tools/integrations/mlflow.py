@@ -104,6 +104,7 @@ class _Run:
         self._warn = WarnOnce()
 
     def send(self, item: Item) -> None:
+        """Logs an item in the form that its kind has in this tracker."""
         match item:
             case EpisodeSeries():
                 self._log_series(item)

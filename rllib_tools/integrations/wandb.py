@@ -73,6 +73,7 @@ class _Run:
         self._curves: dict[str, list[list[list[Any]]]] = defaultdict(list)
 
     def send(self, item: Item) -> None:
+        """Logs an item in the form that its kind has in this tracker."""
         match item:
             case EpisodeSeries():
                 self._log_episode(item)

@@ -14,17 +14,20 @@ _ALONE_BYTES = 2**16
 
 
 def check_compression(compression: object) -> None:
+    """Raises unless this is None or the name of a compression that we write."""
     if compression is not None:
         checks.one_of("compression", compression, ("gzip", "zstd"))
 
 
 def compress_early(part: bytes, compression: str | None) -> bytes:
     """Compresses a part of a line where it is made, unless it is too small to do well alone."""
-    return part if compression is None or len(part) < _ALONE_BYTES else _piece(part, compression)
+    if compression is None or len(part) < _ALONE_BYTES:
+        return part
+    return _piece(part, compression)
 
 
 def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]:
-    """Yields pieces that are valid files alone and joined: gzip members or zstd frames."""
+    """Compresses parts into gzip members or zstd frames, which are valid files alone and joined."""
     if compression is None:
         yield from parts
         return

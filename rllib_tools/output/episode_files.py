@@ -1,6 +1,7 @@
 """An evaluation's episodes on their way into a file."""
 
 import contextlib
+import os
 import posixpath
 import re
 import tempfile
@@ -15,12 +16,14 @@ _SPILL_BYTES = 2**20
 
 
 class _Span(NamedTuple):
+    """Where an episode's steps are in the temporary file."""
+
     offset: int
     size: int
 
 
 class Spool:
-    """An evaluation's encoded steps by index, since lines go in order and end up counted.
+    """Holds an evaluation's encoded steps by index, until all episodes are in and can be written.
 
     Past a megabyte they go to a temporary file, so that memory does not follow the number of
     episodes. If that disk is full they stay in memory, up to `MAX_IN_MEMORY_BYTES`.
@@ -36,7 +39,12 @@ class Spool:
         return index in self._places
 
     def add(self, index: int, steps: bytes) -> None:
-        place = self._spill(steps) if self._in_memory + len(steps) > _SPILL_BYTES else None
+        """Holds an episode's steps.
+
+        If there is no room anywhere, its index is not `in` the spool.
+        """
+        is_too_much = self._in_memory + len(steps) > _SPILL_BYTES
+        place = self._spill(steps) if is_too_much else None
         if place is None:
             if self._in_memory + len(steps) > MAX_IN_MEMORY_BYTES:
                 return
@@ -45,6 +53,7 @@ class Spool:
         self.size += len(steps)
 
     def get(self, index: int) -> bytes:
+        """The steps that were added under this index."""
         place = self._places[index]
         if isinstance(place, bytes):
             return place
@@ -53,13 +62,14 @@ class Spool:
         return self._file.read(place.size)
 
     def close(self) -> None:
+        """Removes the temporary file."""
         if self._file is not None:
             self._file.close()
 
     def _spill(self, steps: bytes) -> _Span | None:
         with contextlib.suppress(OSError):
             self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            offset = self._file.seek(0, 2)
+            offset = self._file.seek(0, os.SEEK_END)
             if self._file.write(steps) == len(steps):
                 return _Span(offset, len(steps))
         return None
@@ -75,12 +85,13 @@ def publish_episodes(
 
 
 def env_file(run_id: str | None, digest: str | None) -> str | None:
-    """Where a run keeps an env, within its folder. None if a record's fields cannot be a name."""
+    """The file of a kept env within the run folder, or None if these fields cannot be a name."""
     name = f"{run_id}_{digest}"
     return f"envs/{name}.pkl" if re.fullmatch(r"run-\w+_env-\w+", name) else None
 
 
 def publish_env(run_folder: Folder, run_id: str, digest: str, pickled: bytes) -> None:
+    """Writes the pickle of an env, for `replay --trust`."""
     parent, name = posixpath.split(str(env_file(run_id, digest)))
     with (run_folder / parent).publish(name, overwrite=True) as draft:
         draft.file.write(pickled)

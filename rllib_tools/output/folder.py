@@ -74,7 +74,10 @@ class Folder:
 
     @property
     def uri(self) -> str:
-        """The place with all that another program needs to open it. Do not show it."""
+        """The URI with all that another program needs to open it, credentials too.
+
+        Do not show it.
+        """
         given = urlsplit(self.given)
         if self.is_local or not (given.query or given.username):
             return str(self)

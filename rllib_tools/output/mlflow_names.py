@@ -10,13 +10,21 @@ _MARK = re.compile(r"--[0-9a-f]{8}$")
 
 
 def is_refused(name: str) -> bool:
+    """Whether MLflow would refuse this name."""
     return len(name) > MAX_LENGTH or any(map(_is_refused, name.split("/")))
 
 
 def mlflow_name(name: str) -> str:
-    """A part that MLflow refuses gets a hash of its own, so that no two names become one."""
-    parts = (_marked(p) if _is_refused(p) or _MARK.search(p) else p for p in name.split("/"))
-    if len(mapped := "/".join(parts)) <= MAX_LENGTH:
+    """The name under which MLflow gets a value.
+
+    A part that MLflow refuses gets a hash of its own, so that no two names become one.
+    """
+    parts = []
+    for part in name.split("/"):
+        looks_marked = _MARK.search(part) is not None
+        parts.append(_marked(part) if _is_refused(part) or looks_marked else part)
+    mapped = "/".join(parts)
+    if len(mapped) <= MAX_LENGTH:
         return mapped
     return f"{mapped[: MAX_LENGTH - 10]}--{_digest(name)}"
 

@@ -32,16 +32,19 @@ def load_experiment(path: Path) -> "Experiment":
 
 
 def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
+    """Runs an experiment, or goes on with the one in the folder `resume`."""
     import ray
     from ray import tune
 
     from rllib_tools.compat.registry import registering
     from rllib_tools.training.progress import IterationPrinter
 
-    if resume is not None and not tune.Tuner.can_restore(resume := absolute(resume)):
-        raise ValueError(
-            f"{resume} is not an experiment's folder. Give the one that `train` named."
-        )
+    if resume is not None:
+        resume = absolute(resume)
+        if not tune.Tuner.can_restore(resume):
+            raise ValueError(
+                f"{resume} is not an experiment's folder. Give the one that `train` named."
+            )
     if not ray.is_initialized():
         joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
         ray.init(

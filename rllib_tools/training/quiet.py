@@ -19,7 +19,7 @@ _NOISE = "|".join(
 
 
 def hush() -> None:
-    """Call before Ray is imported."""
+    """Filters those lines out. Call it before Ray is imported."""
     os.environ.setdefault("RAY_DEDUP_LOGS_SKIP_REGEX", _NOISE)
     # Tune's newer output prints a TensorBoard command for a folder that holds no traces.
     os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")

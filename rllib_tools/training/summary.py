@@ -25,7 +25,7 @@ def settings(experiment: "Experiment") -> str:
 
 
 class FinishedExperiment:
-    """How an experiment ended."""
+    """An experiment after `fit()`: how its trials ended, and what they left."""
 
     def __init__(self, results: "ResultGrid") -> None:
         from ray.tune import ExperimentAnalysis
@@ -34,12 +34,13 @@ class FinishedExperiment:
         self._folder = Folder(results.filesystem, results.experiment_path)
         # `ResultGrid` counts a trial that was interrupted as terminated.
         analysis = ExperimentAnalysis(self._folder.path, storage_filesystem=results.filesystem)
-        self._finished = sum(trial.status == trial.TERMINATED for trial in analysis.trials)
+        self._finished = len([t for t in analysis.trials if t.status == t.TERMINATED])
         self._unfinished = [t for t in analysis.trials if t.status not in (t.TERMINATED, t.ERROR)]
 
     @property
     def succeeded(self) -> bool:
-        return self._finished == len(self._results) > 0
+        """Whether there were trials, and all ran to their end."""
+        return self._finished > 0 and self._finished == len(self._results)
 
     def describe(self, config_file: str) -> str:
         """Says where things are and what to run next."""

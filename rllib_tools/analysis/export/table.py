@@ -16,7 +16,7 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.joined import JoinedEpisodes as Batch
+from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.user_files import open_output
 
 _TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
@@ -65,7 +65,7 @@ def _with_all_columns(
     return pyarrow.table(columns)
 
 
-def _table(batch: Batch) -> pyarrow.Table:
+def _table(batch: JoinedEpisodes) -> pyarrow.Table:
     owners, steps = rows_of(batch)
     columns = {}
     for name, values in id_columns(batch).items():

@@ -11,6 +11,7 @@ from rllib_tools.support import checks
 from rllib_tools.support.log import describe_failure
 
 E = TypeVar("E")
+_MAX_REASONS = 10
 _FOLDS: dict[str, Callable[[float, float], float]] = {
     "mean": operator.add,
     "sum": operator.add,
@@ -21,6 +22,8 @@ _FOLDS: dict[str, Callable[[float, float], float]] = {
 
 
 class _Folded(NamedTuple):
+    """All values that were logged to one key, folded into one by `reduce`."""
+
     reduce: str
     total: float
     num_values: int
@@ -28,7 +31,10 @@ class _Folded(NamedTuple):
 
 @dataclass
 class HookOutput:
-    """Values are folded as they come, so that a mean over runners is exact and memory is flat."""
+    """What hooks have logged, their reasons to stop, their failures and evaluation episodes.
+
+    Values are folded as they come, so that a mean over runners is exact and memory stays flat.
+    """
 
     values: dict[str, _Folded] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
@@ -39,25 +45,25 @@ class HookOutput:
         return bool(self.values or self.reasons or self.failures or self.episodes)
 
     def log(self, key: str, value: float, reduce: str, count: int = 1) -> None:
+        """Folds in a value, which may itself be the fold of `count` values."""
         key = str(key)
-        if key in self.values:
-            known, total, before = self.values[key]
-            if known == reduce:
-                self.values[key] = _Folded(
-                    reduce, _FOLDS[reduce](total, float(value)), before + count
-                )
-            else:
-                self.failures[key] = f"{key!r} is logged by {known} and by {reduce}. Use two keys."
-            return
-        checks.one_of("reduce", reduce, _FOLDS)
-        self.values[key] = _Folded(reduce, float(value), count)
+        old = self.values.get(key)
+        if old is None:
+            checks.one_of("reduce", reduce, _FOLDS)
+            self.values[key] = _Folded(reduce, float(value), count)
+        elif old.reduce == reduce:
+            total = _FOLDS[reduce](old.total, float(value))
+            self.values[key] = _Folded(reduce, total, old.num_values + count)
+        else:
+            self.failures[key] = f"{key!r} is logged by {old.reduce} and by {reduce}. Use two keys."
 
     def stop(self, reason: str) -> None:
-        if reason not in self.reasons and len(self.reasons) < 10:
+        """Notes a reason to end the run."""
+        if reason not in self.reasons and len(self.reasons) < _MAX_REASONS:
             self.reasons.append(reason)
 
     def call(self, hook: Callable[[E], object], event: E) -> None:
-        """A mistake in a hook is reported once, and training goes on."""
+        """Calls a hook. If it raises, that is noted once, and training goes on."""
         try:
             hook(event)
         except Exception:
@@ -66,6 +72,7 @@ class HookOutput:
                 self.failures[name] = describe_failure(name)
 
     def merge(self, other: "HookOutput") -> None:
+        """Adds the output of another process."""
         for key, (reduce, total, count) in other.values.items():
             self.log(key, total, reduce, count)
         for reason in other.reasons:
@@ -74,6 +81,7 @@ class HookOutput:
         self.episodes += other.episodes
 
     def take_values(self) -> dict[str, float]:
+        """Returns the reduced value of each key, and starts them all anew."""
         values, self.values = self.values, {}
         return {
             key: total / count if how == "mean" else total

@@ -134,7 +134,7 @@ def _as_code(text: str) -> str:
 
 
 def viewing_hint(folder: object) -> str:
-    """How to see traces as they are: TensorBoard smooths and thins curves by default."""
+    """The command that shows traces as they are: by default TensorBoard smooths and thins them."""
     return (
         f"  tensorboard --logdir {shlex.quote(str(folder))} --samples_per_plugin scalars=1000000\n"
         "  then open http://localhost:6006/?smoothing=0&tagFilter=trace_#timeseries"
