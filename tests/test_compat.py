@@ -87,6 +87,8 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
     assert [
         name for kind, names in PRIVATE.items() for name in names if not hasattr(owners[kind], name)
     ] == []
+    log_params = inspect.signature(mlflow_logger.mlflow_util.log_params)
+    assert list(log_params.parameters) == ["params_to_log", "run_id"]
     parameters = inspect.signature(algorithm.env_runner._make_on_episode_callback).parameters
     assert list(parameters)[:3] == ["which", "idx", "episodes"]
     manager = algorithm.eval_env_runner_group._worker_manager

@@ -10,6 +10,8 @@ from ray.tune.experiment import Trial
 
 def mlflow_run_id(logger: MLflowLoggerCallback, trial: Trial) -> str | None:
     """The id of a trial's run in MLflow, or None if it has none yet."""
+    if not hasattr(logger, "_trial_runs"):  # its `setup` has not reached the server
+        return None
     found: str | None = logger._trial_runs.get(trial)
     return found
 

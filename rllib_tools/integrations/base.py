@@ -88,7 +88,7 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._worker.submit("a checkpoint", save, may_drop=True)
 
     def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
-        end = functools.partial(super().log_trial_end, trial, failed)
+        end = functools.partial(self._end, trial, failed)
         self._worker.submit("a trial's last episodes", lambda: self._feed(trial).finish())
         self._worker.submit("a trial's end", end)
 
@@ -104,6 +104,9 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
 
     def _log_row(self, iteration: int, trial: Trial, result: Result) -> None:
         super().log_trial_result(iteration, trial, result)
+
+    def _end(self, trial: Trial, failed: bool) -> None:
+        super().log_trial_end(trial, failed)
 
     def _feed(self, trial: Trial) -> Feed:
         if trial not in self._feeds:

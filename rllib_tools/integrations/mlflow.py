@@ -59,11 +59,18 @@ class MLflowEpisodeLogger(base.EpisodeLogger, MLflowLoggerCallback):
             self._start(trial)
         super()._log_row(iteration, trial, _renamed(result))
 
+    def _end(self, trial: Trial, failed: bool) -> None:
+        self._run_id(trial)  # without a run, Ray's own error would not name the cause
+        super()._end(trial, failed)
+
     def _sender(self, trial: Trial) -> base.Send:
+        return _Run(self._run_id(trial)).send
+
+    def _run_id(self, trial: Trial) -> str:
         run_id = tune_loggers.mlflow_run_id(self, trial)
         if run_id is None:
             raise ConnectionError("MLflow has no run for this trial yet.")
-        return _Run(run_id).send
+        return run_id
 
 
 class EpisodeSender(base.Sender):

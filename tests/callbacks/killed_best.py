@@ -4,6 +4,7 @@ After each kill it checks that best.json names a whole checkpoint, and prints th
 folders. At the end it stores one more.
 """
 
+import functools
 import itertools
 import json
 import operator
@@ -21,12 +22,17 @@ from rllib_tools.support.log import WarnOnce
 NUM_FILES = 20
 
 
-def store(root, value):
+def store(root, value, progress=lambda: None):
     for number in range(NUM_FILES):
         (root / "files" / str(number)).write_text(str(value))
     folder = BestFolder(Folder.at(root / "best"), operator.sub, WarnOnce())
     new = Best("score", "max", value, value, None, "run-1")
-    folder.offer(new, Folder.at(root / "files"), Lineage(["run-1"], []), lambda: None)
+    folder.offer(new, Folder.at(root / "files"), Lineage(["run-1"], []), progress)
+
+
+def report_and_hang(pipe):
+    os.write(pipe, b"x")
+    signal.pause()
 
 
 def main(root, kills):
@@ -37,6 +43,8 @@ def main(root, kills):
         if (child := os.fork()) == 0:
             for value in itertools.count(1000 * attempt):
                 store(root, value)
+                if attempt == 0:  # on a busy machine, no random kill may come within a save
+                    store(root, value + 1, functools.partial(report_and_hang, started))
                 os.write(started, b"x")
         os.close(started)
         assert os.read(wait, 1)
