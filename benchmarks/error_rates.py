@@ -114,6 +114,13 @@ def share_of_learner_moves(count, jump):
     return np.mean(found)
 
 
+class QuietGate(Gate):
+    """Leaves out the estimate of how many episodes would decide, which takes most of the time."""
+
+    def _what_would_decide(self, *_):
+        return ""
+
+
 def correlated(generator, num_sides, count, paired):
     """Standard normal values. Paired by seed, half of their variance comes from the start."""
     own = generator.normal(size=(num_sides, count))
@@ -159,14 +166,14 @@ def share_failing(data, count, paired, num_draws):
 
 def share_passing_strict(data, count, paired, num_draws):
     """Of policies that are worse by twice the margin."""
-    gate = Gate(MARGINS[data], strict=True)
+    gate = QuietGate(MARGINS[data], strict=True)
     draws = two_samples(data, count, paired, num_draws, 2 * gate.margin)
     return np.mean([gate.decide(each).outcome == "not worse" for each in draws])
 
 
 def share_passing_with_crashes(count, num_draws):
     """A always scores 500, and B scores 0 in a tenth of its episodes. The margin is 25."""
-    generator, gate = np.random.default_rng(count), Gate(25, strict=True)
+    generator, gate = np.random.default_rng(count), QuietGate(25, strict=True)
     crashing = 500.0 * (generator.random((num_draws, count)) > 0.1)
     draws = (TwoSamples(np.full(count, 500.0), b, paired=True) for b in crashing)
     return np.mean([gate.decide(each).outcome == "not worse" for each in draws])

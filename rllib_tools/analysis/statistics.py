@@ -115,7 +115,7 @@ class TwoSamples:
         if not (_can_vary(self.a) and _can_vary(self.b)):
             return None
         if self.is_share and self.paired:
-            gains, losses = np.sum(self.b > self.a), np.sum(self.b < self.a)
+            gains, losses = int(np.sum(self.b > self.a)), int(np.sum(self.b < self.a))
             return _tango(gains * scale, losses * scale, len(self.a) * scale, level)
         if self.is_share:
             return _newcombe(self.a, self.b, level, scale)
@@ -244,7 +244,7 @@ def _tango(gains: float, losses: float, count: float, level: float) -> Interval:
         return (gains - losses - count * difference) ** 2 <= z**2 * variance
 
     def edge(outside: float) -> float:
-        inside = float(gains - losses) / count
+        inside = (gains - losses) / count
         for _ in range(50):
             middle = (inside + outside) / 2
             if is_plausible(middle):

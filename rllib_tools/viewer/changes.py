@@ -3,7 +3,7 @@
 from rllib_tools.analysis.compare import wording
 from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.dip import compare_at_dip
-from rllib_tools.analysis.compare.result import SECTIONS, Change, Comparison, NoDip
+from rllib_tools.analysis.compare.result import Change, Comparison, NoDip
 from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
@@ -67,7 +67,9 @@ def _described(contents: Contents, result: Comparison) -> Data:
             "partner": key(other_side, seed=example.seed) if result.paired else None,
         }
 
-    shown = [change for section in SECTIONS for change in wording.shown_changes(result, section)]
+    shown = [
+        change for section in wording.HEADINGS for change in wording.shown_changes(result, section)
+    ]
     return {
         **places,
         "headlines": wording.headlines(result),

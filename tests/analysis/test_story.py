@@ -63,7 +63,10 @@ def test_outcomes_come_first_and_the_policy_last_in_25_lines(cli, save):
     assert len(out.splitlines()) <= 25
     assert "part at step" not in out
     listed = [(c["section"], c["series"]) for c in cli("compare", path, "--json").data["changes"]]
-    assert listed == [
+    restated = {series for section, series in listed if section == "restated"}
+    assert "length" in restated
+    assert not any(name in out for name in ("length", "info/score", "info/paid", "return_to_go"))
+    assert [each for each in listed if each[0] != "restated"] == [
         ("outcome", "ending"),
         ("behaviour", "info/drift"),
         ("behaviour", "info/voltage"),
@@ -141,13 +144,19 @@ def test_the_results_of_a_real_run_are_read(build, cli, tmp_path):
     schedule = [[0, 1e-4], [270, 1e-4], [271, 1e-2]]
     config = evaluated(ppo().training(lr=schedule), RecordEvaluation(output_dir=tmp_path / "run"))
     algorithm = build(LogResults.options(output_dir=tmp_path / "run").attach(config))
-    results = [algorithm.train() for _ in range(8)]
+    results = [algorithm.train() for _ in range(2)]
+    checkpoint = algorithm.save_to_path(tmp_path / "checkpoint")
+    algorithm.train()
+    algorithm.restore_from_path(checkpoint)
+    results += [algorithm.train() for _ in range(6)]
     rows = cli("ls", "run", "--json").data
     expected = [result["env_runners"]["episode_return_mean"] for result in results]
     assert [row["training_return_mean"] for row in rows] == pytest.approx(expected, rel=1e-6)
     rates = [r["learners"]["default_policy"]["default_optimizer_learning_rate"] for r in results]
-    moves = cli("compare", "run", "--json").data["learner"]
-    (move,) = (each for each in moves if each["name"] == "learning rate")
+    data = cli("compare", "run", "--json").data
+    assert data["restores"] == [2]
+    assert cli("compare", "run", "--iteration", 3, "--json").data["restores"] == []
+    (move,) = (each for each in data["learner"] if each["name"] == "learning rate")
     assert (move["iteration"], move["after"]) == (np.argmax(rates) + 1, pytest.approx(1e-2))
 
 

@@ -62,7 +62,7 @@ def examples(a: Candidates, b: Candidates, worse: str | None, paired: bool) -> l
     for choice in choices:
         measure, entry = choice.measure, choice.shown
         step, options = entry.length, []
-        if measure.section != "outcome":
+        if measure.has_steps:
             step = _step(choice, by_step[measure, entry], by_step[measure, choice.other])
             options = ["--keys", measure.series]
         steps = around(step)
@@ -108,7 +108,7 @@ def _read_by_step(
     """Reads all chosen episodes in one pass."""
     wanted: dict[Entry, list[Measure]] = defaultdict(list)
     for choice in choices:
-        if choice.measure.section != "outcome":
+        if choice.measure.has_steps:
             wanted[choice.shown].append(choice.measure)
             wanted[choice.other].append(choice.measure)
     entries = sorted(wanted, key=lambda entry: (entry.file.path, entry.offset))

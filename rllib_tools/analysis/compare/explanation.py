@@ -69,7 +69,9 @@ def explain(
     changes = [
         Change(
             **vars(_contrast(shift, samples)),
-            **shift.measure._asdict(),
+            series=shift.measure.series,
+            statistic=shift.measure.statistic,
+            value=shift.measure.value,
             section=shift.measure.section,
             together_with=tuple(shift.together),
             example=example,

@@ -1,5 +1,6 @@
 """Decides whether B is worse than A, for `compare --fail-if-worse`."""
 
+import bisect
 import dataclasses
 import math
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from rllib_tools.support.checks import listing
 MIN_COUNT = 10
 # With fewer, a policy that fails in one episode of ten passes too often: none was sampled.
 MIN_STRICT_EPISODES = 50
-_MAX_ESTIMATE = 1_000_000
+# The numbers with two digits that count, up to a million.
+_ROUND_COUNTS = [digits * 10**power for power in range(5) for digits in range(10, 100)]
 # With any of these, a difference says nothing about the weights.
 _UNFAIR = ("env", "explore", "missing")
 
@@ -149,12 +151,16 @@ class Gate:
     ) -> str:
         """Says how many values would leave the limit outside the interval, if they were alike."""
         count = min(len(samples.a), len(samples.b))
-        wanted = max(count, MIN_STRICT_EPISODES) if units == "episodes" else count
-        while wanted < _MAX_ESTIMATE:
+
+        def decides(wanted: int) -> bool:
             low, high = _gains(samples, metric, level, wanted / count) or (-math.inf, math.inf)
-            if low > -self.margin or high < -self.margin:
-                return f"About {_rounded_up(wanted):,} {units} a side would decide."
-            wanted = math.ceil(wanted * 1.05)
+            return low > -self.margin or high < -self.margin
+
+        least = max(count, MIN_STRICT_EPISODES) if units == "episodes" else count
+        choices = [each for each in _ROUND_COUNTS if each >= least]
+        position = bisect.bisect_left(choices, True, key=decides)
+        if position < len(choices):
+            return f"About {choices[position]:,} {units} a side would decide."
         return f"B - A is so close to that limit that more {units} will not decide. Raise --margin."
 
     def _gate_on_success(self, command: str) -> str:
@@ -170,12 +176,6 @@ def _gains(
         return None
     low, high = sorted(metric.sign * bound for bound in bounds)
     return low, high
-
-
-def _rounded_up(count: int) -> int:
-    """To two digits."""
-    unit: int = 10 ** max(0, len(str(count)) - 2)
-    return math.ceil(count / unit) * unit
 
 
 def _names(names: list[str]) -> str:

@@ -23,11 +23,17 @@ _TOLERANCE = 1e-4
 
 
 class Measure(NamedTuple):
-    """A statistic of a series. For a series of categories, `value` is the one that is counted."""
+    """A statistic of a series.
+
+    Attributes:
+        value: For a series of categories, the one that is counted.
+        restates: The series says nothing that the return or the length does not.
+    """
 
     series: str
     statistic: str
     value: str | float | None = None
+    restates: bool = False
 
     @property
     def group(self) -> str:
@@ -35,9 +41,16 @@ class Measure(NamedTuple):
         return self.series.partition("/")[0]
 
     @property
+    def has_steps(self) -> bool:
+        """Whether it is of a series over the steps, and not of the episode's summary."""
+        return self.group not in ("ending", "length", "return")
+
+    @property
     def section(self) -> Section:
         """The part of the comparison in which it is told."""
-        if self.group in ("ending", "length", "return"):
+        if self.restates:
+            return "restated"
+        if not self.has_steps:
             return "outcome"
         return "policy" if self.group == "policy" else "behaviour"
 
@@ -157,21 +170,20 @@ class Measures:
                 self._summaries[name, is_text].add(batch, series, rows)
 
     def columns(self) -> dict[Measure, np.ndarray]:
-        """Each measure's values, without the series that only restate the return."""
-        found = {
-            measure: column
-            for measure, column in self._of_summaries()
-            if measure.statistic == "is" or not _follows(column, self._returns)
-        }
+        """Each measure's value in each row."""
+        found = {}
+        for measure, column in self._of_summaries():
+            restates = measure.statistic == "value" and _follows(column, self._returns)
+            found[measure._replace(restates=restates)] = column
         for (name, _), summary in self._summaries.items():
-            if name.partition("/")[0] not in self._groups or _is_return_to_go(name):
+            if name.partition("/")[0] not in self._groups:
                 continue
-            if summary.restates(self._returns, self._lengths):
-                continue
+            restates = _is_return_to_go(name) or summary.restates(self._returns, self._lengths)
             for measure, column in summary.columns(name):
+                key = measure._replace(restates=restates)
                 own = np.where(self._read, column, np.nan)
                 # A key may be a number at some steps and a text at others.
-                found[measure] = np.fmax(own, found.get(measure, own))
+                found[key] = np.fmax(own, found.get(key, own))
         return found
 
     def step_spreads(self) -> dict[str, float]:

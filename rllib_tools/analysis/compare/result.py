@@ -7,8 +7,9 @@ from typing import Any, Literal
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples
 
-Section = Literal["outcome", "behaviour", "policy"]
-SECTIONS: tuple[Section, ...] = ("outcome", "behaviour", "policy")
+# The last is for what only restates the return, which is in the JSON and not in the text.
+Section = Literal["outcome", "behaviour", "policy", "restated"]
+SECTIONS: tuple[Section, ...] = ("outcome", "behaviour", "policy", "restated")
 
 _EXIT_STATUS = {"not worse": 0, "worse": 1, "cannot tell": 2}
 
@@ -167,7 +168,7 @@ class Comparison:
         num_left_out: The episodes that have no partner.
         num_without_metric: The episodes that are left out since they have no value of the metric.
         picked_by: The option that left only some episodes of each evaluation, if one did.
-        changes: Outcomes first, then behaviour, then the policy. None if they were not sought.
+        changes: In the order of `SECTIONS`. None if they were not sought.
         restores: The iterations to which training went back between the two.
         command: One that compares these two sides by their return.
     """

@@ -196,7 +196,7 @@ def notes(result: Comparison) -> list[str]:
     last = statistics.RUNS_NOTE if result.over_runs else statistics.NOTE
     if result.changes is None:
         lines.append("No changes are listed, since these two may have been picked by their luck.")
-    elif not result.changes:
+    elif all(change.section == "restated" for change in result.changes):
         lines.append("Nothing else changed clearly.")
     num_more = sum(len(_other_changes(result, each)[count:]) for each, count in _MAX_SHOWN.items())
     if num_more:
@@ -257,8 +257,8 @@ def _describe_conditions(result: ComparisonByCondition) -> str:
     if result.unmatched:
         lines.append(f"These have no partner: {listing(map(text.cell, result.unmatched), 6)}.")
     lines.append(
-        f"Intervals are at {text.rounded(100 * first.level)}% over episodes, so that all "
-        f"{len(comparisons)} together hold at 95%."
+        f"Intervals are at {text.rounded(100 * first.level)}% over episodes, so that together "
+        "they hold at 95%."
     )
     worst = min(comparisons, key=lambda each: (not each.success_fell, _gain(each)))
     command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])

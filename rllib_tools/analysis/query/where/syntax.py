@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import math
 import re
 from dataclasses import dataclass, field
@@ -97,6 +98,7 @@ class Junction:
 Node: TypeAlias = Comparison | Junction
 
 
+@functools.lru_cache
 def parse(text: str) -> Node:
     """Parses a condition. A value by itself stands for `value != 0`."""
     parser = _Parser(text)
@@ -106,6 +108,7 @@ def parse(text: str) -> Node:
         raise ConditionError(parser.text, 0, "It is nested too deeply.") from None
 
 
+@functools.lru_cache
 def lone_value(text: str) -> Name | Share | None:
     """Parses a text such as `length` or `max(info/speed)`. None if it compares something."""
     parser = _Parser(text)
