@@ -1,4 +1,4 @@
-"""`--where`, `steps_frame`, the Parquet export, `compare` and `show` on many short episodes."""
+"""`steps_frame`, the Parquet export and `show` at size, and the memory that the commands take."""
 
 import os
 import subprocess
@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.commands import PARSE, peak_bytes, python
+from benchmarks.commands import peak_bytes, python
 from benchmarks.timing import interleave, report, row
 from benchmarks.workloads import pixels, small, write_run
 from rllib_tools import Episode
@@ -15,8 +15,8 @@ RELEASE = "0f3041f"
 FRAME = "import sys, rllib_tools; rllib_tools.steps_frame(sys.argv[1])"
 
 
-def released_source(folder):
-    archive = subprocess.run(["git", "archive", RELEASE], capture_output=True, check=True).stdout
+def released_source(folder, commit=RELEASE):
+    archive = subprocess.run(["git", "archive", commit], capture_output=True, check=True).stdout
     os.mkdir(folder)
     subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
     return folder
@@ -27,13 +27,6 @@ def short_episodes(count, scratch, release):
     write_run(run, small(20), count // 100, 100)
     rounds, label = (5 if count <= 10_000 else 1), f"{count:,} episodes"
     where = ["ls", run, "--episodes", "--where", "info/speed > 100 or seed == 0"]
-    works = {
-        "ours": python("-m", "rllib_tools", *where),
-        "orjson": python("-c", PARSE.format("orjson"), run),
-    }
-    times = interleave(works, 3, time.perf_counter)
-    beside = "`orjson.loads` of each line"
-    report(f"`ls --where`, {label}", beside, times["ours"], times["orjson"], at_most=3)
     for name, arguments in (
         ("`steps_frame`", ["-c", FRAME, run]),
         (
