@@ -12,7 +12,7 @@ from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
 from rllib_tools.compat.types import StepResult
-from rllib_tools.episodes.generators import RngState, read_rng_state
+from rllib_tools.episodes.generators import RngState, read_rng_state, restore_rng_state
 
 Env = gymnasium.Env[Any, Any]
 
@@ -36,6 +36,8 @@ class _EnvCalls:
                 return adapter.stand_in
             if slot.assignment is not None:
                 kwargs["seed"] = slot.assignment.seed
+                if slot.assignment.rng_state:
+                    restore_rng_state(self.env, slot.assignment.rng_state)
         slot.before_reset(kwargs.get("seed"), self._read_rng)
         try:
             observation, info = self.env.reset(**kwargs)

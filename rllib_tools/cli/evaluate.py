@@ -15,8 +15,17 @@ def evaluate(
     checkpoints: Annotated[
         list[str], shared.argument(help="Checkpoints, trials' folders or best/; local or URIs.")
     ],
-    episodes: Annotated[int, typer.Option("--episodes", "-n", min=1, help="For each.")] = 100,
+    episodes: Annotated[
+        int | None, typer.Option("--episodes", "-n", min=1, help="For each. By default 100.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Episode i starts from seed + i.")] = 1_000_000,
+    seeds: Annotated[str | None, shared.option(help="Play these seeds: 3,17,40-49.")] = None,
+    starts: Annotated[
+        str | None, shared.option(help="Play the starts of the episodes in this file or folder.")
+    ] = None,
+    require: Annotated[
+        str | None, shared.option(help="Exit with 1 unless each episode meets this condition.")
+    ] = None,
     explore: Annotated[bool, typer.Option("--explore", help="Sample the actions.")] = False,
     env: shared.Env = None,
     env_config: Annotated[
@@ -49,15 +58,21 @@ def evaluate(
 
     Example: rllib-tools evaluate runs/my_run/best -n 50 --vary wind=0,5,10
     """
+    from rllib_tools.analysis.query.where import syntax
+    from rllib_tools.api.picking import query_of
     from rllib_tools.evaluation.checkpoints import variations
     from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
+    from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
     from rllib_tools.output.user_files import check_output
     from rllib_tools.support import imports
-    from rllib_tools.training.quiet import hush
+    from rllib_tools.support.quiet import hush
 
     if output is not None:
         check_output(output, is_folder=True)
-    query = shared.metric_query(metric, cost)
+    query = query_of({"metric": metric, "cost": cost})
+    if require is not None:
+        syntax.parse(require)  # so that a mistake shows before anything is played
+    chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
     given = shared.json_object(env_config) or {}
     plans = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
     hush()
@@ -66,6 +81,7 @@ def evaluate(
     faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
 
     from rllib_tools.analysis.tables import listing
+    from rllib_tools.evaluation.checkpoints import requirement
     from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
     from rllib_tools.evaluation.checkpoints.table import play_all
     from rllib_tools.evaluation.options import EvaluationOptions
@@ -79,7 +95,8 @@ def evaluate(
         policy_outputs=True,
     )
     job = Job(
-        episodes=episodes,
+        episodes=len(chosen.each) if chosen else episodes or 100,
+        starts=chosen,
         explore=explore,
         env=env,
         env_config=given,
@@ -88,11 +105,14 @@ def evaluate(
         num_envs=envs,
         options=options,
     )
+    if require is not None:
+        requirement.check_recorded(require, job)
     folder = output_folder(options)
     table = play_all(plans, job, folder, shared.progress)
 
-    path = shlex.quote(output or os.path.relpath(folder.path))
-    written = shared.open_episodes(folder.uri, query)
+    place = output or os.path.relpath(folder.path)
+    path = shlex.quote(place)
+    written = shared.open_episodes(place, query)
     try:
         rows = listing.evaluation_rows(written, written.pick(query))
     except ValueError as error:  # a metric can prove wrong only now
@@ -101,4 +121,8 @@ def evaluate(
     print(*table.notes, sep="\n")
     can_replay = options.keeps_env or not given
     print(listing.next_steps(path, rows, can_replay))
+    if require is not None:
+        judged = requirement.judge(require, job, list(table.rows.values()), written)
+        print(f"\n{judged}")
+        raise typer.Exit(judged.exit_status)
     raise typer.Exit(1 if any(row.num_missing for row in table.rows.values()) else 0)

@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
+import shlex
 import sys
 import traceback
 import warnings
@@ -7,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from rllib_tools.cli import compare, evaluate, export, ls, replay, report, show, trace, train, view
+from rllib_tools.api import caller
+from rllib_tools.cli import (
+    compare,
+    evaluate,
+    export,
+    handover,
+    ls,
+    replay,
+    report,
+    show,
+    trace,
+    train,
+    view,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -25,6 +39,7 @@ for _command in (
     view.view,
     report.report,
     replay.replay,
+    handover.handover,
     export.export,
 ):
     app.command()(_command)
@@ -44,7 +59,8 @@ def main() -> None:
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
     arguments = sys.argv[1:]
     try:
-        app([each for each in arguments if each != "--debug"])
+        with caller.running(shlex.join(["rllib-tools", *arguments])):
+            app([each for each in arguments if each != "--debug"])
     except Exception as error:
         if "--debug" in arguments:
             traceback.print_exc()

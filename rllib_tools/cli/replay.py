@@ -2,20 +2,17 @@
 
 import contextlib
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from rllib_tools.cli import shared
 
-if TYPE_CHECKING:
-    from rllib_tools.analysis.query.picking import Query
 
-
-@shared.picks_episodes
+@shared.passes_options
 def replay(
     path: shared.Path,
-    pick: "Query",
+    pick: dict[str, Any],
     trust: shared.Trust = False,
     env: shared.Env = None,
     env_config: shared.EnvConfig = None,
@@ -32,18 +29,30 @@ def replay(
     Example: rllib-tools replay runs/my_run --trust --worst --video worst.mp4
     """
     from rllib_tools.analysis.replay import replaying
+    from rllib_tools.api.picking import open_episodes, query_of
+    from rllib_tools.api.replay import replay, replay_options
 
-    options = shared.replay_options(env, env_config, trust, skip_infos=skip_infos, video=video)
-    episodes = shared.open_episodes(path, pick)
+    values = shared.json_object(env_config)
     if debugger and as_json:
         raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")
-    entries = [episodes.pick_one(pick)[0]] if debugger else episodes.pick(pick)
-    with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
-        result = replaying.replay_all(episodes, entries, options)
-    if as_json:
-        shared.print_json(result.to_dict())
-    else:
-        print(result)
     if debugger:
-        replaying.debug(episodes, entries[0], options)
+        query = query_of(pick, judges=False)
+        options = replay_options(env, values, trust, skip_infos=skip_infos, video=video)
+        episodes = open_episodes(path, query)
+        entry, _ = episodes.pick_one(query)
+        result = replaying.replay_all(episodes, [entry], options)
+        print(result)
+        replaying.debug(episodes, entry, options)
+    else:
+        with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
+            result = replay(
+                path,
+                trust=trust,
+                env=env,
+                env_config=values,
+                skip_infos=skip_infos,
+                video=video,
+                **pick,
+            )
+        shared.print_result(result, as_json)
     raise typer.Exit(result.exit_status)

@@ -23,10 +23,11 @@ def report(
     Example: rllib-tools report runs/my_run -o report.html
     """
     from rllib_tools.analysis.tables.step_table import Flattener
+    from rllib_tools.api.picking import collect_garbage_seldom
     from rllib_tools.output.user_files import check_output
     from rllib_tools.viewer.report import write_report
 
     check_output(output)
-    shared.collect_garbage_seldom()
+    collect_garbage_seldom()
     size, notes = write_report(path, pick, Flattener(keys, exclude), output)
     print(f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *notes, sep="\n")

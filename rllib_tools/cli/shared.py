@@ -1,12 +1,9 @@
 """What the commands that study episodes have in common. It imports nothing heavy."""
 
 import contextlib
-import dataclasses
 import functools
-import gc
 import inspect
 import json
-import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -17,11 +14,9 @@ from rllib_tools.support.progress import ProgressLine
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Episodes, Query
-    from rllib_tools.analysis.replay.envs import Recipe
-    from rllib_tools.analysis.replay.replaying import Options
-    from rllib_tools.episodes.episode import Episode
 
 T = TypeVar("T")
+Command = Callable[..., None]
 
 
 def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
@@ -65,18 +60,6 @@ Exclude = Annotated[
 ]
 
 
-def metric_query(metric: str | None, cost: str | None) -> "Query":
-    """The query that picks all episodes, and judges them by the options `Metric` and `Cost`."""
-    from rllib_tools.analysis.query import metrics
-    from rllib_tools.analysis.query.picking import Query
-
-    if metric is not None and cost is not None:
-        raise ValueError("Give --metric or --cost, not both.")
-    if cost is not None:
-        return Query(metric=metrics.Metric(cost, lower_is_better=True))
-    return Query(metric=metrics.Metric(metric or "return"))
-
-
 def _pick(
     trial: Annotated[
         list[str] | None, option(help="An id, folder name or label, a glob, or values: lr=0.001.")
@@ -84,7 +67,7 @@ def _pick(
     iteration: Annotated[
         list[str] | None, option(help="A number, a range such as 5-10, first or last.")
     ] = None,
-    seed: Annotated[list[int] | None, typer.Option(help="An episode's seed.")] = None,
+    seed: Annotated[list[str] | None, option(help="A seed, or several: 3,17,40-49.")] = None,
     id: Annotated[
         list[str] | None, option(help="An episode's id, or its first characters.")
     ] = None,
@@ -107,74 +90,51 @@ def _pick(
     ] = False,
     metric: Metric = None,
     cost: Cost = None,
-) -> "Query":
-    from rllib_tools.analysis.query.players import Player
-
-    if count > 1 and not (best or worst):
-        raise ValueError("--count goes with --best or --worst.")
-    if agent and module:
-        raise ValueError("Give --agent or --module, not both.")
-    if where and len(where) > 1:
-        raise ValueError("Give --where once, and join conditions with `and` or `or`.")
-    player = None
-    if agent:
-        player = Player("agent", agent)
-    elif module:
-        player = Player("module", module)
-    return dataclasses.replace(
-        metric_query(metric, cost),
-        trials=trial or (),
-        iterations=iteration or (),
-        seeds=seed or (),
-        ids=id or (),
-        best=count if best else 0,
-        worst=count if worst else 0,
-        incidents=incidents,
-        player=player,
-        where=where[0] if where else None,
-    )
+) -> None:
+    """Declares the options that pick and judge episodes. `api/picking.py` reads them."""
 
 
-def judges_episodes(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options that pick and judge episodes, as its one argument `pick`."""
+def passes_options(command: Command) -> Command:
+    """Gives a command the options that pick and judge episodes, as a dict `pick`."""
     shared = inspect.signature(_pick).parameters
     own = [p for name, p in inspect.signature(command).parameters.items() if name != "pick"]
     parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        command(pick=_pick(**{name: given.pop(name) for name in shared}), **given)
+        pick = {name: given.pop(name) for name in shared}
+        conditions = pick["where"] or [None]
+        if len(conditions) > 1:
+            raise ValueError("Give --where once, and join conditions with `and` or `or`.")
+        command(pick={**pick, "where": conditions[0]}, **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
 
 
-def picks_episodes(command: Callable[..., None]) -> Callable[..., None]:
-    """Like `judges_episodes`, for a command that uses a metric only to pick the best or worst."""
+def judges_episodes(command: Command, *, judges: bool = True) -> Command:
+    """Like `passes_options`, with a `Query` as `pick`."""
 
     @functools.wraps(command)
-    def run(pick: "Query", **given: Any) -> None:
-        if not (pick.metric.is_return or pick.best or pick.worst):
-            raise ValueError("Here --metric and --cost go with --best or --worst.")
-        command(pick=pick, **given)
+    def run(pick: dict[str, Any], **given: Any) -> None:
+        from rllib_tools.api.picking import query_of
 
-    return judges_episodes(run)
+        command(pick=query_of(pick, judges=judges), **given)
+
+    return passes_options(run)
+
+
+def picks_episodes(command: Command) -> Command:
+    """Like `judges_episodes`, for a command that uses a metric only to pick the best or worst."""
+    return judges_episodes(command, judges=False)
 
 
 def open_episodes(path: str, pick: "Query") -> "Episodes":
     """Indexes the episodes under a path, with the player and the metric of a query."""
-    from rllib_tools.analysis.query.picking import Episodes
+    from rllib_tools.api import picking
 
-    collect_garbage_seldom()
-    return Episodes(
-        path, incidents=pick.incidents, player=pick.player, metric=pick.metric, may_spawn=True
-    )
-
-
-def collect_garbage_seldom() -> None:
-    """Slows the garbage collector, which would take a quarter of the time of parsing."""
-    gc.set_threshold(100_000)
+    return picking.open_episodes(path, pick)
 
 
 def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callable[[int], None]]:
@@ -193,27 +153,12 @@ def json_object(text: str | None) -> dict[str, Any] | None:
         ) from error
 
 
-def replay_options(env: str | None, env_config: str | None, trust: bool, **more: Any) -> "Options":
-    """The options with which a command replays episodes."""
-    from rllib_tools.analysis.replay.replaying import Options
-
-    return Options(
-        env=env,
-        env_config=json_object(env_config),
-        trust=trust,
-        command=shlex.join(["rllib-tools", *sys.argv[1:]]),
-        from_checkpoint=_recipe_from_checkpoint,
-        **more,
-    )
-
-
-def _recipe_from_checkpoint(episode: "Episode", env: str | None) -> "Recipe":
-    from rllib_tools.training.quiet import hush
-
-    hush()
-    from rllib_tools.evaluation.checkpoints.recipes import recipe_from_checkpoint  # loads Ray
-
-    return recipe_from_checkpoint(episode, env)
+def print_result(result: Any, as_json: bool) -> None:
+    """Prints what a function of `api/` returned."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
 
 
 def print_json(data: object) -> None:

@@ -107,6 +107,8 @@ class Episode:
     error: dict[str, Any] | None = summary(optional=True)
     rng_state: dict[str, Any] | None = summary(optional=True, internal=True)
     kept_from: int | None = summary(optional=True)
+    branched_from: str | None = summary(indexed=True, optional=True)
+    branched_at: int | None = summary(indexed=True, optional=True)
 
     observations: Any = None
     actions: Any = None

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Iterator
 
 import cloudpickle
@@ -25,8 +24,7 @@ from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, buil
 from rllib_tools.evaluation.pools.starts import Start, compare_starts
 from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.evaluation.settings import check_settings
-from rllib_tools.output.episode_files import publish_env
-from rllib_tools.output.write import Call
+from rllib_tools.output.episode_files import Stamp, env_write
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
 from rllib_tools.support.log import describe_failure, logger
@@ -144,12 +142,10 @@ class Evaluator(Feature):
     ) -> None:
         run = self._run
         summaries = played.summaries_to_write(
-            run_id=run.run_id,
-            trial=run.trial,
+            Stamp(run.run_id, run.trial, env_steps),
             evaluation_id=spec.evaluation_id,
             params_digest=self._parameters.keep(options) if spec.write_below else None,
             iteration=run.iteration,
-            env_steps_trained=env_steps,
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,
         )
@@ -162,12 +158,9 @@ class Evaluator(Feature):
             )
         for digest, pickled in played.envs.items():
             self._kept_envs.add(digest)
-            keep = functools.partial(
-                publish_env, run.folder(options.output_dir), run.run_id, digest, pickled
-            )
-            run.writes.submit(
-                Call(keep, "the env, for `replay --trust`", run.faults.callbacks["evaluation"])
-            )
+            tally = run.faults.callbacks["evaluation"]
+            folder = run.folder(options.output_dir)
+            run.writes.submit(env_write(folder, run.run_id, digest, pickled, tally))
         run.writes.flush()
 
     def _check_shortfall(self, played: PlayedEvaluation) -> None:

@@ -62,7 +62,7 @@ class JsonlWriter(OutputWriter):
                 written_at=episode.written_at or timestamp(),
             )
             encoder = Encoder()
-            line = record.encode_summary(stamped, encoder), record.encode_steps(stamped, encoder)
+            line = record.encode(stamped, encoder)
             self._warn.each(encoder.warnings())
             for part in compress(line, self._compression):
                 self._append(part, episode.iteration)

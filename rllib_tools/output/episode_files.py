@@ -8,8 +8,10 @@ import tempfile
 from collections.abc import Iterable
 from typing import IO, NamedTuple
 
+from rllib_tools.episodes.episode import Episode, timestamp, with_fields
 from rllib_tools.output.compression import SUFFIXES, compress
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.write import Call, Tally, Write
 
 MAX_IN_MEMORY_BYTES = 256 * 2**20
 _SPILL_BYTES = 2**20
@@ -75,6 +77,19 @@ class Spool:
         return None
 
 
+class Stamp(NamedTuple):
+    """Whose episodes these are. A runner does not know that, so it is added as they are written."""
+
+    run_id: str
+    trial: str
+    env_steps: int
+
+    def on(self, episode: Episode, **more: object) -> Episode:
+        """The episode with these fields, the time of writing, and any others that are given."""
+        own = {"run_id": self.run_id, "trial": self.trial, "env_steps_trained": self.env_steps}
+        return with_fields(episode, **{**own, "written_at": timestamp(), **more})
+
+
 def publish_episodes(
     folder: Folder, stem: str, parts: Iterable[bytes], compression: str | None
 ) -> str:
@@ -90,8 +105,13 @@ def env_file(run_id: str | None, digest: str | None) -> str | None:
     return f"envs/{name}.pkl" if re.fullmatch(r"run-\w+_env-\w+", name) else None
 
 
-def publish_env(run_folder: Folder, run_id: str, digest: str, pickled: bytes) -> None:
-    """Writes the pickle of an env, for `replay --trust`."""
+def env_write(run_folder: Folder, run_id: str, digest: str, pickled: bytes, tally: Tally) -> Write:
+    """The write that keeps the pickle of an env in a run's envs/."""
     parent, name = posixpath.split(str(env_file(run_id, digest)))
-    with (run_folder / parent).publish(name, overwrite=True) as draft:
-        draft.file.write(pickled)
+    folder = run_folder / parent
+
+    def publish() -> None:
+        with folder.publish(name, overwrite=True) as draft:
+            draft.file.write(pickled)
+
+    return Call(publish, "the env, for `replay --trust`", tally)

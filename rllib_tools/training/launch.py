@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rllib_tools.support import imports
 from rllib_tools.support.paths import absolute
-from rllib_tools.training.quiet import hush
+from rllib_tools.support.quiet import hush
 from rllib_tools.training.yaml_file import SettingError, line_of, read_yaml
 
 if TYPE_CHECKING:

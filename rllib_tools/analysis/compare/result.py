@@ -157,8 +157,17 @@ class Pair:
     parts_in: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+class _InWords:
+    """Prints as `compare` does, also as the last line of a notebook's cell."""
+
+    def __repr__(self) -> str:
+        from rllib_tools.analysis.compare.wording import describe  # it imports this module
+
+        return describe(self)  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(_InWords):
     """Two evaluations, or two groups of runs, side by side.
 
     Attributes:
@@ -228,8 +237,8 @@ class Comparison:
         }
 
 
-@dataclass(frozen=True)
-class ComparisonByCondition:
+@dataclass(frozen=True, repr=False)
+class ComparisonByCondition(_InWords):
     """Two checkpoints under each condition of `evaluate --vary`.
 
     Attributes:
@@ -255,8 +264,8 @@ class ComparisonByCondition:
         }
 
 
-@dataclass(frozen=True)
-class NoDip:
+@dataclass(frozen=True, repr=False)
+class NoDip(_InWords):
     """The answer of `--dip` where there is no fall to look at."""
 
     text: str

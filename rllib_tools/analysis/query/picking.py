@@ -10,7 +10,7 @@ import posixpath
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -73,7 +73,7 @@ class Query:
 
     trials: Sequence[str] = ()
     iterations: Sequence[int | range | str] = ()
-    seeds: Sequence[int] = ()
+    seeds: Collection[int] = ()
     ids: Sequence[str] = ()
     best: int = 0
     worst: int = 0
@@ -104,7 +104,7 @@ class Query:
     @classmethod
     def of(cls, iteration: Iterations, trial: Trials, where: str | None) -> "Query":
         """Reads the arguments of the Python functions, where an empty list picks nothing."""
-        iterations, trials = _several(iteration), _several(trial)
+        iterations, trials = several(iteration), several(trial)
         if not all(isinstance(each, numbers.Integral | str | range) for each in iterations):
             raise TypeError(
                 f"iteration must be like 5, [5, 10], range(100) or 'last', not {iteration!r}."
@@ -119,7 +119,8 @@ class Query:
         return cls([str(each) for each in trials], iterations, where=where)
 
 
-def _several(value: Any) -> list[Any]:
+def several(value: Any) -> list[Any]:
+    """The values of an option that takes one, a list of them, or None."""
     if value is None:
         return []
     if isinstance(value, str | range) or not isinstance(value, Iterable):
@@ -192,7 +193,7 @@ class Episodes:
     def pick_with_steps(self, pick: Query, scope: Scope = Scope.CURRENT) -> Picked:
         """Like `pick`, with the first step at which each episode met a condition on steps."""
         entries = self._by_summary(pick, scope)
-        self._catalog.check_whole(entries)
+        self.check_whole(entries)
         absent = self._without_player.intersection(entries)
         if absent:
             logger.warning("%d episodes lack the %s, and are left out.", len(absent), self.player)
@@ -211,6 +212,10 @@ class Episodes:
         if pick.best or pick.worst:
             return {entry: picked[entry] for entry in self._extremes(list(picked), pick)}
         return picked
+
+    def check_whole(self, entries: Sequence[Entry]) -> None:
+        """Complains of each of these entries' evaluations of which the files hold only a part."""
+        self._catalog.check_whole(entries)
 
     def _extremes(self, entries: list[Entry], pick: Query) -> list[Entry]:
         scores = self.scores(entries)

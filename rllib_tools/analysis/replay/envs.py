@@ -116,15 +116,15 @@ class EnvOptions:
     """What a user says about the env of a replay.
 
     Attributes:
-        command: What the user typed, for a message that says what to add.
+        to_trust: What the user has to type for `trust`, for a message.
         from_checkpoint: Takes an episode of `evaluate` and `env`, and loads its checkpoint.
     """
 
-    env: str | None = None
+    env: str | envs.Creator | None = None
     env_config: dict[str, Any] | None = None
     trust: bool = False
-    command: str = "rllib-tools replay PATH"
-    from_checkpoint: Callable[[Episode, str | None], Recipe] | None = None
+    to_trust: str = "--trust"
+    from_checkpoint: Callable[[Episode, str | envs.Creator | None], Recipe] | None = None
 
 
 def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> tuple[Recipe, str]:
@@ -140,13 +140,11 @@ def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> t
         return recipe.with_values(given, episode), fix
     if options.trust and from_checkpoint is not None:
         recipe = from_checkpoint(episode, options.env)
-        if episode.env_config is not None:
-            recipe = dataclasses.replace(recipe, env_config=episode.env_config)
         return recipe.with_values(given, episode), "Give the --env-config that `evaluate` had."
 
     fix = "Name the env with --env module:factory, and its config with --env-config."
     if kept is not None or from_checkpoint is not None:
-        fix = f"If you trust this run's files, build its own env with: {options.command} --trust"
+        fix = f"If you trust this run's files, build its own env with: {options.to_trust}"
     elif options.trust:
         fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
     if options.env is None:
@@ -177,7 +175,7 @@ def _trusted_recipe(kept: Folder) -> Recipe:
         ) from error
 
 
-def _named_env(name: str) -> str | envs.EnvFactory:
+def _named_env(name: str | envs.Creator) -> str | envs.EnvFactory:
     imports.search_also(os.getcwd())
     return envs.resolve(name)
 

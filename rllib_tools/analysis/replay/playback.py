@@ -47,6 +47,13 @@ def last_step(episode: Episode) -> int:
     return episode.length if episode.error is None else failing_step(episode)
 
 
+def action_at(episode: Episode, step: int) -> Any:
+    """The action that answered an observation. The last may be one on which the env raised."""
+    if step < episode.length:
+        return episode.actions[step]
+    return (episode.error or {})["action"]
+
+
 def recorded_steps(episode: Episode) -> Iterator[Step]:
     """Yields what the record says that the reset and each step gave."""
     for t in range(last_step(episode) + 1):
@@ -91,8 +98,7 @@ def play_step(episode: Episode, env: Env, t: int) -> Step:
             restore_rng_state(env, episode.rng_state)
         observation, info = env.reset(seed=episode.seed)
         return {"obs": snapshot(observation), "info": snapshot(info)}
-    is_failing_step = t > episode.length
-    action = (episode.error or {})["action"] if is_failing_step else episode.actions[t - 1]
+    action = action_at(episode, t - 1)
     observation, reward, terminated, truncated, info = env.step(copy.deepcopy(action))
     flags: tuple[object, object] = terminated, truncated
     if isinstance(flags[0], dict) and isinstance(flags[1], dict):

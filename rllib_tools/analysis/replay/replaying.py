@@ -77,24 +77,33 @@ def replay_all(
         video.prepare_rendering()
     replayed = []
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
-        obstacle = _obstacle(episode)
-        if obstacle is None:
-            replayed.append(_replay(episodes, entry, episode, options, film))
+        why_not = obstacle(episode)
+        if why_not is None:
+            recipe, fix = envs.choose_recipe(episode, entry.file, options)
+            replayed.append(
+                replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
+            )
         elif len(entries) > 1 and episode.incident:  # the other incidents may still be replayed
             blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
-            replayed.append(dataclasses.replace(blank, cause="not replayable", advice=obstacle))
+            replayed.append(dataclasses.replace(blank, cause="not replayable", advice=why_not))
         else:
-            raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {obstacle}")
+            raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {why_not}")
     return Replay(tuple(replayed), len(entries), options.video)
 
 
-def _replay(
-    episodes: Episodes, entry: Entry, episode: Episode, options: Options, film: video.Film | None
+def replay_one(
+    episodes: Episodes,
+    entry: Entry,
+    episode: Episode,
+    recipe: Recipe,
+    fix: str,
+    skip_infos: bool,
+    film: video.Film | None = None,
 ) -> EpisodeReplay:
-    recipe, fix = envs.choose_recipe(episode, entry.file, options)
+    """Replays one episode, and finds the cause if it differs. `fix` says how to name its env."""
     mismatch, filmed = check(episode, recipe, film)
     blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
-    found = mismatch.first(options.skip_infos)
+    found = mismatch.first(skip_infos)
     if found is None:
         return dataclasses.replace(blank, confirmed=True, video=filmed)
     cause = "infos"
@@ -143,7 +152,7 @@ def _break_in(env: object, method: str) -> None:
     setattr(env, method, stopping)
 
 
-def _obstacle(episode: Episode) -> str | None:
+def obstacle(episode: Episode) -> str | None:
     """Why the record is not enough to play the episode again."""
     recorded_field(episode, "actions")
     if num_dropped(episode, "actions"):

@@ -65,7 +65,7 @@ class EpisodeReplay:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Replay:
     """The replays of some episodes. It prints as the command does.
 
@@ -92,7 +92,7 @@ class Replay:
         """What `replay --json` prints, which is a list with a dict for each episode."""
         return list(map(dataclasses.asdict, self.episodes))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = list(map(str, self.episodes))
         lines.append(f"{self.num_confirmed} of {self.num_picked} episodes confirmed.")
         lines += dict.fromkeys(text.cell(each.advice) for each in self.episodes if each.advice)

@@ -5,7 +5,7 @@ import shlex
 import threading
 import weakref
 from collections import Counter
-from typing import NamedTuple, cast
+from typing import cast
 
 import ray
 
@@ -15,9 +15,8 @@ from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import Result
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.episode import timestamp, with_fields
 from rllib_tools.episodes.incidents import FOLDER, REASONS
-from rllib_tools.output.episode_files import publish_env, publish_episodes
+from rllib_tools.output.episode_files import Stamp, env_write, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
@@ -30,15 +29,6 @@ _RESTARTED = (
     "The actor that takes incidents from the runners has died, and was started again. The counts "
     "of this iteration may be too low, and it may keep more than `limit`."
 )
-
-
-class _Stamp(NamedTuple):
-    """What only the training thread may ask of the run, for the thread that takes incidents."""
-
-    folder: Folder
-    run_id: str
-    trial: str
-    env_steps: int
 
 
 class IncidentStore(Feature):
@@ -65,7 +55,8 @@ class IncidentStore(Feature):
         run.saved[channel] = {"bytes": dict.fromkeys(REASONS, 0), "total": 0}
         self._saved = run.saved[channel]
         self._counts: Counts = Counter()
-        self._stamp: _Stamp | None = None
+        # Only the training thread may ask the run for these, and another takes incidents too.
+        self._destination: tuple[Folder, Stamp] | None = None
         self._lock = threading.RLock()
         self._is_stopped = self._is_broken = self._must_resend = False
         self._inbox = Inbox(limit, self._take)
@@ -79,8 +70,8 @@ class IncidentStore(Feature):
 
     def command_to_show(self, episode_id: str) -> str:
         """The command that shows a kept episode."""
-        assert self._stamp is not None
-        folder = shlex.quote(str(self._stamp.folder))
+        assert self._destination is not None
+        folder = shlex.quote(str(self._destination[0]))
         return f"rllib-tools show {folder} --incidents --id {episode_id[:8]}"
 
     def before_iteration(self) -> None:
@@ -120,7 +111,8 @@ class IncidentStore(Feature):
     def _open(self, **iterations: int) -> None:
         """Tells the inbox to which iteration each source's incidents belong from now on."""
         run = self._run
-        self._stamp = _Stamp(run.folder(self._output_dir), run.run_id, run.trial, run.env_steps)
+        stamp = Stamp(run.run_id, run.trial, run.env_steps)
+        self._destination = run.folder(self._output_dir), stamp
         if self._must_resend:
             self._must_resend = False
             run.notices.send(self._channel, self._inbox)
@@ -152,25 +144,17 @@ class IncidentStore(Feature):
             )
 
     def _store(self, incident: Incident) -> None:
-        run, stamp, summary = self._run, self._stamp, incident.summary
-        assert stamp is not None
+        assert self._destination is not None
+        run, (run_folder, stamp) = self._run, self._destination
+        summary = stamp.on(incident.summary)
         reason = str(summary.incident)
         tally = run.faults.callbacks[cast(Source, summary.source)]
-        summary = with_fields(
-            summary,
-            run_id=stamp.run_id,
-            trial=stamp.trial,
-            env_steps_trained=stamp.env_steps,
-            written_at=timestamp(),
-        )
         if incident.env is not None:
-            keep = functools.partial(
-                publish_env, stamp.folder, stamp.run_id, str(summary.env_digest), incident.env
-            )
-            run.writes.submit(Call(keep, "the env, for `replay --trust`", tally))
+            digest = str(summary.env_digest)
+            run.writes.submit(env_write(run_folder, stamp.run_id, digest, incident.env, tally))
         name = f"{iteration_name(summary.iteration or 0)}_{reason}"
         parts = record.encode_summary(summary, Encoder()), incident.steps
-        folder, size = stamp.folder / FOLDER, size_of(incident)
+        folder, size = run_folder / FOLDER, size_of(incident)
         write = functools.partial(publish_episodes, folder, name, parts, self._compression)
         run.writes.submit(Call(write, f"an incident to {folder}", tally, size))
         self._saved["bytes"][reason] += size

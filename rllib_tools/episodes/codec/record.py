@@ -57,6 +57,11 @@ def check_fields(fields: object) -> tuple[str, ...]:
     return names
 
 
+def encode(episode: Episode, encoder: Encoder) -> tuple[bytes, bytes]:
+    """Encodes a whole line, in two parts."""
+    return encode_summary(episode, encoder), encode_steps(episode, encoder)
+
+
 def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
     """Encodes the start of a line. `encode_steps` gives the rest, perhaps on a runner."""
     record = {name: getattr(episode, name) for name in SUMMARY_FIELDS} | {"format": FORMAT}

@@ -92,8 +92,11 @@ class Catalog:
             )
         for refusal in refusals:
             self.complain(f"{refusal} The file is passed over.")
-        self.incidents = incidents or all(entry.incident for entry in found)
-        found = [entry for entry in found if bool(entry.incident) == self.incidents]
+        # The branches of `handover` are no sample of a policy, so they count only by themselves.
+        others = [entry for entry in found if entry.branched_from is None]
+        self.incidents = incidents or (bool(others) and all(entry.incident for entry in others))
+        if others or incidents:
+            found = [entry for entry in others or found if bool(entry.incident) == self.incidents]
         if not found:
             raise _nothing_there(path, incidents)
         self.entries = sorted(self._without_copies(found), key=Entry.order)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import pkgutil
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -20,6 +21,7 @@ from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.output.best import Best
+from rllib_tools.output.episode_files import Stamp
 from rllib_tools.output.folder import Folder
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support import envs
@@ -60,6 +62,10 @@ class Checkpoint:
     connector_paths: list[tuple[str, ...]]
     rllibs_connectors: Mapping[tuple[str, ...], State]
     our_connectors: connectors.States
+
+    def new_stamp(self) -> Stamp:
+        """The stamp of episodes that this checkpoint plays, as a run of their own."""
+        return Stamp(f"run-{uuid.uuid4().hex[:12]}", "default", self.env_steps)
 
     def evaluation_config(self) -> AlgorithmConfig:
         """A new copy of the config with which the run evaluated, or would have."""

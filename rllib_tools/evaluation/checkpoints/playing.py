@@ -2,21 +2,23 @@
 
 import contextlib
 import datetime
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_tools.capture import messages
+from rllib_tools.capture.assignment import Assignment
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import runners, verifying
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
 from rllib_tools.evaluation.checkpoints.remarks import Score
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation
 from rllib_tools.evaluation.saving import EvaluationWrite
-from rllib_tools.output.episode_files import publish_env
+from rllib_tools.output.episode_files import env_write
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Tally
 from rllib_tools.runtime.run import StoredFile
@@ -29,6 +31,7 @@ class Job:
     """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean.
 
     Attributes:
+        starts: Replace the usual seeds. There are `episodes` of them.
         varied: The values of `--vary`, by their paths in the env's config.
     """
 
@@ -37,6 +40,7 @@ class Job:
     env: str | envs.Creator | None
     env_config: Mapping[str, object]
     varied: Mapping[str, object] = field(default_factory=dict)
+    starts: Starts | None = None
     label: str
     num_env_runners: int
     num_envs: int | None
@@ -59,10 +63,19 @@ class Job:
             config.env_config = env_config.with_value(config.env_config, path, value)
         config.evaluation(evaluation_duration=self.episodes, evaluation_duration_unit="episodes")
         config.env_runners(explore=self.explore)
+        if self.starts and any(start.rng_state for start in self.starts.each):
+            runners.keep_envs_in_process(config)
         # Each runner seeds its generators with this, and its index.
         seed = self.options.seed
         config.debugging(seed=seed % 2**30 if isinstance(seed, int) else None)
         return config
+
+    def assignments(self) -> list[Assignment] | None:
+        """The episodes to play, if they are not those of the usual seeds."""
+        if self.starts is None:
+            return None
+        max_steps = self.options.max_steps
+        return [start.assignment(index, max_steps) for index, start in enumerate(self.starts.each)]
 
 
 @dataclass(frozen=True)
@@ -72,11 +85,14 @@ class FinishedJob:
     Attributes:
         path: The file of its episodes, if any were written.
         num_missing: The episodes that could not be played.
+        other_starts: Those of `score` whose first observation is not the recorded one.
     """
 
     score: Score
     path: str | None
     num_missing: int
+    evaluation_id: str
+    other_starts: list[Episode]
 
 
 def output_folder(options: EvaluationOptions) -> Folder:
@@ -101,28 +117,46 @@ def play_checkpoint(
     ) as (pool, unstored):
         if spec.write_below:
             folder.check_writable()
-        played = play_evaluation(pool, config, job.options, receive, progress)
+        played = play_evaluation(pool, config, job.options, receive, progress, job.assignments())
     with contextlib.closing(played.spool):
         if not played.episodes:
             raise ValueError(f"No episode could be played: {played.problem}")
         verifying.check_who_played(checkpoint, played.episodes, unstored)
+        if job.starts is not None:
+            _check_starts(job, job.starts, played)
         played.warn(warn, job.options.max_steps)
         if played.num_missing:
             logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
         path = _write(played, checkpoint, job, spec, folder)
-    return FinishedJob(Score(played.episodes, config), path, played.num_missing)
+    other_starts = [each for each in played.episodes if each.index in played.other_starts]
+    score = Score(played.episodes, config)
+    return FinishedJob(score, path, played.num_missing, spec.evaluation_id, other_starts)
+
+
+def _check_starts(job: Job, starts: Starts, played: PlayedEvaluation) -> None:
+    """Raises ValueError if the env cannot be given starts, or if none was the recorded one."""
+    if any(each.seed != starts.each[each.index or 0].seed for each in played.episodes):
+        raise ValueError(
+            "The env is natively vectorised, so its episodes cannot each be given a start. Name "
+            "one that is not, with --env."
+        )
+    # Where the user has changed the env, other starts may be just what is asked for.
+    is_changed = bool(job.env or job.env_config or job.varied)
+    if len(played.other_starts) == len(starts.each) and not is_changed:
+        raise ValueError(
+            "No start is usable: each gave another first observation than its record has, so it "
+            "is another start. The env's code or config may differ. See --env and --env-config."
+        )
 
 
 def _write(
     played: PlayedEvaluation, checkpoint: Checkpoint, job: Job, spec: EvaluationSpec, folder: Folder
 ) -> str | None:
-    run_id, stored = f"run-{uuid.uuid4().hex[:12]}", StoredFile()
+    stamp, stored = checkpoint.new_stamp(), StoredFile()
     summaries = played.summaries_to_write(
-        run_id=run_id,
-        trial="default",
+        stamp,
         evaluation_id=spec.evaluation_id,
         iteration=checkpoint.iteration,
-        env_steps_trained=checkpoint.env_steps,
         checkpoint=str(checkpoint.folder),
         label=job.label,
     )
@@ -133,5 +167,5 @@ def _write(
         )
         write.perform(lambda: None)
     for digest, pickled in played.envs.items():
-        publish_env(folder, run_id, digest, pickled)
+        env_write(folder, stamp.run_id, digest, pickled, Tally()).perform(lambda: None)
     return stored.path

@@ -1,11 +1,13 @@
 """Rebuilds the env on which `evaluate` played an episode, from the checkpoint that it names."""
 
-import dataclasses
+import contextlib
 import functools
 import os
+from typing import Any
 
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
+from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import variations
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
@@ -14,7 +16,7 @@ from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.support import env_config, envs, imports
 
 
-def recipe_from_checkpoint(episode: Episode, env: str | None) -> Recipe:
+def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> Recipe:
     """How the episode's env was built, but for `--env-config`. It runs code from the checkpoint.
 
     Args:
@@ -25,13 +27,21 @@ def recipe_from_checkpoint(episode: Episode, env: str | None) -> Recipe:
     if env is None and episode.env_id != envs.name_of(checkpoint.evaluation_config().env or ""):
         env = episode.env_id  # `evaluate` was given --env
     config = checkpoint.config_to_play(env)
-    recipe = Recipe(**recipe_of(config, dict(config.env_config)))
-    if recipe.is_of(episode):
-        return recipe
-    varied = recipe.env_config
+    return Recipe(**recipe_of(config, env_config_of(episode, checkpoint)))
+
+
+def env_config_of(episode: Episode, checkpoint: Checkpoint) -> dict[str, Any]:
+    """The env's config in an episode, as far as the record and a checkpoint can tell it."""
+    evaluations = dict(checkpoint.evaluation_config().env_config)
+    trainings = dict(checkpoint.training_config.env_config)
+    varied = trainings if episode.source == "train" else evaluations
     for path, value in variations.values_in(episode.label or "").items():
-        varied = env_config.with_value(varied, path, value)
-    return dataclasses.replace(recipe, env_config=varied)
+        with contextlib.suppress(ValueError):  # the label may be the user's own
+            varied = env_config.with_value(varied, path, value)
+    for candidate in (varied, evaluations, trainings):
+        if env_digest(episode.env_id, candidate) == episode.env_digest:
+            return candidate
+    return varied if episode.env_config is None else episode.env_config
 
 
 @functools.lru_cache(maxsize=1)

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import gymnasium
 import ray
@@ -28,6 +29,38 @@ from rllib_tools.support import envs
 _MANY_ENVS = 16
 
 
+class VerifiedRunner(NamedTuple):
+    """A runner that is shown to fit a checkpoint, its policy, and the modules that must not act."""
+
+    runner: Runner
+    policy: PolicyState
+    unstored: set[str]
+
+
+@contextlib.contextmanager
+def verified_runner(
+    checkpoint: Checkpoint, config: AlgorithmConfig, *, most_envs: int, num_envs: int | None = None
+) -> Iterator[VerifiedRunner]:
+    """Yields a runner in this process, and leaves its number of envs in the config.
+
+    Args:
+        most_envs: More would have nothing to play.
+        num_envs: The user's choice.
+    """
+    if num_envs is not None:
+        config.env_runners(num_envs_per_env_runner=min(num_envs, most_envs))
+    with contextlib.ExitStack() as stack:
+        runner = stack.enter_context(_local_runner(checkpoint, config))
+        policy = checkpoint.policy(runner)
+        unstored = verifying.verify(checkpoint, runner, policy.connectors or {})
+        many = min(_MANY_ENVS, most_envs)
+        if num_envs is None and many > runner.num_envs and _may_have_more_envs(runner, policy):
+            config.env_runners(num_envs_per_env_runner=many)
+            stack.close()
+            runner = stack.enter_context(_local_runner(checkpoint, config))
+        yield VerifiedRunner(runner, policy, unstored)
+
+
 @contextlib.contextmanager
 def open_pool(
     checkpoint: Checkpoint,
@@ -42,41 +75,30 @@ def open_pool(
     Also with remote runners, a local one comes first: a mistake shows there at once.
     """
     episodes_each = math.ceil(config.evaluation_duration / max(1, num_runners))
-    if num_envs is not None:
-        config.env_runners(num_envs_per_env_runner=min(num_envs, episodes_each))
-    with contextlib.ExitStack() as stack:
-        runner = stack.enter_context(local_runner(checkpoint, config))
-        policy = checkpoint.policy(runner)
-        unstored = verifying.verify(checkpoint, runner, policy.connectors or {})
-        many = min(_MANY_ENVS, episodes_each)
-        gets_more_envs = (
-            num_envs is None and many > runner.num_envs and _may_have_more_envs(runner, policy)
-        )
-        if gets_more_envs:
-            config.env_runners(num_envs_per_env_runner=many)
-
-        if num_runners:
-            stack.close()
-            group = _start_group(config, num_runners)
-            stack.callback(group.stop)
-            # Another node may have other code.
-            check = functools.partial(verifying.weight_problems, weights=policy.weights)
-            for problems in group.foreach_env_runner(check, local_env_runner=False):
-                verifying.refuse(checkpoint, problems)
-            spec = replace(spec, exits_when_hung=bool(config.evaluation_sample_timeout_s))
-            yield (
-                RemotePool(group, config, group.probe_unhealthy_env_runners, spec, policy),
-                unstored,
-            )
+    with verified_runner(checkpoint, config, most_envs=episodes_each, num_envs=num_envs) as local:
+        if not num_runners:
+            yield LocalPool(local.runner, spec, local.policy), local.unstored
             return
-        if gets_more_envs:
-            stack.close()
-            runner = stack.enter_context(local_runner(checkpoint, config))
-        yield LocalPool(runner, spec, policy), unstored
+    group = _start_group(config, num_runners)
+    try:
+        # Another node may have other code.
+        check = functools.partial(verifying.weight_problems, weights=local.policy.weights)
+        for problems in group.foreach_env_runner(check, local_env_runner=False):
+            verifying.refuse(checkpoint, problems)
+        spec = replace(spec, exits_when_hung=bool(config.evaluation_sample_timeout_s))
+        pool = RemotePool(group, config, group.probe_unhealthy_env_runners, spec, local.policy)
+        yield pool, local.unstored
+    finally:
+        group.stop()
+
+
+def keep_envs_in_process(config: AlgorithmConfig) -> None:
+    """Has each sub-env built by itself in the runner's process, where its generator can be set."""
+    config.gym_env_vectorize_mode = "sync"
 
 
 @contextlib.contextmanager
-def local_runner(checkpoint: Checkpoint, config: AlgorithmConfig) -> Iterator[Runner]:
+def _local_runner(checkpoint: Checkpoint, config: AlgorithmConfig) -> Iterator[Runner]:
     """A runner in this process, with its env, its connectors, and modules that are still random."""
     try:
         runner = build_runner(config)

@@ -1,16 +1,19 @@
 """`evaluate_checkpoint`, which scores one checkpoint from Python."""
 
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ray.rllib.offline import OutputWriter
 
+from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import Job, output_folder, play_checkpoint
+from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts, start_notes
 from rllib_tools.evaluation.checkpoints.remarks import remarks_on
+from rllib_tools.evaluation.checkpoints.requirement import Requirement, check_recorded, judge
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.support.log import logger
@@ -26,12 +29,16 @@ class CheckpointEvaluation:
         episode_return_mean: Over all episodes that were played.
         num_missing: Episodes that could not be played, and are not in the mean.
         training_return: The mean return that training had reported at this checkpoint, if any.
+        num_other_starts: Episodes of `starts` whose first observation is not the recorded one.
+        requirement: With `require`, its `is_met` and its `failures`. It prints as the command does.
     """
 
     path: str | None
     episode_return_mean: float
     num_missing: int
     training_return: float | None = None
+    num_other_starts: int = 0
+    requirement: Requirement | None = None
 
 
 def evaluate_checkpoint(
@@ -39,6 +46,9 @@ def evaluate_checkpoint(
     episodes: int = 100,
     *,
     seed: int | Literal["fresh"] | None = 1_000_000,
+    seeds: Iterable[int] | str | None = None,
+    starts: "Readable | None" = None,
+    require: str | None = None,
     explore: bool = False,
     env: str | Callable[..., object] | None = None,
     env_config: Mapping[str, object] | None = None,
@@ -62,6 +72,9 @@ def evaluate_checkpoint(
     Args:
         checkpoint: A checkpoint, a trial's folder for its latest one, or best/; local or a URI.
         episodes: How many to play.
+        seeds: The seeds to play, in place of `episodes` and `seed`.
+        starts: A file or folder of episodes whose starts are played, in place of those.
+        require: A condition, as for `--where`, that each episode is to meet.
         explore: Samples actions, from a generator that `seed` starts. Otherwise they are greedy.
         env: A Gymnasium id, a class or a factory, or one as `module:name`, in place of its own.
         env_config: Values to lay over the checkpoint's `env_config`. Nested dicts merge.
@@ -82,8 +95,10 @@ def evaluate_checkpoint(
         policy_outputs=policy_outputs,
     )
     found = find_checkpoint(checkpoint)
+    chosen = choose_starts(seeds, starts, names_a_number=episodes != 100)
     job = Job(
-        episodes=episodes,
+        episodes=len(chosen.each) if chosen else episodes,
+        starts=chosen,
         explore=explore,
         env=env,
         env_config={} if env_config is None else env_config,
@@ -92,13 +107,26 @@ def evaluate_checkpoint(
         num_envs=num_envs,
         options=options,
     )
+    if require is not None:
+        check_recorded(require, job)
     # The caller's own random numbers go on as if nothing had been played.
     with Generators().in_use():
         loaded = load_checkpoint(found)
-        finished = play_checkpoint(loaded, job, output_folder(options))
-    for remark in remarks_on(loaded, finished.score):
-        if remark.is_warning:
-            logger.warning("%s scored %.4g. %s", job.label, finished.score.mean, remark.text)
+        folder = output_folder(options)
+        finished = play_checkpoint(loaded, job, folder)
+    if chosen is None:
+        warnings = [each.text for each in remarks_on(loaded, finished.score) if each.is_warning]
+    else:
+        warnings = start_notes(chosen, finished.other_starts)
+    for warning in warnings:
+        logger.warning("%s scored %.4g. %s", job.label, finished.score.mean, warning)
     return CheckpointEvaluation(
-        finished.path, finished.score.mean, finished.num_missing, loaded.training_return
+        path=finished.path,
+        episode_return_mean=finished.score.mean,
+        num_missing=finished.num_missing,
+        training_return=loaded.training_return,
+        num_other_starts=len(finished.other_starts),
+        requirement=None
+        if require is None
+        else judge(require, job, [finished], Episodes(folder.uri)),
     )

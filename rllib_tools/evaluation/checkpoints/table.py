@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job, play_checkpoint
+from rllib_tools.evaluation.checkpoints.recorded_starts import start_notes
 from rllib_tools.evaluation.checkpoints.remarks import remarks_on
 from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
@@ -40,6 +41,12 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
             with show(f"Playing {job.label}", job.episodes) as progress:
                 own[job.label] = play_checkpoint(checkpoint, job, folder, progress)
         rows.update(own)
+        if shared.starts is not None:
+            # Chosen starts are no fair sample, so training's return says nothing about them.
+            for label, finished in own.items():
+                remarks = start_notes(shared.starts, finished.other_starts)
+                notes += [f"{label}: {remark}" for remark in remarks]
+            continue
         label = _nearest_to_training(checkpoint, own)
         notes += [f"{label}: {each.text}" for each in remarks_on(checkpoint, own[label].score)]
     return Table(rows, notes)

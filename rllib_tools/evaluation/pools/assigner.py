@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from rllib_tools.analysis.difference import find
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source
 from rllib_tools.capture.slot import Slot
@@ -26,6 +27,7 @@ class BatchAssigner(Listener):
     def __init__(self, tap: Tap, spec: EvaluationSpec, assignments: list[Assignment]) -> None:
         self.queue = deque(assignments)
         self.batch = PlayedEpisodes()
+        self._assignments: dict[int | None, Assignment] = {each.index: each for each in assignments}
         self._tap = tap
         self._spec = spec
         self._adapter = tap.attach()
@@ -71,14 +73,18 @@ class BatchAssigner(Listener):
         steps = None
         if episode.index is not None and episode.index < self._spec.write_below:
             steps = self._tap.listeners.guard(self._encode, episode)
-        summary = with_fields(without_steps(episode), env_digest=self._env_digest)
+        assignment = self._assignments[episode.index]
+        summary = with_fields(
+            without_steps(episode), env_digest=self._env_digest, rng_state=assignment.rng_state
+        )
         if steps is not None and "env_config" in self._spec.fields:
             summary = with_fields(summary, env_config=snapshot(self._env_config))
         modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
-        start = Start(
-            self._env_version, fingerprint(self._first_observations[episode.index]), modules
-        )
-        self.batch.played.append(Played(summary, steps, start))
+        first = self._first_observations[episode.index]
+        start = Start(self._env_version, fingerprint(first), modules)
+        expected = assignment.first_observation
+        is_another_start = expected is not None and find(0, "obs", expected, first) is not None
+        self.batch.played.append(Played(summary, steps, start, is_another_start))
 
     def _encode(self, episode: Episode) -> bytes:
         encoder = Encoder()

@@ -53,11 +53,16 @@ class EvaluationSpec:
 
 @dataclass(frozen=True)
 class Played:
-    """One finished episode. If it is to be written, `steps` is the end of its line of JSON."""
+    """One finished episode. If it is to be written, `steps` is the end of its line of JSON.
+
+    Attributes:
+        is_another_start: It did not begin as its assignment expected.
+    """
 
     summary: Episode
     steps: bytes | None
     start: Start
+    is_another_start: bool
 
 
 @dataclass

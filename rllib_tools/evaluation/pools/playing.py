@@ -11,12 +11,12 @@ from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.compat.types import Result
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.episode import Episode, timestamp, with_fields
+from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.evaluation.pools.starts import Start
-from rllib_tools.output.episode_files import Spool
+from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
 
 
@@ -27,6 +27,7 @@ class PlayedEvaluation:
     Attributes:
         episodes: Summaries, by index. The steps of those to be written are in `spool`.
         starts: By seed.
+        other_starts: The indices of those that did not begin as their assignments expected.
         logged: What each runner logged: timers, and the metrics of users' callbacks.
         envs: Pickles of the envs that are to be kept, by digest.
         problem: Why an episode was last not finished.
@@ -35,12 +36,13 @@ class PlayedEvaluation:
     episodes: list[Episode] = field(default_factory=list)
     spool: Spool = field(default_factory=Spool)
     starts: dict[int, Start] = field(default_factory=dict)
+    other_starts: list[int] = field(default_factory=list)
     logged: list[Result] = field(default_factory=list)
     envs: dict[str, bytes] = field(default_factory=dict)
     num_missing: int = 0
     problem: str = ""
 
-    def summaries_to_write(self, **shared: object) -> list[Episode]:
+    def summaries_to_write(self, stamp: Stamp, **shared: object) -> list[Episode]:
         """The episodes whose steps are held, with the fields that all of one evaluation share."""
         held = [episode for episode in self.episodes if episode.index in self.spool]
         shared.update(
@@ -49,7 +51,7 @@ class PlayedEvaluation:
             num_written=len(held),
             written_at=timestamp(),
         )
-        return [with_fields(episode, **shared) for episode in held]
+        return [stamp.on(episode, **shared) for episode in held]
 
     def report_lost(self, write_below: float) -> int:
         """Logs and returns how many episodes were to be written, and whose steps are not held."""
@@ -79,16 +81,19 @@ def play_evaluation(
     options: EvaluationOptions,
     receive: Callable[[Message], None],
     progress: Callable[[int], None] | None = None,
+    given: list[Assignment] | None = None,
 ) -> PlayedEvaluation:
     """Plays as many episodes as the config asks for.
 
     Args:
         receive: Gets each message that a runner's callbacks sent.
         progress: Gets the number of episodes so far.
+        given: The episodes to play, in place of those.
     """
     played = PlayedEvaluation()
     num_planned = 0
-    for assignments in _rounds(config, options, played.episodes):
+    rounds = _rounds(config, options, played.episodes) if given is None else [given]
+    for assignments in rounds:
         num_planned += len(assignments)
         for batch in pool.play(assignments):
             for message in batch.messages:
@@ -97,6 +102,8 @@ def play_evaluation(
                 played.episodes.append(episode.summary)
                 if episode.summary.seed is not None:
                     played.starts[episode.summary.seed] = episode.start
+                if episode.is_another_start:
+                    played.other_starts.append(episode.summary.index or 0)
                 if episode.steps is not None:
                     played.spool.add(episode.summary.index or 0, episode.steps)
             played.envs |= batch.envs

@@ -1,0 +1,58 @@
+"""`hand_over`, which finds the step at which an episode was lost."""
+
+from typing import Any
+
+from rllib_tools.api.caller import typed_command
+from rllib_tools.api.picking import open_episodes, query_of
+from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
+from rllib_tools.evaluation.checkpoints.handover.result import Handover
+from rllib_tools.support import envs
+from rllib_tools.support.paths import PathLike, Readable
+from rllib_tools.support.quiet import hush
+
+
+def hand_over(
+    path: Readable,
+    *,
+    to: Readable,
+    env: str | envs.Creator | None = None,
+    env_config: dict[str, Any] | None = None,
+    output: "PathLike | None" = None,
+    **pick: Any,
+) -> Handover:
+    """Lets a checkpoint play on from many steps of one episode, as `rllib-tools handover` does.
+
+    A checkpoint is a pickle, so this runs code from it. The result prints as the command does, and
+    `to_dict()` gives its JSON. Its `last_good_step` is None if no single step decides.
+
+    Args:
+        path: An episode file, a run or an experiment.
+        to: A checkpoint, a trial's folder for its latest one, or best/.
+        env: The episode's env, if the checkpoint has another.
+        env_config: Values to lay over the checkpoint's `env_config`.
+        output: A new folder for the branches. By default one in `handovers/`.
+        **pick: The options that pick one episode, as in `trial="new", seed=3`. `metric` or `cost`
+            says what the outcome is, and `agent` or `module` whose.
+    """
+    query = query_of(pick)
+    checkpoint = find_checkpoint(to)
+    episodes = open_episodes(path, query)
+    entry, _ = episodes.pick_one(query)
+    if typed_command() is not None:
+        hush()
+    # Only now are Ray and torch loaded, so that a mistake above shows at once.
+    from rllib_tools.evaluation.checkpoints.handover import handing_over
+    from rllib_tools.evaluation.policy.generators import Generators
+
+    names_metric = pick.get("metric") is not None or pick.get("cost") is not None
+    request = handing_over.Request(
+        episodes=episodes,
+        entry=entry,
+        to=checkpoint,
+        metric=query.metric if names_metric else None,
+        env=env,
+        env_config=env_config or {},
+        output=output,
+    )
+    with Generators().in_use():
+        return handing_over.hand_over(request)

@@ -1,0 +1,68 @@
+"""`replay`, which plays recorded episodes again."""
+
+import os
+from typing import Any
+
+from rllib_tools.analysis.replay import replaying
+from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.replay.result import Replay
+from rllib_tools.api.caller import typed_command
+from rllib_tools.api.picking import open_episodes, query_of
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.support import envs
+from rllib_tools.support.paths import PathLike, Readable
+from rllib_tools.support.quiet import hush
+
+
+def replay(
+    path: Readable,
+    *,
+    trust: bool = False,
+    env: str | envs.Creator | None = None,
+    env_config: dict[str, Any] | None = None,
+    skip_infos: bool = False,
+    video: "PathLike | None" = None,
+    **pick: Any,
+) -> Replay:
+    """Replays seeds and actions in a fresh env, as `rllib-tools replay` does.
+
+    The result prints as the command does, and `to_dict()` gives its JSON. Each of its `episodes`
+    says whether it is `confirmed`, and if not, why.
+
+    Args:
+        path: An episode file, a run or an experiment.
+        trust: Builds the run's own env, which loads a pickle.
+        env: A Gymnasium id, a class or a factory, or one as `module:name`.
+        env_config: Values to lay over the env's config.
+        skip_infos: Leaves the infos out of the check.
+        video: An .mp4 or .gif file, to which one episode is rendered.
+        **pick: The options that pick episodes, as in `worst=True` or `incidents=True`.
+    """
+    query = query_of(pick, judges=False)
+    video = None if video is None else os.fspath(video)
+    options = replay_options(env, env_config, trust, skip_infos=skip_infos, video=video)
+    episodes = open_episodes(path, query)
+    return replaying.replay_all(episodes, episodes.pick(query), options)
+
+
+def replay_options(
+    env: str | envs.Creator | None, env_config: dict[str, Any] | None, trust: bool, **more: Any
+) -> replaying.Options:
+    """The options with which `replay` and the viewer rebuild an env."""
+    command = typed_command()
+    return replaying.Options(
+        env=env,
+        env_config=env_config,
+        trust=trust,
+        to_trust="trust=True" if command is None else f"{command} --trust",
+        from_checkpoint=_recipe_from_checkpoint,
+        **more,
+    )
+
+
+def _recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> Recipe:
+    if typed_command() is not None:
+        hush()
+    from rllib_tools.evaluation.checkpoints.recipes import recipe_from_checkpoint  # loads Ray
+
+    return recipe_from_checkpoint(episode, env)

@@ -1,0 +1,136 @@
+"""Plays branches: the recorded actions up to a step, and from there on the checkpoint's own."""
+
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Iterator
+
+from gymnasium import spaces
+from ray.rllib.connectors.env_to_module import PrevActionsPrevRewards
+from ray.rllib.core import COMPONENT_MODULE_TO_ENV_CONNECTOR
+
+from rllib_tools.capture import messages
+from rllib_tools.capture.infinity import InfiniteObservations
+from rllib_tools.capture.listener import EVERYTHING, IncidentListener
+from rllib_tools.capture.tap import Tap
+from rllib_tools.compat.patches import extend_pipelines
+from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.evaluation.checkpoints.handover.replayed_actions import ReplayActions
+from rllib_tools.evaluation.checkpoints.recorded_starts import RecordedStart
+from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.modules import modules_of
+from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.pools import on_runner
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.support.log import WarnOnce
+
+
+class _Incidents(IncidentListener):
+    """Keeps a branch in which the env raises or gives a value that is not finite, and ends it."""
+
+    def __init__(self, tap: Tap) -> None:
+        self.spec = EVERYTHING
+        self.new_judge = None
+        self.infinity = InfiniteObservations(tap.listeners.warn)
+        self.kept_ids = deque()
+        self.by_step: dict[int | None, Episode] = {}
+        self._tap = tap
+
+    def on_incident(self, episode: Episode, is_new: bool) -> bool:
+        self.by_step.setdefault(episode.index, episode)
+        if self._tap.assigner is not None:
+            self._tap.assigner.interrupt(f"a branch is an incident: {episode.incident}")
+        return True
+
+
+class BranchPlayer:
+    """Plays branches of one episode on a runner in this process.
+
+    Args:
+        max_steps: A branch is cut here.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        policy: PolicyState,
+        spec: EvaluationSpec,
+        episode: Episode,
+        max_steps: int,
+    ) -> None:
+        start = RecordedStart.of(episode)
+        assert start is not None
+        self._runner, self._spec, self._start, self._max_steps = runner, spec, start, max_steps
+        self._warn = WarnOnce()
+        self._batch_size = on_runner.prepare(runner, spec, policy).max_batch
+        tap = Tap.of(runner)
+        self._incidents = tap.listeners.incidents = _Incidents(tap)
+        if episode.incident == "non_finite":
+            tap.listeners.source = "train"  # only then does the tap look at the values
+        self._replay = ReplayActions(tap, episode, same_spaces=_has_the_envs_actions(runner))
+
+    def play(self, steps: list[int]) -> Iterator[tuple[int, Episode]]:
+        """Yields each of these steps with its branch, in any order."""
+        for first in range(0, len(steps), self._batch_size):
+            together = steps[first : first + self._batch_size]
+            branches, problem = self._play_batch(together)
+            for step in together:
+                # One branch that goes wrong ends those beside it too.
+                if step not in branches and len(together) > 1:
+                    alone, problem = self._play_batch([step])
+                    branches |= alone
+                if step not in branches:
+                    raise ValueError(f"The branch from step {step} could not be played: {problem}")
+                yield step, branches[step]
+
+    def _play_batch(self, steps: list[int]) -> tuple[dict[int | None, Episode], str | None]:
+        """Returns the branches that came to an end, and why the others did not."""
+        assignments = [self._start.assignment(step, self._max_steps) for step in steps]
+        pipeline = connectors.pipelines_of(self._runner)[COMPONENT_MODULE_TO_ENV_CONNECTOR]
+        self._incidents.by_step = {}
+        with extend_pipelines([pipeline], [self._replay]), _without_rllibs_errors():
+            batch = on_runner.play(self._runner, self._spec, assignments)
+        for message in batch.messages:
+            if message.channel == messages.WARNINGS:
+                self._warn.each(message.contents)
+        branches = {}
+        for played in batch.played:
+            if played.steps is not None:
+                line = record.encode_summary(played.summary, Encoder()) + played.steps
+                branches[played.summary.index] = record.decode(record.parse(line))
+        digest = Tap.of(self._runner).env_digest
+        for step, incident in self._incidents.by_step.items():
+            branches[step] = with_fields(incident, env_digest=digest)
+        return branches, batch.problem
+
+
+def _has_the_envs_actions(runner: Runner) -> bool:
+    """Whether the modules' action spaces are the env's. Raises if a connector needs them to be."""
+    of_env = Tap.of(runner).env.single_action_space
+    known = [of_env]
+    if runner.config.is_multi_agent and isinstance(of_env, spaces.Dict | dict):
+        known = list(of_env.values())
+    if all(module.action_space in known for module in modules_of(runner).values()):
+        return True
+    names = [path[-1] for path in connectors.paths(connectors.pipelines_of(runner))]
+    if PrevActionsPrevRewards.__name__ in names:
+        raise ValueError(
+            "The checkpoint sees its previous actions, and has an action space of its own. A "
+            "recorded action cannot be turned back into that, so hand over to another checkpoint."
+        )
+    return False
+
+
+@contextlib.contextmanager
+def _without_rllibs_errors() -> Iterator[None]:
+    """RLlib logs a traceback for each step that raises, and here a crash is only an outcome."""
+    logger = logging.getLogger("ray.rllib")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,125 @@
+"""The folder of one handover: the episode itself, and each of its branches."""
+
+import datetime
+import math
+import uuid
+
+from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.players import Player
+from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.analysis.replay.playback import last_step
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
+from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.incidents import headline
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.handover.result import Branch
+from rllib_tools.output.episode_files import publish_episodes
+from rllib_tools.output.folder import Folder
+from rllib_tools.support.paths import PathLike, describe
+from rllib_tools.support.progress import untracked
+
+_CRASHES = ("exception", "non_finite")
+
+
+class BranchFolder:
+    """Writes branches as ordinary episodes, and reads their outcomes as any metric is read.
+
+    Args:
+        metric: None takes success where the env reports it, and else the return. For an episode
+            that crashed it takes whether a branch does not.
+
+    Attributes:
+        path: The folder as a command names it.
+        metric: What outcomes are of, once `branches` has been called.
+    """
+
+    def __init__(
+        self,
+        output: "PathLike | None",
+        original: Episode,
+        checkpoint: Checkpoint,
+        metric: Metric | None,
+        player: Player | None,
+    ) -> None:
+        if output is None:
+            output = f"handovers/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
+        self.path = describe(output)
+        self.metric = metric
+        self._folder = Folder.at(output)
+        if self._folder.files():
+            raise ValueError(f"{self.path} is not empty. Give -o a new folder for the branches.")
+        self._folder.check_writable()
+        self._original = original
+        self._checkpoint = checkpoint
+        self._player = player
+        self._judges_crashes = metric is None and original.incident in _CRASHES
+        self._crashes: dict[int, str] = {}
+
+    def add_original(self) -> None:
+        """Writes the episode itself, as the branch that took over after its end."""
+        self._write(self._original, last_step(self._original), "recorded")
+
+    def add(self, step: int, branch: Episode) -> None:
+        """Writes the branch that took over at a step."""
+        own = with_fields(
+            branch,
+            iteration=self._checkpoint.iteration,
+            rng_state=self._original.rng_state,
+            source=self._original.source,
+        )
+        self._write(own, step, f"step {step}")
+
+    def branches(self) -> list[Branch]:
+        """All that are written, by their steps. The last is the episode itself."""
+        episodes = Episodes(self._folder.uri, untracked, strict=True, player=self._player)
+        entries = sorted(episodes.stored, key=lambda entry: entry.branched_at)
+        if self._judges_crashes:
+            values = {entry: float(entry.incident not in _CRASHES) for entry in entries}
+        else:
+            if self.metric is None:
+                has_success = self._player is None and episodes.success(entries) is not None
+                self.metric = SUCCESS if has_success else RETURN
+            scores = episodes.scores(entries, self.metric).values
+            values = {e: value for e, value in scores.items() if e.incident not in _CRASHES}
+        return [
+            Branch(
+                step=entry.branched_at,
+                outcome=values.get(entry, math.nan),
+                episode_id=entry.episode_id,
+                incident=self._crashes.get(entry.branched_at),
+            )
+            for entry in entries
+        ]
+
+    def _write(self, episode: Episode, step: int, name: str) -> None:
+        """Each is a run of its own, so that no table takes a mean over two."""
+        if episode.incident in _CRASHES:
+            self._crashes[step] = headline(episode)
+        stamp = self._checkpoint.new_stamp()
+        # The values of `--vary` stay in the label, since a replay finds the env's config by them.
+        condition = Label.of(f" {self._original.label or ''}").condition
+        is_original = episode is self._original
+        stamped = stamp.on(
+            episode,
+            label=f"{name} {condition}".strip(),
+            checkpoint=str(self._checkpoint.folder),
+            evaluation_id=str(uuid.uuid4()),
+            index=0,
+            num_played=1,
+            num_written=1,
+            num_missing=0,
+            params_digest=None,
+            branched_from=self._original.episode_id or "unknown",
+            branched_at=step,
+        )
+        if is_original:
+            stamped = with_fields(
+                stamped,
+                checkpoint=episode.checkpoint,
+                env_steps_trained=episode.env_steps_trained,
+                episode_id=episode.episode_id or str(uuid.uuid4()),
+            )
+        stem = "recorded" if is_original else f"step_{step:06d}"
+        publish_episodes(self._folder / "episodes", stem, record.encode(stamped, Encoder()), None)

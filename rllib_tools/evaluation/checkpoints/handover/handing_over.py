@@ -1,0 +1,194 @@
+"""Hands one recorded episode over to a checkpoint at many steps, and says what that shows."""
+
+import itertools
+import math
+import posixpath
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tree
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.env.env_context import EnvContext
+
+from rllib_tools.analysis import text
+from rllib_tools.analysis.query.metrics import Metric
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.players import Player
+from rllib_tools.analysis.replay import playback, replaying
+from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.capture.env_pickle import recipe_of
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.naming import segment
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.evaluation.checkpoints import recipes, runners, verifying
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
+from rllib_tools.evaluation.checkpoints.handover import search
+from rllib_tools.evaluation.checkpoints.handover.branches import BranchPlayer
+from rllib_tools.evaluation.checkpoints.handover.folder import BranchFolder
+from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
+from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
+from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.support import env_config, envs
+from rllib_tools.support.paths import PathLike
+from rllib_tools.support.progress import ProgressLine
+
+_ABOUT_HOW_MANY_PLAYS = 40
+_ENV_FIX = "Give the episode's env with --env, and its config with --env-config."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to hand over, to whom, and how to judge it. `hand_over` says what most fields mean."""
+
+    episodes: Episodes
+    entry: Entry
+    to: CheckpointPath
+    metric: Metric | None
+    env: str | envs.Creator | None
+    env_config: dict[str, Any]
+    output: "PathLike | None"
+
+
+def hand_over(request: Request) -> Handover:
+    """Plays the branches, writes them, and looks for the step that decides."""
+    episode = request.episodes.load_one(request.entry)
+    last = playback.last_step(episode)
+    obstacle = replaying.obstacle(episode) if last else "It has no step to take over."
+    if obstacle:
+        raise ValueError(f"Episode {episode.episode_id} cannot be handed over. {obstacle}")
+    checkpoint = load_checkpoint(request.to)
+    config = _config(checkpoint, episode, request)
+    _check_replay(request, episode, Recipe(**recipe_of(config, dict(config.env_config))))
+    player = request.episodes.player
+    folder = BranchFolder(request.output, episode, checkpoint, request.metric, player)
+
+    options = EvaluationOptions(fresh_envs=True, policy_outputs=True, output_dir=folder.path)
+    was_cut = episode.ending == "cut" and episode.incident is None
+    max_steps = episode.length if was_cut else max(options.max_steps, last)
+    actions: dict[int, object] = {}
+    with (
+        runners.verified_runner(checkpoint, config, most_envs=last) as verified,
+        ProgressLine().counting("Playing branches", min(last, _ABOUT_HOW_MANY_PLAYS)) as count,
+    ):
+        spec = EvaluationSpec.of(options)
+        branches = BranchPlayer(verified.runner, verified.policy, spec, episode, max_steps)
+        folder.add_original()
+
+        def play(steps: list[int]) -> search.Outcomes:
+            for step, branch in branches.play(steps):
+                verifying.check_who_played(checkpoint, [branch], verified.unstored)
+                _confirm(episode, branch, step)
+                folder.add(step, branch)
+                actions[step] = playback.action_at(branch, step)
+                count(min(len(actions), last, _ABOUT_HOW_MANY_PLAYS))
+            return _goodness(folder.branches(), folder.metric)
+
+        drop = search.find_last_good_step(last, play)
+    return _result(request, episode, folder, drop, actions.__getitem__)
+
+
+def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> AlgorithmConfig:
+    """The config of a runner that plays greedily, on the env that the episode had."""
+    config = checkpoint.config_to_play(request.env)
+    values = recipes.env_config_of(episode, checkpoint)
+    # An env may go by the index of its runner.
+    config.env_config = EnvContext(
+        env_config.merged(values, request.env_config), worker_index=episode.runner or 0
+    )
+    config.env_runners(explore=False).debugging(seed=0)
+    runners.keep_envs_in_process(config)
+    return config
+
+
+def _check_replay(request: Request, episode: Episode, recipe: Recipe) -> None:
+    """Raises ValueError, with the diagnosis of `replay`, unless the whole episode replays."""
+    replayed = replaying.replay_one(
+        request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
+    )
+    if not replayed.confirmed:
+        raise ValueError(
+            f"The episode does not replay on the checkpoint's env, so there is no answer. "
+            f"{replayed}. {replayed.advice}"
+        )
+
+
+def _confirm(episode: Episode, branch: Episode, step: int) -> None:
+    """Raises ValueError unless a branch is the episode, up to the step at which it takes over."""
+    recorded = itertools.islice(playback.recorded_steps(episode), step + 1)
+    found = playback.compare(recorded, playback.recorded_steps(branch)).course
+    if found is not None:
+        raise ValueError(
+            "The episode replays by itself, but not on the checkpoint's runner: it differs at "
+            f"step {found.step}, in {found.field}: recorded {found.one}, replayed {found.other}. "
+            "The env may draw randomness from outside its seed, or a callback may change it."
+        )
+
+
+def _goodness(branches: list[Branch], metric: Metric | None) -> dict[int, float]:
+    """The outcomes by step, with higher as better, and with none as the worst there is."""
+    sign = metric.sign if metric else 1
+    if all(math.isnan(each.outcome) and not each.incident for each in branches):
+        raise ValueError(f"No branch has a value of {metric.text if metric else 'the metric'}.")
+    return {
+        each.step: -math.inf if math.isnan(each.outcome) else sign * each.outcome
+        for each in branches
+    }
+
+
+def _result(
+    request: Request,
+    episode: Episode,
+    folder: BranchFolder,
+    drop: search.Drop | None,
+    checkpoints_action: Callable[[int], object],
+) -> Handover:
+    *branches, recorded = folder.branches()
+    step = drop.before if drop else None
+    shown = next(each for each in branches if each.step == (step or 0))
+    ids = ["--id", recorded.episode_id[:8], "--id", shown.episode_id[:8]]
+    player = request.episodes.player
+    recorded_action = own_action = None
+    if step is not None:
+        recorded_action = _describe(playback.action_at(episode, step), episode, player)
+        own_action = _describe(checkpoints_action(step), episode, player)
+    return Handover(
+        checkpoint=posixpath.basename(request.to.given.path),
+        metric=folder.metric,
+        recorded=recorded,
+        branches=tuple(branches),
+        last_good_step=step,
+        exceptions=drop.exceptions if drop else (),
+        recorded_action=recorded_action,
+        checkpoints_action=own_action,
+        player=str(player) if player else None,
+        is_multi_agent=episode.agents is not None,
+        path=folder.path,
+        commands=(
+            shlex.join(["rllib-tools", "trace", folder.path, *ids]),
+            shlex.join(["rllib-tools", "view", folder.path]),
+        ),
+    )
+
+
+def _describe(action: Any, episode: Episode, player: Player | None) -> str:
+    """An action in a few digits. Of several agents', only the player's, if it has one."""
+    agents = episode.agents
+    if agents is None or player is None:
+        return _rounded(action)
+    own = {}
+    for agent, part in action.items():
+        name = segment(agent) if player.kind == "agent" else agents.get(agent, {}).get("module")
+        if player.name in (name, str(agent)):
+            own[agent] = part
+    return _rounded(own or action)
+
+
+def _rounded(action: Any) -> str:
+    plain = tree.map_structure(lambda leaf: np.asarray(leaf).tolist(), action)
+    short = tree.map_structure(lambda n: float(f"{n:.3g}") if isinstance(n, float) else n, plain)
+    return text.shortened(text.cell(repr(short)), 80)
