@@ -29,7 +29,9 @@ PLANTED = {
     "success, and then never": lambda g, n, good: good,
     "98% success, and then never": lambda g, n, good: good & (g.random(n) < 0.98),
     "returns fall by 10 standard deviations": lambda g, n, good: 10 * good + g.normal(size=n),
-    "CartPole's returns, and then 100": lambda g, n, good: np.where(good, g.choice(CARTPOLE, n), 100),
+    "CartPole's returns, and then 100": lambda g, n, good: np.where(
+        good, g.choice(CARTPOLE, n), 100
+    ),
     "90% success, and then never": lambda g, n, good: good & (g.random(n) < 0.9),
 }
 

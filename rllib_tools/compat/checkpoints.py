@@ -11,7 +11,7 @@ import pickle
 import posixpath
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from gymnasium import Space
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -40,7 +40,7 @@ class NotWholeError(ValueError):
 class Constructor(NamedTuple):
     """A class, with the arguments from which a saved object of it was built."""
 
-    kind: type
+    kind: Any
     args: Sequence[Any]
     kwargs: dict[str, Any]
 
@@ -151,6 +151,11 @@ class CheckpointFiles:
             return parse(data)
         except if_cut as error:
             raise NotWholeError(f"its {name} is cut short or damaged") from error
+
+
+def specs_of(module_spec: MultiRLModuleSpec) -> dict[str, RLModuleSpec]:
+    """Each module's spec, by its id."""
+    return cast(dict[str, RLModuleSpec], module_spec.rl_module_specs)
 
 
 def env_steps(algorithm_state: State, *, offline: bool) -> int:

@@ -7,7 +7,7 @@ from rllib_tools.analysis.compare import learner
 from rllib_tools.analysis.compare.explanation import explain
 from rllib_tools.analysis.compare.result import Comparison, Contrast, OverRuns, Pair, SideSummary
 from rllib_tools.analysis.compare.setups import setup_differences, starts_differ
-from rllib_tools.analysis.compare.sides import Samples, Side, Unit, compare_command
+from rllib_tools.analysis.compare.sides import Samples, Side, Unit, compare_command, export_command
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.metrics import Scores, return_scores
 from rllib_tools.analysis.statistics import TwoSamples
@@ -51,6 +51,7 @@ def compare(
         over_runs=_over_runs(values, scores, level) if samples.over_runs else None,
         pairs=pairs,
         command=compare_command(a, b),
+        export_command=export_command(b, [pair.seed for pair in pairs if pair.worse]),
         restores=learner.restores_between(a, b),
         notes=(*scores.notes(entries), *a.episodes.zero_sum_notes(entries)),
     )

@@ -180,6 +180,7 @@ class Comparison(_InWords):
         changes: In the order of `SECTIONS`. None if they were not sought.
         restores: The iterations to which training went back between the two.
         command: One that compares these two sides by their return.
+        export_command: One that saves B's episodes of the seeds that got worse, if any did.
     """
 
     a: SideSummary
@@ -200,6 +201,7 @@ class Comparison(_InWords):
     over_runs: OverRuns | None
     pairs: tuple[Pair, ...]
     command: str
+    export_command: str | None
     changes: tuple[Change, ...] | None = None
     num_more_changes: int = 0
     reward_terms: tuple[RewardTerm, ...] = ()

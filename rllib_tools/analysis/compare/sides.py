@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.seeds import format_seeds
 from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.analysis.tables.groups import ALL_RUNS, Group, group_runs
 from rllib_tools.episodes.reading.entry import Entry
@@ -130,6 +132,17 @@ def compare_command(a: Side, b: Side) -> str:
         for side in (a, b):
             words += ["--iteration", "last" if side.iteration is None else str(side.iteration)]
     return shlex.join(["rllib-tools", "compare", *words, *player_options(a.episodes)])
+
+
+def export_command(side: Side, seeds: Sequence[int]) -> str | None:
+    """The command that saves one evaluation's episodes of these seeds, if there are any."""
+    if not seeds:
+        return None
+    words = [describe_path(side.episodes.path), "--trial", side.episodes.trial_of(side.entries[0])]
+    if not side.entries[0].label and side.iteration is not None:
+        words += ["--iteration", str(side.iteration)]
+    words += ["--seed", format_seeds(seeds), "--to", "jsonl", "-o", "worse.jsonl"]
+    return shlex.join(["rllib-tools", "export", *words])
 
 
 def player_options(episodes: Episodes) -> list[str]:

@@ -52,6 +52,8 @@ def describe(result: Comparison | ComparisonByCondition | NoDip) -> str:
         return _describe_conditions(result)
     outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]
     outcomes += [*_describe_terms(result), *seed_lines(result)]
+    if result.export_command is not None:
+        outcomes.append(f"    to keep those as a test: {text.cell(result.export_command)}")
     behaviour = []
     for change in shown_changes(result, "behaviour"):
         command = text.cell(change.example.command)

@@ -16,6 +16,7 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
 from rllib_tools.compat import pickles, private
+from rllib_tools.compat.checkpoints import specs_of
 from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.evaluation.policy import connectors
@@ -73,7 +74,7 @@ class Checkpoint:
 
     def evaluation_overrides(self, *words: str) -> bool:
         """Whether `evaluation_config` changes a setting whose name holds one of these words."""
-        overrides = self.training_config.evaluation_config or {}
+        overrides: Any = self.training_config.evaluation_config or {}
         if isinstance(overrides, AlgorithmConfig):
             return True
         return any(word in key for key in overrides for word in words)
@@ -113,7 +114,7 @@ class Checkpoint:
     def _spec_for(self, names: Iterable[str]) -> MultiRLModuleSpec:
         """The learner's modules. Any other gets a stand-in, which `verifying` keeps from acting."""
         spec = copy.deepcopy(self.module_spec)
-        specs = spec.rl_module_specs
+        specs = specs_of(spec)
         trained = next(name for name in specs if self.weights.get(name))
         for name in names:
             specs.setdefault(name, specs[trained])

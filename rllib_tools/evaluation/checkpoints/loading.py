@@ -82,7 +82,7 @@ def _load(folder: Folder) -> Checkpoint:
 
 def _read_weights(files: CheckpointFiles, module_spec: MultiRLModuleSpec) -> Weights:
     weights: Weights = files.state(MODULES)
-    for name, spec in module_spec.rl_module_specs.items():
+    for name, spec in checkpoints.specs_of(module_spec).items():
         if spec.learner_only:
             continue
         if files.has_folder(f"{MODULES}/{name}"):

@@ -7,11 +7,12 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import gymnasium
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.compat.pickles import OtherPythonError
@@ -112,7 +113,7 @@ def _local_runner(checkpoint: Checkpoint, config: AlgorithmConfig) -> Iterator[R
     try:
         yield runner
     finally:
-        runner.stop()
+        cast(EnvRunner, runner).stop()
 
 
 def _may_have_more_envs(runner: Runner, policy: PolicyState) -> bool:

@@ -21,6 +21,7 @@ from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 
+from rllib_tools.compat.checkpoints import specs_of
 from rllib_tools.compat.pickles import OtherPythonError
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
@@ -207,13 +208,14 @@ def _modules_by_agent(runner: Runner) -> dict[Hashable, set[str]]:
     """The modules that the mapping gives each agent. A single agent has its module's name."""
     if not runner.config.is_multi_agent:
         return {DEFAULT_MODULE_ID: {DEFAULT_MODULE_ID}}
-    agents, _ = cast(EnvRunner, runner).get_spaces()[INPUT_ENV_SINGLE_SPACES]
+    agents: Any = cast(EnvRunner, runner).get_spaces()[INPUT_ENV_SINGLE_SPACES][0]
+    mapping: Any = runner.config.policy_mapping_fn
     found: dict[Hashable, set[str]] = {agent: set() for agent in agents}
     for _ in range(_NUM_DRAWS):
         episode = MultiAgentEpisode()
         for agent, names in found.items():
             with _unless_it_needs_a_real_episode():
-                names.add(runner.config.policy_mapping_fn(agent, episode))
+                names.add(mapping(agent, episode))
     return found
 
 
@@ -232,7 +234,7 @@ def _check_spaces(checkpoint: Checkpoint, runner: Runner, agent: Hashable, name:
 
     A connector can stand between a module's space and the env's, so either is enough.
     """
-    spec = checkpoint.module_spec.rl_module_specs[name]
+    spec = specs_of(checkpoint.module_spec)[name]
     runners_spaces = cast(EnvRunner, runner).get_spaces()
     for side, kind in enumerate(("observation", "action")):
         of_module = (spec.observation_space, spec.action_space)[side]
