@@ -8,6 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.vector.sync_vector_multi_agent_env import SyncVectorMultiAgentEnv
 
+from rllib_tools.capture import messages
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.listener import Source
 from rllib_tools.capture.listeners import Listeners
@@ -75,6 +76,14 @@ class Tap:
         tap = getattr(runner, _ATTRIBUTE, None)
         if tap is not None:
             tap.listeners.source = source
+
+    @staticmethod
+    def take_messages(runner: Runner) -> list[messages.Message]:
+        """Takes all that a runner's listeners have gathered, and have not yet sent."""
+        tap = getattr(runner, _ATTRIBUTE, None)
+        if tap is not None:
+            tap.flush()
+        return messages.take(runner.metrics)
 
     @staticmethod
     def notify(runner: Runner, channel: str, notice: object) -> None:

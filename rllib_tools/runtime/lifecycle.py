@@ -68,7 +68,10 @@ class Lifecycle:
         patches.around_iteration(algorithm, self._before_iteration, self._after_failure)
         patches.before_aggregate(run.metrics, self._receive)
         patches.around_evaluation(
-            algorithm, self._before_evaluation, self._after_evaluation, self._after_failure
+            algorithm,
+            self._before_evaluation,
+            self._after_evaluation,
+            self._after_failed_evaluation,
         )
         patches.after_offline_evaluation(algorithm, self._after_offline_evaluation)
         patches.around_result_callbacks(algorithm, self._add_to_iteration, self._after_iteration)
@@ -144,6 +147,18 @@ class Lifecycle:
             self._played_episodes = True
         else:
             self._react(Report(result, played_episodes=True))
+
+    def _after_failed_evaluation(self) -> None:
+        """Gives a training runner that played the evaluation back to training, as it was."""
+        self._evaluation_is_open = False
+        runner = self.run.algorithm.env_runner
+        if runner is not None and self.run.algorithm.eval_env_runner_group is None:
+            # What it gathered has no result to go into, and must not pass for training's.
+            for message in Tap.take_messages(runner):
+                if message.channel == messages.WARNINGS:
+                    self.run.receive(message)
+            Tap.lend(runner, "train")
+        self._after_failure()
 
     def _after_offline_evaluation(self, result: Result) -> None:
         if self.run.is_inside_train:
