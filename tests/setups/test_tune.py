@@ -123,8 +123,10 @@ def falling_score(*, algorithm, result, **kwargs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [KeepsItsParts, SetsUpAgain])
-def test_trials_that_share_an_actor_share_no_file_and_no_count(tmp_path, log, kind):
+@pytest.mark.parametrize(
+    ("kind", "runners"), [(KeepsItsParts, 0), (KeepsItsParts, 1), (SetsUpAgain, 0)]
+)
+def test_trials_that_share_an_actor_share_no_file_and_no_count(tmp_path, log, kind, runners):
     callbacks = [
         SaveBestCheckpoint.options(metric="score"),
         TraceEpisode.options(every=1),
@@ -132,7 +134,8 @@ def test_trials_that_share_an_actor_share_no_file_and_no_count(tmp_path, log, ki
         StopOnPlateau.options(metric="score", patience=1),
         *(LogEpisodeStats, LogResults, LogPerEnv),
     ]
-    config = evaluated(ppo(log=log).callbacks(callbacks, on_train_result=falling_score), episodes=2)
+    config = ppo(log=log, runners=runners).callbacks(callbacks, on_train_result=falling_score)
+    evaluated(config, episodes=2)
     results = tune.Tuner(
         kind,
         param_space=config.training(gamma=tune.grid_search([0.5, 0.9])),
@@ -158,7 +161,7 @@ def test_trials_that_share_an_actor_share_no_file_and_no_count(tmp_path, log, ki
         assert [score for _, score in curves(folder / "results")["score"]] == pytest.approx(
             [gamma - 1, gamma - 2]
         )
-        lengths = curves(folder / "per_env/runner_0_env_0")["per_env/length"]
+        lengths = curves(folder / f"per_env/runner_{runners}_env_0")["per_env/length"]
         assert [length for _, length in lengths] == [each.length for each in training]
         stored = [*read_episodes(folder), *read_episodes(folder, incidents=True)]
         assert [each.run_id for each in stored] == [best["run_id"]] * 6
