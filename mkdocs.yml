@@ -38,12 +38,18 @@ nav:
       - guides/trackers.md
       - guides/train.md
       - guides/checkpoints.md
-      - Studying episodes: guides/analysis.md
-      - Questions: guides/questions.md
+      - Episodes: guides/episodes.md
+      - Comparing: guides/compare.md
+      - Sweeps: guides/sweeps.md
+      - Replay: guides/replay.md
+      - Export: guides/export.md
       - guides/viewer.md
       - guides/troubleshooting.md
   - Reference:
       - reference/api.md
+      - Commands: reference/commands.md
+      - reference/conditions.md
+      - reference/statistics.md
       - Format: reference/format.md
       - reference/storage.md
       - reference/support.md

@@ -21,7 +21,9 @@ def cell(value: object) -> str:
 
 
 def rounded(number: float, digits: int = 3) -> str:
-    """A number to so many significant digits, with no exponent below a million."""
+    """A number to so many significant digits. Below a million it keeps all before the point."""
+    if 10**digits <= abs(number) < 1e6:
+        return f"{number:.0f}"
     short = float(f"{number:.{digits}g}")
     return f"{short:.{max(digits, 6)}g}"
 

@@ -2,13 +2,16 @@
 
 import http.client
 import json
+import re
 import socket
+import urllib.request
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 
 from tests.episodes.samples import evaluation, sample
+from tests.helpers import ROOT
 from tests.viewer.browser import serving
 
 
@@ -66,3 +69,15 @@ def test_a_report_of_ten_thousand_episodes_stays_small(opener, save, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 20_000_000
     assert "of the 10,000 episodes" in page.text("#notes")
     assert page.text("#pages span").startswith("1 to 50 of 10,000 episodes")
+
+
+def test_the_commands_of_the_guide_run(cli, experiment, tmp_path):
+    experiment.rename(tmp_path / "run")
+    guide = (ROOT / "docs/guides/viewer.md").read_text()
+    view, report = (
+        line.split()[1:] for line in re.findall(r"^rllib-tools .*", guide, re.MULTILINE)
+    )
+    assert "Wrote report.html" in cli(*report).out
+    assert view[0] == "view"
+    with serving(*view[1:]) as server, urllib.request.urlopen(server.address) as page:
+        assert page.status == 200

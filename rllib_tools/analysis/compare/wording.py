@@ -157,7 +157,7 @@ def shows_partings(result: Comparison) -> bool:
     """False where nearly all pairs part at once, as two continuous policies do."""
     later = [pair for pair in result.pairs if (pair.parts_at_step or 0) > 1]
     parted = [pair for pair in result.pairs if pair.parts_at_step is not None]
-    return len(later) > 0.1 * len(parted)
+    return len(later) > len(parted) / 5
 
 
 def seed_lines(result: Comparison) -> list[str]:
