@@ -40,6 +40,7 @@ nav:
       - guides/checkpoints.md
       - Episodes: guides/episodes.md
       - Comparing: guides/compare.md
+      - Hard starts: guides/hard-starts.md
       - Sweeps: guides/sweeps.md
       - Replay: guides/replay.md
       - Export: guides/export.md

@@ -13,6 +13,7 @@ PARTS = (
     "training",
     "evaluation",
     "checkpoints",
+    "handover",
     "storage",
     "incidents",
     "commands",

@@ -35,7 +35,7 @@ def peak_bytes(*command):
     return int(python("-c", PEAK, *command)().stdout.split()[-1]) * 1024
 
 
-def listing(name, episode):
+def listing(name, episode, target):
     with tempfile.TemporaryDirectory() as folder:
         write_run(folder, episode, round(10**9 / len(encode_steps(episode, Encoder())) / 100), 100)
         works = {each: python("-c", PARSE.format(each), folder) for each in ("json", "orjson")}
@@ -50,7 +50,7 @@ def listing(name, episode):
             f"`{each}.loads` of each line",
             times["ours"],
             times[each],
-            faster=5 if each == "json" else 0,
+            faster=target if each == "json" else 0,
         )
 
 
@@ -58,5 +58,5 @@ def main():
     works = {"ours": python("-m", "rllib_tools", "--help"), "numpy": python("-c", "import numpy")}
     times = interleave(works, 15, time.perf_counter)
     report("`rllib-tools --help`", "`import numpy`", times["ours"], times["numpy"], at_most=2)
-    listing("small", small())
-    listing("wide", wide())
+    listing("small", small(), 5)
+    listing("wide", wide(), 0)

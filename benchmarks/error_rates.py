@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import ndtri
 
+from benchmarks import handover_rates
 from benchmarks.timing import row
 from rllib_tools import Episode, JsonlWriter
 from rllib_tools.analysis.compare import comparison, dip, sides
@@ -237,3 +238,5 @@ def main():
     for jump in (0, 10):
         share = share_of_learner_moves(2000, jump)
         print(f"A learner's curve with a jump of {jump} deviations is told in {share:.1%}.")
+    print()
+    handover_rates.main()

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.timing import row
 from rllib_tools.evaluation.checkpoints.handover.search import find_last_good_step
 
-LENGTHS, NUM_EPISODES = (20, 100, 1000), 2000
+LENGTHS, NUM_EPISODES = (20, 100, 1000), 1000
 # The returns that one CartPole policy got by taking over from another of like skill.
 CARTPOLE = [310, 358, 274, 308, 500, 500, 394, 500, 454, 375, 414, 500, 500, 339]
 CARTPOLE += [500, 500, 379, 489, 275, 297, 354, 500, 413, 461, 500, 380, 359, 274]

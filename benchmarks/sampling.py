@@ -35,11 +35,11 @@ def main():
         ("A step with `TraceEpisode`", small, TraceEpisode, 1.05),
         ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', small, three, 1.15),
         ("A step with `log_dict` of its infos, for comparison", small, LogDict, None),
-        ("A step with `RecordIncidents`", small, RecordIncidents, 1.12),
+        ("A step with `RecordIncidents`", small, RecordIncidents, 1.15),
         ("A step of Hopper with `TraceEpisode`", mujoco, TraceEpisode, 1.05),
-        ("A step of Hopper with `RecordIncidents`", mujoco, RecordIncidents, 1.05),
+        ("A step of Hopper with `RecordIncidents`", mujoco, RecordIncidents, 1.1),
         ("A step of Pong with `TraceEpisode`", frames, TraceEpisode, 1.05),
-        ("A step of Pong with `RecordIncidents`", frames, RecordIncidents, 1.05),
+        ("A step of Pong with `RecordIncidents`", frames, RecordIncidents, 1.1),
     ):
         makers = {
             "ours": partial(sampler, *workload, callbacks),

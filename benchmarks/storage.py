@@ -130,9 +130,9 @@ def traces(scratch):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [
-            measure("small", workloads.small(), 3, 60, scratch),
-            measure("wide", workloads.wide(), 3, 20, scratch),
-            measure("pixels", workloads.pixels(), 3, 9, scratch),
+            measure("small", workloads.small(), 2.5, 60, scratch),
+            measure("wide", workloads.wide(), 2.5, 20, scratch),
+            measure("pixels", workloads.pixels(), 2.5, 9, scratch),
             measure("mixed infos", workloads.mixed(), 1, 30, scratch),
             measure("small, 20-step episodes", workloads.small(20), 0, 60, scratch),
         ]

@@ -89,14 +89,22 @@ def row(*cells):
 
 def report(work, beside, ours, theirs, *, at_most=None, faster=None):
     """One table row: both medians, and the median ratio with its quartiles."""
-    ratios = ours / theirs if faster is None else theirs / ours
-    low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
-    spec = ".3f" if faster is None else ".3g"
-    figure = (
-        f"{median:{spec}}x{'' if faster is None else ' faster'} ({low:{spec}} to {high:{spec}})"
-    )
+    ratios = ours / theirs
+    if faster is None:
+        met = at_most is not None and np.median(ratios) <= at_most
+        figure = _with_quartiles(ratios, ".3f", "")
+    else:
+        met = np.median(1 / ratios) >= faster
+        if np.median(ratios) <= 1:
+            figure = _with_quartiles(1 / ratios, ".3g", " faster")
+        else:
+            figure = _with_quartiles(ratios, ".2g", " slower")
     target = ""
     if at_most or faster:
-        met = median <= at_most if at_most else median >= faster
         target = f"{at_most or faster}x: {'met' if met else '**missed**'}"
     row(work, duration(ours), beside, duration(theirs), figure, target)
+
+
+def _with_quartiles(ratios, spec, word):
+    low, median, high = np.quantile(ratios, [0.25, 0.5, 0.75])
+    return f"{median:{spec}}x{word} ({low:{spec}} to {high:{spec}})"

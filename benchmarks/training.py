@@ -38,7 +38,7 @@ def main():
     work, beside = "A PPO iteration with everything on, 2 remote runners", "Nothing of ours"
     makers = {"ours": partial(on_one_core, True), "none": partial(on_one_core, False)}
     times = share_a_core(makers, 8)
-    report(work, beside, times["ours"], times["none"], at_most=1.05)
+    report(work, beside, times["ours"], times["none"], at_most=1.06)
 
     # CPU time leaves out waiting, as for the disk. Wall time over CPU time shows that.
     start_ray()

@@ -8,42 +8,75 @@ import pytest
 import rllib_tools
 from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
-from tests.helpers import ROOT, python
+from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+QUICK = {"README.md"}
+# Commands that wait for a person or a browser, by the test that takes them from the page.
+RUN_ELSEWHERE = {
+    "incidents.md": "tests/analysis/test_incidents.py",
+    "viewer.md": "tests/viewer/test_server.py",
+}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, *languages):
+    """The language and the text of each such block of code, in the page's order."""
+    pattern = rf"^```({'|'.join(languages)})\n(.*?)^```"
+    return re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def pages_with(language):
-    def marks(page):
-        return [pytest.mark.slow] * ((page.name, language) == ("trackers.md", "python"))
-
-    pages = [pytest.param(p, id=p.name, marks=marks(p)) for p in PAGES if blocks(p, language)]
+def pages_with(*languages, quick=()):
+    pages = [
+        pytest.param(page, id=page.name, marks=[] if page.name in quick else [pytest.mark.slow])
+        for page in PAGES
+        if blocks(page, *languages)
+    ]
     return pytest.mark.parametrize("page", pages)
 
 
-@pages_with("python")
+def commands_in(text):
+    """Each line's arguments, and the exit status that its comment gives."""
+    for line in text.splitlines():
+        status = re.search(r"# exits with (\d)$", line)
+        yield shlex.split(line, comments=True)[1:], int(status[1]) if status else 0
+
+
+@pages_with("python", "console", quick=QUICK)
 @pytest.mark.usefixtures("ray_instance")
-def test_python_runs(page, tmp_path, monkeypatch, said):
-    monkeypatch.chdir(tmp_path)
+def test_code_and_commands_run(page, cli, said):
     names = {"__name__": "page"}
-    for block in blocks(page, "python"):
-        exec(compile(block, page.name, "exec"), names)
-    for command in "".join(blocks(page, "console")).splitlines():
-        python("-m", "rllib_tools", *shlex.split(command)[1:], cwd=tmp_path)
+    for language, text in blocks(page, "python", "console"):
+        if language == "python":
+            exec(compile(text, page.name, "exec"), names)
+            continue
+        for arguments, status in commands_in(text):
+            cli(*arguments, status=status)
+    for name, value in names.items():
+        if name.startswith("test_"):
+            value()
     if "algorithm" in names:
         names["algorithm"].stop()
     assert not said("failed") + said("matches nothing") + said("Cannot")
 
 
-@pages_with("yaml")
+@pages_with("yaml", quick={page.name for page in PAGES})
 def test_yaml_loads(page, tmp_path):
-    for block in blocks(page, "yaml"):
-        (tmp_path / "c.yaml").write_text(block)
+    for _, text in blocks(page, "yaml"):
+        (tmp_path / "c.yaml").write_text(text)
         assert build_experiment(read_yaml(tmp_path / "c.yaml")).config.env
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_escapes_the_tests(page):
+    def commands(*languages):
+        text = "".join(text for _, text in blocks(page, *languages))
+        return set(re.findall(r"^\W*(?:run: )?(rllib-tools .*?)(?: +#.*)?$", text, re.MULTILINE))
+
+    not_run = commands("sh", "bash", "shell", "yml") - commands("console")
+    if page.name in RUN_ELSEWHERE:
+        assert f"{page.parent.name}/{page.name}" in (ROOT / RUN_ELSEWHERE[page.name]).read_text()
+    else:
+        assert not not_run
 
 
 def test_the_api_reference_has_every_public_name():

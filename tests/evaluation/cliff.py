@@ -1,5 +1,7 @@
 """An env with a known point of no return, and checkpoints and episodes of it that we control."""
 
+import sys
+
 import gymnasium as gym
 import numpy as np
 
@@ -32,6 +34,8 @@ class Cliff(gym.Env):
         shows = self.fell_at is not None and self.t == self.fell_at + 5
         if shows and self.how == "raise":
             raise RuntimeError("it hit the ground")
+        if shows and self.how == "exit":
+            sys.exit(0)
         info = {"collision": 1} if shows else {}
         if self.t == self.length and self.how == "fail":
             info["is_success"] = self.fell_at is None

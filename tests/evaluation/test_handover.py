@@ -158,12 +158,12 @@ def test_a_cost_or_the_return_as_the_outcome(old):
         hand_over("run", to=checkpoint, cost="max(info/colision)")
 
 
-@pytest.mark.parametrize("how", ["raise", "nan"])
+@pytest.mark.parametrize("how", ["raise", "nan", "exit"])
 def test_until_when_the_policy_could_have_avoided_an_incident(build, cli, how):
     config = cliff(how=how, length=20).evaluation(evaluation_config={"env_config": {"offset": 9}})
     algorithm = build(RecordIncidents.attach(config))
     checkpoint = save_policy(algorithm, Path("old").resolve(), SAFE)
-    with pytest.raises((RuntimeError, ValueError)):
+    with pytest.raises((RuntimeError, ValueError, SystemExit)):
         algorithm.train()
     incident = next(read_episodes(algorithm.logdir, incidents=True))
     fatal_step = incident.actions.tolist().index(FATAL)

@@ -117,6 +117,13 @@ def test_another_start_or_none_is_never_a_pass(cli):
     assert "1 starts are not confirmed" in cli("evaluate", "safe", "--starts", blind).out
 
 
+@pytest.mark.usefixtures("policies")
+def test_an_env_that_exits_is_no_pass(cli):
+    exits = ["--env-config", '{"how": "exit"}']
+    error = cli("evaluate", "reckless", *exits, "--require", "length > 0", status=2).err
+    assert "called sys.exit(0)" in error
+
+
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.slow)])
 def test_does_it_still_collide_where_it_collided_in_training(build, cli, mode):
     config = cliff(length=8).env_runners(num_envs_per_env_runner=2, gym_env_vectorize_mode=mode)

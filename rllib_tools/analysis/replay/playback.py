@@ -82,7 +82,7 @@ def play(
     for t in range(last_step(episode) + 1):
         try:
             step = play_step(episode, env, t)
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # an env may call `sys.exit`
             yield _raised(error_of(error, ""))
             return
         after_step(step["obs"])

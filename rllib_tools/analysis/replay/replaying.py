@@ -132,7 +132,7 @@ def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
                 playback.play_step(episode, env, t)
         except bdb.BdbQuit:
             pass
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             traceback.print_exception(error)
             pdb.post_mortem(error.__traceback__)
         else:

@@ -117,7 +117,12 @@ def play_checkpoint(
     ) as (pool, unstored):
         if spec.write_below:
             folder.check_writable()
-        played = play_evaluation(pool, config, job.options, receive, progress, job.assignments())
+        try:
+            played = play_evaluation(
+                pool, config, job.options, receive, progress, job.assignments()
+            )
+        except SystemExit as error:  # with a status of 0, a gate would take it for a pass
+            raise ValueError(f"The env or a callback called sys.exit({error.code!r}).") from error
     with contextlib.closing(played.spool):
         if not played.episodes:
             raise ValueError(f"No episode could be played: {played.problem}")

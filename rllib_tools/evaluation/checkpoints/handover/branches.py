@@ -24,7 +24,7 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.modules import modules_of
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools import on_runner
-from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes
 from rllib_tools.support.log import WarnOnce
 
 
@@ -92,7 +92,10 @@ class BranchPlayer:
         pipeline = connectors.pipelines_of(self._runner)[COMPONENT_MODULE_TO_ENV_CONNECTOR]
         self._incidents.by_step = {}
         with extend_pipelines([pipeline], [self._replay]), _without_rllibs_errors():
-            batch = on_runner.play(self._runner, self._spec, assignments)
+            try:
+                batch = on_runner.play(self._runner, self._spec, assignments)
+            except SystemExit as error:  # from the env, it has been kept as an incident
+                batch = PlayedEpisodes(problem=f"sys.exit({error.code!r}) was called")
         for message in batch.messages:
             if message.channel == messages.WARNINGS:
                 self._warn.each(message.contents)
