@@ -13,9 +13,10 @@ from typing import TypeVar
 from rllib_tools.analysis.query.where.subjects import Subjects
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.reading.catalog import load
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.series.flatten import GROUPS
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support.progress import Track, untracked
 
@@ -58,10 +59,12 @@ class Loader:
         self, entries: Sequence[Entry], selection: Selection, doing: str | None
     ) -> Iterator[tuple[list[Entry], JoinedEpisodes]]:
         """Yields a few episodes at a time, with only the fields that the selection is about."""
-        loaded = self.load(entries, doing, Parts.of(selection))
+        parts = Parts.of(selection)
+        groups = [group for group in GROUPS if FIELD_OF[group] in parts.fields]
+        loaded = self.load(entries, doing, parts)
         for _, alike in itertools.groupby(loaded, lambda each: each[1].agents is None):
             for batch in _in_batches(alike):
-                yield list(batch), JoinedEpisodes.of(list(batch.values()), selection)
+                yield list(batch), JoinedEpisodes.of(list(batch.values()), selection, groups)
 
     def subjects(
         self, entries: Sequence[Entry], selection: Selection | None, doing: str | None

@@ -208,9 +208,9 @@ WHOLE = Parts((*STEP_FIELDS, "policy"), STEP_FIELDS)
 SUMMARY = Parts(())
 
 
-def decode(record: dict[str, Any], parts: Parts = WHOLE) -> Episode:
-    """Builds the `Episode` of a parsed line."""
-    decoder = Decoder()
+def decode(record: dict[str, Any], parts: Parts = WHOLE, has_tags: bool = True) -> Episode:
+    """Builds the `Episode` of a parsed line. `has_tags` is as for `Decoder`."""
+    decoder = Decoder(has_tags)
     values: dict[str, Any] = {name: record[name] for name in record.keys() & _SUMMARY_KEYS}
     for name in _DICTS:
         values[name] = values.get(name) and decoder.decode_if_tagged(values[name])

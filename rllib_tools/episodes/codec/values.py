@@ -150,18 +150,23 @@ class Encoder:
 class Decoder:
     """Reverses `Encoder` for one episode. It builds data only: nothing is imported or called.
 
+    Args:
+        has_tags: False if the whole line is known to hold no tag.
+
     Attributes:
         wide: Whether to decode wide arrays. If not, `NotCopied` stands for each.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, has_tags: bool = True) -> None:
         self.wide = True
+        self._has_tags = has_tags
         self._array = ArrayDecoder()
 
     def decode_if_tagged(self, value: object) -> Any:
         """Like `decode`, but quick for a large value that has no tags."""
         # Writing the JSON again is several times faster than a search for tags in Python.
-        return self.decode(value) if may_have_tag(orjson.dumps(value)) else value
+        is_tagged = self._has_tags and may_have_tag(orjson.dumps(value))
+        return self.decode(value) if is_tagged else value
 
     def decode_steps(self, tagged: dict[str, Any], count: int) -> object:
         """Decodes an array whose first axis is the steps."""

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import may_have_tag
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import (
     EpisodeFileError,
@@ -152,7 +153,9 @@ def load(
 
 def _decode(text: bytes, parts: record.Parts) -> Episode:
     summary = None if parts.fields else record.parse_start(text)
-    return record.decode(summary or record.parse(text), parts)
+    # Another tool may have written the `$` of a tag as an escape.
+    has_tags = may_have_tag(text) or b"\\" in text
+    return record.decode(summary or record.parse(text), parts, has_tags)
 
 
 def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, bytes | Exception]]:

@@ -1,6 +1,7 @@
 """What the index holds of an episode."""
 
 import dataclasses
+import operator
 import sys
 from typing import Any, NamedTuple
 
@@ -53,6 +54,10 @@ class Entry(_IndexedFields):  # type: ignore[misc]
         entry.episode_return = record.return_of(summary)
         return entry
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # A large query sends every entry to another process, and a tuple is the quickest form.
+        return Entry, _ALL_VALUES(self)
+
     def order(self) -> tuple[str, int, str, str, int]:
         """The key that sorts by trial, iteration, time of writing and index."""
         if self.incident is not None:
@@ -61,6 +66,9 @@ class Entry(_IndexedFields):  # type: ignore[misc]
             return (self.trial or "", self.iteration or 0, "", "", self.index or 0)
         evaluation = (self.written_at or "", self.evaluation_id)
         return (self.trial or "", self.iteration or 0, *evaluation, self.index or 0)
+
+
+_ALL_VALUES = operator.attrgetter(*(field.name for field in dataclasses.fields(Entry)))
 
 
 def agent_summaries(agents: dict[Any, dict[str, Any]]) -> tuple[AgentSummary, ...]:
