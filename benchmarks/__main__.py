@@ -18,6 +18,7 @@ PARTS = (
     "incidents",
     "commands",
     "questions",
+    "metrics",
     "viewer",
     "error_rates",
     "growth",

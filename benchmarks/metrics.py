@@ -80,7 +80,3 @@ def main():
         write_run(scratch / "large", small(20), 1000, 100)
         plain_listing("100,000 episodes", scratch / "large", release, ROUNDS)
         queries(scratch / "large")
-
-
-if __name__ == "__main__":
-    main()

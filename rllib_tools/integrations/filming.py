@@ -7,8 +7,7 @@ from pathlib import Path
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_tools.analysis.replay import replaying as replay
-from rllib_tools.analysis.replay import video
+from rllib_tools.analysis.replay import replaying, video
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.episode import Episode, recorded_field
@@ -37,7 +36,7 @@ def _film(episode: Episode, recipe: Recipe) -> bytes:
     video.prepare_rendering()
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "episode.mp4")
-        mismatch, _ = replay.check(episode, recipe, functools.partial(video.filming, str(path)))
+        mismatch, _ = replaying.check(episode, recipe, functools.partial(video.filming, str(path)))
         if mismatch.course is not None:
             raise ValueError(
                 f"No video, since a replay differs from the record at step {mismatch.course.step}. "

@@ -7,13 +7,12 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-import numpy as np
 import pyarrow
 import pyarrow.ipc
 
 from rllib_tools.analysis.export.parquet import write_parquet
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.tables.step_table import Flattener, id_columns, rows_of
+from rllib_tools.analysis.tables.step_table import Flattener, step_columns
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.joined import JoinedEpisodes
@@ -66,20 +65,18 @@ def _with_all_columns(
 
 
 def _table(batch: JoinedEpisodes) -> pyarrow.Table:
-    owners, steps = rows_of(batch)
     columns = {}
-    for name, values in id_columns(batch).items():
-        kind = _WHOLE if name in ("iteration", "index", "seed") else _TEXT
-        plain = [printable(value) if isinstance(value, str) else value for value in values]
-        columns[name] = pyarrow.array(plain, kind).take(owners)
-    columns["step"] = pyarrow.array(steps, _WHOLE)
-    flat = batch.flat
-    for every, kind, suffix in ((flat.numbers, _NUMBER, ""), (flat.texts, _TEXT, _AS_TEXT)):
-        for name, series in every.items():
-            positions = np.full(batch.num_rows, -1)
-            positions[series.steps] = np.arange(len(series.steps))
-            taken = pyarrow.array(positions, mask=positions < 0)
-            columns[name + suffix] = pyarrow.array(series.values, kind).take(taken)
+    for name, kind, values, positions in step_columns(batch):
+        taken = pyarrow.array(positions, mask=positions < 0)
+        if kind == "number":
+            columns[name] = pyarrow.array(values, _NUMBER).take(taken)
+        elif kind == "text":
+            columns[name + _AS_TEXT] = pyarrow.array(values, _TEXT).take(taken)
+        elif name in ("iteration", "index", "seed", "step"):
+            columns[name] = pyarrow.array(values, _WHOLE).take(taken)
+        else:
+            texts = [value and printable(value) for value in values]
+            columns[name] = pyarrow.array(texts, _TEXT).take(taken)
     return pyarrow.table(columns)
 
 
