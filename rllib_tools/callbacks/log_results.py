@@ -4,6 +4,8 @@ import functools
 import math
 from dataclasses import dataclass
 
+from ray.rllib.utils.metrics import NUM_MODULE_STEPS_TRAINED
+
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, OutputSettings
 from rllib_tools.episodes.naming import printable
@@ -38,14 +40,23 @@ class _ResultLog(Feature):
         return EventJournal(self._folder, self._run.run_id)
 
     def react(self, report: Report) -> None:
+        numbers = dict(scalars(report.fresh))
         values = {
             printable(path): value
-            for path, value in scalars(report.fresh)
-            if path not in _HOUSEKEEPING and not math.isnan(value)  # NaN is RLlib's "no data"
+            for path, value in numbers.items()
+            if path not in _HOUSEKEEPING and _is_data(path, numbers)
         }
         event = events.point(self._run.env_steps, values)
         tally = self._run.faults.callbacks[report.source]
         self._run.writes.submit(Append(self._journal, event, "the results", tally))
+
+
+def _is_data(path: str, numbers: dict[str, float]) -> bool:
+    """NaN is RLlib's "no data", but for the loss of a module that has been trained."""
+    module, _, name = path.rpartition("/")
+    if name == "total_loss" and numbers.get(f"{module}/{NUM_MODULE_STEPS_TRAINED}", 0) > 0:
+        return True
+    return not math.isnan(numbers[path])
 
 
 class LogResults(Callback):

@@ -78,6 +78,21 @@ def settings_of(callback: Any) -> object:
     return build_settings(cls, callback._given) if isinstance(cls, ConfiguredMeta) else None
 
 
+def is_kind_of(callback: object, kind: type) -> bool:
+    """Whether a callback's class or instance is of this class."""
+    return isinstance(callback, kind) or (isinstance(callback, type) and issubclass(callback, kind))
+
+
+def with_options(callback: Any, options: dict[str, object]) -> object:
+    """A copy of one of our callbacks, a class or an instance, that also has these options."""
+    if isinstance(callback, type):
+        return configure(callback, options)
+    changed = callback()
+    changed._given = {**callback._given, **options}
+    vars(changed).pop("_settings", None)  # they are cached
+    return changed
+
+
 def is_same_callback(one: object, other: object) -> bool:
     """Whether two callbacks are of one class and have the same options.
 

@@ -20,6 +20,16 @@ def parameters_file(digest: str | None) -> str | None:
     return f"params/{digest}.json" if re.fullmatch(r"params-\w+", digest or "") else None
 
 
+def parts_file(run_id: str | None) -> str | None:
+    """The file that names a run's connectors and callbacks, or None if that cannot be a name.
+
+    The config holds only the function that builds the connectors, and may be hashed.
+    """
+    if not re.fullmatch(r"run-\w+", run_id or ""):
+        return None
+    return f"params/{run_id}_parts.txt"
+
+
 def parameters_of(config: dict[str, Any]) -> Parameters:
     """The values of a config by slash path. It takes one as Tune writes it to params.json."""
     return dict(_leaves(config, ""))

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.tune.registry import get_trainable_cls
 
+from rllib_tools.api.watch import watch
 from rllib_tools.callbacks.hooks import mix_into_learner
 from rllib_tools.support import checks, imports
 from rllib_tools.support.envs import EnvFactory
@@ -45,7 +46,7 @@ _METHODS = (
     "training",
 )
 Factories = dict[str, EnvFactory]
-_SECTIONS = ("algorithm", *_METHODS, "callbacks", "run", "tune")
+_SECTIONS = ("algorithm", *_METHODS, "callbacks", "watch", "run", "tune")
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def build_experiment(sections: dict[str, Any]) -> Experiment:
         raise ValueError("No env is given. Add `environment: {env: CartPole-v1}`.")
     with _at("callbacks"):
         _add_callbacks(config, sections.get("callbacks"))
+    if "watch" in sections:
+        _watch(config, sections["watch"])
 
     run = _arguments(("run",), sections.get("run"), tune.RunConfig)
     check_stop(run.get("stop") or {})
@@ -186,6 +189,17 @@ def _add_callbacks(config: AlgorithmConfig, specs: object) -> None:
         built: Any = components.over_grid(build, specs)
         config.callbacks_class = built
         mix_into_learner(config, [each for listed in components.variants(built) for each in listed])
+
+
+def _watch(config: AlgorithmConfig, given: object) -> None:
+    """Applies the section `watch`, which may also be empty, `true` or `false`."""
+    if given is False:
+        return
+    if given is True or given is None:
+        given = {}
+    options = check_settings(("watch",), given, {"output_dir": Any, "when": Any}, {})
+    with _at("watch"):
+        watch(config, **components.with_code(options))
 
 
 def _arguments(keys: Keys, settings: object, kind: type) -> dict[str, Any]:
