@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.reader import read_episodes
     from rllib_tools.analysis.tables.frames import episodes_frame, steps_frame
+    from rllib_tools.api.check import check
     from rllib_tools.api.compare import compare
     from rllib_tools.api.hand_over import hand_over
     from rllib_tools.api.replay import replay
+    from rllib_tools.api.report import report
+    from rllib_tools.api.watch import watch
     from rllib_tools.callbacks.hooks import Hooks
     from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
     from rllib_tools.callbacks.log_per_env import LogPerEnv
@@ -48,13 +51,16 @@ __all__ = [
     "StopOnPlateau",
     "StopOnThreshold",
     "TraceEpisode",
+    "check",
     "compare",
     "episodes_frame",
     "evaluate_checkpoint",
     "hand_over",
     "read_episodes",
     "replay",
+    "report",
     "steps_frame",
+    "watch",
 ]
 
 _HOMES = {
@@ -74,13 +80,16 @@ _HOMES = {
     "StopOnPlateau": "callbacks.stop_on_plateau",
     "StopOnThreshold": "callbacks.stop_on_threshold",
     "TraceEpisode": "callbacks.trace_episode",
+    "check": "api.check",
     "compare": "api.compare",
     "episodes_frame": "analysis.tables.frames",
     "evaluate_checkpoint": "evaluation.checkpoints.scoring",
     "hand_over": "api.hand_over",
     "read_episodes": "analysis.query.reader",
     "replay": "api.replay",
+    "report": "api.report",
     "steps_frame": "analysis.tables.frames",
+    "watch": "api.watch",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

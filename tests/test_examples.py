@@ -6,6 +6,10 @@ from tests.helpers import ROOT, python
 
 EXPECTED = {
     "clone_best_episodes": (r"random policy: -?[0-2]?\d\.\d, clone: [89]\.\d", 1),
+    "does_not_learn": (
+        r"(?s)return is [12]\d\..*problem  obs/4 .*return is \d{3}\..*Found no problems",
+        1,
+    ),
     "infos_per_env": (r"runner_0_env_[0-3]\n", 4),
     "stop_at_truncation": (r"(?s)total loss -?\d.*Stopped: \d+ episodes? truncated.*seconds", 1),
     "best_cartpole": (r"best: (\S+) at iteration \d+; evaluated again: \1\n", 1),

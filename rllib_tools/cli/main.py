@@ -10,6 +10,7 @@ import typer
 
 from rllib_tools.api import caller
 from rllib_tools.cli import (
+    check,
     compare,
     evaluate,
     export,
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for _command in (
     train.train,
+    check.check,
     evaluate.evaluate,
     ls.ls,
     show.show,

@@ -1,17 +1,14 @@
 """`rllib-tools report`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from rllib_tools.cli import shared
 
-if TYPE_CHECKING:
-    from rllib_tools.analysis.query.picking import Query
 
-
-@shared.picks_episodes
+@shared.passes_options
 def report(
     path: shared.Path,
-    pick: "Query",
+    pick: dict[str, Any],
     output: Annotated[
         str, shared.option("--output", "-o", help="The file to write.")
     ] = "report.html",
@@ -22,12 +19,6 @@ def report(
 
     Example: rllib-tools report runs/my_run -o report.html
     """
-    from rllib_tools.analysis.tables.step_table import Flattener
-    from rllib_tools.api.picking import collect_garbage_seldom
-    from rllib_tools.output.user_files import check_output
-    from rllib_tools.viewer.report import write_report
+    from rllib_tools.api.report import report
 
-    check_output(output)
-    collect_garbage_seldom()
-    size, notes = write_report(path, pick, Flattener(keys, exclude), output)
-    print(f"Wrote {output} ({size / 1e6:.1f} MB). Open it in a browser.", *notes, sep="\n")
+    print(report(path, output, keys=keys, exclude=exclude, **pick))

@@ -30,7 +30,7 @@ def train(
         if check:
             print(summary.settings(experiment))
             return
-        outcome = summary.Outcome(launch.train(experiment, resume))
+        outcome = summary.FinishedExperiment(launch.train(experiment, resume))
     except KeyboardInterrupt:
         print("Training was interrupted.")
         raise typer.Exit(1) from None

@@ -34,6 +34,12 @@ class _Member(NamedTuple):
     join: Callable[[Run], None]
 
 
+def run_id_of(algorithm: object) -> str | None:
+    """The id of an algorithm's run, or None if nothing of ours has joined it."""
+    lifecycle = vars(algorithm).get(_ATTRIBUTE)
+    return lifecycle and lifecycle.run.run_id
+
+
 class Lifecycle:
     """Calls the features of one run, so that none depends on the order of the user's callbacks."""
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.tensorboard.trace import viewing_hint
+from rllib_tools.support.paths import locate_record
 
 if TYPE_CHECKING:
     from ray.tune import ResultGrid
@@ -53,6 +54,9 @@ class FinishedExperiment:
             if result.error is not None:
                 cause = str(result.error).strip().splitlines()[-1]
                 lines.append(f"Failed: {_shortest(str(result.path))}: {cause}")
+        recorded = Folder(*locate_record(results))
+        if str(recorded) != str(self._folder):
+            lines.append(f"What was recorded is in {_shortest(str(recorded))}")
         # Where the venv is not activated, its commands need their path.
         tools = os.path.dirname(sys.executable)
         prefix = _shortest(tools) + os.sep if tools.startswith(os.getcwd() + os.sep) else ""
@@ -65,7 +69,10 @@ class FinishedExperiment:
                     "A trial without a checkpoint starts over. To have them, put "
                     "`checkpoint_config: {checkpoint_frequency: 10}` under `run`."
                 )
-        files = self._folder.files()
+        shown = _shortest(str(recorded))
+        path = shlex.quote(shown)
+        lines += ["", "To see whether anything is wrong:", f"{tool} check {path}"]
+        files = recorded.files()
         if any("/traces/" in file for file in files):
             hint = viewing_hint(shown).replace("  tensorboard", f"  {prefix}tensorboard")
             lines += ["", "To see the traced episodes:", hint]
@@ -83,6 +90,3 @@ class FinishedExperiment:
 
 def _shortest(path: str) -> str:
     return os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
-
-
-Outcome = FinishedExperiment  # the name by which cli/train.py knows it

@@ -12,7 +12,7 @@ import pyarrow.fs
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.errors import EpisodeFileError
 from rllib_tools.episodes.reading import streams
-from rllib_tools.support.paths import Readable, describe, display, locate
+from rllib_tools.support.paths import Readable, describe, display, locate_record
 
 _NAME = re.compile(r"[^.].*\.(jsonl|ndjson)(\.gz|\.zst|\.zstd)?", re.IGNORECASE)
 _INCIDENTS = re.compile(rf"/{incidents.FOLDER}/iter_\d+_({'|'.join(incidents.REASONS)})[^/]*$")
@@ -53,7 +53,7 @@ def find_files(path: Readable) -> Found:
     """Lists the episode files at or under a path, and raises if the path cannot be opened."""
     name = describe(path)
     try:
-        filesystem, inner = locate(path)
+        filesystem, inner = locate_record(path)
         own = filesystem.get_file_info(inner)
         if own.is_file:
             return Found([EpisodeFile(filesystem, inner, (own.size, own.mtime_ns))], is_file=True)

@@ -1,0 +1,1 @@
+"""Says what is wrong with a run. `checking.check_path` is the way in."""

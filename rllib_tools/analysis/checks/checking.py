@@ -1,0 +1,141 @@
+"""Runs the checks on each run under a path, and gives once what several runs share."""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from types import ModuleType
+
+import numpy as np
+
+from rllib_tools.analysis.checks import rules
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.evidence.search import runs_under
+from rllib_tools.analysis.checks.result import CheckResult, Finding, NotChecked, Unknown, count
+from rllib_tools.support import checks
+from rllib_tools.support.paths import Readable, describe
+
+
+class NothingToCheckError(ValueError):
+    """There is no run under a path, or none that a check can read."""
+
+
+@functools.cache
+def all_checks() -> dict[str, ModuleType]:
+    """The files in rules/ by name, in the order of their ranks."""
+    names = [each.name for each in pkgutil.iter_modules(rules.__path__)]
+    modules = {name: importlib.import_module(f"{rules.__name__}.{name}") for name in names}
+    return dict(sorted(modules.items(), key=lambda each: each[1].RANK))
+
+
+def checks_without(ignore: Collection[str]) -> list[str]:
+    """The names of the checks to run. It raises for a name in `ignore` that is not a check's."""
+    for name in ignore:
+        checks.one_of("ignore", name, all_checks())
+    return [name for name in all_checks() if name not in ignore]
+
+
+def check_path(path: Readable, ignore: Collection[str] = ()) -> CheckResult:
+    """Checks the runs under a path. It loads neither Ray nor torch, and no pickle."""
+    names = checks_without(ignore)
+    return check_runs(runs_under(path), names, describe(path))
+
+
+def check_runs(runs: Iterable[Evidence], names: list[str], where: str) -> CheckResult:
+    """Checks one run at a time, so that only its evidence is held.
+
+    Evidence of one name counts as one trial, as a run and its checkpoint do.
+    """
+    tally = _Tally()
+    for evidence in runs:
+        if evidence.is_of_old_api_stack:
+            tally.old_trials.append(evidence.trial)
+        elif not evidence.is_empty:
+            tally.add(evidence, names)
+        else:
+            tally.remarks += [f"{evidence.trial} has no result or episode.", *evidence.remarks]
+    if tally.old_trials and not tally.trials:
+        raise NothingToCheckError(
+            f"{where} was trained on RLlib's old API stack, whose results cannot be checked. "
+            "Train on the new stack, which is the default since Ray 2.40."
+        )
+    if not tally.trials:
+        raise NothingToCheckError(
+            " ".join([f"{where} holds nothing to check.", *tally.remarks[:2]])
+            + " Give a run of `watch`, a Tune trial or experiment of RLlib, or a checkpoint."
+        )
+    return tally.result(names)
+
+
+@dataclass
+class _Tally:
+    """What the checks have said of the runs so far."""
+
+    trials: dict[str, None] = field(default_factory=dict)
+    old_trials: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    findings: dict[object, Finding] = field(default_factory=dict)
+    # By check and trial, why it could not be made, or None if it was.
+    reasons: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    num_iterations: int = 0
+    num_episodes: int = 0
+    num_incidents: int = 0
+
+    def add(self, evidence: Evidence, names: list[str]) -> None:
+        """Runs the checks of these names on a run."""
+        self.trials[evidence.trial] = None
+        for name in names:
+            try:
+                # What is not finite has a check of its own, and passes through the others.
+                with np.errstate(all="ignore"):
+                    for finding in all_checks()[name].check(evidence):
+                        self._keep(name, finding, evidence)
+            except Unknown as unknown:
+                self.reasons.setdefault((name, evidence.trial), str(unknown))
+            else:
+                self.reasons[name, evidence.trial] = None
+        self.remarks += evidence.remarks
+        self.num_iterations += len(evidence.results.iterations)
+        self.num_episodes += len(evidence.entries)
+        self.num_incidents += len(evidence.incidents)
+
+    def _keep(self, name: str, finding: Finding, evidence: Evidence) -> None:
+        module = finding.module if evidence.has_several_modules else None
+        key = name, finding.level, finding.text, module
+        kept = self.findings.get(key)
+        if kept is None:
+            command = finding.command or evidence.command_for(finding.evidence)
+            kept = dataclasses.replace(finding, check=name, command=command, module=module)
+        trials = tuple(dict.fromkeys([*kept.trials, evidence.trial]))
+        self.findings[key] = dataclasses.replace(kept, trials=trials)
+
+    def result(self, names: list[str]) -> CheckResult:
+        """The answer, with problems before notes."""
+        findings = sorted(
+            self.findings.values(), key=lambda each: (each.level == "note", names.index(each.check))
+        )
+        unchecked: dict[tuple[str, str], list[str]] = {}
+        for (name, trial), reason in self.reasons.items():
+            if reason is not None:
+                unchecked.setdefault((name, reason), []).append(trial)
+        not_checked = [NotChecked(*key, tuple(trials)) for key, trials in unchecked.items()]
+        remarks = list(dict.fromkeys(self.remarks))
+        if self.old_trials:
+            old = checks.listing(self.old_trials, 5)
+            remarks.append(f"Trials on RLlib's old API stack are left out: {old}.")
+        return CheckResult(
+            tuple(findings), tuple(not_checked), tuple(self.trials), self._read(), tuple(remarks)
+        )
+
+    def _read(self) -> str:
+        amounts = {
+            "iteration": self.num_iterations,
+            "evaluation episode": self.num_episodes,
+            "incident": self.num_incidents,
+        }
+        read = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
+        if len(self.trials) > 1:
+            read += f" of {len(self.trials)} trials"
+        return read

@@ -1,0 +1,209 @@
+"""`Evidence`, which is all that a check gets."""
+
+import functools
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rllib_tools.analysis.checks.evidence.curve import Curve
+from rllib_tools.analysis.checks.evidence.results import Column, Results
+from rllib_tools.analysis.checks.evidence.sample import Trajectory, read_sample
+from rllib_tools.analysis.checks.evidence.settings import Settings
+from rllib_tools.analysis.checks.result import Pointer, Unknown
+from rllib_tools.analysis.query.commands import command_for
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.output.folder import Folder
+from rllib_tools.support.paths import describe
+
+NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
+NO_EPISODES = (
+    "There are no evaluation episodes. watch(config) records them every 5 iterations, and --play "
+    "plays a checkpoint."
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Some of the episodes or the incidents under a path, and the index that can read them."""
+
+    index: Episodes
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class CheckpointFacts:
+    """What a checkpoint says of itself.
+
+    Attributes:
+        not_finite: For each module, the names of its weights that hold NaN or infinity.
+    """
+
+    iteration: int
+    training_return: float | None
+    not_finite: dict[str, list[str]]
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    """What is known of one run or checkpoint. What a check asks for in vain raises `Unknown`.
+
+    Attributes:
+        folders: Where its files are. The first has its results.
+    """
+
+    trial: str
+    folders: list[Folder]
+    settings: Settings
+    results: Results = field(default_factory=Results)
+    evaluated: Stored | None = None
+    kept: Stored | None = None
+    checkpoint: CheckpointFacts | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        """The summaries of all evaluation episodes, in order."""
+        return self.evaluated.entries if self.evaluated else ()
+
+    @property
+    def incidents(self) -> Sequence[Entry]:
+        """The summaries of all incidents, in order."""
+        return self.kept.entries if self.kept else ()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing of RLlib's, as in a trial that trained something else."""
+        has_results = self.results.modules or len(self._curves[None].iterations)
+        return not (has_results or self.entries or self.incidents or self.checkpoint)
+
+    @property
+    def is_of_old_api_stack(self) -> bool:
+        """Whether the config or the form of the results says so."""
+        info = self.results.latest.get("info")
+        has_old_keys = isinstance(info, dict) and "learner" in info and not self.results.modules
+        return has_old_keys or self.settings.is_of_old_api_stack
+
+    @functools.cached_property
+    def has_several_modules(self) -> bool:
+        """Whether findings need to say which module they are about."""
+        played = {agent.module for entry in self.entries[-100:] for agent in entry.agents or ()}
+        return len({*self.results.modules, *played} - {None}) > 1
+
+    def trained_modules(self) -> list[str]:
+        """The modules that the learner has reported on."""
+        if not self.results.modules:
+            raise Unknown(self._why_no_results("The learner has reported nothing yet."))
+        return self.results.modules
+
+    def of_learner(self, module: str, name: str) -> Column:
+        """One of a module's numbers in the learner's results. It is empty if there is none."""
+        return self.results.of_learner(module, name)
+
+    def curve(self, module: str | None = None) -> Curve:
+        """The training return of a module, or else that of the run. It may have no stages."""
+        return self._curves.get(module, self._curves[None])
+
+    def curves(self) -> dict[str | None, Curve]:
+        """The training return of each module if there are several, or else that of the run."""
+        found = dict(self._curves)
+        if len(found) > 1:
+            del found[None]
+        if not all(curve.stages for curve in found.values()):
+            raise Unknown(self._why_no_results("Training has finished too few episodes yet."))
+        return found
+
+    def _why_no_results(self, too_early: str) -> str:
+        if len(self.results.iterations):
+            return too_early
+        if self.checkpoint is not None:
+            return "A checkpoint has no results of training. Check the run's folder for these."
+        return NO_RESULTS
+
+    @functools.cached_property
+    def _curves(self) -> dict[str | None, Curve]:
+        curves: dict[str | None, Curve] = {None: Curve(self.results)}
+        if len(self.results.modules) > 1:
+            own = {module: Curve(self.results, module) for module in self.results.modules}
+            curves.update({module: curve for module, curve in own.items() if curve.stages})
+        return curves
+
+    def evaluations(self) -> list[list[Entry]]:
+        """The summaries of each evaluation's episodes, in order."""
+        if not self.entries:
+            raise Unknown(self._why_no_episodes)
+        return self._evaluations
+
+    @functools.cached_property
+    def _evaluations(self) -> list[list[Entry]]:
+        found: dict[object, list[Entry]] = {}
+        for entry in self.entries:
+            found.setdefault((entry.iteration, entry.evaluation_id), []).append(entry)
+        return list(found.values())
+
+    @property
+    def _why_no_episodes(self) -> str:
+        if self.checkpoint is not None:
+            return "The checkpoint cannot be played, since its weights are not finite."
+        return NO_EPISODES
+
+    @functools.cached_property
+    def sample(self) -> list[Trajectory]:
+        """The steps of a few evaluation episodes. It is empty if there are none."""
+        if self.evaluated is None or not self.entries:
+            return []
+        return read_sample(self.evaluated.index, self.entries)
+
+    def trajectories(self, field: str) -> dict[str, list[Trajectory]]:
+        """By module, those of the sample that have their "observations", "actions" or "rewards"."""
+        if not self.entries:
+            raise Unknown(self._why_no_episodes)
+        found: dict[str, list[Trajectory]] = {}
+        for trajectory in self.sample:
+            if len(getattr(trajectory, field)):
+                found.setdefault(trajectory.module, []).append(trajectory)
+        if not found:
+            raise Unknown(
+                "The episodes lack these steps, or are too large to sample. Leave `fields` out of "
+                "RecordEvaluation, or lower its max_steps."
+            )
+        return found
+
+    def at_episode(
+        self, entry: Entry, series: str | None = None, step: int | None = None
+    ) -> Pointer:
+        """Points to an episode or an incident."""
+        return Pointer(
+            trial=self.trial,
+            iteration=entry.iteration,
+            episode_id=entry.episode_id,
+            is_incident=bool(entry.incident),
+            series=series,
+            step=step,
+        )
+
+    def at_result(self, key: str, iteration: int) -> Pointer:
+        """Points to a number in training's results."""
+        return Pointer(trial=self.trial, iteration=int(iteration), result_key=key)
+
+    def command_for(self, pointer: Pointer) -> str:
+        """The command that shows what is pointed to."""
+        stored = self.kept if pointer.is_incident else self.evaluated
+        if stored is None or pointer.result_key is not None:
+            return shlex.join(["tensorboard", "--logdir", str(self.folders[0])])
+        if pointer.episode_id is None:
+            return self.command("ls", "--episodes")
+        entry = next(each for each in stored.entries if each.episode_id == pointer.episode_id)
+        keys = ["--keys", pointer.series] if pointer.series else []
+        return command_for("show", stored.index, entry, *keys)
+
+    def command(self, verb: str, *options: str) -> str:
+        """A command on this run's evaluation episodes. It is empty if there are none."""
+        if self.evaluated is None or not self.entries:
+            return ""
+        index = self.evaluated.index
+        words = ["rllib-tools", verb, describe(index.path)]
+        names = {index.trial_of(entry) for entry in self.entries}
+        if len(names) == 1 and any(index.trial_of(each) not in names for each in index.stored):
+            words += ["--trial", *names]
+        return shlex.join([*words, *options])

@@ -1,0 +1,193 @@
+"""Finds the runs under a path, from their episodes, their incidents and their results."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rllib_tools.analysis.checks.evidence.results import PATHS, Results
+from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
+from rllib_tools.analysis.checks.evidence.settings import read_parameters, read_settings
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.results import TUNES_FILE, logged_rows, run_id_of, tunes_rows
+from rllib_tools.episodes.errors import EpisodeFileError, StorageError
+from rllib_tools.episodes.parameters import parameters_file, parameters_of
+from rllib_tools.episodes.reading.catalog import Scanner
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.reading.files import Found, find_files
+from rllib_tools.output.folder import Folder
+from rllib_tools.support.checks import listing
+from rllib_tools.support.paths import (
+    Readable,
+    TuneResults,
+    locate,
+    locate_record,
+    output_dir_in,
+)
+
+_TUNES_PARAMETERS = "params.json"
+_TUNES_ERROR = "error.txt"
+
+
+@dataclass
+class _Run:
+    """Where one run's files are. Tune's folder is another than ours if there is an `output_dir`."""
+
+    folder: Folder
+    run_id: str | None = None
+    name: str | None = None
+    tunes_folder: Folder | None = None
+    entries: list[Entry] = field(default_factory=list)
+    incidents: list[Entry] = field(default_factory=list)
+
+
+class _Listed(Scanner):
+    """Gives the catalogs of the episodes and the incidents one listing."""
+
+    def __init__(self, found: Found) -> None:
+        self._found = found
+
+    def find(self, path: Readable) -> Found:
+        return self._found
+
+
+def runs_under(path: Readable, run_id: str | None = None) -> Iterator[Evidence]:
+    """Yields the evidence of each run under a path, or only of the run with this id."""
+    search = _Search(path)
+    runs = [run for run in search.runs if run_id in (None, run.run_id) or run.run_id is None]
+    if isinstance(path, TuneResults):  # other experiments may share its output_dir
+        runs = [run for run in runs if run.tunes_folder is not None]
+    for name, run in zip(_names(runs), runs, strict=True):
+        yield search.evidence(name, run)
+
+
+class _Search:
+    """The runs under a path."""
+
+    def __init__(self, path: Readable) -> None:
+        self._path = path
+        self._root = Folder(*locate_record(path))
+        self._remarks: list[str] = []
+        self._runs: dict[tuple[str, str | None], _Run] = {}
+        self._episodes = self._incidents = None
+        tunes = Folder(*locate(path))
+        if posixpath.basename(tunes.path) in (TUNES_FILE, _TUNES_PARAMETERS):
+            self._add_trial(_parent(tunes))
+            return
+        found = find_files(path)
+        self._episodes = self._index(found, incidents=False)
+        self._incidents = self._index(found, incidents=True)
+        if not found.is_file:
+            self._add_results(tunes)
+
+    @property
+    def runs(self) -> list[_Run]:
+        """In the order of their folders."""
+        return sorted(self._runs.values(), key=lambda run: run.folder.path)
+
+    def _run(self, folder: str, run_id: str | None) -> _Run:
+        if (folder, run_id) not in self._runs:
+            self._runs[folder, run_id] = _Run(Folder(self._root.filesystem, folder), run_id)
+        return self._runs[folder, run_id]
+
+    def _index(self, found: Found, *, incidents: bool) -> Episodes | None:
+        if not any(file.holds_incidents == incidents for file in found.files):
+            return None
+        try:
+            index = Episodes(self._path, incidents=incidents, scanner=_Listed(found))
+        except StorageError:
+            raise
+        except EpisodeFileError as error:  # the folder has other files of that kind
+            self._remarks.append(str(error))
+            return None
+        for entry in index.pick(Query()):
+            run = self._run(entry.file.run_folder, entry.run_id)
+            (run.incidents if incidents else run.entries).append(entry)
+            run.name = run.name or index.trial_of(entry)
+        return index
+
+    def _add_results(self, tunes: Folder) -> None:
+        names = self._root.files()
+        for name in names:
+            folder, _, file = (self._root / name).path.rpartition("/results/")
+            if folder and run_id_of(file):
+                self._run(folder, run_id_of(file))
+        for name in names if tunes.path == self._root.path else tunes.files():
+            if posixpath.basename(name) in (TUNES_FILE, _TUNES_PARAMETERS):
+                self._add_trial(_parent(tunes / name))
+
+    def _add_trial(self, trial: Folder) -> None:
+        """Gives Tune's files to the run that has recorded there, or in its `output_dir`."""
+        places = [trial.path]
+        if not trial.path.startswith(self._root.path):
+            places += [self._root.path, (self._root / posixpath.basename(trial.path)).path]
+        own = [run for run in self._runs.values() if run.folder.path in places]
+        if len(own) != 1:
+            own = [self._runs.setdefault((trial.path, None), _Run(trial))]
+        own[0].tunes_folder = trial
+
+    def evidence(self, name: str, run: _Run) -> Evidence:
+        """Reads a run's results and settings. Its episodes are read when a check asks."""
+        results, damaged = Results(), list[int]()
+        if run.folder.path and run.run_id is not None:
+            results = Results(logged_rows(run.folder, run.run_id, PATHS))
+        source, tunes = run.folder, run.tunes_folder
+        if tunes is not None and not len(results.iterations):
+            source, results = tunes, Results(tunes_rows(tunes, PATHS, complain=damaged.append))
+        parameters = {} if tunes is None else read_parameters(tunes, _TUNES_PARAMETERS)
+        if run.entries and run.folder.path:
+            parameters |= read_parameters(
+                run.folder, parameters_file(run.entries[-1].params_digest)
+            )
+        # A result has the whole config, and as it is now.
+        config = results.latest.get("config")
+        config = config if isinstance(config, dict) else {}
+        evidence = Evidence(
+            trial=name,
+            folders=[source, tunes or run.folder, run.folder],
+            settings=read_settings(parameters | parameters_of(config), run.folder, run.run_id),
+            results=results,
+            evaluated=_stored(self._episodes, run.entries),
+            kept=_stored(self._incidents, run.incidents),
+            remarks=list(self._remarks),
+        )
+        if damaged:
+            lines = listing(damaged, 5)
+            evidence.remarks.append(f"{source / TUNES_FILE} holds no result in line {lines}.")
+        error = tunes and _error_in(tunes)
+        if error:
+            evidence.remarks.append(f"{name} has raised: {error}")
+        if run.run_id is None and output_dir_in(config):
+            evidence.remarks.append(
+                "What was recorded is in the run's output_dir. Check that folder for the rest."
+            )
+        return evidence
+
+
+def _names(runs: list[_Run]) -> list[str]:
+    """Names each run as `--trial` knows it. One without episodes goes by its folder."""
+    ways = [
+        [run.name or posixpath.basename(run.folder.path) for run in runs],
+        [run.folder.path for run in runs],
+        [f"{run.folder.path} ({run.run_id})" for run in runs],
+    ]
+    uses = [Counter(names) for names in ways]
+    return [
+        next(names[row] for names, used in zip(ways, uses, strict=True) if used[names[row]] == 1)
+        for row in range(len(runs))
+    ]
+
+
+def _stored(index: Episodes | None, entries: list[Entry]) -> Stored | None:
+    return None if index is None else Stored(index, entries)
+
+
+def _parent(file: Folder) -> Folder:
+    return Folder(file.filesystem, posixpath.dirname(file.path))
+
+
+def _error_in(trial: Folder) -> str | None:
+    if not trial.exists(_TUNES_ERROR):
+        return None
+    lines = trial.read(_TUNES_ERROR).decode(errors="replace").strip().splitlines()
+    return lines[-1][:200] if lines else None

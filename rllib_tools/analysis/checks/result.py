@@ -1,0 +1,191 @@
+"""What `check` returns."""
+
+import dataclasses
+import math
+import textwrap
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rllib_tools.analysis import text
+from rllib_tools.support.checks import listing
+
+Level = Literal["problem", "note"]
+
+_INDENT = " " * 9
+_WIDTH = 100
+
+
+class Unknown(Exception):
+    """A check lacks what it needs. The message says what, and how to record it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pointer:
+    """Where a finding can be seen. What does not apply is None.
+
+    Attributes:
+        trial: The run's name, as `--trial` takes it.
+        is_incident: Whether the episode is among the incidents.
+        series: One of the episode's series, such as "obs/3".
+        result_key: A slash path into training's results.
+    """
+
+    trial: str | None = None
+    iteration: int | None = None
+    episode_id: str | None = None
+    is_incident: bool = False
+    step: int | None = None
+    series: str | None = None
+    result_key: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """A measured fact about a run.
+
+    Attributes:
+        level: A "problem" is almost surely a fault. A "note" may be by design.
+        text: What was found, and why it matters.
+        measured: The figures behind it, as a sentence.
+        figures: The same by name.
+        command: Shows the evidence.
+        module: The module that it is about, if the run has several.
+        trials: All trials that have it. The figures are those of the first.
+    """
+
+    check: str = ""
+    level: Level
+    text: str
+    measured: str
+    advice: str
+    figures: dict[str, Any]
+    evidence: Pointer
+    command: str = ""
+    module: str | None = None
+    trials: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    """A check that could not be made, with the reason and how to record what it needs."""
+
+    check: str
+    reason: str
+    trials: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class CheckResult:
+    """The findings, gravest first, and what could not be checked. It prints as the command does.
+
+    Attributes:
+        read: What the checks looked at, as a sentence.
+        remarks: What was wrong with the files, or is to be found elsewhere.
+    """
+
+    findings: tuple[Finding, ...]
+    not_checked: tuple[NotChecked, ...]
+    trials: tuple[str, ...]
+    read: str
+    remarks: tuple[str, ...] = field(default=())
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The findings that are almost surely faults."""
+        return tuple(each for each in self.findings if each.level == "problem")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The command's JSON, in which a number that is not finite is null."""
+        data: dict[str, Any] = _as_json(dataclasses.asdict(self))
+        return data
+
+    def __repr__(self) -> str:
+        paragraphs = [self._finding(each) for each in self.findings]
+        counts = count(len(self.problems), "problem"), count(self._num_notes, "note")
+        summary = f"Found {counts[0]} and {counts[1]} in {self.read}."
+        paragraphs.append("\n".join(_wrapped(line) for line in (summary, *self.remarks)))
+        if self.not_checked:
+            paragraphs.append(self._not_checked())
+        return "\n\n".join(paragraphs)
+
+    @property
+    def _num_notes(self) -> int:
+        return len(self.findings) - len(self.problems)
+
+    def _finding(self, finding: Finding) -> str:
+        about = finding.check
+        if finding.module is not None:
+            about += f", module {finding.module}"
+        sentences = [f"{finding.text} [{about}]", finding.measured, finding.advice]
+        if len(self.trials) > 1:
+            sentences.insert(1, f"In {self._which(finding.trials)}.")
+        if len(finding.trials) > 1:
+            sentences[1] += f" The figures are of {finding.trials[0]}."
+        lines = [_wrapped(each, _INDENT, _INDENT) for each in sentences]
+        lines.append(_INDENT + text.cell(finding.command))
+        return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
+
+    def _not_checked(self) -> str:
+        by_reason = defaultdict(list)
+        for each in self.not_checked:
+            by_reason[each.reason, each.trials].append(each.check)
+        lines = ["Not checked:"]
+        for (reason, trials), names in by_reason.items():
+            subject = ", ".join(names)
+            if len(trials) < len(self.trials):
+                subject += f", in {self._which(trials)}"
+            lines.append(_wrapped(f"{subject}: {reason}", "  ", "    "))
+        return "\n".join(lines)
+
+    def _which(self, trials: tuple[str, ...]) -> str:
+        if len(trials) == len(self.trials):
+            return f"all {len(trials)} trials"
+        return f"{len(trials)} of {len(self.trials)} trials: {listing(trials, 5)}"
+
+
+def level_of(is_problem: object) -> Level:
+    """The level of a finding that is a problem only under some condition."""
+    return "problem" if is_problem else "note"
+
+
+def count(number: int, noun: str) -> str:
+    """A number of things, as in "no notes", "1 note" or "1,200 notes"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s" if number else f"no {noun}s"
+
+
+def figure(number: float) -> str:
+    """A measured number, to three digits."""
+    if 1000 <= abs(number) < 1e6:
+        return f"{number:,.0f}"
+    return text.rounded(number)
+
+
+def iterations(first: int, last: int) -> str:
+    """The start of a sentence about these iterations."""
+    if first == last:
+        return f"Iteration {first}"
+    return f"Iterations {first}-{last}"
+
+
+def _wrapped(sentence: str, first: str = "", later: str = "") -> str:
+    return textwrap.fill(
+        text.cell(sentence),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=later,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each) for each in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,66 @@
+"""A dimension that never changes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.evidence.sample import Leaf, Trajectory, by_leaf
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    Unknown,
+    count,
+)
+from rllib_tools.support.checks import listing
+
+RANK = 110
+MIN_EPISODES = 4
+MIN_STEPS = 50
+# In a larger array, such as an image or a one-hot code, many dimensions rightly never change.
+MAX_DIMENSIONS = 64
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Gives the dimensions that have one value throughout, or one for each episode."""
+    for module, trajectories in evidence.trajectories("observations").items():
+        num_steps = sum(each.steps.length for each in trajectories)
+        if len(trajectories) < MIN_EPISODES or num_steps < MIN_STEPS:
+            raise Unknown("There are too few evaluation steps. Raise evaluation_duration.")
+        sample = f"{count(len(trajectories), 'sampled episode')} with {num_steps:,} steps"
+        groups = by_leaf(trajectories)
+        names = [name for group in groups for name in _constant([leaf for _, leaf in group])]
+        if all(map(_is_frozen, trajectories)) and num_steps > 2 * len(trajectories):
+            yield Finding(
+                level="note",
+                text="No step changes the observation, so the agent cannot see what it does.",
+                measured=f"In {sample}, each observation equals that of the reset.",
+                advice="Check that `step` returns the new observation. A greedy policy that is "
+                "stuck looks the same.",
+                figures={"num_steps": num_steps},
+                evidence=evidence.at_episode(trajectories[0].entry),
+                module=module,
+            )
+        elif names:
+            yield Finding(
+                level="note",
+                text=f"The observation never changes in {listing(names, 6)}, which therefore tells "
+                "the agent nothing.",
+                measured=f"It has one value in all of {sample}.",
+                advice="Check that the env fills it in. It may also mark an event that is rare.",
+                figures={"series": names, "num_steps": num_steps},
+                evidence=evidence.at_episode(trajectories[0].entry, names[0]),
+                module=module,
+            )
+
+
+def _constant(leaves: list[Leaf]) -> list[str]:
+    first = leaves[0]
+    low, high = first.bounds()
+    is_constant = np.all([(each.values == first.values[0]).all(axis=0) for each in leaves], axis=0)
+    if len(is_constant) > MAX_DIMENSIONS or first.is_image:
+        return [first.name] * bool(is_constant.all())
+    return [first.series(int(column)) for column in np.flatnonzero(is_constant & (low < high))]
+
+
+def _is_frozen(trajectory: Trajectory) -> bool:
+    return all((leaf.values == leaf.values[0]).all() for leaf in trajectory.observations.values())

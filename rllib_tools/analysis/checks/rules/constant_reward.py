@@ -1,0 +1,80 @@
+"""Every episode gets the same, so there is nothing to learn from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rllib_tools.analysis.checks.evidence.curve import Curve
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    Unknown,
+    figure,
+    iterations,
+    level_of,
+)
+from rllib_tools.analysis.statistics import all_equal
+
+RANK = 30
+MIN_EPISODES = 20
+# Of one module among several, RLlib reports only the mean of each iteration.
+MIN_MEANS = 5
+
+_TEXT = "Every episode has the same return, so nothing tells good actions from bad ones."
+_ADVICE = (
+    "Check that the env pays its reward. If the goal is never reached, add a reward for getting "
+    "nearer, or start nearer to it."
+)
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Goes by training, whose episodes explore. Without that, it goes by the evaluations."""
+    curve = evidence.curve()
+    if curve.num_episodes >= MIN_EPISODES:
+        yield from _in_training(evidence, curve)
+    elif len(evidence.entries) >= MIN_EPISODES:
+        yield from _in_evaluations(evidence)
+    else:
+        raise Unknown(f"It needs {MIN_EPISODES} finished episodes. Train for longer.")
+
+
+def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:
+    is_constant = all_equal(np.concatenate([total.lowest, total.highest]))
+    for module, curve in evidence.curves().items():
+        # In a zero-sum game the sum is constant, and each module's return is not.
+        is_own_constant = len(curve.means) >= MIN_MEANS and all_equal(curve.means)
+        if not (is_constant if module is None else is_own_constant):
+            continue
+        agents = {each.episode_return for e in evidence.entries for each in e.agents or ()}
+        if module is None and len(agents) > 1:
+            continue
+        first, last = int(curve.iterations[0]), int(curve.iterations[-1])
+        # A restored policy may have solved its task, and a shared one may play a zero-sum game.
+        may_be_zero_sum = module is None and evidence.results.is_multi_agent and not agents
+        yield Finding(
+            level=level_of(curve.is_from_start and not may_be_zero_sum),
+            text=_TEXT,
+            measured=f"{iterations(first, last)}: all {curve.num_episodes:,} training episodes "
+            f"have a return of {figure(curve.means[0])}.",
+            advice=_ADVICE,
+            figures={"episode_return": curve.means[0], "num_episodes": curve.num_episodes},
+            evidence=evidence.at_result(curve.key, last),
+            module=module,
+        )
+
+
+def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
+    entries = evidence.entries
+    of_agents = [agent.episode_return for entry in entries for agent in entry.agents or ()]
+    if all_equal(of_agents or [entry.episode_return for entry in entries]):
+        yield Finding(
+            level="note",
+            text=_TEXT,
+            measured=f"All {len(entries):,} evaluation episodes have a return of "
+            f"{figure(entries[0].episode_return)}. A policy that has solved its task looks the "
+            "same.",
+            advice=_ADVICE,
+            figures={"episode_return": entries[0].episode_return, "num_episodes": len(entries)},
+            evidence=evidence.at_episode(entries[-1]),
+            command=evidence.command("ls"),
+        )

@@ -1,0 +1,72 @@
+"""The policy became certain while its return is still poor."""
+
+from collections.abc import Iterator
+
+from rllib_tools.analysis.checks.evidence.results import Column
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    figure,
+    iterations,
+    level_of,
+)
+
+RANK = 80
+# In nats. Of two actions, the one is then taken 99.5% of the time.
+CERTAIN = 0.03
+# A Gaussian's entropy has no floor. By this much for each dimension, it is 50 times narrower.
+GAUSSIAN_FALL = 4
+_UNIT_GAUSSIAN = 1.42
+
+_ADVICE = "Try a lower lr, and .training(entropy_coeff=0.01)."
+_FOR_SAC = "Try a lower actor_lr, and a higher initial_alpha."
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Goes by the learner's entropy. DQN has none."""
+    for module in evidence.trained_modules():
+        target = evidence.of_learner(module, "target_entropy").mean
+        entropy = _entropy(evidence, module, target)
+        if len(entropy.values) < 3 or not _has_collapsed(entropy, target):
+            continue
+        curve = evidence.curves().get(module, evidence.curve())
+        start, end = curve.start, curve.end
+        highest = float(curve.highest.max())
+        # Certainty is right once the policy does about as well as any episode has.
+        if module not in evidence.curves() and end.mean >= (start.mean + highest) / 2:
+            continue
+        if module in evidence.curves() and curve.has_improved:
+            continue
+        first, last = entropy.recent().span
+        is_sure = curve.is_from_start and not evidence.has_several_modules
+        yield Finding(
+            level=level_of(is_sure and not curve.has_improved),
+            text="The policy has become certain while its return is poor, so it explores no more.",
+            measured=f"{iterations(first, last)}: entropy {figure(entropy.recent().mean)}, from "
+            f"{figure(entropy.values[0])} at first. The return went from {figure(start.mean)} to "
+            f"{figure(end.mean)}, and the best episode had {figure(highest)}.",
+            advice=_FOR_SAC if target < 0 else _ADVICE,
+            figures={"entropy": entropy.recent().mean, "episode_return": end.mean, "best": highest},
+            evidence=evidence.at_result(entropy.key, first),
+            module=module,
+        )
+
+
+def _entropy(evidence: Evidence, module: str, target: float) -> Column:
+    """For continuous actions, SAC has the mean log probability in its place."""
+    if target < 0:
+        log_probabilities = evidence.of_learner(module, "logps")
+        return log_probabilities._replace(values=-log_probabilities.values)
+    return evidence.of_learner(module, "entropy")
+
+
+def _has_collapsed(entropy: Column, target: float) -> bool:
+    """`target` is SAC's, which by default is minus the number of dimensions, or else NaN."""
+    recent = entropy.recent().values
+    if target < 0:
+        return bool(recent.max() < target * (1 + GAUSSIAN_FALL))
+    if entropy.values.min() >= 0:
+        # A Gaussian's passes through 0 on its way down, and does not stay there.
+        return bool(recent.max() < CERTAIN)
+    dimensions = max(1, round(entropy.values[0] / _UNIT_GAUSSIAN))
+    return bool(recent.max() < dimensions * (_UNIT_GAUSSIAN - GAUSSIAN_FALL))

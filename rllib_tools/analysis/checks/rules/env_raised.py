@@ -1,0 +1,59 @@
+"""Kept crashes, grouped by their place in the code."""
+
+import re
+from collections.abc import Iterator
+
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    Unknown,
+    count,
+    iterations,
+)
+from rllib_tools.episodes.codec.record import SUMMARY
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.incidents import failing_step, headline
+from rllib_tools.episodes.reading.entry import Entry
+
+RANK = 20
+MAX_READ = 500
+
+_FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)')
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Gives a finding for each line at which the env has raised."""
+    crashes = [entry for entry in evidence.incidents if entry.incident == "exception"]
+    if evidence.kept is None or not crashes:
+        is_watched = evidence.incidents or evidence.settings.has_callback("RecordIncidents")
+        if not is_watched:
+            raise Unknown("The run is not known to have kept its crashes. watch(config) does.")
+        return
+    index = evidence.kept.index
+    places: dict[str, list[tuple[Entry, Episode]]] = {}
+    for entry, episode in index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY):
+        places.setdefault(_place(episode), []).append((entry, episode))
+    for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
+        entry, episode = own[-1]
+        span = iterations(own[0][0].iteration or 0, entry.iteration or 0)
+        yield Finding(
+            level="problem",
+            text=f"The env raised {place}, which loses the episode or ends the run.",
+            measured=f"{span}: {count(len(own), 'such episode')} kept. In the latest, "
+            f"{headline(episode)}",
+            advice="Fix the env at that line. `replay --incidents --trust --pdb` stops there.",
+            figures={"place": place, "num_episodes": len(own)},
+            evidence=evidence.at_episode(entry, step=failing_step(episode)),
+        )
+    if len(crashes) > MAX_READ:
+        raise Unknown(f"Only the latest {MAX_READ} crashes were read. `ls --incidents` has all.")
+
+
+def _place(episode: Episode) -> str:
+    error = episode.error or {}
+    frames = _FRAME.findall(str(error.get("traceback")))
+    if not frames:
+        return f"{error.get('type')} in {error.get('method')}"
+    file, line, function = frames[-1]
+    name = re.split(r"[/\\]", file)[-1]
+    return f"{error.get('type')} in {function}, at {name}:{line}"

@@ -1,0 +1,132 @@
+"""NaN or infinity in observations, rewards, losses or weights."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rllib_tools.analysis.checks.evidence.results import RUNNERS
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.evidence.sample import by_leaf
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    Pointer,
+    Unknown,
+    count,
+)
+from rllib_tools.episodes.incidents import headline
+from rllib_tools.support.checks import listing
+
+RANK = 10
+_EPISODES = f"{RUNNERS}num_episodes"
+
+_FIX_THE_ENV = "Fix the env where it first gives such a value, as in a division, a log or a root."
+_FIX_THE_LEARNER = (
+    "If the env's values are finite, try a lower lr, .training(grad_clip=0.5), or smaller rewards."
+)
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Gives the env's first such value, and the learner's."""
+    for finding in (_in_incidents(evidence), _in_episodes(evidence), _in_returns(evidence)):
+        if finding is not None:
+            yield finding
+            break
+    yield from _in_losses(evidence)
+    yield from _in_weights(evidence)
+    if not evidence.entries and not evidence.incidents and not evidence.checkpoint:
+        raise Unknown("Only the results were read. watch(config) also watches each observation.")
+
+
+def _of_env(measured: str, pointer: Pointer, **figures: object) -> Finding:
+    return Finding(
+        level="problem",
+        text="An episode holds NaN or infinity, which spoils each update that it is in.",
+        measured=measured,
+        advice=_FIX_THE_ENV,
+        figures=figures,
+        evidence=pointer,
+    )
+
+
+def _in_incidents(evidence: Evidence) -> Finding | None:
+    kept = [entry for entry in evidence.incidents if entry.incident == "non_finite"]
+    if evidence.kept is None or not kept:
+        return None
+    first = kept[0]
+    what = headline(evidence.kept.index.load_one(first))
+    return _of_env(
+        f"Iteration {first.iteration}: {what}. {count(len(kept), 'such episode')} kept.",
+        evidence.at_episode(first, step=first.length),
+        num_episodes=len(kept),
+    )
+
+
+def _in_episodes(evidence: Evidence) -> Finding | None:
+    for group in by_leaf(evidence.sample):
+        for trajectory, leaf in group:
+            if leaf.values.dtype.kind == "f" and not np.isfinite(leaf.values).all():
+                step, column = map(int, np.argwhere(~np.isfinite(leaf.values))[0])
+                entry, series = trajectory.entry, leaf.series(column)
+                return _of_env(
+                    f"Iteration {entry.iteration}: {series} is {leaf.values[step, column]}.",
+                    evidence.at_episode(entry, series, None if trajectory.agent else step),
+                )
+    spoilt = [entry for entry in evidence.entries if not math.isfinite(entry.episode_return)]
+    if not spoilt:
+        return None
+    return _of_env(
+        f"Iteration {spoilt[0].iteration}: a return is {spoilt[0].episode_return}. "
+        f"{len(spoilt):,} of {len(evidence.entries):,} evaluation episodes have such a return.",
+        evidence.at_episode(spoilt[0]),
+        num_episodes=len(spoilt),
+    )
+
+
+def _in_returns(evidence: Evidence) -> Finding | None:
+    """NaN is also RLlib's "no data", so only infinity tells."""
+    for name in ("mean", "min", "max"):
+        key = f"{RUNNERS}episode_return_{name}"
+        values = evidence.results.aligned(key)
+        rows = np.flatnonzero(np.isinf(values) & (evidence.results.aligned(_EPISODES) > 0))
+        if len(rows):
+            iteration = evidence.results.iterations[rows[0]]
+            measured = f"Iteration {iteration}: {key} is {values[rows[0]]}."
+            return _of_env(measured, evidence.at_result(key, iteration), num_iterations=len(rows))
+    return None
+
+
+def _in_losses(evidence: Evidence) -> Iterator[Finding]:
+    results = evidence.results
+    for module in results.modules:
+        key = f"learners/{module}/total_loss"
+        losses = results.aligned(key)
+        was_trained = results.aligned(f"learners/{module}/num_module_steps_trained") > 0
+        rows = np.flatnonzero(was_trained & ~np.isfinite(losses))
+        # A NaN that has gone again may have been RLlib's "no data".
+        if len(rows) and (rows[-1] == np.flatnonzero(was_trained)[-1] or np.isinf(losses).any()):
+            first = int(results.iterations[rows[0]])
+            yield Finding(
+                level="problem",
+                text="The loss is not finite, so its updates are lost or spoil the weights.",
+                measured=f"From iteration {first}: total_loss is {losses[rows[0]]} in "
+                f"{count(len(rows), 'iteration')}.",
+                advice=_FIX_THE_LEARNER,
+                figures={"first_iteration": first, "num_iterations": len(rows)},
+                evidence=evidence.at_result(key, first),
+                module=module,
+            )
+
+
+def _in_weights(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.checkpoint is None:
+        return
+    for module, names in evidence.checkpoint.not_finite.items():
+        yield Finding(
+            level="problem",
+            text=f"The weights of {module} hold NaN or infinity, so it cannot act.",
+            measured=f"Iteration {evidence.checkpoint.iteration}: in {listing(names, 3)}.",
+            advice=f"Go back to an earlier checkpoint. {_FIX_THE_LEARNER}",
+            figures={"weights": names},
+            evidence=Pointer(trial=evidence.trial, iteration=evidence.checkpoint.iteration),
+        )

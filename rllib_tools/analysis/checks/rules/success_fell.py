@@ -1,0 +1,82 @@
+"""The return rose while success fell."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rllib_tools.analysis.checks.evidence.curve import NOISE, Stage
+from rllib_tools.analysis.checks.evidence.results import RUNNERS
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    Pointer,
+    Unknown,
+    figure,
+)
+from rllib_tools.episodes.reading.entry import Entry
+
+RANK = 50
+MIN_FALL = 0.2
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Compares the most successful stage with the last, in training or else in the evaluations."""
+    curve = evidence.curve()
+    stages = [stage for stage in curve.stages if math.isfinite(stage.success)]
+    pointer, source = None, "training"
+    if len(stages) >= 2:
+        pointer = evidence.at_result(f"{RUNNERS}episode_stats/success_rate", stages[-1].last)
+    else:
+        judged = [[e for e in own if e.success is not None] for own in _evaluations(evidence)]
+        stages, source = [_stage(own) for own in judged if own], "evaluation"
+    if len(stages) < 2:
+        raise Unknown(
+            "It needs success at two times. Have the env put `is_success` into its last info, "
+            "and use watch(config)."
+        )
+    last = stages[-1]
+    earlier = [stage for stage in stages if last.is_above(stage) and _has_fallen(stage, last)]
+    if not earlier:
+        return
+    before = max(earlier, key=lambda stage: stage.success)
+    yield Finding(
+        level="problem",
+        text="The return rose while success fell, so the reward pays for something else.",
+        measured=f"From iteration {before.first} to {last.last}, the {source} return went from "
+        f"{figure(before.mean)} to {figure(last.mean)}, and success from {before.success:.0%} to "
+        f"{last.success:.0%}.",
+        advice="Change the reward so that an episode that succeeds earns more than one that fails.",
+        figures={
+            "return_before": before.mean,
+            "return_after": last.mean,
+            "success_before": before.success,
+            "success_after": last.success,
+        },
+        evidence=pointer or Pointer(trial=evidence.trial, iteration=last.last),
+        command=evidence.command("ls", "--episodes", "--best", "-n", "5"),
+    )
+
+
+def _evaluations(evidence: Evidence) -> list[list[Entry]]:
+    """A checkpoint's two evaluations are of one time."""
+    if evidence.checkpoint is not None or not evidence.entries:
+        return []
+    return evidence.evaluations()
+
+
+def _stage(entries: list[Entry]) -> Stage:
+    returns = np.array([entry.episode_return for entry in entries])
+    iteration = entries[0].iteration or 0
+    success = float(np.mean([entry.success for entry in entries]))
+    spread, highest = float(returns.std()), float(returns.max())
+    return Stage(
+        iteration, iteration, len(entries), float(returns.mean()), spread, highest, success
+    )
+
+
+def _has_fallen(before: Stage, after: Stage) -> bool:
+    sizes = [before.num_episodes, after.num_episodes]
+    pooled = np.average([before.success, after.success], weights=sizes)
+    error = np.sqrt(abs(pooled * (1 - pooled)) * (1 / sizes[0] + 1 / sizes[1]))
+    return bool(before.success - after.success > max(MIN_FALL, NOISE * error))

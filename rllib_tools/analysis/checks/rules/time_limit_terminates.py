@@ -1,0 +1,75 @@
+"""A time limit that is reported as `terminated`, where the agent cannot see the time."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from rllib_tools.analysis.checks.evidence.results import RUNNERS
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    level_of,
+)
+
+RANK = 70
+MIN_EPISODES = 5
+MIN_LIMIT = 10
+# A dimension that follows the step so closely is a clock.
+CORRELATION = 0.99
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """Looks for episodes that differ, and yet pile up at one length that none exceeds."""
+    by_module = evidence.trajectories("observations")
+    entries = evidence.entries
+    lengths = Counter(entry.length for entry in entries)
+    limit = max(lengths)
+    at_limit = [entry for entry in entries if entry.length == limit]
+    just_below = sum(lengths[limit - less] for less in (1, 2, 3))
+    in_training = evidence.results.column(f"{RUNNERS}episode_len_max").values.max(initial=0)
+    if limit < MIN_LIMIT or len(at_limit) < max(MIN_EPISODES, 2 * just_below):
+        return
+    # RLlib counts a step too many each time that PPO's batch cuts an episode.
+    if in_training > 1.1 * limit + 2 or any(entry.ending != "terminated" for entry in at_limit):
+        return
+    # One greedy policy may fail at the same step from all its starts.
+    is_limit = in_training >= limit or len({entry.evaluation_id for entry in at_limit}) > 1
+    for module, trajectories in by_module.items():
+        whole = [each for each in trajectories if each.entry.length == limit]
+        # Gymnasium's TimeLimit sets `truncated`, whatever else the env says.
+        whole = [each for each in whole if each.steps.terminated and not each.steps.truncated]
+        groups = [[leaf for _, leaf in group] for group in by_leaf(whole)]
+        if len({each.entry for each in whole}) < 3 or any(map(_shows_time, groups)):
+            continue
+        # These can hold the time in ways that no single dimension shows.
+        may_know = evidence.settings.has_memory or evidence.settings.has_own_module
+        may_know |= any(group[0].is_image or not group[0].is_box for group in groups)
+        yield Finding(
+            level=level_of(is_limit and not may_know),
+            text="A time limit is reported as `terminated`, so the critic learns that states are "
+            "worth nothing for a reason that it cannot see.",
+            measured=f"{len(at_limit):,} of {len(entries):,} evaluation episodes terminate at step "
+            f"{limit:,}, none is longer, and no dimension of the observation follows the time.",
+            advice="Return truncated=True and terminated=False at the limit, or add the time that "
+            "is left to the observation.",
+            figures={"limit": limit, "num_at_limit": len(at_limit), "num_episodes": len(entries)},
+            evidence=evidence.at_episode(whole[0].entry, step=limit),
+            module=module,
+        )
+
+
+def _shows_time(leaves: list[Leaf]) -> bool:
+    """Whether the episodes agree on something that marks their end, or a dimension is a clock."""
+    steps = min(len(leaf.values) for leaf in leaves)
+    values = np.array([leaf.values[:steps] for leaf in leaves])
+    shared = values[0][:, (values == values[0]).all(axis=(0, 1))]
+    if shared.size and (shared[: steps // 2] != shared[-1]).any(axis=1).all():
+        return True
+    if leaves[0].is_image:
+        return False
+    time = np.tile(np.arange(steps) - (steps - 1) / 2, len(leaves))
+    flat = values.reshape(len(time), -1).astype(float)
+    correlation = time @ (flat - flat.mean(axis=0)) / len(time) / time.std() / flat.std(axis=0)
+    return bool((np.abs(correlation[np.isfinite(correlation)]) > CORRELATION).any())

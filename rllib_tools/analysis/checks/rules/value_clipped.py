@@ -1,0 +1,60 @@
+"""PPO's value loss sits at `vf_clip_param`."""
+
+from collections.abc import Iterator
+
+from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.result import (
+    Finding,
+    figure,
+    iterations,
+    level_of,
+)
+
+RANK = 90
+SHARE_OF_CLIP = 0.9
+MAX_EXPLAINED = 0.1
+# Sound runs start at the clip too, and take some iterations to show that they learn.
+ITERATIONS_FOR_PROBLEM = 10
+# A critic that has learnt nothing for another reason is a few times beyond the clip too.
+TIMES_THE_CLIP = 100
+
+
+def check(evidence: Evidence) -> Iterator[Finding]:
+    """The clip caps the squared error, and a capped error has no gradient."""
+    for module in evidence.trained_modules():
+        unclipped = evidence.of_learner(module, "vf_loss_unclipped")
+        losses = evidence.of_learner(module, "vf_loss")
+        if not len(unclipped.values) or not len(losses.values):
+            continue
+        clip = evidence.settings.number("vf_clip_param", module)
+        explained = evidence.of_learner(module, "vf_explained_var").recent().mean
+        loss = losses.recent().mean
+        if loss < SHARE_OF_CLIP * clip or explained >= MAX_EXPLAINED:
+            continue
+        first, last = losses.recent().span
+        below = losses.iterations[
+            (losses.values < SHARE_OF_CLIP * clip) & (losses.iterations < first)
+        ]
+        first = int(losses.iterations[losses.iterations > below.max(initial=-1)][0])
+        raw, curve = unclipped.recent().mean, evidence.curve(module)
+        is_stuck = len(losses.values) >= ITERATIONS_FOR_PROBLEM and curve.is_from_start
+        measured = (
+            f"{iterations(first, last)}: vf_loss {figure(loss)} of at most {figure(clip)}, "
+            f"unclipped {figure(raw)}; explained variance {round(explained, 2) + 0:.2f}."
+        )
+        if curve.has_learnt:
+            measured += " The return has risen regardless."
+        yield Finding(
+            level=level_of(is_stuck and raw > TIMES_THE_CLIP * clip and not curve.has_learnt),
+            text="The value loss is stuck at its clip, so the critic gets almost no gradient.",
+            measured=measured,
+            advice='Try .training(vf_clip_param=float("inf")), or smaller rewards.',
+            figures={
+                "vf_loss": loss,
+                "vf_clip_param": clip,
+                "vf_loss_unclipped": raw,
+                "vf_explained_var": explained,
+            },
+            evidence=evidence.at_result(losses.key, last),
+            module=module,
+        )

@@ -1,0 +1,30 @@
+"""`rllib-tools check`."""
+
+from typing import Annotated
+
+import typer
+
+from rllib_tools.cli import shared
+
+
+def check(
+    path: Annotated[
+        str, shared.argument(help="A run, a Tune trial or experiment, or a checkpoint.")
+    ],
+    play: Annotated[
+        bool, typer.Option("--play", help="Also play the latest checkpoint, which is a pickle.")
+    ] = False,
+    ignore: Annotated[
+        list[str] | None, shared.option(help="A check to leave out. Can be repeated.")
+    ] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Say what is wrong with a run, gravest first. The exit status is 1 if there is a problem.
+
+    Example: rllib-tools check runs/my_run
+    """
+    from rllib_tools.api.check import check
+
+    result = check(path, play, ignore=ignore or ())
+    shared.print_result(result, as_json)
+    raise typer.Exit(1 if result.problems else 0)
