@@ -22,6 +22,8 @@ PARTS = (
     "viewer",
     "error_rates",
     "growth",
+    "checking",
+    "zoo",
 )
 
 os.environ["OMP_NUM_THREADS"] = "1"  # idle torch threads would count as CPU time
