@@ -25,6 +25,8 @@ demo: install
 	@$(OFFLINE) rllib-tools ls $(LATEST_RUN) --episodes --where 'not info/is_success' --best -n 3
 	@echo
 	@$(OFFLINE) rllib-tools report $(LATEST_RUN) -o runs/report.html
+	@echo
+	@$(OFFLINE) rllib-tools check $(LATEST_RUN)
 
 test: install
 	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)

@@ -30,6 +30,8 @@ nav:
       - Migrating: start/migrating.md
       - start/upgrading.md
   - Guides:
+      - Watching a run: guides/watch.md
+      - guides/does-not-learn.md
       - guides/traces.md
       - guides/evaluation.md
       - Incidents: guides/incidents.md

@@ -1,4 +1,4 @@
-# Each section is a method of RLlib's AlgorithmConfig. See docs/guides/train.md.
+# Each section is a method of RLlib's AlgorithmConfig, but for watch and run. See docs/guides/train.md.
 algorithm: PPO
 
 environment:
@@ -23,16 +23,12 @@ rl_module:
 debugging:
   seed: 1
 
-callbacks:
-  - TraceEpisode
-  - RecordIncidents: {when: info/distance < -10, limit: 1}  # it shot far past its goal
+watch:
+  when: info/distance < -10  # also keeps the episodes in which it shot far past its goal
 
 evaluation:
   evaluation_interval: 2
   evaluation_duration: 16
-  evaluation_config:
-    explore: false
-  custom_evaluation_function: RecordEvaluation
 
 run:
   storage_path: runs
