@@ -51,7 +51,7 @@ def hand_over(
         to=checkpoint,
         metric=query.metric if names_metric else None,
         env=env,
-        env_config=env_config or {},
+        env_config=env_config,
         output=output,
     )
     with Generators().in_use():

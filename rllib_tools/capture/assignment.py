@@ -11,7 +11,7 @@ class Assignment:
 
     Attributes:
         rng_state: In place of a seed, the state that the env's generators are to have.
-        first_observation: What the reset is expected to give, if that is known.
+        first_observation, first_info: What the reset is expected to give, if that is known.
     """
 
     index: int
@@ -19,3 +19,4 @@ class Assignment:
     max_steps: int
     rng_state: RngState | None = field(default=None, compare=False)
     first_observation: object = field(default=None, compare=False)
+    first_info: object = field(default=None, compare=False)

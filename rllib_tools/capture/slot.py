@@ -44,7 +44,7 @@ class Slot:
     Attributes:
         assignment: The evaluation episode that this sub-env is playing.
         idle: Whether it has nothing to play, and only waits for the other sub-envs.
-        first_observation: That of the evaluation episode.
+        first_observation, first_info: Those of the evaluation episode.
         watch: Follows the episode for incidents, if those are recorded.
     """
 
@@ -56,6 +56,7 @@ class Slot:
         self.assignment: Assignment | None = None
         self.idle = False
         self.first_observation: object = None
+        self.first_info: object = None
         self.recording: recording.Recording | None = None
         self.watch: Watch | None = None
         self._kept_id: str | None = None
@@ -109,6 +110,7 @@ class Slot:
         try:
             if self.assignment is not None:
                 self.first_observation = snapshot(observation)
+                self.first_info = snapshot(info)
             specs = {}
             for listener in self._listeners.active:
                 spec = listener.capture_spec(self._source, self.index)

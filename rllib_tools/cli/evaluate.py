@@ -73,7 +73,7 @@ def evaluate(
     if require is not None:
         syntax.parse(require)  # so that a mistake shows before anything is played
     chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
-    given = shared.json_object(env_config) or {}
+    given = shared.json_object(env_config)
     plans = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
     hush()
     imports.search_also(os.getcwd())
@@ -122,7 +122,7 @@ def evaluate(
     can_replay = options.keeps_env or not given
     print(listing.next_steps(path, rows, can_replay))
     if require is not None:
-        judged = requirement.judge(require, job, list(table.rows.values()), written)
+        judged = requirement.judge(require, list(table.rows.values()), written)
         print(f"\n{judged}")
         raise typer.Exit(judged.exit_status)
     raise typer.Exit(1 if any(row.num_missing for row in table.rows.values()) else 0)

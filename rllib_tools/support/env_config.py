@@ -1,12 +1,26 @@
 """Lays the values that a user gives over an env's config."""
 
+import copy
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 # In a given dict, this key with a true value says that the dict is whole.
 REPLACE = "__replace__"
 
+T = TypeVar("T")
 Config = Mapping[Any, Any]
+
+
+def copied(value: T) -> T:
+    """A copy of a config's dicts and lists. All else is shared: it may be a whole data set."""
+    if isinstance(value, list):
+        return cast(T, list(value))
+    if not isinstance(value, dict):
+        return value
+    result = copy.copy(value)  # RLlib's EnvContext has attributes too
+    for key, item in value.items():
+        dict.__setitem__(result, key, copied(item))
+    return result
 
 
 def merged(base: Config, given: Config) -> dict[Any, Any]:

@@ -12,6 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rllib_tools.support import checks, imports
+from rllib_tools.support.env_config import copied
 
 Creator = Callable[..., Any]
 
@@ -73,6 +74,7 @@ def takes_config(creator: Creator) -> bool:
 
 def build(env: str | EnvSpec | Creator, env_config: Mapping[str, Any]) -> Any:
     """Builds one env as RLlib would: an id gets the config as keywords, and a factory whole."""
+    env_config = copied(env_config)  # an env may pop a key that the next one needs too
     if isinstance(env, str | EnvSpec):
         return gymnasium.make(env, **env_config)
     if takes_config(env):

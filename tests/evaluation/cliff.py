@@ -19,7 +19,7 @@ class Cliff(gym.Env):
 
     def __init__(self, config):
         self.length, self.how = config.get("length", 50), config.get("how", "fail")
-        self.offset = config.get("offset", 0)
+        self.offset, self.ice = config.get("offset", 0), config.get("ice", False)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -28,7 +28,7 @@ class Cliff(gym.Env):
         return self.look(), {}
 
     def step(self, action):
-        if action == FATAL and self.fell_at is None:
+        if (action == FATAL or self.ice) and self.fell_at is None:
             self.fell_at = self.t
         self.t += 1
         shows = self.fell_at is not None and self.t == self.fell_at + 5

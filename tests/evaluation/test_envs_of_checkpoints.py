@@ -152,6 +152,28 @@ def picky(config):
     return Market(config)
 
 
+class Popping(Script):
+    def __init__(self, config):
+        super().__init__({"infos": [{}] * 2, "rewards": [config["physics"].pop("wind", 0)]})
+
+
+def test_each_env_gets_a_config_of_its_own(saved, cli):
+    checkpoint = saved(ppo(Popping, physics={}))
+    windy = {"env_config": {"physics": {"wind": 7}}}
+    results = [
+        evaluate_checkpoint(checkpoint, 4, **windy, fresh_envs=True, num_envs=n) for n in (1, 4)
+    ]
+    assert [result.episode_return_mean for result in results] == [7, 7]
+    assert len({Path(result.path).parent for result in results}) == 2
+
+
+def test_a_flag_is_never_given_as_text(saved, cli):
+    checkpoint = saved(ppo(Market, ice=True))
+    cli("evaluate", checkpoint, "-n", 1, "--vary", "ice=FALSE", "-o", "flags")
+    assert json.loads(next(read_episodes("flags")).infos[0]["config"]) == {"ice": False}
+    assert "would count as true" in cli("evaluate", checkpoint, "--vary", "ice=off", status=2).err
+
+
 def test_a_key_that_is_a_number_or_has_a_slash_is_the_configs_own():
     base = {"weights": {0: 1, 1: 2}, "a/b": 3, "a": {"b": 4}}
     assert env_config.merged(base, {"weights": {"1": 5}})["weights"] == {0: 1, 1: 5}

@@ -203,6 +203,17 @@ def test_the_episodes_own_condition_is_played(old, cli):
     cli("replay", "branches", "--trial", "step 0 offset=4", "--trust")
 
 
+def test_a_config_that_shows_only_after_the_recorded_steps_is_not_guessed(old, cli):
+    """With another length, an episode that crashed early replays all the same."""
+    checkpoint = old(length=8)
+    given = ["--env-config", '{"length": 9, "how": "quiet"}']
+    cli("evaluate", checkpoint, "-n", 1, "--max-steps", 3, *given, "-o", "scores")
+    handover = ["handover", "scores", "--to", checkpoint]
+    assert "Give the episode's with --env-config" in cli(*handover, status=2).err
+    assert "is not the episode's" not in cli(*handover, *given).out
+    assert "is not the episode's" in cli(*handover, "--env-config", "{}").out
+
+
 def test_one_agents_outcome_among_several(saved, cli):
     older = saved(evaluated(by_agent(ppo(Turns).training(lr=0.3)), episodes=1), "older")
     saved.algorithm.train()
@@ -211,7 +222,10 @@ def test_one_agents_outcome_among_several(saved, cli):
     written = branches_in("branches")
     for branch in result.branches:
         assert branch.outcome == sum(step.get("black", 0) for step in written[branch.step].rewards)
-    assert "the other agents were played by the modules of `older` too" in str(result)
+    assert "The other agents were played by the modules of `older` too" in str(result)
+    assert "The outcome is that of agent black." in str(result)
+    by_length = str(hand_over(run, to=older, agent="black", metric="length"))
+    assert "Only `return` is that of agent black." in by_length
     assert "All agents were handed over" in cli("handover", run, "--to", older).out
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, strategies
 from rllib_tools import JsonlWriter, RecordIncidents, evaluate_checkpoint, read_episodes
 from rllib_tools.analysis.query.seeds import format_seeds, parse_seeds
 from rllib_tools.episodes.episode import with_fields
-from tests.envs import Team
+from tests.envs import Script, Team
 from tests.evaluation.cliff import FATAL, SAFE, by_hand, cliff, save_policy
 from tests.helpers import assert_all_recorded, assert_same, by_agent, evaluated, ppo
 
@@ -115,6 +115,48 @@ def test_another_start_or_none_is_never_a_pass(cli):
     assert "torn" in error("torn.jsonl")
     blind = write("blind", [with_fields(same, observations=None)])
     assert "1 starts are not confirmed" in cli("evaluate", "safe", "--starts", blind).out
+
+
+@pytest.mark.usefixtures("policies")
+def test_each_start_is_played_under_the_condition_that_it_failed_under(cli):
+    """Ice does not show in the first observation."""
+    cli("evaluate", "safe", "--seeds", "0-1", "--vary", "ice=0,1,2", "-o", "varied")
+    cli("export", "varied", "--where", "not success", "--to", "jsonl", "-o", "icy.jsonl")
+    out = cli("evaluate", "safe", "--starts", "icy.jsonl", "--require", "success", status=1).out
+    assert "4 of 4 episodes do not meet" in out
+    assert "safe ice=2, seed 1" in out
+    result = evaluate_checkpoint("safe", starts="varied", require="success")
+    assert (len(list(read_episodes(result.path))), len(result.requirement.failures)) == (6, 4)
+
+    icy = ["--env-config", '{"ice": 1}']
+    cli("evaluate", "safe", "--seeds", "0-1", *icy, "-o", "given")
+    evaluate = ["evaluate", "safe", "--starts", "given", "--require", "success"]
+    assert "Give the episode's with --env-config" in cli(*evaluate, status=2).err
+    assert "another env or config" not in cli(*evaluate, *icy, status=1).out
+    assert "2 starts were recorded on another env" in cli(*evaluate, "--env-config", "{}").out
+
+    # Numbers in a recorded config are taken, and text is not.
+    with_config = ["--fields", "infos", "--fields", "env_config"]
+    cli("evaluate", "safe", "--seeds", 0, *icy, *with_config, "-o", "numbers")
+    cli("evaluate", "safe", "--starts", "numbers", "--require", "success", status=1)
+    cli("evaluate", "safe", "--seeds", 0, "--vary", "how=quiet", *with_config, "-o", "text")
+    assert "--env-config" in cli("evaluate", "safe", "--starts", "text", status=2).err
+
+
+@pytest.mark.usefixtures("policies")
+def test_a_reset_with_another_info_is_pointed_out(cli):
+    episode = by_hand(1, 1, length=8)
+    path = write("level", [with_fields(episode, infos=[{"level": 3}, *episode.infos[1:]])])
+    assert (
+        "info is not the recorded one for seed 1" in cli("evaluate", "safe", "--starts", path).out
+    )
+
+
+def test_a_return_of_nan_is_no_pass(saved, cli):
+    checkpoint = saved(ppo(Script, infos=[{}] * 3, rewards=[1, 1]))
+    nan = ["--env-config", '{"rewards": [1, NaN]}', "-n", 1]
+    out = cli("evaluate", checkpoint, *nan, "--require", "not return < 2", status=2).out
+    assert "have a return of NaN" in out
 
 
 @pytest.mark.usefixtures("policies")

@@ -20,6 +20,11 @@ class Label(NamedTuple):
         checkpoint, *rest = re.split(r" (?=[^\s=]+=)", label, maxsplit=1)
         return cls(checkpoint, "".join(rest))
 
+    @classmethod
+    def condition_in(cls, label: str | None) -> str:
+        """The condition of any label, also of one that names no checkpoint."""
+        return cls.of(f" {label or ''}").condition
+
 
 def run_names(folders: dict[RunKey, str]) -> dict[RunKey, str]:
     """Names each run by its label or trial, or where others share that, by its folder or its id.

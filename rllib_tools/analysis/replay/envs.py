@@ -1,6 +1,5 @@
 """Rebuilds the env of a recorded episode. Nothing in a record makes us import anything."""
 
-import copy
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
@@ -47,7 +46,7 @@ class Recipe:
 
     def build(self, episode: Episode, **more: object) -> Env:
         """Builds the env of an episode. `more` is added to its config."""
-        settings = _EnvConfig(copy.copy(self.env_config), **more)
+        settings = _EnvConfig(self.env_config, **more)
         settings.worker_index = episode.runner or 0
         try:
             env: Env = envs.build(self.env, settings)

@@ -144,7 +144,7 @@ class Checkpoint:
         if env is None:
             raise ValueError("The checkpoint names no env. Add --env module:factory.")
         if not isinstance(env, str):
-            return env
+            return envs.resolve(cast(envs.Creator, env))
         creator = self._saved_creator(env) or self.registered_env
         if creator is not None:
             return envs.EnvFactory(env, creator)

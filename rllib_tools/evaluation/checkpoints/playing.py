@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -38,7 +39,7 @@ class Job:
     episodes: int
     explore: bool
     env: str | envs.Creator | None
-    env_config: Mapping[str, object]
+    env_config: Mapping[str, object] | None
     varied: Mapping[str, object] = field(default_factory=dict)
     starts: Starts | None = None
     label: str
@@ -52,13 +53,18 @@ class Job:
         if self.num_envs is not None:
             checks.whole_number("num_envs", self.num_envs)
         checks.flag("explore", self.explore)
-        if not isinstance(self.label, str) or not isinstance(self.env_config, Mapping):
+        if not isinstance(self.label, str) or not isinstance(self.env_config, Mapping | None):
             raise TypeError("label must be text, and env_config a dict.")
+
+    @property
+    def names_env(self) -> bool:
+        """Whether the user has said which env or config is to be played."""
+        return self.env is not None or self.env_config is not None or bool(self.varied)
 
     def config_for(self, checkpoint: Checkpoint) -> AlgorithmConfig:
         """The config of the runners that play this job."""
         config = checkpoint.config_to_play(self.env)
-        config.env_config = env_config.merged(config.env_config, self.env_config)
+        config.env_config = env_config.merged(config.env_config, self.env_config or {})
         for path, value in self.varied.items():
             config.env_config = env_config.with_value(config.env_config, path, value)
         config.evaluation(evaluation_duration=self.episodes, evaluation_duration_unit="episodes")
@@ -86,20 +92,28 @@ class FinishedJob:
         path: The file of its episodes, if any were written.
         num_missing: The episodes that could not be played.
         other_starts: Those of `score` whose first observation is not the recorded one.
+        other_infos: Those of the rest whose reset gave another info.
     """
 
+    job: Job
     score: Score
     path: str | None
     num_missing: int
     evaluation_id: str
     other_starts: list[Episode]
+    other_infos: list[Episode]
 
 
 def output_folder(options: EvaluationOptions) -> Folder:
     """The folder that the user named, or else a new one in evaluations/."""
     if options.output_dir is not None:
         return Folder.at(options.output_dir, shared=True)
-    return Folder.at(f"evaluations/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}", shared=True)
+    return Folder.at(new_folder_in("evaluations"), shared=True)
+
+
+def new_folder_in(parent: str) -> str:
+    """A name by the time. Its random end keeps apart two that begin within a second."""
+    return f"{parent}/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
 
 
 def play_checkpoint(
@@ -128,29 +142,28 @@ def play_checkpoint(
             raise ValueError(f"No episode could be played: {played.problem}")
         verifying.check_who_played(checkpoint, played.episodes, unstored)
         if job.starts is not None:
-            _check_starts(job, job.starts, played)
+            _check_starts(job.starts, played)
         played.warn(warn, job.options.max_steps)
         if played.num_missing:
             logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
         path = _write(played, checkpoint, job, spec, folder)
-    other_starts = [each for each in played.episodes if each.index in played.other_starts]
-    score = Score(played.episodes, config)
-    return FinishedJob(score, path, played.num_missing, spec.evaluation_id, other_starts)
+    return FinishedJob(
+        job=job,
+        score=Score(played.episodes, config),
+        path=path,
+        num_missing=played.num_missing,
+        evaluation_id=spec.evaluation_id,
+        other_starts=played.differing_in["observation"],
+        other_infos=played.differing_in["info"],
+    )
 
 
-def _check_starts(job: Job, starts: Starts, played: PlayedEvaluation) -> None:
-    """Raises ValueError if the env cannot be given starts, or if none was the recorded one."""
+def _check_starts(starts: Starts, played: PlayedEvaluation) -> None:
+    """Raises ValueError if the env did not get the starts that it was to have."""
     if any(each.seed != starts.each[each.index or 0].seed for each in played.episodes):
         raise ValueError(
             "The env is natively vectorised, so its episodes cannot each be given a start. Name "
             "one that is not, with --env."
-        )
-    # Where the user has changed the env, other starts may be just what is asked for.
-    is_changed = bool(job.env or job.env_config or job.varied)
-    if len(played.other_starts) == len(starts.each) and not is_changed:
-        raise ValueError(
-            "No start is usable: each gave another first observation than its record has, so it "
-            "is another start. The env's code or config may differ. See --env and --env-config."
         )
 
 

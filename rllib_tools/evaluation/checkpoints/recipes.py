@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import numbers
 import os
 from typing import Any
 
+import tree
+
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
-from rllib_tools.episodes.codec.fingerprint import env_digest
+from rllib_tools.episodes.codec.fingerprint import env_digest, fingerprint
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import variations
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
@@ -27,21 +30,57 @@ def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> 
     if env is None and episode.env_id != envs.name_of(checkpoint.evaluation_config().env or ""):
         env = episode.env_id  # `evaluate` was given --env
     config = checkpoint.config_to_play(env)
-    return Recipe(**recipe_of(config, env_config_of(episode, checkpoint)))
+    return Recipe(**recipe_of(config, likely_env_config(episode, checkpoint, trust=True)))
 
 
-def env_config_of(episode: Episode, checkpoint: Checkpoint) -> dict[str, Any]:
-    """The env's config in an episode, as far as the record and a checkpoint can tell it."""
+def likely_env_config(episode: Episode, checkpoint: Checkpoint, *, trust: bool) -> dict[str, Any]:
+    """The env's config in an episode, as far as the record and a checkpoint can tell it.
+
+    Args:
+        trust: Also takes text from the record. An env may import or open what that names.
+    """
     evaluations = dict(checkpoint.evaluation_config().env_config)
     trainings = dict(checkpoint.training_config.env_config)
-    varied = trainings if episode.source == "train" else evaluations
+    own = trainings if episode.source == "train" else evaluations
+    varied = own
     for path, value in variations.values_in(episode.label or "").items():
         with contextlib.suppress(ValueError):  # the label may be the user's own
             varied = env_config.with_value(varied, path, value)
-    for candidate in (varied, evaluations, trainings):
-        if env_digest(episode.env_id, candidate) == episode.env_digest:
-            return candidate
-    return varied if episode.env_config is None else episode.env_config
+    from_record = [
+        each
+        for each in (episode.env_config, varied)
+        if each is not None and (trust or _texts(each) <= _texts(evaluations) | _texts(trainings))
+    ]
+    candidates = [*from_record, own, evaluations, trainings]
+    fitting = (c for c in candidates if env_digest(episode.env_id, c) == episode.env_digest)
+    return next(fitting, candidates[0])
+
+
+def recorded_env_config(episode: Episode, checkpoint: Checkpoint) -> dict[str, Any]:
+    """The config with which the checkpoint's env is the episode's. Raises ValueError if none is.
+
+    A setting may show only after the recorded steps, so no replay can stand in for this.
+    """
+    values = likely_env_config(episode, checkpoint, trust=False)
+    env_id = envs.name_of(checkpoint.evaluation_config().env or "")
+    if episode.env_digest in (None, env_digest(env_id, values)):
+        return values
+    difference, flag = "with an env_config that the checkpoint does not have", "--env-config"
+    if episode.env_id != env_id:
+        difference, flag = f"on the env {episode.env_id}, and the checkpoint has {env_id}", "--env"
+    raise ValueError(
+        f"Episode {episode.episode_id} was played {difference}. Give the episode's with {flag}. If "
+        "the difference does not matter, give --env-config '{}' to play the checkpoint's own."
+    )
+
+
+def _texts(config: dict[str, Any]) -> set[tuple[str, str]]:
+    """The values of a config that hold more than numbers, with their paths."""
+    found = set()
+    for path, value in env_config.leaves(config):
+        if not all(isinstance(leaf, numbers.Number | None) for leaf in tree.flatten(value)):
+            found.add((path, fingerprint(value)))
+    return found
 
 
 @functools.lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ from rllib_tools.analysis.query.seeds import parse_seeds
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import Parts
-from rllib_tools.episodes.episode import Episode, num_dropped
+from rllib_tools.episodes.episode import Episode, num_dropped, without_steps
 from rllib_tools.episodes.errors import OnlyIncidentsError
 from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.reading.entry import Entry
@@ -23,34 +23,55 @@ class RecordedStart:
     """How to begin one episode: by its seed, or else by the state of the env's generator.
 
     Attributes:
-        observation: The first one that the record has, if it has one.
+        observation, info: What the reset gave, as far as the record has that.
+        summary: That of the episode, which says on which env it was played.
     """
 
     seed: int | None
     rng_state: RngState | None = None
     observation: object = None
+    info: object = None
+    summary: Episode | None = None
 
     @classmethod
     def of(cls, episode: Episode) -> "RecordedStart | None":
         """An episode's start, or None if it has neither a seed nor a generator."""
-        observation = None
-        if episode.observations is not None and not num_dropped(episode, "observations"):
-            observation = snapshot(episode.observations[0])  # a copy frees the later ones
-        if episode.seed is not None:
-            return cls(episode.seed, None, observation)
-        return cls(None, episode.rng_state, observation) if episode.rng_state else None
+        if episode.seed is None and not episode.rng_state:
+            return None
+        rng_state = episode.rng_state if episode.seed is None else None
+        observation, info = _first(episode, "observations"), _first(episode, "infos")
+        return cls(episode.seed, rng_state, observation, info, without_steps(episode))
+
+    @property
+    def env_digest(self) -> str | None:
+        """Stands for the env and the config that the episode had, if the record says."""
+        return self.summary.env_digest if self.summary else None
 
     def assignment(self, index: int, max_steps: int) -> Assignment:
         """What a runner gets, to play an episode from this start."""
-        return Assignment(index, self.seed, max_steps, self.rng_state, self.observation)
+        return Assignment(index, self.seed, max_steps, self.rng_state, self.observation, self.info)
 
 
 @dataclass(frozen=True)
 class Starts:
-    """The starts of one evaluation, each once, and the episodes that they are from, if any."""
+    """The starts that a user has chosen, each once, and the episodes that they are from, if any."""
 
     each: Sequence[RecordedStart]
     entries: Sequence[Entry] = ()
+
+    def by_env(self) -> list["Starts"]:
+        """The same starts, apart for each env and config that they were recorded on."""
+        groups: dict[str | None, list[RecordedStart]] = {}
+        for start in self.each:
+            groups.setdefault(start.env_digest, []).append(start)
+        return [Starts(group, self.entries) for group in groups.values()]
+
+    def on_one_env(self) -> "Starts":
+        """The starts without those that differ from an earlier one only in their env."""
+        unique: dict[object, RecordedStart] = {}
+        for start in self.each:
+            unique.setdefault((start.seed, fingerprint(start.rng_state)), start)
+        return Starts(list(unique.values()), self.entries)
 
 
 def choose_starts(
@@ -73,6 +94,13 @@ def choose_starts(
     return Starts([RecordedStart(seed) for seed in dict.fromkeys(numbers)])
 
 
+def _first(episode: Episode, field: str) -> object:
+    steps = getattr(episode, field)
+    if steps is None or num_dropped(episode, field):
+        return None
+    return snapshot(steps[0])  # a copy frees the later ones
+
+
 def _check_seeds(seeds: Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
         raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
@@ -91,38 +119,19 @@ def _read_starts(path: Readable) -> Starts:
     episodes.check_whole(episodes.stored)
     starts: dict[object, RecordedStart] = {}
     num_unusable = 0
-    for episode in episodes.load(episodes.stored, "Reading starts", Parts(("observations",))):
+    parts = Parts(("observations", "infos"))
+    for episode in episodes.load(episodes.stored, "Reading starts", parts):
         start = RecordedStart.of(episode)
         if start is None:
             num_unusable += 1
         else:
-            starts.setdefault((start.seed, fingerprint(start.rng_state)), start)
+            starts.setdefault((start.seed, fingerprint(start.rng_state), start.env_digest), start)
     cause = (
-        "a seed nor the state of a generator. Record with RecordEvaluation(seed=...) other than "
-        "None, or with RecordIncidents, on an env that is not natively vectorised."
+        "neither a seed nor the state of a generator. Record with RecordEvaluation(seed=...) other "
+        "than None, or with RecordIncidents, on an env that is not natively vectorised."
     )
     if not starts:
-        raise ValueError(f"{describe(path)} has no usable start: its episodes have neither {cause}")
+        raise ValueError(f"{describe(path)} has no usable start: its episodes have {cause}")
     if num_unusable:
-        logger.warning(
-            "%d episodes are not played, since they have neither %s", num_unusable, cause
-        )
+        logger.warning("%d episodes are not played, since they have %s", num_unusable, cause)
     return Starts(list(starts.values()), episodes.stored)
-
-
-def start_notes(starts: Starts, other_starts: Sequence[Episode]) -> list[str]:
-    """Says which episodes did not begin as their records did, and of how many that is not known."""
-    notes = []
-    if other_starts:
-        names = [
-            f"index {each.index}" if each.seed is None else f"seed {each.seed}"
-            for each in other_starts
-        ]
-        notes.append(
-            f"{len(names)} of {len(starts.each)} had another start, since the first observation is "
-            f"not the recorded one: {checks.listing(names, 6)}. The env or its config may differ."
-        )
-    num_unknown = sum(start.observation is None for start in starts.each)
-    if starts.entries and num_unknown:
-        notes.append(f"{num_unknown} starts are not confirmed, as their records lack observations.")
-    return notes

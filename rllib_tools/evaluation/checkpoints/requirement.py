@@ -1,5 +1,6 @@
 """`--require`: a condition that each episode of an evaluation has to meet."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,6 +38,7 @@ class Requirement:
         failures: The episodes that did not.
         num_missing: Those that could not be played, and so did not meet it either.
         num_other_starts: Those that did not begin as their record did, and so prove nothing.
+        num_not_finite: Those whose return is NaN, of which no comparison holds.
         has_unseen_name: No episode that was played has a name that the condition is about.
     """
 
@@ -45,6 +47,7 @@ class Requirement:
     failures: tuple[Failure, ...]
     num_missing: int
     num_other_starts: int
+    num_not_finite: int
     has_unseen_name: bool
 
     @property
@@ -52,7 +55,7 @@ class Requirement:
         """0 if it is met, 1 if it is not, and 2 if that cannot be told."""
         if self.failures or self.num_missing:
             return 1
-        return 2 if self.num_other_starts else 0
+        return 2 if self.num_other_starts or self.num_not_finite else 0
 
     @property
     def is_met(self) -> bool:
@@ -70,7 +73,9 @@ class Requirement:
             lines.append(f"  To list all, give `ls --episodes` --where 'not ({self.condition})'.")
         if self.num_missing:
             lines.append(f"{self.num_missing} could not be played, so the requirement is not met.")
-        if self.exit_status == 2:
+        if self.num_not_finite:
+            lines.append(f"But {self.num_not_finite} have a return of NaN, so this cannot tell.")
+        if self.num_other_starts and self.exit_status == 2:
             lines.append(
                 f"But {self.num_other_starts} had another start, so this cannot tell whether the "
                 "recorded starts meet it. To judge them as they are, give them as --seeds."
@@ -95,15 +100,14 @@ def check_recorded(condition: str, job: Job) -> None:
             raise ValueError(f"--require needs {name.text}. Add --fields {field}.")
 
 
-def judge(
-    condition: str, job: Job, finished: Sequence[FinishedJob], written: Episodes
-) -> Requirement:
+def judge(condition: str, finished: Sequence[FinishedJob], written: Episodes) -> Requirement:
     """Judges the episodes of these evaluations. `written` may hold earlier ones too."""
     ours = {each.evaluation_id for each in finished}
     entries = [entry for entry in written.stored if entry.evaluation_id in ours]
     num_played = sum(len(each.score.episodes) for each in finished)
     # An env may name a collision only when there is one. The starts then vouch for that name.
-    recorded: Sequence[Entry] = job.starts.entries if job.starts else ()
+    starts = finished[0].job.starts
+    recorded: Sequence[Entry] = starts.entries if starts else ()
     meeting = search(condition, entries, [*entries, *recorded], written.loader)
     on_its_own = Condition(condition)
     check_names(on_its_own, entries, written.loader)
@@ -118,5 +122,6 @@ def judge(
         failures=tuple(failures),
         num_missing=sum(each.num_missing for each in finished) + num_played - len(entries),
         num_other_starts=sum(len(each.other_starts) for each in finished),
+        num_not_finite=sum(math.isnan(entry.episode_return) for entry in entries),
         has_unseen_name=not on_its_own.is_understood,
     )

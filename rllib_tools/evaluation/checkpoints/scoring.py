@@ -1,5 +1,6 @@
 """`evaluate_checkpoint`, which scores one checkpoint from Python."""
 
+import contextlib
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,13 @@ from typing import Literal
 from ray.rllib.offline import OutputWriter
 
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
-from rllib_tools.evaluation.checkpoints.playing import Job, output_folder, play_checkpoint
-from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts, start_notes
-from rllib_tools.evaluation.checkpoints.remarks import remarks_on
+from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
+from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
 from rllib_tools.evaluation.checkpoints.requirement import Requirement, check_recorded, judge
+from rllib_tools.evaluation.checkpoints.table import play_job, remarks_under
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.support.log import logger
@@ -25,7 +27,8 @@ class CheckpointEvaluation:
     """What `evaluate_checkpoint` returns.
 
     Attributes:
-        path: The file of the episodes, which `read_episodes` takes. None if none was written.
+        path: The file of the episodes, which `read_episodes` takes. None if none was written,
+            and their folder if `starts` has several conditions.
         episode_return_mean: Over all episodes that were played.
         num_missing: Episodes that could not be played, and are not in the mean.
         training_return: The mean return that training had reported at this checkpoint, if any.
@@ -101,7 +104,7 @@ def evaluate_checkpoint(
         starts=chosen,
         explore=explore,
         env=env,
-        env_config={} if env_config is None else env_config,
+        env_config=env_config,
         label=posixpath.basename(found.given.path) if label is None else label,
         num_env_runners=num_env_runners,
         num_envs=num_envs,
@@ -113,20 +116,20 @@ def evaluate_checkpoint(
     with Generators().in_use():
         loaded = load_checkpoint(found)
         folder = output_folder(options)
-        finished = play_checkpoint(loaded, job, folder)
-    if chosen is None:
-        warnings = [each.text for each in remarks_on(loaded, finished.score) if each.is_warning]
-    else:
-        warnings = start_notes(chosen, finished.other_starts)
-    for warning in warnings:
-        logger.warning("%s scored %.4g. %s", job.label, finished.score.mean, warning)
+        rows = play_job(loaded, job, folder, lambda *_: contextlib.nullcontext(lambda done: None))
+    for row_label, remark in remarks_under(loaded, rows):
+        if remark.is_warning:
+            logger.warning("%s scored %.4g. %s", row_label, rows[row_label].score.mean, remark.text)
+    finished = list(rows.values())
+    returns = [episode.episode_return for each in finished for episode in each.score.episodes]
+    requirement = None
+    if require is not None:
+        requirement = judge(require, finished, Episodes(folder.uri))
     return CheckpointEvaluation(
-        path=finished.path,
-        episode_return_mean=finished.score.mean,
-        num_missing=finished.num_missing,
+        path=finished[0].path if len(finished) == 1 else str(folder),
+        episode_return_mean=metrics.mean(returns),
+        num_missing=sum(each.num_missing for each in finished),
         training_return=loaded.training_return,
-        num_other_starts=len(finished.other_starts),
-        requirement=None
-        if require is None
-        else judge(require, job, [finished], Episodes(folder.uri)),
+        num_other_starts=sum(len(each.other_starts) for each in finished),
+        requirement=requirement,
     )

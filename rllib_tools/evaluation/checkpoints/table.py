@@ -5,11 +5,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rllib_tools.evaluation.checkpoints import starting
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job, play_checkpoint
-from rllib_tools.evaluation.checkpoints.recorded_starts import start_notes
-from rllib_tools.evaluation.checkpoints.remarks import remarks_on
+from rllib_tools.evaluation.checkpoints.remarks import Remark, remarks_on
 from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
 from rllib_tools.support import env_config
@@ -17,6 +17,7 @@ from rllib_tools.support.log import logger
 
 # Takes what is being done and the number of episodes, and yields a function for those done.
 ShowProgress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
+_NOT_BOOLS = ("no", "yes", "off", "on", "n", "y", "f", "t")
 
 
 @dataclass(frozen=True)
@@ -31,25 +32,44 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
     """Plays each variation of each checkpoint. `shared` has the settings that all have."""
     # All are loaded first, so that a bad one does not show only after the others have played.
     checkpoints = [load_checkpoint(plan.checkpoint) for plan in plans]
+    for plan, checkpoint in zip(plans, checkpoints, strict=True):
+        _check_values(checkpoint, plan, shared)
     rows = {}
     notes = ["Actions were sampled." if shared.explore else "Actions were greedy."]
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
-        _warn_of_new_keys(checkpoint, plan, shared)
-        own = {}
+        own: dict[str, FinishedJob] = {}
         for variation in plan.variations:
             job = dataclasses.replace(shared, varied=variation.values, label=variation.label)
-            with show(f"Playing {job.label}", job.episodes) as progress:
-                own[job.label] = play_checkpoint(checkpoint, job, folder, progress)
+            own |= play_job(checkpoint, job, folder, show)
         rows.update(own)
-        if shared.starts is not None:
-            # Chosen starts are no fair sample, so training's return says nothing about them.
-            for label, finished in own.items():
-                remarks = start_notes(shared.starts, finished.other_starts)
-                notes += [f"{label}: {remark}" for remark in remarks]
-            continue
-        label = _nearest_to_training(checkpoint, own)
-        notes += [f"{label}: {each.text}" for each in remarks_on(checkpoint, own[label].score)]
+        notes += [f"{label}: {remark.text}" for label, remark in remarks_under(checkpoint, own)]
     return Table(rows, notes)
+
+
+def play_job(
+    checkpoint: Checkpoint, job: Job, folder: Folder, show: ShowProgress
+) -> dict[str, FinishedJob]:
+    """Plays a job. It has several rows, by their labels, if its starts are of several envs."""
+    rows = {}
+    for each in starting.jobs_for(checkpoint, job):
+        with show(f"Playing {each.label}", each.episodes) as progress:
+            rows[each.label] = play_checkpoint(checkpoint, each, folder, progress)
+    starting.check_usable(list(rows.values()), job)
+    return rows
+
+
+def remarks_under(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[tuple[str, Remark]]:
+    """What there is to say about the rows of one checkpoint, each with the label of its row."""
+    nearest = _nearest_to_training(checkpoint, rows)
+    starts = rows[nearest].job.starts
+    if starts is None or not starts.entries:
+        return [(nearest, remark) for remark in remarks_on(checkpoint, rows[nearest].score)]
+    # Starts that were kept for being hard are no sample to set beside training's return.
+    return [
+        (label, Remark(note, is_warning=True))
+        for label, finished in rows.items()
+        for note in starting.start_notes(finished)
+    ]
 
 
 def _nearest_to_training(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> str:
@@ -58,8 +78,10 @@ def _nearest_to_training(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -
     return min(rows, key=lambda label: len(rows[label].score.env_changes(training)))
 
 
-def _warn_of_new_keys(checkpoint: Checkpoint, plan: Plan, shared: Job) -> None:
-    known = env_config.merged(checkpoint.evaluation_config().env_config, shared.env_config)
+def _check_values(checkpoint: Checkpoint, plan: Plan, shared: Job) -> None:
+    """Warns of a key of `--vary` that the config lacks, and refuses text in the place of a bool."""
+    known = env_config.merged(checkpoint.evaluation_config().env_config, shared.env_config or {})
+    before = dict(env_config.leaves(known))
     for path in plan.variations[0].values:
         if not env_config.has_path(known, path):
             logger.warning(
@@ -67,3 +89,10 @@ def _warn_of_new_keys(checkpoint: Checkpoint, plan: Plan, shared: Job) -> None:
                 "ignore it.",
                 path,
             )
+        for variation in plan.variations:
+            value = variation.values[path]
+            if isinstance(before.get(path), bool) and str(value).lower() in _NOT_BOOLS:
+                raise ValueError(
+                    f"{path} is true or false, and the text {value!r} would count as true. Write "
+                    f"--vary {path}=false,true."
+                )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 
-_PYTHONS_WORDS = {"True": True, "False": False, "None": None}
+_BOOLS = {"true": True, "false": False}
 # A JSON string, or any one character.
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 
@@ -108,9 +108,11 @@ def _split(values: str) -> list[str]:
 
 
 def _value(text: str) -> object:
-    """Reads JSON, and numbers, bools and None as Python spells them. All else is text."""
-    if text in _PYTHONS_WORDS:
-        return _PYTHONS_WORDS[text]
+    """Reads JSON, bools in any case, and numbers and None as Python has them. Else text."""
+    if text.lower() in _BOOLS:
+        return _BOOLS[text.lower()]
+    if text == "None":
+        return None
     for read in (json.loads, float):  # JSON has no .5
         try:
             return read(text)

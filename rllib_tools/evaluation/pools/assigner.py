@@ -12,7 +12,7 @@ from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes, ResetPart
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.compression import compress_early
 
@@ -35,6 +35,7 @@ class BatchAssigner(Listener):
         self._env_config, self._env_digest = tap.env_config, tap.env_digest
         self._env_version = tap.env_version
         self._first_observations: dict[int | None, object] = {}
+        self._differences: dict[int | None, ResetPart | None] = {}
 
     @property
     def failed_in_reset(self) -> bool:
@@ -64,6 +65,7 @@ class BatchAssigner(Listener):
         if slot.assignment is None:
             return None
         self._first_observations[slot.assignment.index] = slot.first_observation
+        self._differences[slot.assignment.index] = _difference(slot.assignment, slot)
         if slot.assignment.index < self._spec.write_below:
             return CaptureSpec(self._spec.fields, wide=True)
         return CaptureSpec()
@@ -82,9 +84,7 @@ class BatchAssigner(Listener):
         modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
         first = self._first_observations[episode.index]
         start = Start(self._env_version, fingerprint(first), modules)
-        expected = assignment.first_observation
-        is_another_start = expected is not None and find(0, "obs", expected, first) is not None
-        self.batch.played.append(Played(summary, steps, start, is_another_start))
+        self.batch.played.append(Played(summary, steps, start, self._differences[episode.index]))
 
     def _encode(self, episode: Episode) -> bytes:
         encoder = Encoder()
@@ -92,3 +92,15 @@ class BatchAssigner(Listener):
         for topic, message in encoder.warnings().items():
             self._tap.listeners.warn(topic, message)
         return compress_early(steps, self._spec.compression)
+
+
+def _difference(assignment: Assignment, slot: Slot) -> ResetPart | None:
+    """What of a reset is not as its assignment expects. The observation comes first."""
+    pairs: dict[ResetPart, tuple[object, object]] = {
+        "observation": (assignment.first_observation, slot.first_observation),
+        "info": (assignment.first_info, slot.first_info),
+    }
+    for part, (expected, given) in pairs.items():
+        if expected is not None and find(0, part, expected, given) is not None:
+            return part
+    return None

@@ -3,12 +3,15 @@
 import math
 import uuid
 from dataclasses import dataclass, field
+from typing import Literal
 
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.starts import Start
+
+ResetPart = Literal["observation", "info"]
 
 
 @dataclass(frozen=True)
@@ -56,13 +59,13 @@ class Played:
     """One finished episode. If it is to be written, `steps` is the end of its line of JSON.
 
     Attributes:
-        is_another_start: It did not begin as its assignment expected.
+        differs_in: What of its reset was not as its assignment expected, if anything.
     """
 
     summary: Episode
     steps: bytes | None
     start: Start
-    is_another_start: bool
+    differs_in: ResetPart | None
 
 
 @dataclass

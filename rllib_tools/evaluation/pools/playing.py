@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps
 from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.pools.batch import ResetPart
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.episode_files import Spool, Stamp
@@ -27,7 +29,7 @@ class PlayedEvaluation:
     Attributes:
         episodes: Summaries, by index. The steps of those to be written are in `spool`.
         starts: By seed.
-        other_starts: The indices of those that did not begin as their assignments expected.
+        differing_in: The episodes whose reset gave another observation, or info, than expected.
         logged: What each runner logged: timers, and the metrics of users' callbacks.
         envs: Pickles of the envs that are to be kept, by digest.
         problem: Why an episode was last not finished.
@@ -36,7 +38,7 @@ class PlayedEvaluation:
     episodes: list[Episode] = field(default_factory=list)
     spool: Spool = field(default_factory=Spool)
     starts: dict[int, Start] = field(default_factory=dict)
-    other_starts: list[int] = field(default_factory=list)
+    differing_in: dict[ResetPart, list[Episode]] = field(default_factory=lambda: defaultdict(list))
     logged: list[Result] = field(default_factory=list)
     envs: dict[str, bytes] = field(default_factory=dict)
     num_missing: int = 0
@@ -102,8 +104,8 @@ def play_evaluation(
                 played.episodes.append(episode.summary)
                 if episode.summary.seed is not None:
                     played.starts[episode.summary.seed] = episode.start
-                if episode.is_another_start:
-                    played.other_starts.append(episode.summary.index or 0)
+                if episode.differs_in is not None:
+                    played.differing_in[episode.differs_in].append(episode.summary)
                 if episode.steps is not None:
                     played.spool.add(episode.summary.index or 0, episode.steps)
             played.envs |= batch.envs

@@ -1,6 +1,5 @@
 """The folder of one handover: the episode itself, and each of its branches."""
 
-import datetime
 import math
 import uuid
 
@@ -15,6 +14,7 @@ from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.incidents import headline
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Branch
+from rllib_tools.evaluation.checkpoints.playing import new_folder_in
 from rllib_tools.output.episode_files import publish_episodes
 from rllib_tools.output.folder import Folder
 from rllib_tools.support.paths import PathLike, describe
@@ -44,7 +44,7 @@ class BranchFolder:
         player: Player | None,
     ) -> None:
         if output is None:
-            output = f"handovers/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
+            output = new_folder_in("handovers")
         self.path = describe(output)
         self.metric = metric
         self._folder = Folder.at(output)
@@ -99,7 +99,7 @@ class BranchFolder:
             self._crashes[step] = headline(episode)
         stamp = self._checkpoint.new_stamp()
         # The values of `--vary` stay in the label, since a replay finds the env's config by them.
-        condition = Label.of(f" {self._original.label or ''}").condition
+        condition = Label.condition_in(self._original.label)
         is_original = episode is self._original
         stamped = stamp.on(
             episode,

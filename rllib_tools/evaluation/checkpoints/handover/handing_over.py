@@ -4,7 +4,6 @@ import itertools
 import math
 import posixpath
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +19,7 @@ from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.replay import playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
+from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
@@ -50,7 +50,7 @@ class Request:
     to: CheckpointPath
     metric: Metric | None
     env: str | envs.Creator | None
-    env_config: dict[str, Any]
+    env_config: dict[str, Any] | None
     output: "PathLike | None"
 
 
@@ -89,17 +89,21 @@ def hand_over(request: Request) -> Handover:
             return _goodness(folder.branches(), folder.metric)
 
         drop = search.find_last_good_step(last, play)
-    return _result(request, episode, folder, drop, actions.__getitem__)
+    digest = env_digest(envs.name_of(config.env), dict(config.env_config))
+    is_another_env = episode.env_digest not in (None, digest)
+    return _result(request, episode, folder, drop, actions, is_another_env)
 
 
 def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> AlgorithmConfig:
     """The config of a runner that plays greedily, on the env that the episode had."""
     config = checkpoint.config_to_play(request.env)
-    values = recipes.env_config_of(episode, checkpoint)
+    if request.env is None and request.env_config is None:
+        values = recipes.recorded_env_config(episode, checkpoint)
+    else:
+        likely = recipes.likely_env_config(episode, checkpoint, trust=False)
+        values = env_config.merged(likely, request.env_config or {})
     # An env may go by the index of its runner.
-    config.env_config = EnvContext(
-        env_config.merged(values, request.env_config), worker_index=episode.runner or 0
-    )
+    config.env_config = EnvContext(values, worker_index=episode.runner or 0)
     config.env_runners(explore=False).debugging(seed=0)
     runners.keep_envs_in_process(config)
     return config
@@ -145,7 +149,8 @@ def _result(
     episode: Episode,
     folder: BranchFolder,
     drop: search.Drop | None,
-    checkpoints_action: Callable[[int], object],
+    checkpoints_actions: dict[int, object],
+    is_another_env: bool,
 ) -> Handover:
     *branches, recorded = folder.branches()
     step = drop.before if drop else None
@@ -154,8 +159,10 @@ def _result(
     player = request.episodes.player
     recorded_action = own_action = None
     if step is not None:
-        recorded_action = _describe(playback.action_at(episode, step), episode, player)
-        own_action = _describe(checkpoints_action(step), episode, player)
+        actions = playback.action_at(episode, step), checkpoints_actions[step]
+        recorded_action, own_action = (_describe(each, episode, player) for each in actions)
+        if recorded_action == own_action:  # then it is another agent's action that differs
+            recorded_action, own_action = map(_rounded, actions)
     return Handover(
         checkpoint=posixpath.basename(request.to.given.path),
         metric=folder.metric,
@@ -167,6 +174,7 @@ def _result(
         checkpoints_action=own_action,
         player=str(player) if player else None,
         is_multi_agent=episode.agents is not None,
+        is_another_env=is_another_env,
         path=folder.path,
         commands=(
             shlex.join(["rllib-tools", "trace", folder.path, *ids]),

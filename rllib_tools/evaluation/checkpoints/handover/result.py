@@ -41,6 +41,7 @@ class Handover:
         exceptions: Earlier steps from which it fell short all the same.
         recorded_action, checkpoints_action: What each took at the last good step.
         player: The agent or module that is judged, if one was named.
+        is_another_env: The user gave another env or config than the episode had.
         path: The folder of the branches.
         commands: The first lays the last good branch, or else that from step 0, over the episode.
     """
@@ -55,6 +56,7 @@ class Handover:
     checkpoints_action: str | None
     player: str | None
     is_multi_agent: bool
+    is_another_env: bool
     path: str
     commands: tuple[str, ...]
 
@@ -74,6 +76,8 @@ class Handover:
             lines.append(f"The env crashed in the branches from step {listing(crashed, 6)}.")
         if self.is_multi_agent:
             lines.append(self._who_played())
+        if self.is_another_env:
+            lines.append("The env or its config is not the episode's, which may matter later on.")
         lines += ["", f"The branches are in {text.cell(self.path)}. To lay one over the episode:"]
         return "\n".join([*lines, *(f"  {text.cell(command)}" for command in self.commands)])
 
@@ -157,10 +161,14 @@ class Handover:
     def _who_played(self) -> str:
         if self.player is None:
             return "All agents were handed over. To judge one side, add --agent or --module."
-        return (
-            f"The outcome is that of {text.cell(self.player)}. From the same step on, the other "
-            f"agents were played by the modules of {self._name} too."
-        )
+        player = text.cell(self.player)
+        whose = f"The outcome is that of {player}."
+        if self.metric is None or self.metric.text != "return":
+            whose = (
+                f"Only `return` is that of {player}. Any other name is about all agents, unless it "
+                "has one in it, as info/AGENT/collision does."
+            )
+        return f"{whose} The other agents were played by the modules of {self._name} too."
 
 
 def _shown(branch: Branch) -> str:
