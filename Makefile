@@ -15,7 +15,7 @@ OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 
 LATEST_RUN = "$$(ls -dt runs/PPO_*/ | head -n 1)"
 
-.PHONY: demo test test-all test-oldest bench docs lint install
+.PHONY: demo test test-long test-all test-oldest bench docs lint install
 
 demo: install
 	@$(OFFLINE) rllib-tools train configs/quickstart.yaml
@@ -29,14 +29,18 @@ demo: install
 	@$(OFFLINE) rllib-tools check $(LATEST_RUN)
 
 test: install
-	@$(OFFLINE) pytest -q -m "not slow" $(ARGS)
+	@$(OFFLINE) pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not long and not slow" $(ARGS)
+
+# One at a time, since some of these set timeouts of a few seconds.
+test-long: install
+	@$(OFFLINE) pytest -q -m "long and not slow" $(ARGS)
 
 test-all: $(VENV)/installed-envs
 	@$(OFFLINE) pytest -q $(ARGS)
 
 # Without the third-party envs and Minari, which needs numpy 2. Their tests are then skipped.
 test-oldest:
-	@$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt EXTRAS=dev ARGS='-m "" $(ARGS)'
+	@$(MAKE) test VENV=.venv-oldest CONSTRAINTS=constraints-oldest.txt EXTRAS=dev ARGS='-n 0 -m "" $(ARGS)'
 
 bench: $(VENV)/installed-bench
 	@$(OFFLINE) python -m benchmarks $(ARGS)

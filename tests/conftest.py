@@ -48,11 +48,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    config.addinivalue_line(
-        "markers",
-        "expects_fault(*texts): lets a feature log and outlive faults that hold one of these texts",
-    )
+@pytest.hookimpl(tryfirst=True)  # before `-m` picks by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ray_instance" in item.fixturenames and not item.get_closest_marker("sample"):
+            item.add_marker(pytest.mark.long)
 
 
 def pytest_unconfigure():

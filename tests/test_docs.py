@@ -11,7 +11,8 @@ from rllib_tools.training.yaml_file import read_yaml
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-QUICK = {"README.md"}
+# Only `make test-all` runs these.
+SLOW = {"trackers.md"}
 # Commands that wait for a person or a browser, by the test that takes them from the page.
 RUN_ELSEWHERE = {
     "incidents.md": "tests/analysis/test_incidents.py",
@@ -25,9 +26,9 @@ def blocks(page, *languages):
     return re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def pages_with(*languages, quick=()):
+def pages_with(*languages, slow=()):
     pages = [
-        pytest.param(page, id=page.name, marks=[] if page.name in quick else [pytest.mark.slow])
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page.name in slow else [])
         for page in PAGES
         if blocks(page, *languages)
     ]
@@ -41,7 +42,7 @@ def commands_in(text):
         yield shlex.split(line, comments=True)[1:], int(status[1]) if status else 0
 
 
-@pages_with("python", "console", quick=QUICK)
+@pages_with("python", "console", slow=SLOW)
 @pytest.mark.usefixtures("ray_instance")
 def test_code_and_commands_run(page, cli, said):
     names = {"__name__": "page"}
@@ -59,7 +60,7 @@ def test_code_and_commands_run(page, cli, said):
     assert not said("failed") + said("matches nothing") + said("Cannot")
 
 
-@pages_with("yaml", quick={page.name for page in PAGES})
+@pages_with("yaml")
 def test_yaml_loads(page, tmp_path):
     for _, text in blocks(page, "yaml"):
         (tmp_path / "c.yaml").write_text(text)

@@ -18,6 +18,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name",
     [pytest.param(n, marks=() if n == "plain_loop" else pytest.mark.slow) for n in EXPECTED],

@@ -152,6 +152,7 @@ def test_minari_recovers_the_env_if_that_is_the_one_that_was_played(
     assert [env.step(action)[1] for action in episode.actions] == episode.rewards.tolist()
 
 
+@pytest.mark.sample
 def test_one_agents_dataset(minari, cli, build):
     algorithm = build(evaluated(by_agent(ppo(Team)), episodes=2))
     algorithm.evaluate()

@@ -33,6 +33,7 @@ def crashed(build, config):
     return algorithm.logdir
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("env", [BrittleWalk, BrittleTeam])
 def test_a_long_episode_keeps_its_actions_and_its_last_steps(build, log, cli, monkeypatch, env):
     monkeypatch.setattr(bounded, "MAX_BYTES", 30_000)
@@ -256,6 +257,7 @@ def test_a_run_with_only_incidents_says_how_to_see_them(mixed, cli):
     assert cli("ls", mixed, "--json").data == []
 
 
+@pytest.mark.long
 def test_the_docs_go_from_the_dead_run_to_the_faulty_line(tmp_path):
     page = (ROOT / "docs/guides/incidents.md").read_text()
     train, show, debug = re.findall(r"^rllib-tools (.*rare_crash.*)$", page, re.MULTILINE)

@@ -85,6 +85,7 @@ def test_a_record_makes_us_import_nothing(cli, save, tmp_path, monkeypatch, fiel
     assert "trap" not in sys.modules
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("name", ["out.gif", "out.mp4"])
 def test_a_video_shows_each_step(cli, record, name):
     run = record(evaluated(ppo()))

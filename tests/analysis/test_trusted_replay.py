@@ -39,6 +39,7 @@ def suggested(text):
     return shlex.split(re.search("rllib-tools (replay .* --trust)", text)[1])
 
 
+@pytest.mark.sample
 def test_a_registered_lambda_needs_trust_and_the_message_gives_the_command(cli, record):
     tune.register_env("mine", lambda config: Walk({**config, "lengths": [6]}))
     refusal = cli("replay", record(ppo("mine", mode="eval")), "--seed", 1_000_001, status=2).err

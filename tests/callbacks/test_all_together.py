@@ -40,6 +40,7 @@ def assert_all_worked(folder, result):
     assert Path(folder, "episode_log.csv").read_text().count("evaluation") == 15
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("env", [Walk, Team])
 def test_in_any_order_and_without_changing_training(build, env):
     def make():

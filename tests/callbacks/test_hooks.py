@@ -22,6 +22,7 @@ class Counts(Hooks):
     vars().update({name: counting(name) for name in NAMES})
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     "name",
     ["PPO", "DQN", "SAC", *(pytest.param(n, marks=pytest.mark.slow) for n in ("remote", "APPO"))],

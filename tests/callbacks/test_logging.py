@@ -88,6 +88,7 @@ class SucceedsInPassing(Script):
         return super().begin()
 
 
+@pytest.mark.sample
 def test_the_share_of_episodes_in_which_a_flag_was_ever_set(build):
     algorithm = build(ppo(SucceedsInPassing, batch=40).callbacks(LogEpisodeStats))
     stats = algorithm.train()["env_runners"]["episode_stats"]

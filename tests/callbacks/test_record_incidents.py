@@ -115,6 +115,7 @@ def test_a_reset_that_raises_is_kept_and_raises_again(build, cli, env, mode):
     cli("trace", algorithm.logdir, "--incidents")
 
 
+@pytest.mark.sample
 def test_train_raises_what_it_would_have_and_the_file_is_there(build, log, cli):
     errors = []
     for callbacks in (None, RecordIncidents):

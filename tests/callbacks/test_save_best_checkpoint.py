@@ -37,6 +37,7 @@ def best(folder):
     return pointer
 
 
+@pytest.mark.sample
 def test_only_strictly_better_replaces_the_best_and_it_survives_a_restore(build, tmp_path):
     algorithm = build(scripted([None, math.nan, -5, -2, -3, -4, -2, -1], BY_SCORE))
     for _ in range(2):

@@ -51,6 +51,7 @@ def test_a_rule_stops_at_the_right_value(build, said, rule, scores, expected):
     assert said(f"Stopping at iteration {expected}: {reason}")
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     "rule",
     [

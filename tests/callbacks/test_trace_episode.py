@@ -34,6 +34,7 @@ def first_trace(algorithm):
     return traces(algorithm.logdir)["iter_000001"]
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("runners", [0, pytest.param(2, marks=pytest.mark.slow)])
 def test_each_selection_shows_the_episode_that_the_envs_logged(build, log, runners):
     def luckiest_short_one(episode):

@@ -32,6 +32,7 @@ def watched(config, folder=None):
     return watch(config.evaluation(evaluation_interval=1, evaluation_duration=4), folder)
 
 
+@pytest.mark.sample
 def test_a_watched_run_is_checked_from_its_algorithm_and_its_best_checkpoint(build, tmp_path, cli):
     algorithm = build(watched(ppo(Barometer), tmp_path / "run"))
     results = [algorithm.train() for _ in range(2)]

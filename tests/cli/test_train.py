@@ -67,6 +67,7 @@ def test_a_failed_trial_gives_a_status_other_than_0(tmp_path):
     assert re.search("Failed: .*no simulator", done.stdout)
 
 
+@pytest.mark.sample
 def test_a_factory_is_registered_only_while_it_trains_and_its_checkpoint_plays(
     ray_instance, cli, tmp_path
 ):

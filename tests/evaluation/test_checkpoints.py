@@ -33,6 +33,7 @@ from tests.setups.test_algorithms import bc
 slow = pytest.mark.slow
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     "case",
     [

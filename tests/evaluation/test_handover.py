@@ -116,6 +116,7 @@ def test_it_finds_the_point_of_no_return(old, cli, fatal_step):
         assert branch.outcome == (branch.step <= fatal_step)
 
 
+@pytest.mark.sample
 def test_what_the_command_prints_and_writes(old, cli):
     write("run/episodes", [by_hand(7, 23), by_hand(8, None)])
     before = cli("ls", "run").out

@@ -69,6 +69,7 @@ def test_exported_episodes_are_whole_and_are_never_overwritten(saved, cli, log, 
     assert "must end in" in cli("export", run, "--to", "jsonl", "-o", "a.json", status=2).err
 
 
+@pytest.mark.sample
 @pytest.mark.usefixtures("policies")
 def test_require_lists_each_episode_that_fails_with_a_command(cli):
     starts = write("hard", [by_hand(seed, 1, length=8) for seed in (5, 9, 5)])

@@ -79,6 +79,7 @@ def custom():
     return config.rl_module(rl_module_spec=RLModuleSpec(module_class=Custom))
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     ("trained", "now", "message"),
     [

@@ -70,6 +70,7 @@ def test_discrete_actions_and_values(build, monkeypatch, setup):
         assert np.ptp(expected["value"]) > 1e-3
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("explore", [False, True])
 def test_a_continuous_actions_log_prob_is_on_the_modules_scale(build, explore):
     algorithm = build(evaluated(ppo(Sensor, envs=2), THINKING, overrides={"explore": explore}))

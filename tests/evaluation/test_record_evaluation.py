@@ -80,6 +80,7 @@ def test_the_same_episodes_on_any_number_of_envs(build):
     assert_same(played[2], played[0])
 
 
+@pytest.mark.sample
 def test_short_episodes_are_not_favoured(build):
     algorithm = build(evaluated(ppo(envs=8, lengths=[5, 100]), episodes=8))
     truth = []

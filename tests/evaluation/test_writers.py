@@ -86,6 +86,7 @@ def writers(monkeypatch):
     return Keeping.made
 
 
+@pytest.mark.sample
 def test_another_writer_gets_one_aligned_batch_an_episode(build, log, writers):
     algorithm = build(evaluated(ppo(log=log, envs=2), RecordEvaluation(writer=Keeping)))
     algorithm.train()

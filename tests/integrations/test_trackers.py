@@ -193,6 +193,7 @@ def test_a_restored_trial_sends_only_what_is_new(tmp_path, log):
     assert [kept.table(each)["iteration"][0] for each in tables] == ["iter_000008"]
 
 
+@pytest.mark.sample
 def test_wandb_gets_every_chart_whatever_the_length_of_its_name(build, tmp_path):
     names = ["a" * 89 + "1", "a" * 89 + "2", "b" * 300, "\u901f" * 90, "c" * 70, "z"]
     infos = [{name: 10 * i + t for i, name in enumerate(names)} for t in range(3)]
@@ -245,6 +246,7 @@ def test_mlflow_shows_what_pbt_has_changed(client, tmp_path):
     assert "current/lr" in changed
 
 
+@pytest.mark.sample
 def test_a_trace_of_0_2_is_sent(build, client, log, monkeypatch, said):
     monkeypatch.setattr(events, "data", lambda facts: b"")  # all that its file lacks
     config = ppo(log=log).callbacks(TraceEpisode.options(source="evaluation"))

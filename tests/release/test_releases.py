@@ -62,6 +62,7 @@ def test_a_learners_unsent_message_in_a_checkpoint_of_0_1_is_passed_over(build):
     assert "rllib_tools" not in str(algorithm.train()["learners"])
 
 
+@pytest.mark.sample
 @each_release
 @pytest.mark.usefixtures("ray_instance")
 def test_a_checkpoint_goes_on_with_its_stop_rules_and_its_best(release, said):

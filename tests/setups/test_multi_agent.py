@@ -28,6 +28,7 @@ def replay(episode, env):
     return playback.compare(playback.recorded_steps(episode), playback.play(episode, env)).first()
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     ("env", "runners"), [(Team, 0), (Turns, 0), pytest.param(Team, 1, marks=pytest.mark.slow)]
 )

@@ -18,6 +18,7 @@ from tests.helpers import (
 BEST = TraceEpisode.options(select="best", every=1)
 
 
+@pytest.mark.sample
 def test_async(build, log):
     config = ppo(log=log, envs=3, lengths=[3, 5, 30]).env_runners(gym_env_vectorize_mode="async")
     algorithm = build(evaluated(config.callbacks([BEST, Counting]), episodes=7))
