@@ -20,7 +20,7 @@ def beside_ls(num_trials, rounds):
         commands = {name: python("-m", "rllib_tools", name, folder) for name in ("check", "ls")}
         times = interleave(commands, rounds, time.perf_counter)
         ours, theirs = (peak_bytes(name, folder) for name in commands)
-    work = f"`check` on 100,000 episodes in {num_trials} trials"
+    work = f"`check` on 100,000 episodes, {100_000 // num_trials:,} to a trial"
     report(work, "`ls`", times["check"], times["ls"], at_most=3)
     target = f"2x: {'met' if ours <= 2 * theirs else '**missed**'}"
     megabytes = [f"{each / 1e6:.0f} MB" for each in (ours, theirs)]

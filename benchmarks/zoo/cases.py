@@ -106,7 +106,12 @@ HELD_OUT = [
     _fault("value_clipped", "cartpole", 15, lambda: ppo(envs.Changed, {"reward_scale": 100})),
     _fault("value_diverged", "sac", 10, lambda: sac(gamma=0.9, critic_lr=0.3, initial_alpha=1e3)),
     _fault("entropy_collapsed", "impala", 10, lambda: impala(lr=0.3, entropy_coeff=0.0)),
-    _fault("actions_saturated", "sac", 10, lambda: sac(PENDULUM, actor_lr=0.3, initial_alpha=1e-4)),
+    _fault(
+        "actions_saturated",
+        "unnormalised",
+        10,
+        lambda: appo(envs.WeakMotor).environment(normalize_actions=False, clip_actions=True),
+    ),
     _fault("not_improving", "ignored", 20, lambda: ppo(envs.IgnoredAction)),
     _fault("return_fell", "swapped", 20, lambda: ppo(envs.Swapped, {"after": 900}, lr=1e-3)),
     _fault("evaluation_gap", "greedy", 10, lambda: ppo(envs.SwitchedCorridor)),

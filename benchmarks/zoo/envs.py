@@ -60,7 +60,7 @@ class LogOfZero(Changed):
     name = "Pendulum-v1"
 
     def pay(self, reward, info):
-        speed = round(abs(float(self.state[2])), 3) + self.config.get("epsilon", 0)
+        speed = round(abs(float(self.state[2])), 1)
         with np.errstate(divide="ignore"):
             return (reward + 0.1 * float(np.log(speed))) / 10
 
@@ -173,6 +173,16 @@ class DoneAtLimit(Changed):
     def step(self, action):
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward, terminated or truncated, False, info
+
+
+class WeakMotor(Changed):
+    """Declares a range of torques that is far too small for actions that are not normalised."""
+
+    name = "Pendulum-v1"
+
+    def __init__(self, config=None):
+        super().__init__(config)
+        self.action_space = spaces.Box(-0.01, 0.01, (1,), np.float32)
 
 
 class CostlyTorque(Changed):

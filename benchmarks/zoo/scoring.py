@@ -52,10 +52,12 @@ def score(part, form):
 def score_advice():
     """Prints whether each problem is there in a faulty run, and gone once its advice is taken."""
     print("\nadvice")
-    faulty = _runs("tuning") + _runs("held_out")
+    faulty = _runs("tuning") + _runs("held_out") + _runs("reseeded")
     for run in _runs("advice"):
         own = [each for each in faulty if each.name.startswith(f"{run.name}-")]
-        had = [e.name for e in own if (run.name, "problem") in findings_of(e / "watched")]
+        had = {e.name for e in own if (run.name, "problem") in findings_of(e / "watched")}
         after = findings_of(run / "watched")
         verdict = "STAYS" if run.name in dict(after) else "gone"
-        print(f"  {run.name:22} {verdict:6} problem in: {', '.join(had)}; now: {_shown(after)}")
+        print(
+            f"  {run.name:22} {verdict:6} problem in: {', '.join(sorted(had))}; now: {_shown(after)}"
+        )

@@ -118,6 +118,22 @@ def test_several_agents_are_checked_by_module(build, tmp_path):
     assert not result.problems
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("old_stack", [False, True])
+def test_a_trial_that_never_had_this_package(ray_instance, tmp_path, cli, old_stack):
+    config = ppo("MountainCar-v0", envs=10, batch=2000).training(minibatch_size=1000)
+    config.api_stack(not old_stack, not old_stack)
+    run_config = tune.RunConfig(
+        storage_path=str(tmp_path), stop={"training_iteration": 3}, verbose=0
+    )
+    grid = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
+    if old_stack:
+        assert "old API stack" in cli("check", grid.experiment_path, status=2).err
+    else:
+        (problem,) = check(grid).problems
+        assert (problem.check, problem.figures["episode_return"]) == ("constant_reward", -200)
+
+
 def test_a_checkpoint_within_a_run_is_not_unpickled(tmp_path, cli):
     class Bomb:
         def __reduce__(self):

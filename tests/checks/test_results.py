@@ -177,6 +177,15 @@ def test_a_damaged_line_is_named(tmp_path):
     assert "holds no result in line 3" in check(tmp_path).remarks[0]
 
 
+def test_a_damaged_config_is_named_and_the_results_own_is_taken(tmp_path):
+    rows = rows_of(trial("ppo_pendulum", tmp_path))
+    (tmp_path / "params.json").write_text("{,")
+    assert "params.json holds no config" in check(tmp_path).remarks[0]
+    assert "vf_clip_param is not known" in reasons(tmp_path)["value_clipped"]
+    write_rows(tmp_path, [row | {"config": {"vf_clip_param": 10}} for row in rows])
+    assert levels(tmp_path) == [("value_clipped", "problem")]
+
+
 def test_a_trial_that_raised_does_not_pass_for_healthy(tmp_path):
     (trial("ppo_cartpole", tmp_path) / "error.txt").write_text("Failure\nKeyError: 'wind'\n")
     assert "has raised: KeyError: 'wind'" in str(check(tmp_path))

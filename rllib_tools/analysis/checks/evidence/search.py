@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from rllib_tools.analysis.checks.evidence.results import PATHS, Results
 from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
-from rllib_tools.analysis.checks.evidence.settings import read_parameters, read_settings
+from rllib_tools.analysis.checks.evidence.settings import Settings, read_parameters, read_settings
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.query.results import TUNES_FILE, logged_rows, run_id_of, tunes_rows
 from rllib_tools.episodes.errors import EpisodeFileError, StorageError
-from rllib_tools.episodes.parameters import parameters_file, parameters_of
+from rllib_tools.episodes.parameters import Parameters, parameters_file, parameters_of
 from rllib_tools.episodes.reading.catalog import Scanner
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import Found, find_files
@@ -128,40 +128,52 @@ class _Search:
 
     def evidence(self, name: str, run: _Run) -> Evidence:
         """Reads a run's results and settings. Its episodes are read when a check asks."""
-        results, damaged = Results(), list[int]()
-        if run.folder.path and run.run_id is not None:
-            results = Results(logged_rows(run.folder, run.run_id, PATHS))
-        source, tunes = run.folder, run.tunes_folder
-        if tunes is not None and not len(results.iterations):
-            source, results = tunes, Results(tunes_rows(tunes, PATHS, complain=damaged.append))
-        parameters = {} if tunes is None else read_parameters(tunes, _TUNES_PARAMETERS)
-        if run.entries and run.folder.path:
-            parameters |= read_parameters(
-                run.folder, parameters_file(run.entries[-1].params_digest)
-            )
-        # A result has the whole config, and as it is now.
-        config = results.latest.get("config")
-        config = config if isinstance(config, dict) else {}
-        evidence = Evidence(
+        remarks = list(self._remarks)
+        source, results = _results_of(run, remarks)
+        settings = _settings_of(run, results, remarks)
+        error = run.tunes_folder and _error_in(run.tunes_folder)
+        if error:
+            remarks.append(f"{name} has raised: {error}")
+        if run.run_id is None and output_dir_in(settings.parameters):
+            remarks.append("What was recorded is in the run's output_dir. Check that for the rest.")
+        return Evidence(
             trial=name,
-            folders=[source, tunes or run.folder, run.folder],
-            settings=read_settings(parameters | parameters_of(config), run.folder, run.run_id),
+            folders=[source, run.tunes_folder or run.folder, run.folder],
+            settings=settings,
             results=results,
             evaluated=_stored(self._episodes, run.entries),
             kept=_stored(self._incidents, run.incidents),
-            remarks=list(self._remarks),
+            remarks=remarks,
         )
-        if damaged:
-            lines = listing(damaged, 5)
-            evidence.remarks.append(f"{source / TUNES_FILE} holds no result in line {lines}.")
-        error = tunes and _error_in(tunes)
-        if error:
-            evidence.remarks.append(f"{name} has raised: {error}")
-        if run.run_id is None and output_dir_in(config):
-            evidence.remarks.append(
-                "What was recorded is in the run's output_dir. Check that folder for the rest."
-            )
-        return evidence
+
+
+def _results_of(run: _Run, remarks: list[str]) -> tuple[Folder, Results]:
+    """Those of `LogResults`, which are quicker to read, or else Tune's; and their folder."""
+    logged = Results()
+    if run.folder.path and run.run_id is not None:
+        logged = Results(logged_rows(run.folder, run.run_id, PATHS))
+    if run.tunes_folder is None or len(logged.iterations):
+        return run.folder, logged
+    damaged: list[int] = []
+    results = Results(tunes_rows(run.tunes_folder, PATHS, complain=damaged.append))
+    if damaged:
+        file = run.tunes_folder / TUNES_FILE
+        remarks.append(f"{file} holds no result in line {listing(damaged, 5)}.")
+    return run.tunes_folder, results
+
+
+def _settings_of(run: _Run, results: Results, remarks: list[str]) -> Settings:
+    """Tune's params.json may hold only some values, and only as they were at the start."""
+    parameters: Parameters = {}
+    if run.tunes_folder is not None:
+        parameters |= read_parameters(run.tunes_folder, _TUNES_PARAMETERS, remarks)
+    if run.entries and run.folder.path:
+        name = parameters_file(run.entries[-1].params_digest)
+        parameters |= read_parameters(run.folder, name, remarks)
+    config = results.latest.get("config")
+    if isinstance(config, dict):
+        parameters |= parameters_of(config)
+    return read_settings(parameters, run.folder, run.run_id)
 
 
 def _names(runs: list[_Run]) -> list[str]:

@@ -1,6 +1,5 @@
 """A run's hyperparameters, connectors and callbacks."""
 
-import contextlib
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -58,12 +57,15 @@ class Settings:
         return bool(flags) and not flags[0]
 
 
-def read_parameters(folder: Folder, name: str | None) -> Parameters:
-    """The config in a JSON file. Empty if there is no such file, or if it holds no config."""
-    if name is not None and folder.exists(name):
-        with contextlib.suppress(ValueError, AttributeError):
-            return parameters_of(json.loads(folder.read(name)))
-    return {}
+def read_parameters(folder: Folder, name: str | None, remarks: list[str]) -> Parameters:
+    """The config in a JSON file, if there is one. A file that holds none gets a remark."""
+    if name is None or not folder.exists(name):
+        return {}
+    try:
+        return parameters_of(json.loads(folder.read(name)))
+    except (ValueError, AttributeError) as error:
+        remarks.append(f"{folder / name} holds no config, and is passed over: {error}.")
+        return {}
 
 
 def read_settings(parameters: Parameters, folder: Folder, run_id: str | None) -> Settings:
