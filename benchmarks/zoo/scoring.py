@@ -58,6 +58,5 @@ def score_advice():
         had = {e.name for e in own if (run.name, "problem") in findings_of(e / "watched")}
         after = findings_of(run / "watched")
         verdict = "STAYS" if run.name in dict(after) else "gone"
-        print(
-            f"  {run.name:22} {verdict:6} problem in: {', '.join(sorted(had))}; now: {_shown(after)}"
-        )
+        before = ", ".join(sorted(had))
+        print(f"  {run.name:22} {verdict:6} problem in: {before}; now: {_shown(after)}")

@@ -15,6 +15,7 @@ from rllib_tools import check, compare, evaluate_checkpoint, read_episodes, repl
 from tests.checks.runs import found, reasons, trial
 from tests.envs import Team
 from tests.helpers import by_agent, ppo
+from tests.setups.test_object_store import store  # noqa: F401
 
 
 class Barometer(gym.ObservationWrapper):
@@ -26,6 +27,11 @@ class Barometer(gym.ObservationWrapper):
 
     def observation(self, observation):
         return np.append(observation, np.float32(5e4 + observation[0]))
+
+
+class Brittle(Barometer):
+    def step(self, action):
+        return 1 / 0
 
 
 def watched(config, folder=None):
@@ -132,6 +138,25 @@ def test_a_trial_that_never_had_this_package(ray_instance, tmp_path, cli, old_st
     else:
         (problem,) = check(grid).problems
         assert (problem.check, problem.figures["episode_return"]) == ("constant_reward", -200)
+
+
+@pytest.mark.slow
+def test_a_run_on_an_object_store(build, store, cli):  # noqa: F811
+    algorithm = build(watched(ppo(Barometer), store.uri("run")))
+    algorithm.train()
+    assert check(algorithm).read == "1 iteration and 4 evaluation episodes"
+    shown = cli("check", store.uri("run"), "--play", status=1)
+    assert "The checkpoint scores" in shown.out
+    assert "dummy" not in shown.out + shown.err + str(check(algorithm).to_dict())
+
+
+@pytest.mark.slow
+def test_a_crash_that_ends_the_first_iteration_is_found(build, tmp_path):
+    algorithm = build(watch(ppo(Brittle), tmp_path))
+    with pytest.raises(RuntimeError):
+        algorithm.train()
+    (problem,) = check(algorithm).problems
+    assert problem.figures["place"].startswith("ZeroDivisionError in step, at test_real_runs.py")
 
 
 def test_a_checkpoint_within_a_run_is_not_unpickled(tmp_path, cli):

@@ -121,7 +121,10 @@ def _finding(
     if differences:
         how = f"The evaluation {' and '.join(differences)}."
     if _GREEDY in differences:
-        advice = 'Try evaluation_config={"explore": True}: some policies need their randomness.'
+        advice = (
+            'Try evaluation_config={"explore": True}. A policy that has learnt little needs its '
+            "randomness, and so do some that have learnt."
+        )
     if any(each != _GREEDY for each in differences):
         advice = "Evaluate once with training's env. If the gap closes, train on both."
     return Finding(
