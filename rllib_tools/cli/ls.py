@@ -69,7 +69,8 @@ def _table(
         return rows, [listing.describe_incidents(rows), "", listing.count_incidents(entries)]
     if group:
         scores = episodes.scores(entries)
-        rows = groups.group_rows(groups.group_runs(episodes, entries), scores, pick.picked_by)
+        joined, success = groups.group_runs(episodes, entries), episodes.quick_success(entries)
+        rows = groups.group_rows(joined, scores, pick.picked_by, success)
         return rows, [
             groups.describe_groups(rows),
             *scores.notes(entries),

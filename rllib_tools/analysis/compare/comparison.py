@@ -4,6 +4,7 @@ import dataclasses
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import learner
+from rllib_tools.analysis.compare.blind_spots import blind_spots
 from rllib_tools.analysis.compare.explanation import explain
 from rllib_tools.analysis.compare.result import Comparison, Contrast, OverRuns, Pair, SideSummary
 from rllib_tools.analysis.compare.setups import setup_differences, starts_differ
@@ -43,7 +44,10 @@ def compare(
         level=level,
         returns=returns,
         success=_success(a, samples, level),
-        setup_differences=tuple(setup_differences(a, b, num_other_starts)),
+        setup_differences=(
+            *setup_differences(a, b, num_other_starts),
+            *blind_spots(a, b, scores.metric),
+        ),
         paired=samples.paired,
         num_left_out=num_with_metric - len(samples.entries),
         num_without_metric=len(entries) - num_with_metric,

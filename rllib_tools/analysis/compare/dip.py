@@ -13,13 +13,14 @@ from rllib_tools.analysis.compare import wording
 from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.result import Comparison, DipFacts, NoDip
 from rllib_tools.analysis.compare.sides import Side, refuse_incidents
-from rllib_tools.analysis.query.metrics import Scores, indexed_success
+from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 
 LEVEL = 0.05
+_LEVEL_OF_HINT = 0.01
 _NUM_DRAWS = 2000
 
 
@@ -64,7 +65,11 @@ def compare_at_dip(
         if scores.of(own) and not math.isfinite(statistics.mean(scores.of(own)))
     )
     dip = dip_in(evaluations, scores)
-    hints = _success_hints(evaluations, entries) if scores.metric.is_return else []
+    hints = (
+        _success_hints(evaluations, episodes.quick_success(entries))
+        if scores.metric.is_return
+        else []
+    )
     if dip is None:
         is_team = episodes.player is None and any(entry.agents for entry in entries)
         return NoDip(
@@ -83,13 +88,14 @@ def compare_at_dip(
         num_not_finite=len(not_finite),
         not_finite_at=not_finite,
     )
+    if not dip.is_clear:
+        hints += _clearer_fall(evaluations, scores)
     notes = result.notes if result.success_fell and dip.is_clear else (*hints, *result.notes)
     return dataclasses.replace(result, dip=facts, notes=notes)
 
 
-def _success_hints(evaluations: list[list[Entry]], entries: list[Entry]) -> list[str]:
+def _success_hints(evaluations: list[list[Entry]], success: Scores | None) -> list[str]:
     """Points to a clear fall of success, which the return need not show."""
-    success = indexed_success(entries)
     dip = dip_in(evaluations, success) if success else None
     if success is None or dip is None or not dip.is_clear:
         return []
@@ -99,6 +105,33 @@ def _success_hints(evaluations: list[list[Entry]], entries: list[Entry]) -> list
     ]
     option = shlex.join(success.metric.options)
     return [f"Success fell from {ends[0]} to {ends[1]}. To see that, add {option}."]
+
+
+def _clearer_fall(evaluations: list[list[Entry]], scores: Scores) -> list[str]:
+    """Points to a smaller fall that is far beyond its own noise. One wild episode can hide it."""
+    usable = [own for own in evaluations if len(scores.of(own)) > 1]
+    usable = [own for own in usable if np.isfinite(scores.of(own)).all()]
+    if len(usable) < 2:
+        return []
+    samples = [scores.metric.sign * np.array(scores.of(own)) for own in usable]
+    means = np.array([each.mean() for each in samples])
+    variances = np.array([each.var(ddof=1) / len(each) for each in samples])
+    if scores.is_share:
+        variances += np.square(list(map(_unseen_noise, samples)))
+    # Welch's t for each earlier evaluation against each later one, with Bonferroni's correction.
+    errors = np.sqrt(variances[:, None] + variances)
+    t = np.triu((means[:, None] - means) / np.where(errors > 0, errors, np.inf))
+    num_pairs = len(usable) * (len(usable) - 1) / 2
+    from scipy.special import stdtr  # it is slow to load, and seldom needed
+
+    if stdtr(min(map(len, samples)) - 1, -t.max()) * num_pairs > _LEVEL_OF_HINT:
+        return []
+    before, after = (usable[each] for each in np.unravel_index(t.argmax(), t.shape))
+    start, end = (text.rounded(statistics.mean(scores.of(own))) for own in (before, after))
+    return [
+        f"But the smaller change from {start} to {end} is clear. To see that, give --iteration "
+        f"{before[0].iteration} --iteration {after[0].iteration} in place of --dip."
+    ]
 
 
 def dip_in(evaluations: Sequence[Sequence[Entry]], scores: Scores) -> Dip | None:

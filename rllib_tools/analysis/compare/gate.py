@@ -19,7 +19,7 @@ MIN_STRICT_EPISODES = 50
 # The numbers with two digits that count, up to a million.
 _ROUND_COUNTS = [digits * 10**power for power in range(5) for digits in range(10, 100)]
 # With any of these, a difference says nothing about the weights.
-_UNFAIR = ("env", "explore", "missing")
+_UNFAIR = ("env", "explore", "missing", "metric")
 
 
 @dataclass(frozen=True)

@@ -192,7 +192,10 @@ def pick_sides(first: Episodes, second: Episodes | None, pick: Query) -> tuple[S
 
 def _only_two(episodes: Episodes, pick: Query) -> list[list[str]] | None:
     """The trials of each side, where a path holds just two trials or two groups."""
-    groups = group_runs(episodes, episodes.pick(dataclasses.replace(pick, where=None)))
+    entries = episodes.pick(dataclasses.replace(pick, where=None))
+    if all(entry.label for entry in entries):  # A is the one that `evaluate` was given first
+        entries.sort(key=lambda entry: entry.written_at or "")
+    groups = group_runs(episodes, entries)
     trials = [[trial] for group in groups for trial in group.runs]
     choices = (trials, [list(group.runs) for group in groups])
     return next((choice for choice in choices if len(choice) == 2), None)

@@ -164,6 +164,7 @@ class MetricReader:
         if self._name.text == "success":
             # Some envs say nothing of success unless there is one.
             reporting = {entry.env_id for entry in found}
+            reporting.update(entry.env_id for entry in every if entry.success is not None)
             judged = [e for e in entries if e in self._recorded and e.env_id in reporting]
             return _success_scores(self.metric, values, judged)
         return self._with_absent_as_zero(self._name, values, entries)

@@ -23,6 +23,7 @@ from rllib_tools.analysis.query.metrics import (
     Metric,
     MetricReader,
     Scores,
+    indexed_success,
     read_metrics,
     return_scores,
 )
@@ -244,11 +245,28 @@ class Episodes:
 
         The index of older files lacks it, so the infos of the best and the worst are looked at.
         """
-        if all(entry.success is None for entry in entries):
+        if all(entry.success is None for entry in (*entries, *self.stored)):
             extremes = [max(entries, key=score), min(entries, key=score)]
             if all(each.success is None for each in self.load(extremes, parts=Parts(("infos",)))):
                 return None
         return self.scores(entries, SUCCESS)
+
+    def quick_success(self, entries: Sequence[Entry]) -> Scores | None:
+        """Each episode's success if the index knows that the env reports it, and else None.
+
+        Only an evaluation of which the index has none is read. It may be one without a single
+        success, of an env that says nothing otherwise.
+        """
+        if all(entry.success is None for entry in self.stored):
+            return None
+        indexed = indexed_success(entries) or Scores(SUCCESS, {}, is_share=True)
+        rest = [entry for entry in entries if entry not in indexed.values]
+        if not rest:
+            return indexed
+        read = self.scores(rest, SUCCESS)
+        values = indexed.values | read.values
+        is_share = set(values.values()) <= {0, 1}
+        return Scores(SUCCESS, values, is_share, indexed.unreported | read.unreported)
 
     def zero_sum_notes(self, entries: Sequence[Entry]) -> list[str]:
         """Points to `--agent` if the agents' returns vary, and their sum never does."""

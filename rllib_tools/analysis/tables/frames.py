@@ -47,6 +47,7 @@ def episodes_frame(
     entries = episodes.pick(query)
     read_metrics(readers, entries, episodes.loader)
     scores = [reader.scores(entries, episodes.stored, episodes.loader) for reader in readers]
+    success = episodes.quick_success(entries)
     rows = []
     for entry, episode in episodes.load_with_entries(entries, "Reading", SUMMARY):
         agents = {f"return/{agent.name}": agent.episode_return for agent in entry.agents or ()}
@@ -54,7 +55,10 @@ def episodes_frame(
         measured = {
             text: own.values.get(entry, math.nan) for text, own in zip(texts, scores, strict=True)
         }
-        rows.append({**summary_of(episode), **agents, **swept, **measured})
+        summary = summary_of(episode)
+        if success is not None and entry in success.values:
+            summary["success"] = success.values[entry]  # also of a failure that the env left unsaid
+        rows.append({**summary, **agents, **swept, **measured})
     return pd.DataFrame(rows)
 
 

@@ -22,11 +22,16 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """The picked episodes of each of some runs, by the run's name."""
+    """The picked episodes of each of some runs, by the run's name.
+
+    Attributes:
+        continued: Runs that are left out, since one of `runs` went on from a checkpoint of each.
+    """
 
     name: str
     setting: Parameters | None
     runs: dict[str, list[Entry]]
+    continued: tuple[str, ...] = ()
 
     @property
     def entries(self) -> list[Entry]:
@@ -63,14 +68,52 @@ def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
         else:
             new = Group(describe_setting(setting) or ALL_RUNS, setting, {})
             groups.setdefault(("setting", repr(setting)), new).runs[trial] = own
-    return list(groups.values())
+    return [_without_continued(episodes, group) for group in groups.values()]
 
 
-def group_rows(groups: list[Group], scores: Scores, picked_by: str | None = None) -> list[Row]:
+def _without_continued(episodes: Episodes, group: Group) -> Group:
+    """Counts a run once that `from_checkpoint` has given a second id.
+
+    No record names the run that another continues. It is taken to be the latest to have ended
+    before, with the same setting and seed.
+    """
+    if len(group.runs) < 2 or all(not own[0].resumed_from for own in group.runs.values()):
+        return group
+    first: dict[str, Entry] = {}
+    last: dict[str, Entry] = {}
+    for entry in sorted(episodes.stored, key=lambda entry: entry.written_at or ""):
+        first.setdefault(episodes.trial_of(entry), entry)
+        last[episodes.trial_of(entry)] = entry
+
+    def seed_of(name: str) -> object:
+        return (episodes.sweep.all_of(last[name]) or {}).get("seed")
+
+    runs = dict(group.runs)
+    for name in sorted(group.runs, key=lambda name: first[name].written_at or ""):
+        start = first[name]
+        if not start.resumed_from or start.trial != "default":  # Tune keeps a trial's id
+            continue
+        earlier = [
+            other
+            for other in runs
+            if seed_of(other) == seed_of(name)
+            and (first[other].resumed_from or 0) < start.resumed_from
+            and (last[other].written_at or "") < start.resumed_at
+        ]
+        if earlier:
+            del runs[max(earlier, key=lambda other: last[other].written_at or "")]
+    continued = tuple(name for name in group.runs if name not in runs)
+    return Group(group.name, group.setting, runs, continued)
+
+
+def group_rows(
+    groups: list[Group], scores: Scores, picked_by: str | None = None, success: Scores | None = None
+) -> list[Row]:
     """A row for each group, the best first.
 
     Args:
         picked_by: The option that left only some episodes of each evaluation, if one did.
+        success: By default as far as the index has it.
     """
 
     def badness(group: Group) -> float:
@@ -78,7 +121,7 @@ def group_rows(groups: list[Group], scores: Scores, picked_by: str | None = None
         return math.inf if math.isnan(value) else -scores.metric.sign * value
 
     entries = [entry for group in groups for entry in group.entries]
-    returns, success = return_scores(entries), indexed_success(entries)
+    returns, success = return_scores(entries), success or indexed_success(entries)
     ranked = sorted(groups, key=badness)
     best = ranked[0].run_means(scores)
     rows = []
@@ -95,6 +138,7 @@ def group_rows(groups: list[Group], scores: Scores, picked_by: str | None = None
                 "params": group.setting,
                 "runs": len(group.runs),
                 "trials": list(group.runs),
+                "continued": list(group.continued),
                 "iterations": group.iterations(),
                 "episodes": len(group.entries),
                 "picked_by": picked_by,
@@ -165,6 +209,9 @@ def conclusions(rows: list[Row]) -> list[str]:
         lines.append(f"{leader} is clearly ahead.")
     if len({iteration for row in rows for iteration in row["iterations"]}) > 1:
         lines.append("These figures are from several iterations. To take one, give --iteration.")
+    num_continued = sum(len(row["continued"]) for row in rows)
+    if num_continued:
+        lines.append(f"{num_continued} runs were resumed under a new id, and count by that one.")
     if any(row["params"] is None for row in rows):
         lines.append("Runs whose parameters were not recorded are not joined.")
     return lines

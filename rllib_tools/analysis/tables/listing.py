@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
-from rllib_tools.analysis.query.metrics import Metric, Scores, indexed_success, return_scores
+from rllib_tools.analysis.query.metrics import Metric, Scores, return_scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.results import TRAINING_RETURN, read_results
 from rllib_tools.analysis.query.run_names import Label
@@ -30,7 +30,7 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     if all(own[0].label for own in evaluations.values()):
         ordered.sort(key=lambda item: item[1][0].written_at or "")
     scores, returns = episodes.scores(entries), return_scores(entries)
-    success = indexed_success(entries)
+    success = episodes.quick_success(entries)
     training = _training_returns(episodes, evaluations)
     rows = []
     for (trial, iteration), own in episodes.track(ordered, "Summing up evaluations"):

@@ -136,14 +136,17 @@ class Condition:
             mixes_text_with_numbers = len({_is_text(each) for each in operands}) > 1
             if mixes_text_with_numbers:
                 continue
-            if node in self._unjudged:
+            is_assumed = any(isinstance(each, Values) and each.is_assumed for each in operands)
+            if node in self._unjudged and not is_assumed:
                 self._unjudged.remove(node)
             yield _where_true(operands, node.signs, subjects)
 
     def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:
-        if isinstance(operand, Name | Share):
-            return self.values(operand, subjects)
-        return [operand]
+        if not isinstance(operand, Name | Share):
+            return [operand]
+        found = self.values(operand, subjects)
+        is_success = isinstance(operand, Name) and operand.text == "success"
+        return subjects.success() if is_success else found
 
 
 def _names(comparison: Comparison) -> list[Name]:

@@ -25,6 +25,7 @@ class Values(NamedTuple):
 
     Attributes:
         at: The steps that have a value if `by_step`, and else the positions of the episodes.
+        is_assumed: No episode has given any of the values.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Values(NamedTuple):
     values: np.ndarray
     is_text: bool
     by_step: bool = False
+    is_assumed: bool = False
 
 
 def selection_for(names: Sequence[Name], entries: Sequence[Entry] = ()) -> Selection | None:
@@ -72,6 +74,19 @@ class Subjects:
         if name.statistic is not None:
             found = self._statistics(found, name.statistic)
         return _absolute(found) if name.abs_of_statistic else found
+
+    def success(self) -> list[Values]:
+        """Each episode's success. One whose infos say nothing of it has failed."""
+        rows: Sequence[Entry | Episode] = self._episodes or self.entries
+        known = {
+            position: row.success or 0
+            for position, row in enumerate(rows)
+            if row.success is not None or getattr(row, "infos", None) is not None
+        }
+        if not known:
+            return []
+        is_assumed = all(row.success is None for row in rows)
+        return [_by_episode("success", known)._replace(is_assumed=is_assumed)]
 
     def agent_returns(self) -> dict[str, dict[int, object]]:
         """For each name `return/<agent>`, that agent's return by the position of the episode."""
