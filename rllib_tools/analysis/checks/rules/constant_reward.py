@@ -57,7 +57,7 @@ def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:
             measured=f"{iterations(first, last)}: all {curve.num_episodes:,} training episodes "
             f"have a return of {figure(curve.means[0])}.",
             advice=_ADVICE,
-            figures={"episode_return": curve.means[0], "num_episodes": curve.num_episodes},
+            figures={"episode_return": float(curve.means[0]), "num_episodes": curve.num_episodes},
             evidence=evidence.at_result(curve.key, last),
             module=module,
         )

@@ -44,7 +44,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             f"the space allows {figure(low)} to {figure(high)}. {leaf.name} is outside in "
             f"{count(num_outside, 'sampled episode')}.",
             advice="Check its unit, and make the env's observation_space and its values agree.",
-            figures={"value": values[step], "low": low, "high": high},
+            figures={"value": float(values[step]), "low": low, "high": high},
             evidence=evidence.at_episode(
                 trajectory.entry, series, None if trajectory.agent else step
             ),
