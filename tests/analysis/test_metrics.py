@@ -128,7 +128,7 @@ def test_ls_shows_success_with_no_option(cli, run):
 def test_a_run_that_went_on_after_an_upgrade_has_no_false_failures(cli, tmp_path):
     write(tmp_path / "run/1.jsonl", GOOD, as_released=True)
     write(tmp_path / "run/2.jsonl", HACKED)
-    assert cli("ls", "run", "--json").data[0]["success_mean"] == 0.92
+    assert cli("ls", "run", "--json").data[0]["success_mean"] == succeeded(GOOD).mean()
     assert cli("compare", "run", "--json").data["success"]["a"] == succeeded(GOOD).mean()
 
 
