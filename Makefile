@@ -5,13 +5,14 @@ EXTRAS ?= dev,minari
 BIN := $(abspath $(VENV))/bin
 BIOME_VERSION = 2.6.11
 BIOME := $(VENV)/biome-$(BIOME_VERSION)/node_modules/.bin/biome
+FIREFOX := $(abspath $(VENV))/firefox
 
 # Ray asks cloud metadata addresses where it runs unless HOME holds a ray_bootstrap_config.yaml,
 # and pyarrow's S3 client asks too. A scratch HOME also keeps ~/ray_results clean.
 OFFLINE = home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
 	echo '{}' > "$$home/ray_bootstrap_config.yaml" && \
 	HOME="$$home" RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
-	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH"
+	AWS_EC2_METADATA_DISABLED=true PATH="$(BIN):$$PATH:$(FIREFOX)/bin"
 
 LATEST_RUN = "$$(ls -dt runs/PPO_*/ | head -n 1)"
 
@@ -35,7 +36,7 @@ test: install
 test-long: install
 	@$(OFFLINE) pytest -q -m "long and not slow" $(ARGS)
 
-test-all: $(VENV)/installed-envs
+test-all: $(VENV)/installed-envs $(if $(shell command -v geckodriver),,$(FIREFOX))
 	@$(OFFLINE) pytest -q $(ARGS)
 
 # Without the third-party envs and Minari, which needs numpy 2. Their tests are then skipped.
@@ -71,3 +72,6 @@ $(VENV)/installed-%: $(VENV)/installed
 $(BIOME): | $(VENV)/installed
 	@npm install --silent --no-audit --no-fund --prefix $(VENV)/biome-$(BIOME_VERSION) \
 		@biomejs/biome@$(BIOME_VERSION)
+
+$(FIREFOX): | $(VENV)/installed
+	@micromamba create --yes --quiet --prefix $@ --channel conda-forge firefox geckodriver

@@ -50,7 +50,7 @@ def main():
             with serving(folder) as server:
                 page = Page(browser, server.address).go()
                 first.append(time.perf_counter() - start)
-                times = [seconds(lambda: page.go(episode=k, trial="t00")) for k in keys[:5]]  # noqa: B023
+                times = [seconds(lambda: page.go(episode=k)) for k in keys[:5]]  # noqa: B023
                 opening.append(np.median(times))
                 assert page.readouts()["info/key_0"]
                 browser.get("about:blank")
@@ -62,7 +62,7 @@ def main():
             page, sizes = Page(browser, server.address).go(), []
             for begin, end in itertools.pairwise((0, NUM_LARGE // 10, NUM_LARGE)):
                 for key in keys[begin:end]:
-                    page.go(episode=key, trial="t00")
+                    page.go(episode=key)
                 sizes.append(resident(server.pid))
             browser.get("about:blank")
         row(f"The server's memory after {NUM_LARGE // 10} and {NUM_LARGE} such episodes", *sizes)

@@ -68,7 +68,7 @@ def report(
         exclude: Glob patterns of series to leave out.
         **pick: The options that pick episodes, as in `iteration="last"`.
     """
-    query = query_of(pick, judges=False)
+    query = query_of(pick)
     flattener, name = Flattener(keys, exclude), os.fspath(output)
     check_output(name)
     if typed_command() is not None:

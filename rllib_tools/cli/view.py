@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Query
 
 
-@shared.picks_episodes
+@shared.judges_episodes
 def view(
     path: shared.Path,
     pick: "Query",

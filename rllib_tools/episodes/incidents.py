@@ -7,7 +7,8 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.non_finite import has_nan, is_finite, is_finite_reward
 
 FOLDER = "incidents"
-REASONS = ("exception", "non_finite", "condition")
+CRASHES = ("exception", "non_finite")
+REASONS = (*CRASHES, "condition")
 
 _MAX_TEXT = 50_000
 

@@ -1,16 +1,18 @@
 """What the served page may ask. It names episodes by their keys, and never a file."""
 
 from rllib_tools.analysis.difference import parting
-from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.tables import curves
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.viewer import changes, overview
+from rllib_tools.viewer import changes, overview, replays, standings, table, training
 from rllib_tools.viewer.episode import OpenEpisode
 from rllib_tools.viewer.follower import Follower
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import encoded
 
 _MAX_SUGGESTIONS = 1000
+# A browser has few connections, so no request waits long for a replay.
+_SECONDS_FOR_A_REPLAY = 0.2
 
 
 class Answers:
@@ -24,8 +26,10 @@ class Answers:
         self._follower.refresh()
         return self._follower.version
 
-    def overview(self) -> Data:
-        """The trials, their groups, and the incidents."""
+    def overview(self, fresh: bool = True) -> Data:
+        """The trials and the incidents. With `fresh`, it first looks for new files."""
+        if fresh:
+            self._follower.refresh(at_once=True)
         version = self._follower.version
         return {**overview.overview(self._follower.contents), "version": version}
 
@@ -35,22 +39,27 @@ class Answers:
         found = curves.suggestions(contents.episodes, contents.entries, Selection())
         return found[:_MAX_SUGGESTIONS]
 
-    def curve(self, statistic: str) -> list[Data]:
-        """A metric's mean in each evaluation."""
-        contents = self._follower.contents
-        if not contents.entries:
-            return []
-        return overview.curve(contents, self._follower.scores(contents, statistic))
+    def findings(self, trials: list[str]) -> Data:
+        """What `check` finds in these trials, or with none in all."""
+        return self._follower.findings(tuple(trials))
 
-    def rows(self, incidents: bool, trial: str, where: str) -> list[Data]:
-        """The table of episodes. An empty `trial` or `where` keeps all."""
+    def standings(self, statistic: str, lower: bool) -> Data:
+        """A metric's mean in each evaluation, and the settings ranked by it."""
         contents = self._follower.contents
-        every = contents.incidents if incidents else contents.entries
-        entries = [entry for entry in every if trial in ("", contents.trial_of(entry))]
-        picked: Picked = dict.fromkeys(entries)
-        if where and entries:
-            picked = search(where, entries, every, contents.episodes_of(entries[0]).loader)
-        return overview.rows(contents, picked)
+        scores = standings.scores_of(contents, Metric(statistic, lower))
+        return standings.standings(contents, scores)
+
+    def figures(self, trials: list[str]) -> list[str]:
+        """The names of the figures that training has reported."""
+        return training.figure_names(self._follower.contents, trials)
+
+    def training(self, figure: str, trials: list[str]) -> Data:
+        """By trial, one of those figures at each iteration."""
+        return training.curves(self._follower.contents, [figure], trials).get(figure, {})
+
+    def rows(self, filters: Data, statistic: str, limit: int | None) -> Data:
+        """The table's first rows, and how many there are."""
+        return table.first_rows(self._follower.contents, table.Filters(**filters), statistic, limit)
 
     def same_seed(self, key: str) -> list[Data]:
         """The episodes that have this episode's seed."""
@@ -59,13 +68,16 @@ class Answers:
         own = [entry for entry in contents.entries if seed is not None and entry.seed == seed]
         return overview.rows(contents, dict.fromkeys(own))
 
-    def compare(self, a: changes.Evaluation, b: changes.Evaluation) -> Data:
+    def compare(
+        self, a: changes.Evaluation, b: changes.Evaluation, statistic: str, lower: bool
+    ) -> Data:
         """What changed between two evaluations."""
-        return changes.between(self._follower.contents, (a[0], a[1]), (b[0], b[1]), Selection())
+        contents, metric = self._follower.contents, Metric(statistic, lower)
+        return changes.between(contents, (a[0], a[1]), (b[0], b[1]), metric, Selection())
 
-    def dip(self, trial: str) -> Data:
-        """What changed at a trial's largest fall."""
-        return changes.at_dip(self._follower.contents, trial, Selection())
+    def dip(self, trial: str, statistic: str, lower: bool) -> Data:
+        """What changed where a trial's metric got worse the most."""
+        return changes.at_dip(self._follower.contents, trial, Metric(statistic, lower), Selection())
 
     def episode(self, key: str, patterns: list[str]) -> Data:
         """An episode's summary, and the names of its series that match the patterns."""
@@ -82,10 +94,17 @@ class Answers:
         return None if found is None else (found.step, found.field)
 
     def frame(self, key: str, name: str, step: int) -> Data:
-        """One picture, recorded or replayed."""
-        frames = self._follower.frames(self._follower.contents.entry(key), name)
-        png = frames.frame(step)
-        return {"caption": frames.caption, "png": png and encoded(png)}
+        """One picture, recorded or replayed. While a replay plays, the page has to ask again."""
+        entry = self._follower.contents.entry(key)
+        if name == replays.NAME:
+            replay = self._follower.replays.of(key, entry)
+            if not replay.wait(_SECONDS_FOR_A_REPLAY):
+                return {"pending": True}
+            caption, png = replays.CAPTION, replay.frame(step)
+        else:
+            recorded = self._follower.recorded(entry, name)
+            caption, png = recorded.caption, recorded.frame(step)
+        return {"caption": caption, "png": png and encoded(png)}
 
     def _open(self, key: str, patterns: list[str]) -> OpenEpisode:
         entry = self._follower.contents.entry(key)

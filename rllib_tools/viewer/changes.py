@@ -5,6 +5,7 @@ from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.dip import compare_at_dip
 from rllib_tools.analysis.compare.result import Change, Comparison, NoDip
 from rllib_tools.analysis.compare.sides import Side
+from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
@@ -17,22 +18,25 @@ Evaluation = tuple[str, int | None]
 _MAX_PAIRS = 10
 
 
-def between(contents: Contents, a: Evaluation, b: Evaluation, selection: Selection) -> Data:
+def between(
+    contents: Contents, a: Evaluation, b: Evaluation, metric: Metric, selection: Selection
+) -> Data:
     """Compares two evaluations."""
     if a == b:
         raise ValueError("A and B are the same evaluation. Pick another for one of them.")
-    picked_by = contents.pick.picked_by
-    one = Side.of_evaluation(contents.episodes, _entries(contents, a), picked_by)
-    other = Side.of_evaluation(contents.episodes, _entries(contents, b), picked_by)
+    episodes, picked_by = contents.episodes.judged_by(metric), contents.pick.picked_by
+    one = Side.of_evaluation(episodes, _entries(contents, a), picked_by)
+    other = Side.of_evaluation(episodes, _entries(contents, b), picked_by)
     return _described(contents, compare(one, other, selection))
 
 
-def at_dip(contents: Contents, trial: str, selection: Selection) -> Data:
+def at_dip(contents: Contents, trial: str, metric: Metric, selection: Selection) -> Data:
     """Compares the two evaluations of a trial's largest fall."""
     entries = [entry for entry in contents.entries if contents.trial_of(entry) == trial]
     if not entries:
         raise ValueError(f"{trial} has no evaluations.")
-    result = compare_at_dip(contents.episodes, entries, selection, contents.pick.picked_by)
+    episodes = contents.episodes.judged_by(metric)
+    result = compare_at_dip(episodes, entries, selection, contents.pick.picked_by)
     if isinstance(result, NoDip):
         return {"headlines": [result.text]}
     return _described(contents, result)

@@ -1,17 +1,24 @@
 """The episodes that the page is about, at one moment."""
 
+import functools
 import hashlib
 import posixpath
 from collections import Counter
 from typing import Any
 
-from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.metrics import SUCCESS, Metric
+from rllib_tools.analysis.query.picking import Query
+from rllib_tools.analysis.tables.groups import Group, group_runs
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import OnlyIncidentsError
+from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.progress import Track
+from rllib_tools.viewer.index import Index, Memory
 from rllib_tools.viewer.scanner import CachingScanner
+
+_CRASHED = Metric(" or ".join(f'incident == "{each}"' for each in CRASHES), lower_is_better=True)
 
 
 class Contents:
@@ -20,18 +27,23 @@ class Contents:
     Attributes:
         evaluations: The entries by trial and iteration.
         keys: What stands for each episode in the page's address.
+        latest: The entries of each trial's last evaluation.
+        runs: An entry of each trial, also of one that has only incidents.
     """
 
-    def __init__(self, scanner: CachingScanner, pick: Query, track: Track) -> None:
+    def __init__(self, scanner: CachingScanner, pick: Query, track: Track, memory: Memory) -> None:
         self.scanner = scanner
+        self.memory = memory
         self.files = scanner.found.files
         self.pick = pick
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []
         # By whether it is of the incidents.
-        self._opened: dict[bool, Episodes] = {}
+        self._opened: dict[bool, Index] = {}
         if self.files:
             self._open(track)
+        # A branch of `handover` that crashed has an `incident` too, and is none of these.
+        self._kept = set(self.incidents)
         self.evaluations = self.episodes.evaluations(self.entries) if self.entries else {}
         self._trials = {own[0].run_id: trial for (trial, _), own in self.evaluations.items()}
         every = [*self.entries, *self.incidents]
@@ -41,27 +53,66 @@ class Contents:
             has_own_id = entry.episode_id and uses[entry.episode_id] == 1
             self.keys[entry] = entry.episode_id if has_own_id else _key_by_place(entry)
         self._by_key = {key: entry for entry, key in self.keys.items()}
+        self.latest = {trial: own for (trial, _), own in self.evaluations.items()}
+        self.runs = {trial: own[0] for trial, own in self.latest.items()}
+        for entry in self.incidents:
+            self.runs.setdefault(self.trial_of(entry), entry)
 
     @property
-    def episodes(self) -> Episodes:
+    def takes_all(self) -> bool:
+        """Whether no option leaves episodes out."""
+        pick = self.pick
+        return not (pick.trials or pick.iterations or pick.picked_by or pick.incidents)
+
+    @functools.cached_property
+    def kind(self) -> str:
+        """What the trials are: "runs", scored "checkpoints", or the "branches" of `handover`."""
+        firsts = [own[0] for own in self.latest.values()]
+        if firsts and all(entry.branched_from for entry in firsts):
+            return "branches"
+        if firsts and all(entry.label for entry in firsts):
+            return "checkpoints"
+        return "runs"
+
+    @functools.cached_property
+    def metric(self) -> Metric:
+        """What the page starts with. Branches go by what `handover` judges them by unasked."""
+        if self.kind != "branches" or not self.pick.metric.is_return:
+            return self.pick.metric
+        recorded = max(self.entries, key=lambda entry: entry.branched_at)
+        if recorded.incident in CRASHES:
+            return _CRASHED
+        if self.pick.player is None and any(entry.success is not None for entry in self.entries):
+            return SUCCESS
+        return self.pick.metric
+
+    @functools.cached_property
+    def groups(self) -> list[Group]:
+        """The last evaluations by setting. There are none unless there are several runs."""
+        if self.kind != "runs" or len(self.latest) < 2:
+            return []
+        return group_runs(self.episodes, [entry for own in self.latest.values() for entry in own])
+
+    @property
+    def episodes(self) -> Index:
         """The index of the evaluations' episodes. Raises if there are only incidents."""
         if False not in self._opened:
             raise ValueError("There are no evaluations here.")
         return self._opened[False]
 
-    def episodes_of(self, entry: Entry) -> Episodes:
+    def episodes_of(self, entry: Entry) -> Index:
         """The index that holds an entry: that of the evaluations, or that of the incidents."""
-        return self._opened[bool(entry.incident)]
+        return self._opened[entry in self._kept]
 
     def trial_of(self, entry: Entry) -> str:
         """The name of an entry's run. An incident's run is named as among the evaluations."""
-        own = self.episodes_of(entry).trial_of(entry)
-        if not entry.incident:
-            return own
-        if entry.run_id in self._trials:
+        if entry in self._kept and entry.run_id in self._trials:
             return self._trials[entry.run_id]
-        is_taken = own in self._trials.values()
-        return f"{own} ({entry.run_id})" if is_taken else own
+        return self.episodes_of(entry).trial_of(entry)
+
+    def has(self, key: str | None) -> bool:
+        """Whether an episode has this key."""
+        return key in self._by_key
 
     def entry(self, key: str) -> Entry:
         """The episode that a key in the page's address stands for."""
@@ -80,18 +131,20 @@ class Contents:
         path, pick, scanner = self.scanner.path, self.pick, self.scanner
         options: dict[str, Any] = {"player": pick.player, "metric": pick.metric, "scanner": scanner}
         try:
-            first = Episodes(path, track, incidents=pick.incidents, **options)
+            first = Index(self.memory, path, track, incidents=pick.incidents, **options)
         except OnlyIncidentsError:
-            first = Episodes(path, track, incidents=True, **options)
+            first = Index(self.memory, path, track, incidents=True, **options)
         self._opened[first.incidents] = first
         if first.incidents:
             self.incidents = first.pick(pick)
             return
         self.entries = first.pick(pick)
         if any(file.holds_incidents and scanner.scan(file)[0] for file in self.files):
-            kept = self._opened[True] = Episodes(path, track, incidents=True, scanner=scanner)
+            kept = self._opened[True] = Index(
+                self.memory, path, track, incidents=True, scanner=scanner
+            )
             runs = {entry.run_id for entry in self.entries}
-            takes_all = pick == Query(player=pick.player)
+            takes_all = self.takes_all
             self.incidents = [entry for entry in kept.stored if takes_all or entry.run_id in runs]
 
 

@@ -5,8 +5,9 @@ import numpy as np
 from rllib_tools.analysis.replay.images import images_in
 from rllib_tools.analysis.tables import showing
 from rllib_tools.episodes.codec.record import Parts
-from rllib_tools.episodes.episode import STEP_FIELDS
-from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.incidents import CRASHES
+from rllib_tools.episodes.naming import Selection, segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Series, flatten
 from rllib_tools.viewer import overview
@@ -41,6 +42,11 @@ class OpenEpisode:
             "pictures": list(dict.fromkeys(name for step in steps for name, _ in images_in(step))),
             "what_happened": "\n".join(showing.describe_incident(episode)).strip(),
             "notes": notes,
+            "absent": absent + _dropped(episode),
+            "ended_at": {
+                segment(agent): own.get("ended_at") for agent, own in (episode.agents or {}).items()
+            },
+            "opens_at": episode.length if entry.incident in CRASHES else 0,
         }
 
     def series(self, name: str) -> Data:
@@ -50,6 +56,12 @@ class OpenEpisode:
             "numbers": numbers and _numbers(numbers),
             "texts": texts and {**_steps(texts), "values": list(map(str, texts.values))},
         }
+
+
+def _dropped(episode: Episode) -> list[str]:
+    if not episode.kept_from:
+        return []
+    return [f"observations and infos before step {episode.kept_from}"]
 
 
 def _numbers(series: Series) -> Data:

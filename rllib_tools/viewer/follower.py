@@ -5,20 +5,25 @@ import threading
 import time
 import uuid
 
-from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
 from rllib_tools.analysis.query.picking import Query
 from rllib_tools.analysis.replay import replaying
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, untracked
-from rllib_tools.viewer import pictures
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.episode import OpenEpisode
+from rllib_tools.viewer.findings import findings
+from rllib_tools.viewer.index import Memory
+from rllib_tools.viewer.overview import Data
+from rllib_tools.viewer.pictures import Recorded
+from rllib_tools.viewer.replays import Replays
 from rllib_tools.viewer.scanner import CachingScanner
+from rllib_tools.viewer.training import sizes_of_results
 
 _NUM_OPEN_EPISODES = 8
-_NUM_METRICS = 4
+_NUM_PICTURES = 3
+_NUM_FINDINGS = 8
 # Looking for new files takes a tenth of the time at most, also on a slow store.
 _REST_FACTOR = 10
 
@@ -27,50 +32,54 @@ class Follower:
     """Keeps the contents of a path up to date. Several threads may use it.
 
     Attributes:
-        version: Changes with `contents`.
+        version: Changes with `contents`, and with the results of training.
     """
 
     def __init__(self, path: Readable, pick: Query, options: replaying.Options) -> None:
         self._scanner = CachingScanner(path, confined=True)
-        self._options = options
+        self._memory = Memory()
         progress = ProgressLine()
-        self.contents = Contents(self._scanner, pick, progress)
+        self.contents = Contents(self._scanner, pick, progress, self._memory)
         progress.silence()
+        self._sizes = sizes_of_results(self.contents)
         self.version = uuid.uuid4().hex
         self._due = 0.0
-        self._refreshing, self._measuring, self._filming = (threading.Lock() for _ in range(3))
+        self._refreshing, self._checking = threading.Lock(), threading.Lock()
+        self._findings = functools.lru_cache(_NUM_FINDINGS)(self._check)
         self.open = functools.lru_cache(_NUM_OPEN_EPISODES)(self._open)
-        self._reader = functools.lru_cache(_NUM_METRICS)(lambda text: MetricReader(Metric(text)))
-        self._latest_frames = functools.lru_cache(1)(self._frames)
+        self.recorded = functools.lru_cache(_NUM_PICTURES)(self._recorded)
+        self.replays = Replays(options)
 
-    def refresh(self) -> None:
-        """Looks for new files, unless that was done a moment ago."""
+    def refresh(self, *, at_once: bool = False) -> None:
+        """Looks for new files. Without `at_once`, it does not if that was done a moment ago."""
         with self._refreshing:
             start = time.monotonic()
-            if start < self._due:
+            if start < self._due and not at_once:
                 return
             self._scanner.refresh()
             if self._scanner.found.files != self.contents.files:
-                self.contents = Contents(self._scanner, self.contents.pick, untracked)
+                self.contents = Contents(self._scanner, self.contents.pick, untracked, self._memory)
                 self.version = uuid.uuid4().hex
+            sizes = sizes_of_results(self.contents)
+            if sizes != self._sizes:
+                self._sizes, self.version = sizes, uuid.uuid4().hex
             self._due = start + _REST_FACTOR * (time.monotonic() - start)
 
-    def scores(self, contents: Contents, text: str) -> Scores:
-        """Works out a metric, and reads only the episodes that are new since it was last asked."""
-        with self._measuring:
-            reader, episodes = self._reader(text), contents.episodes
-            read_metrics([reader], contents.entries, episodes.loader)
-            return reader.scores(contents.entries, episodes.stored, episodes.loader)
+    def findings(self, trials: tuple[str, ...]) -> Data:
+        """What `check` finds in these trials, which is worked out once for each version."""
+        with self._checking:
+            return self._findings(self.version, trials)
 
-    def frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
-        """An episode's pictures of this name. Only the latest that were asked for are kept."""
-        with self._filming:
-            return self._latest_frames(entry, name)
+    def _check(self, version: str, trials: tuple[str, ...]) -> Data:
+        start = time.monotonic()
+        found = findings(self.contents, trials)
+        # Or the checks of a large experiment would never pause while it trains.
+        end = time.monotonic()
+        self._due = max(self._due, end + (end - start))
+        return found
 
     def _open(self, entry: Entry, selection: Selection) -> OpenEpisode:
         return OpenEpisode(self.contents, entry, selection)
 
-    def _frames(self, entry: Entry, name: str) -> pictures.Recorded | pictures.Replayed:
-        if name == pictures.REPLAY:
-            return pictures.Replayed(entry, self._options)
-        return pictures.Recorded(self.contents, entry, name)
+    def _recorded(self, entry: Entry, name: str) -> Recorded:
+        return Recorded(self.contents, entry, name)

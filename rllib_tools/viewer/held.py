@@ -23,9 +23,11 @@ SERIES_BYTES = 24_000_000
 PICTURE_BYTES = 4_000_000
 # However many evaluations there are, an episode may take this share of the room.
 _LEAST_SHARE = 1 / 100
+_NUM_LATEST_INCIDENTS = 20
 ORDER = (
-    "those that show each trial's largest dip, each evaluation's worst, the incidents, and then "
-    "each evaluation's first, its best and the others"
+    "those that show the findings and each trial's largest dip, the latest incidents, each "
+    "evaluation's worst, the other incidents, and then each evaluation's first, its best and the "
+    "others"
 )
 
 
@@ -42,7 +44,8 @@ def in_order(contents: Contents, first: Iterable[Entry]) -> list[Entry]:
     worst = [min(own, key=score) for own in groups]
     first_best_and_rest = [[own[0], max(own, key=score), *own] for own in groups]
     rounds = itertools.zip_longest(*first_best_and_rest)
-    every = itertools.chain(first, worst, reversed(contents.incidents), *rounds)
+    incidents = sorted(contents.incidents, key=lambda entry: entry.written_at or "")[::-1]
+    every = itertools.chain(first, incidents[:_NUM_LATEST_INCIDENTS], worst, incidents, *rounds)
     return [entry for entry in dict.fromkeys(every) if entry is not None]
 
 

@@ -1,4 +1,4 @@
-"""What the page shows of whole runs: trials, groups, curves and the table of episodes."""
+"""What the page shows of whole runs: the trials, the incidents and the table of episodes."""
 
 import math
 import shlex
@@ -7,82 +7,81 @@ from typing import Any
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.commands import options_for
-from rllib_tools.analysis.query.metrics import Scores, return_scores
 from rllib_tools.analysis.query.picking import score
+from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.analysis.query.sweep import describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
-from rllib_tools.analysis.tables import groups
-from rllib_tools.analysis.tables.curves import Point
 from rllib_tools.episodes.episode import SUMMARY_TABLE
+from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact, exact_list
+from rllib_tools.viewer.numbers import exact
+from rllib_tools.viewer.options import picked_note
 
 Data = dict[str, Any]
 _MAX_WARNINGS = 10
+# The label that `handover` gives to the episode beside its branches.
+_RECORDED = "recorded"
 _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
 def overview(contents: Contents) -> Data:
     """All that the page needs for its first screen."""
-    by_trial: dict[str, list[list[Entry]]] = defaultdict(list)
-    for (trial, _), own in contents.evaluations.items():
-        by_trial[trial].append(own)
-    marks = _incident_marks(contents)
+    iterations: dict[str, list[int | None]] = defaultdict(list)
+    for trial, iteration in contents.evaluations:
+        iterations[trial].append(iteration)
     counts = Counter(map(contents.trial_of, contents.incidents))
-    latest = [entry for own in by_trial.values() for entry in own[-1]]
-    returns = return_scores(contents.entries)
-    settings = [contents.episodes.sweep.shown_of(own[-1][0]) for own in by_trial.values()]
-    columns = readable_names(settings) if settings else []
-    path, player = describe(contents.scanner.path), contents.pick.player
+    params = _params(contents)
+    arrivals = {name: position for position, name in enumerate(contents.memory.names.values())}
+    player, metric = contents.pick.player, contents.metric
     return {
-        "path": path,
-        "quoted_path": shlex.quote(path),
+        "path": describe(contents.scanner.path),
+        "kind": contents.kind,
+        "picked": picked_note(contents.pick),
         "player": player and str(player),
+        "metric": {"statistic": metric.text, "lower": metric.lower_is_better},
         "columns": [{"name": field.column, "kind": field.kind.__name__} for field in _COLUMNS],
         "num_episodes": len(contents.entries),
         "num_incidents": len(contents.incidents),
-        "first_episode": first_key(contents),
         "trials": [
-            _trial(contents, name, by_trial.get(name, []), returns, columns)
-            | {"incidents": counts[name]}
-            for name in {**by_trial, **counts}
+            {
+                "name": name,
+                "arrival": arrivals[name],
+                "params": params.get(name, {}),
+                "iterations": iterations[name],
+                "incidents": counts[name],
+                "opening": opening_key(contents, name),
+                **_role(name, entry),
+            }
+            for name, entry in contents.runs.items()
         ],
-        "groups": _groups(contents, latest) if len(by_trial) > 1 else None,
-        "incidents": marks,
+        "settings": [list(group.runs) for group in contents.groups],
+        "incidents": _incident_marks(contents),
         "interval_note": statistics.NOTE,
         "notes": _notes(contents),
     }
 
 
-def first_key(contents: Contents) -> str | None:
-    """Where the page opens: the first trial's latest worst episode, or the latest incident."""
-    if contents.evaluations:
-        first, _ = next(iter(contents.evaluations))
-        last = [own for (trial, _), own in contents.evaluations.items() if trial == first][-1]
-        return contents.keys[min(last, key=score)]
-    latest = max(contents.incidents, key=lambda entry: entry.written_at or "", default=None)
-    return None if latest is None else contents.keys[latest]
+def _role(name: str, entry: Entry) -> Data:
+    """What a trial is as a scored checkpoint, or as a branch."""
+    label = Label.of(entry.label or name)
+    return {
+        # Where two runs have one label, their names go on to tell them apart.
+        "checkpoint": label.checkpoint + name.removeprefix(entry.label or name),
+        "condition": label.condition,
+        "branched_at": entry.branched_at,
+        "is_recorded": entry.branched_at is not None and label.checkpoint == _RECORDED,
+        "crash": entry.incident if entry.incident in CRASHES else None,
+    }
 
 
-def curve(contents: Contents, scores: Scores) -> list[Data]:
-    """A point for each evaluation."""
-    points = []
-    for (trial, iteration), own in contents.evaluations.items():
-        point = Point.of(own, scores)
-        points.append(
-            {
-                **point._asdict(),
-                "mean": exact(point.mean),
-                "trial": trial,
-                "iteration": iteration,
-                "env_steps": own[0].env_steps_trained,
-                "num_episodes": _num_due(own),
-                "episode": contents.keys[min(own, key=score)],
-            }
-        )
-    return points
+def opening_key(contents: Contents, trial: str) -> str:
+    """Where a trial opens: at the lowest return of its last evaluation, or its latest incident."""
+    if trial in contents.latest:
+        return contents.keys[min(contents.latest[trial], key=score)]
+    own = [entry for entry in contents.incidents if contents.trial_of(entry) == trial]
+    return contents.keys[max(own, key=lambda entry: entry.written_at or "")]
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
@@ -104,47 +103,21 @@ def row(contents: Contents, entry: Entry) -> Data:
     }
 
 
-def _num_due(own: list[Entry]) -> int:
+def num_due(own: list[Entry]) -> int:
+    """How many episodes an evaluation should have."""
     planned: int = (own[0].num_played or 0) + (own[0].num_missing or 0)
     return max(len(own), planned)
 
 
-def _trial(
-    contents: Contents,
-    name: str,
-    evaluations: list[list[Entry]],
-    returns: Scores,
-    columns: list[str],
-) -> Data:
-    last = evaluations[-1] if evaluations else []
-    point = Point.of(last, returns)
-    params = contents.episodes.sweep.shown_of(last[0]) if last else {}
-    return {
-        "name": name,
-        "params": {key: describe_value(value) for key, value in params.items() if key in columns},
-        "iterations": [own[0].iteration for own in evaluations],
-        "mean": exact(point.mean),
-        "interval": point.interval,
-        "all_equal": point.all_equal,
+def _params(contents: Contents) -> dict[str, dict[str, str]]:
+    """By trial, the hyperparameters in which the trials differ."""
+    shown = {
+        name: contents.episodes.sweep.shown_of(own[0]) for name, own in contents.latest.items()
     }
-
-
-def _groups(contents: Contents, latest: list[Entry]) -> Data:
-    joined = groups.group_runs(contents.episodes, latest)
-    found = groups.group_rows(joined, return_scores(latest), contents.pick.picked_by)
+    columns = readable_names(list(shown.values())) if shown else []
     return {
-        "rows": [
-            {
-                **{name: each[name] for name in ("rank", "group", "trials")},
-                "mean": exact(each["return_mean"]),
-                "interval": exact_list(each["return_interval_over_runs"]),
-                "all_equal": each["metric"]["all_equal"],
-                "iqm": exact(each["return_iqm"]),
-                "iqm_interval": exact_list(each["iqm_interval_over_runs"]),
-            }
-            for each in found
-        ],
-        "notes": [*groups.conclusions(found), statistics.RUNS_NOTE],
+        name: {key: describe_value(value) for key, value in own.items() if key in columns}
+        for name, own in shown.items()
     }
 
 
@@ -173,7 +146,7 @@ def _notes(contents: Contents) -> list[str]:
     counts = [(len(warnings[_MAX_WARNINGS:]), "more warnings about the files are not listed.")]
     if contents.entries:
         episodes, entries = contents.episodes, contents.entries
-        num_partial = sum(len(own) < _num_due(own) for own in contents.evaluations.values())
+        num_partial = sum(len(own) < num_due(own) for own in contents.evaluations.values())
         num_abandoned = len(episodes.abandoned.difference(entries))
         num_not_finite = sum(not math.isfinite(entry.episode_return) for entry in entries)
         counts += [

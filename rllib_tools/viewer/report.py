@@ -1,25 +1,35 @@
 """Works out beforehand what the page would ask a server, as far as one file has room."""
 
-from rllib_tools.analysis.query.metrics import RETURN, Metric, MetricReader, read_metrics
+import posixpath
+import shlex
+
+from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
 from rllib_tools.analysis.query.picking import Episodes, Query
-from rllib_tools.analysis.tables import curves
+from rllib_tools.analysis.tables import curves, showing
 from rllib_tools.analysis.tables.step_table import Flattener
-from rllib_tools.episodes.codec.record import Parts
+from rllib_tools.episodes.codec.record import SUMMARY, WHOLE, Parts
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.output.user_files import open_output
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, Track
-from rllib_tools.viewer import changes, held, overview
+from rllib_tools.viewer import changes, held, overview, standings, training
 from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.findings import findings
+from rllib_tools.viewer.index import Memory
+from rllib_tools.viewer.numbers import exact
+from rllib_tools.viewer.options import typed_options
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import build_page
 from rllib_tools.viewer.scanner import CachingScanner
+from rllib_tools.viewer.summaries import summaries
 
 MAX_STATISTICS = 100
-# Over all statistics, to keep the file small.
+# Over all statistics, and over all figures of training, to keep the file small.
 _MAX_POINTS = 5000
+_MAX_VALUES = 200_000
+_MAX_TRAINING_POINTS = 200_000
 
 
 def write_report(
@@ -31,19 +41,30 @@ def write_report(
     selection = flatten.selection
     if not scanner.found.files:
         Episodes(path, incidents=pick.incidents)  # raises, and names the fix
-    contents = Contents(scanner, pick, track)
+    contents = Contents(scanner, pick, track, Memory())
     if selection.keys and contents.entries:
         flatten.require(contents.load(contents.entries[0], Parts.of(selection)))
     trials = list(dict.fromkeys(trial for trial, _ in contents.evaluations))
     dips = {name: _dip(contents, name, selection) for name in track(trials, "Explaining dips")}
     statistics = _statistics(contents, selection)
-    steps = _hold(contents, dips, selection, track)
+    found = findings(contents)
+    steps = _hold(contents, found, dips, selection, track)
+    errors = _errors(contents, steps)
     summary = overview.overview(contents)
     summary["notes"] += _notes(contents, steps, selection)
     data = {
         "overview": summary,
-        "curves": {text: held.packed(points) for text, points in statistics.items()},
-        "rows": held.packed(overview.rows(contents, dict.fromkeys(contents.keys))),
+        "typed": {
+            "path": shlex.quote(summary["path"]),
+            "stem": posixpath.splitext(posixpath.basename(output))[0],
+            **typed_options(pick, selection),
+        },
+        "findings": found,
+        "standings": {each.metric.text: _standings(contents, each) for each in statistics},
+        "training": _training(contents),
+        "rows": held.packed(_rows(contents)),
+        "summaries": held.packed(summaries(contents)),
+        "errors": held.packed(errors),
         "dips": dips,
         "episodes": steps.episodes,
         "partings": held.packed(steps.partings()),
@@ -52,43 +73,82 @@ def write_report(
     page = build_page(data)
     with open_output(output) as file:
         file.write(page)
-    return len(page), summary["notes"]
+    return len(page), list(filter(None, [summary["picked"], *summary["notes"]]))
 
 
 def _dip(contents: Contents, trial: str, selection: Selection) -> Data:
     try:
-        return changes.at_dip(contents, trial, selection)
+        return changes.at_dip(contents, trial, contents.metric, selection)
     except StorageError:
         raise
     except ValueError as error:  # a damaged episode
         return {"headlines": [str(error)]}
 
 
-def _statistics(contents: Contents, selection: Selection) -> dict[str, list[Data]]:
+def _statistics(contents: Contents, selection: Selection) -> list[Scores]:
+    """The report's own metric, and others of which more is taken as better."""
+    own = contents.metric
+    found = [standings.scores_of(contents, own)]
     if not contents.entries:
-        return {RETURN.text: []}
+        return found
     episodes, entries = contents.episodes, contents.entries
-    count = min(MAX_STATISTICS, max(2, _MAX_POINTS // len(contents.evaluations)))
-    texts = curves.suggestions(episodes, entries, selection)[:count]
-    readers = {text: MetricReader(Metric(text)) for text in texts}
-    read_metrics(list(readers.values()), entries, episodes.loader)
-    return {
-        text: overview.curve(
-            contents, readers[text].scores(entries, episodes.stored, episodes.loader)
-        )
-        for text in episodes.track(texts, "Summing up statistics")
-    }
+    room = min(_MAX_POINTS // len(contents.evaluations), _MAX_VALUES // len(entries))
+    count = min(MAX_STATISTICS, max(2, room))
+    texts = list(dict.fromkeys([own.text, *curves.suggestions(episodes, entries, selection)]))
+    readers = [MetricReader(Metric(text)) for text in texts[1:count]]
+    read_metrics(readers, entries, episodes.loader)
+    for reader in episodes.track(readers, "Summing up statistics"):
+        found.append(reader.scores(entries, episodes.stored, episodes.loader))
+    return found
 
 
-def _hold(contents: Contents, dips: Data, selection: Selection, track: Track) -> held.Held:
-    keys = []
+def _standings(contents: Contents, scores: Scores) -> str:
+    """The standings by a metric, with its value for each row of the table."""
+    values = [exact(scores.values.get(entry)) for entry in contents.keys]
+    lower = scores.metric.lower_is_better
+    return held.packed({**standings.standings(contents, scores), "values": values, "lower": lower})
+
+
+def _training(contents: Contents) -> dict[str, str | None]:
+    """Each figure of training, or None for one for which there is no room."""
+    found: dict[str, str | None] = {}
+    room = _MAX_TRAINING_POINTS
+    for name, by_trial in training.curves(contents, training.FIGURES, ()).items():
+        room -= sum(len(curve["values"]) for curve in by_trial.values())
+        found[name] = held.packed(by_trial) if room >= 0 else None
+    return found
+
+
+def _rows(contents: Contents) -> list[Data]:
+    rows = overview.rows(contents, dict.fromkeys(contents.keys))
+    kept = set(contents.incidents)
+    return [
+        row | {"is_kept": entry in kept} for row, entry in zip(rows, contents.keys, strict=True)
+    ]
+
+
+def _errors(contents: Contents, steps: held.Held) -> dict[str, str]:
+    """What happened in each incident whose steps the report lacks."""
+    found = {}
+    for entry, key in contents.keys.items():
+        if entry.incident and key not in steps.episodes:
+            parts = WHOLE if entry.incident == "non_finite" else SUMMARY
+            for episode in contents.episodes_of(entry).load([entry], parts=parts):
+                found[key] = "\n".join(showing.describe_incident(episode)).strip()
+    return found
+
+
+def _hold(
+    contents: Contents, found: Data, dips: Data, selection: Selection, track: Track
+) -> held.Held:
+    openings = [overview.opening_key(contents, trial) for trial in contents.runs]
+    keys = [*openings[:1], *(finding["episode"] for finding in found["findings"])]
     for dip in dips.values():
         for link in (*dip.get("changes", ()), *dip.get("pairs", ())[:1]):
             keys += [link["episode"], link["partner"]]
-    shown = [contents.entry(key) for key in keys if key]
-    opening = contents.entry(overview.first_key(contents) or "")
+    shown = [contents.entry(key) for key in (*keys, *openings) if key]
     # The dips of many trials must leave room for the evaluations.
-    ordered = held.in_order(contents, [opening, *shown[: held.MAX_EPISODES // 2]])
+    ordered = held.in_order(contents, shown[: held.MAX_EPISODES // 2])
     steps = held.Held(contents, selection)
     for entry in track(ordered[: held.MAX_EPISODES], "Adding steps"):
         if steps.is_full:

@@ -39,8 +39,10 @@ def _build_app(answers: Answers) -> flask.Flask:
     routes = {name: getattr(answers, name) for name in vars(Answers) if not name.startswith("_")}
 
     @app.get("/")
-    def page() -> bytes:
-        return build_page()
+    def page() -> flask.Response:
+        # In another site's frame, the page itself would ask for the replay that its address names.
+        headers = {"Content-Security-Policy": "frame-ancestors 'none'", "X-Frame-Options": "DENY"}
+        return flask.Response(build_page(), headers=headers)
 
     @app.get("/api/<name>")
     def answer(name: str) -> flask.Response:

@@ -1,4 +1,4 @@
-"""Headless Chromium, a `view` process, and what a user does on the page."""
+"""Headless browsers, a `view` process, and what a user does on the page."""
 
 import base64
 import contextlib
@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import numpy as np
 import PIL.Image
 from selenium import webdriver
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
@@ -29,6 +30,22 @@ const isBusy = () => !document.querySelector("#runs[aria-busy]") ||
   for (let calm = 0; calm < 3; calm = isBusy() ? 0 : calm + 1) await frame();
   done();
 })();
+"""
+
+# All that the page shows, but for what is the reader's own: the focus, scrolling and open details.
+WHAT_IS_SHOWN = """
+const all = (selector) => [...document.querySelectorAll(selector)];
+const shown = {};
+for (const e of all("#connection, header, body > p, section")) shown[e.id] = e.textContent;
+for (const e of all("input[id], select[id], button[id]")) {
+  shown[`field ${e.id}`] = [e.value, e.checked, e.disabled, e.checkVisibility()];
+}
+all("canvas, #frame:not([hidden])").forEach((e, i) => {
+  shown[`picture ${i}`] = e.toDataURL?.() ?? e.src;
+});
+shown.marked = all("[aria-current=true], .outdated, .left-out").map((e) => e.textContent);
+shown.runs = shown.runs.replace(document.getElementById("tip").textContent, "");
+return shown;
 """
 
 
@@ -49,6 +66,16 @@ def chromium():
     ):
         options.add_argument(f"--{flag}")
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+
+def firefox():
+    options = webdriver.FirefoxOptions()
+    options.binary_location = shutil.which("firefox") or shutil.which("firefox-esr")
+    options.timeouts = {"script": 120_000}
+    options.set_preference("network.dns.disabled", True)
+    for flag in ("-headless", "--width=1500", "--height=1200"):
+        options.add_argument(flag)
+    return webdriver.Firefox(options, webdriver.FirefoxService(shutil.which("geckodriver")))
 
 
 @contextlib.contextmanager
@@ -102,9 +129,46 @@ class Page:
         self.find(selector)[0].send_keys(*keys)
         return self.rest()
 
+    def enter(self, selector, text):
+        """Types a text in place of a field's own, and presses Enter."""
+        return self.press(selector, Keys.CONTROL, "a", Keys.NULL, str(text), Keys.ENTER)
+
+    def type(self, *keys):
+        """Presses keys wherever the focus is."""
+        ActionChains(self.browser).send_keys(*keys).perform()
+        return self.rest()
+
     def choose(self, selector, text):
         Select(self.find(selector)[0]).select_by_visible_text(text)
         return self.rest()
+
+    def resize(self, width, height):
+        """Sets the size of the page itself. Chromium's window cannot be narrower than 500."""
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        return self.rest()
+
+    @contextlib.contextmanager
+    def offline(self):
+        self.browser.set_network_conditions(offline=True, latency=0, throughput=0)
+        try:
+            yield
+        finally:
+            self.browser.delete_network_conditions()
+        assert {each["source"] for each in self.browser.get_log("browser")} <= {"network"}
+
+    def requests(self, question):
+        """How often the page has asked the server a question."""
+        script = "return performance.getEntriesByType('resource').map((e) => e.name)"
+        return sum(f"/api/{question}?" in name for name in self.browser.execute_script(script))
+
+    def shown(self):
+        return self.browser.execute_script(WHAT_IS_SHOWN)
+
+    def tips(self, count):
+        """What the chart says of the first trial's first evaluations."""
+        self.browser.execute_script("document.activeElement.blur()")
+        return [self.press("#curves", Keys.RIGHT).text("#tip p") for _ in range(count)]
 
     def readouts(self):
         """For each series in sight, the value of each episode at the cursor."""

@@ -5,6 +5,7 @@ import pytest
 
 from tests.analysis.conftest import experiment, save  # noqa: F401
 from tests.viewer.browser import Page, chromium, has_chromium, serving
+from tests.viewer.samples import crashes
 
 
 @pytest.fixture(scope="session")
@@ -13,6 +14,11 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver")
     with chromium() as running:
         yield running
+
+
+def log_of(browser):
+    """Empties the browser's log. Firefox gives none."""
+    return browser.get_log("browser") if browser.name == "chrome" else []
 
 
 @pytest.fixture
@@ -25,18 +31,25 @@ def opener(browser, cli, tmp_path):
                 address = servers.enter_context(serving(path, *options)).address
             else:
                 cli("report", path, *options)
-                address = (tmp_path / "report.html").as_uri()
+                name = options[options.index("-o") + 1] if "-o" in options else "report.html"
+                address = (tmp_path / name).as_uri()
             browser.get("about:blank")
             return Page(browser, address).go()
 
         yield open_page
-        logged = browser.get_log("browser")
+        logged = log_of(browser)
         browser.get("about:blank")
-        browser.set_window_size(1500, 1200)
-    browser.get_log("browser")
+        if browser.name == "chrome":
+            browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    log_of(browser)
     assert logged == []
 
 
 @pytest.fixture(params=["view", "report"])
 def either(request, opener):
     return lambda path, *options: opener(request.param, path, *options)
+
+
+@pytest.fixture
+def dipping(save):  # noqa: F811
+    return save(*(crashes(iteration, index) for iteration in (1, 2, 3) for index in range(30)))

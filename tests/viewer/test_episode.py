@@ -2,17 +2,12 @@
 
 import json
 import math
-import shlex
 
-import gymnasium
 import numpy as np
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from rllib_tools.analysis.difference import Course, parting
-from rllib_tools.episodes.naming import matches
-from rllib_tools.viewer import held
-from tests.episodes.samples import round_trip, sample
+from tests.episodes.samples import sample
 
 LENGTH = 5000
 ABSENT = "\N{EN DASH}"
@@ -50,8 +45,7 @@ def test_every_readout_is_the_text_in_the_file(either, save):
             return value.get("value") or str(int(value["hex"], 16))
         return str(int(value)) if isinstance(value, bool) else value.removesuffix(".0")
 
-    page = either(path)
-    page.browser.set_window_size(1500, 2000)
+    page = either(path).resize(1500, 2000)
     for step in (0, 1, 99, 100, 101, 102, 103, 104, 999, 1000, 3332, 3333, 3334, 4000, LENGTH):
         expected = {
             "info/rare": ABSENT,
@@ -60,7 +54,7 @@ def test_every_readout_is_the_text_in_the_file(either, save):
             "action/0": record["actions"][step - 1] if step else ABSENT,
             "reward/step": written(record["rewards"][step - 1]) if step else ABSENT,
         }
-        shown = page.go(episode="e-a-1-0", step=step).readouts()
+        shown = page.go(episode="e-a-1-0", step=step, exact=1).readouts()
         del shown["reward/cumulative"]
         assert shown == {name: [text] for name, text in expected.items()}
 
@@ -100,7 +94,7 @@ def test_what_is_drawn(opener, save):
 
 
 def test_the_cursor_the_zoom_and_the_address(either, save):
-    page = either(save(awkward())).press("#keys", "info/nanos")
+    page = either(save(awkward())).enter("#keys", "info/nanos")
     stack, browser = page.find("#stack")[0], page.browser
 
     def step():
@@ -131,7 +125,7 @@ def test_the_cursor_the_zoom_and_the_address(either, save):
     assert {1200, 1800} <= set(map(int, page.rest().texts("#axis span"))) <= set(range(980, 2020))
 
 
-def test_episodes_on_top_keep_their_colours_and_the_zoom(either, experiment):
+def test_episodes_on_top_keep_their_colours(either, experiment):
     page = either(experiment).go(episode="e-a-2-3", zoom=(1, 3), step=3, keys="reward/step")
     page.choose("#same-seed", "a, iteration 1").choose("#same-seed", "b, iteration 1")
     page.click("[data-id='top e-a-1-0']")
@@ -147,59 +141,72 @@ def test_episodes_on_top_keep_their_colours_and_the_zoom(either, experiment):
         return [each.get_attribute("style") for each in page.find(".readouts span")]
 
     before = colours()
-    page.click("#legend .link").click("[data-id='open e-a-1-2']")
-    assert page.readouts() == {"reward/step": ["3", "8", "1"]}
+    page.click("#legend .link")
+    assert page.readouts() == {"reward/step": ["14", "8", "1"]}
     assert colours() == [before[0], *before[2:]]
     assert page.texts("#axis span") == ["1", "2", "3"]
 
 
-def test_the_offline_file_parts_episodes_where_compare_does():
-    generator = np.random.default_rng(0)
-    values = [-1, -2, 1, 1.0, True, 0.0, -0.0, math.nan, "1", None, (1, 2), np.ones(2), 2**60 + 1]
-
-    def one(index):
-        length = generator.integers(2, 4)
-        infos = [{"a": 1, "b": 2} for _ in range(length + 1)]
-        infos[generator.integers(1, 3)] = {"b": 2, "a": values[generator.integers(len(values))]}
-        frames = np.zeros((length + 1, 9, 9, 3), np.float32) * (-1) ** index
-        frames[-1, 8, 8, 2] = generator.random() < 0.3
-        steps = {"actions": None if index % 7 == 0 else [0, int(index % 5 == 0), 0][:length]}
-        return round_trip(sample(infos=infos, observations=frames, rewards=None, **steps))
-
-    episodes = [one(index) for index in range(60)]
-    courses, found = list(map(Course, episodes)), set()
-    for i, j in np.ndindex(60, 60):
-        expected = parting(episodes[i], episodes[j])
-        expected = expected and (expected.step, expected.field.partition("/")[0])
-        assert courses[i].parting(courses[j]) == expected
-        found.add(expected and expected[1])
-    assert found == {None, "action", "obs", "info", "length"}
+def counting(index, length, count=1):
+    infos = [{"t": t} for t in range(length + 1)]
+    steps = {"observations": None, "actions": None, "rewards": [1.0] * length, "infos": infos}
+    return sample(index, count=count, **steps)
 
 
-def test_the_offline_filter_takes_the_patterns_of_keys(opener, experiment):
-    generator = np.random.default_rng(0)
-    names = [
-        "info/a",
-        "info/ab",
-        "info/a/b",
-        "obs/1",
-        "obs/10",
-        "info/x[1]",
-        "info/é.(+",
-        "obs/a/1",
-    ]
-    pieces = ["info", "obs", *"//**?ab1[]!-.é(+", "[0-9]", "[!a]", "x[1]", "/*", "info/", "obs/"]
-    patterns = ["".join(generator.choice(pieces, generator.integers(1, 5))) for _ in range(3000)]
-    cases = [(p, name, team) for p in patterns for name in names for team in (False, True)]
-    script = """const [cases, done] = arguments;
-      import("viewer/patterns.js").then(({ matches }) => done(cases.map((e) => matches(...e))))"""
-    page = opener("report", experiment)
-    page.browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})
-    page.browser.refresh()
-    found = page.browser.execute_async_script(script, cases)
-    page.browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": False})
-    assert [case for case, ours in zip(cases, found, strict=True) if ours != matches(*case)] == []
-    assert sum(found) > 1000
+def test_what_belongs_to_one_episode_is_dropped_or_clamped_for_another(either, save):
+    path = save(*(counting(index, length, 3) for index, length in enumerate((200, 55, 200))))
+    view = {"zoom": (103, 127), "step": 115}
+    page = either(path).go(episode="e-a-1-0", over="e-a-1-2", **view)
+    assert page.readouts()["info/t"] == ["115", "115"]
+    assert page.click("[data-id='open e-a-1-1']").readouts()["info/t"] == ["0"]
+    whole = page.pixels(".series canvas")
+    assert (whole[..., 3] > 100).any(axis=0).mean() > 0.9
+    assert page.go(episode="e-a-1-1", **view).readouts()["info/t"] == ["55"]
+    assert (page.pixels(".series canvas") == whole).all()
+
+
+def test_typing_counts_once_and_a_double_click_leaves_the_pin(opener, save):
+    page = opener("view", save(counting(0, 4000))).go(episode="e-a-1-0", zoom=(0, 100))
+    before = page.requests("episode")
+    page.press("#keys", "info/t", Keys.ENTER)
+    assert page.requests("episode") == before + 1
+    assert page.enter("#step", 1777).readouts() == {"info/t": ["1777"]}
+    page.until(lambda: "zoom=1727&zoom=1827" in page.browser.current_url)
+    ActionChains(page.browser).double_click(page.find("#stack")[0]).perform()
+    assert page.rest().readouts() == {"info/t": ["1777"]}
+    assert "3000" in page.texts("#axis span")
+
+
+def test_the_arrow_keys_work_after_play(opener, save):
+    page = opener("report", save(counting(0, 4000))).click("#play").type(" ")
+    (paused,) = page.readouts()["info/t"]
+    assert page.type(Keys.RIGHT).readouts()["info/t"] == [str(int(paused) + 1)]
+    assert page.text("#play") == "Play"
+
+
+def test_what_was_not_recorded_is_not_called_the_same(either, save):
+    def only_infos(index, total):
+        steps = {"observations": None, "actions": None, "rewards": None, "infos": [{"x": 1}] * 4}
+        return sample(index, count=2, episode_return=total, length=3, **steps)
+
+    page = either(save(only_infos(0, -100.0), only_infos(1, -22.0)))
+    said = page.go(episode="e-a-1-0", over="e-a-1-1").texts("#legend li")[1]
+    assert "the same throughout" not in said
+    assert "observations, actions, rewards could not be compared" in said
+
+
+def test_each_agent_ends_at_its_own_step(either, save):
+    ends = {f"agent{n}": n + 1 for n in range(20)}
+    agents = {
+        name: {"module": "m", "return": float(end), "ending": "terminated", "ended_at": end}
+        for name, end in ends.items()
+    }
+    rewards = [{name: 1.0 for name, end in ends.items() if t <= end} for t in range(1, 21)]
+    steps = {"observations": None, "actions": None, "infos": None, "rewards": rewards}
+    page = either(save(sample(count=1, agents=agents, **steps)))
+    assert set(page.texts("#legend p")) == {
+        f"{name}: return {end}, terminated at step {end}" for name, end in ends.items()
+    }
 
 
 def test_text_stays_text(either, save):
@@ -211,63 +218,3 @@ def test_text_stays_text(either, save):
     assert page.table("#trials")["trial"] == [nasty]
     assert page.text("#title").startswith(nasty)
     assert (len(page.find("img")), page.find("i")) == (1, [])
-
-
-def test_what_a_report_leaves_out_comes_with_the_command_that_gets_it(
-    opener, cli, save, monkeypatch
-):
-    def wide(index):
-        observations = np.random.default_rng(index).normal(size=(401, 5)).round(3)
-        steps = {"observations": observations, "actions": None, "infos": None}
-        return sample(index, rewards=[float(index)] * 400, **steps)
-
-    def follow(selector):
-        command = shlex.split(page.texts(f"{selector} code")[-1])
-        return opener(*command[1:])
-
-    monkeypatch.setattr(held, "SERIES_BYTES", 12_000)
-    path = save(*map(wide, range(3)))
-    page = opener("report", path)
-    assert "the steps of 2 of the 3 episodes" in page.text("#notes")
-    assert list(page.readouts())[-1] == "obs/4"
-    assert "This series is not in this file" in page.texts(".series")[-1]
-    page = follow(".series").go(episode="e-a-1-0", step=400)
-    assert page.readouts() == {"obs/4": [str(wide(0).observations[400, 4])]}
-
-    page = opener("report", path)
-    page.click("#rows .left-out .link")
-    assert page.readouts() == {}
-    page = follow("#episode")
-    assert page.text("#title") == "a, iteration 1, seed 101"
-
-
-def test_image_observations_as_recorded(either, save):
-    frames = np.random.default_rng(0).integers(256, size=(4, 12, 10, 3), dtype=np.uint8)
-    steps = [{"camera": frame, "depth": frame[..., :1] / 2, "speed": 1.0} for frame in frames]
-    page = either(save(sample(count=1, observations=steps)))
-    assert "obs/camera has the shape (12, 10, 3)" in page.text("#more")
-    page.press("#stack", Keys.RIGHT, Keys.RIGHT)
-    assert (page.pixels("#frame")[..., :3] == frames[2]).all()
-    assert page.find("#frame")[0].size["width"] == page.find("#picture")[0].size["width"]
-    page.click("#play").until(lambda: page.text("#caption") == "Step 3: obs/camera as recorded")
-    assert (page.pixels("#frame")[..., :3] == frames[3]).all()
-    page.choose("#picture-name", "obs/depth")
-    assert np.abs(page.pixels("#frame")[..., 0] - frames[3, ..., 0].astype(int)).max() <= 2
-
-
-def test_a_replay_is_shown_only_if_it_matches_the_record(opener, save):
-    env = gymnasium.make("CartPole-v1", render_mode="rgb_array")
-    observations, frames = [env.reset(seed=100)[0]], [env.render()]
-    for _ in range(6):
-        observations.append(env.step(1)[0])
-        frames.append(env.render())
-    steps = {"observations": observations, "actions": [1] * 6, "rewards": [1.0] * 6}
-    fields = {**steps, "infos": None, "terminated": False, "env_id": "CartPole-v1"}
-    episodes = sample(0, **fields), sample(1, **fields), sample(2, env_id="my_envs:Env")
-    page = opener("view", save(*episodes)).go(episode="e-a-1-0", picture="replay", step=5)
-    assert (page.pixels("#frame")[..., :3] == frames[5]).all()
-    assert (frames[5] != frames[4]).any()
-    for index, reason in ((1, "differs at step 0"), (2, "may not make us import anything")):
-        page.click(f"[data-id='open e-a-1-{index}']")
-        assert reason in page.text("#picture .status")
-        assert not page.find("#frame")[0].is_displayed()

@@ -33,6 +33,8 @@ def test_it_only_reads_and_only_for_this_machine_and_this_path(experiment, tmp_p
             assert fetch(server, path, Host="example.org")[0] == 400
             assert fetch(server, path, Host="localhost.example.org")[0] == 400
             assert fetch(server, path, "POST")[0] == 405
+        with urllib.request.urlopen(server.address) as page:
+            assert page.headers["Content-Security-Policy"] == "frame-ancestors 'none'"
         assert fetch(server, "/api/overview", Sec_Fetch_Site="cross-site")[0] == 403
         for path in ("/../outside.jsonl", "/static/main.js", "/api/_open", "/api/__init__"):
             assert fetch(server, path)[0] == 404
@@ -68,7 +70,7 @@ def test_a_report_of_ten_thousand_episodes_stays_small(opener, save, tmp_path):
     page = opener("report", save(*(one(*place) for place in np.ndindex(100, 100))))
     assert (tmp_path / "report.html").stat().st_size < 20_000_000
     assert "of the 10,000 episodes" in page.text("#notes")
-    assert page.text("#pages span").startswith("1 to 50 of 10,000 episodes")
+    assert page.text("#listed") == "1 to 50 of 10,000 episodes"
 
 
 def test_the_commands_of_the_guide_run(cli, experiment, tmp_path):

@@ -106,7 +106,8 @@ class CheckResult:
         summary = f"Found {counts[0]} and {counts[1]} in {self.read}."
         paragraphs.append("\n".join(_wrapped(line) for line in (summary, *self.remarks)))
         if self.not_checked:
-            paragraphs.append(self._not_checked())
+            lines = [_wrapped(line, "  ", "    ") for line in self.not_checked_lines()]
+            paragraphs.append("\n".join(["Not checked:", *lines]))
         return "\n\n".join(paragraphs)
 
     @property
@@ -126,17 +127,18 @@ class CheckResult:
         lines.append(_INDENT + text.cell(finding.command))
         return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
 
-    def _not_checked(self) -> str:
+    def not_checked_lines(self) -> list[str]:
+        """For each reason, the checks that it has prevented."""
         by_reason = defaultdict(list)
         for each in self.not_checked:
             by_reason[each.reason, each.trials].append(each.check)
-        lines = ["Not checked:"]
+        lines = []
         for (reason, trials), names in by_reason.items():
             subject = ", ".join(names)
             if len(trials) < len(self.trials):
                 subject += f", in {self._which(trials)}"
-            lines.append(_wrapped(f"{subject}: {reason}", "  ", "    "))
-        return "\n".join(lines)
+            lines.append(f"{subject}: {reason}")
+        return lines
 
     def _which(self, trials: tuple[str, ...]) -> str:
         if len(trials) == len(self.trials):

@@ -17,6 +17,11 @@ class Player(NamedTuple):
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
 
+    @property
+    def options(self) -> list[str]:
+        """The words that give it on the command line."""
+        return [f"--{self.kind}", self.name]
+
     def take_returns(self, entries: Sequence[Entry]) -> set[Entry]:
         """Gives each entry this side's return, and returns those in which it did not play."""
         wanted = segment(self.name) if self.kind == "agent" else self.name

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rllib_tools.analysis.replay.envs import Env, Recipe
-from rllib_tools.analysis.replay.images import images_in, visible_part
+from rllib_tools.analysis.replay.images import images_in, rendered_bytes, visible_part
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.generators import pettingzoo_env
 from rllib_tools.output.user_files import open_output
@@ -83,7 +83,10 @@ class Camera:
             raise _CannotRenderError(f"the env's render() raised {error!r}. {fix}") from error
         if not isinstance(frame, np.ndarray):
             raise _CannotRenderError(f"the env's render() gave no image. {fix}")
-        return frame
+        try:
+            return rendered_bytes(frame)
+        except ValueError as error:
+            raise _CannotRenderError(f"the env's render() gave no image, but {error}.") from error
 
 
 class _CannotRenderError(Exception):

@@ -1,11 +1,17 @@
-// The address holds the whole view. Each part of the page watches the names that it draws from.
+// The address holds the whole view. Reading a name of it is reading a cell.
+
+import { Cell } from "viewer/signals.js";
 
 let current = new URLSearchParams(location.hash.slice(1));
 let writing;
-const watchers = [];
+const cells = new Map();
 
-export const get = (name) => current.get(name) ?? "";
-export const getAll = (name) => current.getAll(name);
+export function getAll(name) {
+  if (!cells.has(name)) cells.set(name, new Cell(current.getAll(name)));
+  return [...cells.get(name).get()];
+}
+
+export const get = (name) => getAll(name)[0] ?? "";
 
 /** A pair of numbers, or null. */
 export function getRange(name) {
@@ -15,43 +21,34 @@ export function getRange(name) {
 
 /** A list sets several values, and null or "" none. Back undoes it, unless `replace` is set. */
 export function set(changes, { replace = false } = {}) {
-  if (!replace) write("replaceState");
-  const before = String(current);
+  const next = new URLSearchParams(current);
   for (const [name, value] of Object.entries(changes)) {
-    current.delete(name);
+    next.delete(name);
     const values = value === null || value === "" ? [] : [value].flat();
-    for (const each of values) current.append(name, each);
+    for (const each of values) next.append(name, each);
   }
-  if (String(current) === before) return;
+  next.sort();
+  go(next, replace);
+}
+
+/** Returns a function that brings back the present view. */
+export function remember() {
+  const now = current;
+  return () => go(now, true);
+}
+
+function go(next, replace) {
+  if (String(next) === String(current)) return;
+  if (!replace && writing) write("replaceState");
+  adopt(next);
   // Browsers refuse many changes of the address in a row, which a held key would make.
   if (replace) writing ??= setTimeout(() => write("replaceState"), 150);
   else write("pushState");
-  notify();
 }
 
-/** Calls `draw` now, and whenever one of the names changes. Returns a way to call it anew. */
-export function watch(names, draw) {
-  let seen;
-  const check = () => {
-    const now = JSON.stringify(names.map(getAll));
-    if (now !== seen) {
-      seen = now;
-      draw();
-    }
-  };
-  watchers.push(check);
-  check();
-  return draw;
-}
-
-/** Ties a field to a name. `also` is set along with it. */
-export function bind(field, name, { live = false, also = {} } = {}) {
-  field.addEventListener(live ? "input" : "change", () =>
-    set({ [name]: field.value, ...also }, { replace: live }),
-  );
-  watch([name], () => {
-    field.value = get(name);
-  });
+function adopt(next) {
+  current = next;
+  for (const [name, cell] of cells) cell.set(current.getAll(name));
 }
 
 function write(method) {
@@ -61,13 +58,8 @@ function write(method) {
   history[method](null, "", `${location.href.split("#")[0]}#${current}`);
 }
 
-function notify() {
-  for (const check of watchers) check();
-}
-
 addEventListener("popstate", () => {
   clearTimeout(writing);
   writing = undefined;
-  current = new URLSearchParams(location.hash.slice(1));
-  notify();
+  adopt(new URLSearchParams(location.hash.slice(1)));
 });

@@ -1,5 +1,12 @@
 // What the two kinds of chart share.
 
+import { get } from "viewer/address.js";
+import { Cell } from "viewer/signals.js";
+
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+const isDark = new Cell(darkness.matches);
+darkness.addEventListener("change", () => isDark.set(darkness.matches));
+
 /** Clears the canvas, at the screen's resolution. */
 export function surface(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
   canvas.width = width * devicePixelRatio;
@@ -34,7 +41,7 @@ export function ticks([low, high], count, least = 0) {
   const unit = 10 ** Math.floor(Math.log10(rough));
   const gap = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough);
   const first = Math.ceil(low / gap);
-  const length = Math.min(Math.floor(high / gap) - first + 1, 2 * count);
+  const length = Math.min(Math.floor(high / gap) - first + 1, Math.ceil(2 * count));
   return Array.from({ length }, (_, i) => Number(((first + i) * gap).toPrecision(14)));
 }
 
@@ -54,15 +61,13 @@ export function cross(context, x, y) {
   }
 }
 
-/** Calls `draw` when the element's width or the theme changes. */
-export function onRepaint(element, draw) {
-  let width = element.clientWidth;
-  new ResizeObserver(() => {
-    if (element.clientWidth !== width) {
-      width = element.clientWidth;
-      draw();
-    }
-  }).observe(element);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-  addEventListener("themechange", draw);
+/** Returns a function that gives the element's width. What calls it follows the theme too. */
+export function widthOf(element) {
+  const width = new Cell(element.clientWidth);
+  new ResizeObserver(() => width.set(element.clientWidth)).observe(element);
+  return () => {
+    isDark.get();
+    get("theme");
+    return width.get();
+  };
 }

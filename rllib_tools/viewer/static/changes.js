@@ -1,68 +1,125 @@
 // The section "What changed".
 
-import { get, getAll, set, watch } from "viewer/address.js";
-import { byId, el, fill, link, paragraphs, row, setOptions, table } from "viewer/dom.js";
-import { exact, interval, rounded } from "viewer/format.js";
-import { loader } from "viewer/loading.js";
+import { get, getAll, set } from "viewer/address.js";
+import {
+  byId,
+  disclosure,
+  el,
+  fill,
+  link,
+  paragraphs,
+  row,
+  setOptions,
+  table,
+} from "viewer/dom.js";
+import { exact, interval, number } from "viewer/format.js";
+import { answer } from "viewer/loading.js";
+import { openEpisode } from "viewer/opening.js";
+import { askAgain } from "viewer/run.js";
+import { chosenTrials, metric } from "viewer/scope.js";
+import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
 
-/** Returns what to call when the run has grown. */
-export function startChanges(run) {
-  const chosen = (side) => [byId(`${side}-trial`).value, byId(`${side}-iteration`).value];
+const SIDES = ["a", "b"];
+const PROMPT = "Compare two evaluations to see what the agent does differently.";
 
-  function offer(side, [name, iteration] = chosen(side)) {
-    const trials = run.overview.trials.filter((trial) => trial.iterations.length > 0);
-    byId("changed").style.display = trials.length > 0 ? "" : "none";
-    setOptions(
-      byId(`${side}-trial`),
-      trials.map((trial) => [trial.name, trial.name]),
-      name,
-    );
-    const trial = trials.find((each) => each.name === byId(`${side}-trial`).value);
-    const own = (trial?.iterations ?? []).map(String);
-    const at = own.includes(String(iteration)) ? iteration : own.at(side === "a" ? 0 : -1);
-    setOptions(
-      byId(`${side}-iteration`),
-      own.map((each) => [each, `iteration ${each}`]),
-      at,
-    );
+export function startChanges() {
+  const comparison = answer(byId("changed"), question, ({ name, ...asked }) => ask(name, asked));
+
+  /** The trial and the iteration of each side: those compared, or else some that could be. */
+  function sides() {
+    const found = get("dip") ? comparison.get() : null;
+    if (found?.a) return { a: found.a, b: found.b };
+    if (get("a") && get("b")) return { a: named("a"), b: named("b") };
+    return suggested();
   }
 
-  async function load() {
-    if (get("dip")) return ask("dip", { trial: get("dip") });
-    const [a, b] = ["a", "b"].map(getAll).map(([name, at]) => [name, Number(at)]);
-    return get("a") && get("b") ? ask("compare", { a, b }) : null;
+  function compare(changes) {
+    const { a, b } = { ...sides(), ...changes };
+    set({ a: a.map(String), b: b.map(String), dip: null });
   }
 
-  function draw(result) {
-    for (const side of ["a", "b"])
-      offer(side, result?.[side] ?? (get(side) ? getAll(side) : undefined));
+  for (const side of SIDES) {
+    const [trial, iteration] = [byId(`${side}-trial`), byId(`${side}-iteration`)];
+    trial.onchange = () => compare({ [side]: [trial.value, iterationsOf(trial.value).at(-1)] });
+    iteration.onchange = () => compare({ [side]: [trial.value, iteration.value] });
+  }
+  byId("compare").onclick = () => {
+    if (get("a")) askAgain();
+    compare({});
+  };
+  byId("dip").onclick = () => {
+    const [trial] = sides().a;
+    if (get("dip") === trial) askAgain();
+    set({ a: null, b: null, dip: trial });
+  };
+  watch(() => {
+    byId("changed").hidden = evaluated().length === 0;
+    if (byId("changed").hidden) return;
+    for (const side of SIDES) offer(side, sides()[side]);
+  });
+  watch(() => {
+    const result = comparison.get();
     fill(
       byId("comparison"),
-      result && [paragraphs(result.headlines), result.a && details(result)].flat(),
+      !question() && el("p", { className: "hint" }, PROMPT),
+      result && [paragraphs(result.headlines), result.a && details(result)],
     );
-  }
+  });
+}
 
-  for (const side of ["a", "b"]) byId(`${side}-trial`).onchange = () => offer(side);
-  byId("compare").onclick = () => set({ a: chosen("a"), b: chosen("b"), dip: null });
-  byId("dip").onclick = () => set({ a: null, b: null, dip: chosen("a")[0] });
-  watch(["a", "b", "dip"], loader(byId("changed"), load, draw));
-  return () => {
-    for (const side of ["a", "b"]) offer(side);
-  };
+function question() {
+  if (get("dip")) return { name: "dip", trial: get("dip"), ...metric() };
+  if (get("a") && get("b")) return { name: "compare", a: named("a"), b: named("b"), ...metric() };
+  return null;
+}
+
+function named(side) {
+  const [trial, iteration] = getAll(side);
+  return [trial, /^-?\d+$/.test(iteration) ? Number(iteration) : null];
+}
+
+const evaluated = () => chosenTrials().filter((trial) => trial.iterations.length > 0);
+
+const iterationsOf = (name) => evaluated().find((trial) => trial.name === name)?.iterations ?? [];
+
+/** A trial's first and last evaluation. If it has only one, B is of the next trial like it. */
+function suggested() {
+  const trials = evaluated();
+  const one = trials.find(({ name }) => name === get("dip")) ?? trials[0];
+  const others = one.iterations.length > 1 ? [] : trials.filter((trial) => trial !== one);
+  const other = others.find((trial) => trial.condition === one.condition) ?? others[0] ?? one;
+  return { a: [one.name, one.iterations[0]], b: [other.name, other.iterations.at(-1)] };
+}
+
+/** What the address names is offered too, so that the fields never show another evaluation. */
+function offer(side, [name, iteration]) {
+  const names = new Set([...evaluated().map((trial) => trial.name), name]);
+  const iterations = new Set([...iterationsOf(name), iteration]);
+  setOptions(
+    byId(`${side}-trial`),
+    [...names].map((each) => [each, each]),
+    name,
+  );
+  setOptions(
+    byId(`${side}-iteration`),
+    [...iterations].map((each) => [String(each), `iteration ${exact(each)}`]),
+    String(iteration),
+  );
+  byId(`${side}-trial`).hidden = names.size < 2;
 }
 
 function details({ headings, outcomes, terms, changes, learner, pairs, shows_partings, notes }) {
   const termRow = (term) =>
     row([
       term.series,
-      ...[term.a, term.b, term.difference].map(rounded),
+      ...[term.a, term.b, term.difference].map(number),
       interval(term.interval, term.all_equal),
     ]);
   const pairRow = (pair) =>
     row([
       opener(exact(pair.seed), { ...pair, step: pair.parts_at_step }),
-      ...[pair.a, pair.b, pair.difference].map(rounded),
+      ...[pair.a, pair.b, pair.difference].map(number),
       ...(shows_partings ? [exact(pair.parts_at_step)] : []),
     ]);
   const pairHeaders = ["seed", "A", "B", "B - A", ...(shows_partings ? ["part at step"] : [])];
@@ -79,26 +136,20 @@ function details({ headings, outcomes, terms, changes, learner, pairs, shows_par
     terms.length > 0 &&
       table(["term of the reward", "A", "B", "B - A", "95% interval"], terms.map(termRow)),
     pairs.length > 0 &&
-      el(
-        "details",
-        {},
-        el("summary", {}, `The ${pairs.length} seeds that got worse the most`),
+      disclosure(
+        "pairs",
+        `The ${pairs.length} seeds that got worse the most`,
         table(pairHeaders, pairs.map(pairRow)),
       ),
     section("behaviour"),
     paragraphs(learner),
     section("policy"),
     paragraphs(notes, "hint"),
-  ].flat();
+  ];
 }
 
 /** Opens the episode at that step, with the other side's on top. */
 function opener(text, { episode, partner, step, series = null }) {
-  const view = { episode, over: partner, step, first: series, keys: null, zoom: null };
-  const open = () => {
-    set(view);
-    byId("episode").scrollIntoView({ block: "nearest" });
-    byId("scroller").scrollTo({ top: 0 });
-  };
-  return episode ? link(text, `${series} ${text}`, open) : text;
+  const found = { episode, step, series: series ? [series] : [], over: partner };
+  return episode ? link(text, `${series} ${text}`, () => openEpisode(found)) : text;
 }

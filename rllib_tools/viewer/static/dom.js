@@ -2,7 +2,7 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** Properties with a dash become attributes. A child that is false or null is left out. */
+/** Properties with a dash become attributes. A child that is false, null or "" is left out. */
 export function el(tag, properties = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(properties)) {
@@ -13,14 +13,29 @@ export function el(tag, properties = {}, ...children) {
   return element;
 }
 
-/** Replaces the children. The keyboard's focus and a table's scroll position stay. */
+/** Replaces the children. The focus, a table's scroll position and open details stay. */
 export function fill(parent, ...children) {
+  const all = (selector) => [...parent.querySelectorAll(selector)];
   const focused = parent.contains(document.activeElement) && document.activeElement.dataset.id;
-  const scrolled = parent.querySelector(".scroll")?.scrollTop;
+  const scrolled = all(".scroll").map((each) => [each.scrollLeft, each.scrollTop]);
+  const opened = new Map(all("summary").map((each) => [each.dataset.id, each.parentNode.open]));
   parent.replaceChildren(...present(children));
-  parent.querySelector(".scroll")?.scrollTo({ top: scrolled });
-  const again = [...parent.querySelectorAll("[data-id]")].find((e) => e.dataset.id === focused);
+  for (const summary of all("summary")) {
+    summary.parentNode.open = opened.get(summary.dataset.id) ?? summary.parentNode.open;
+  }
+  for (const [i, each] of all(".scroll").entries()) each.scrollTo(...(scrolled[i] ?? [0, 0]));
+  const again = all("[data-id]").find((each) => each.dataset.id === focused);
   again?.focus({ preventScroll: true });
+}
+
+/** What shows when its summary is clicked. `id` tells it from others when it is drawn again. */
+export const disclosure = (id, summary, children, open = false) =>
+  el("details", { open }, el("summary", { "data-id": id }, summary), children);
+
+/** Scrolls to an element, unless its top is in the upper part of the window. */
+export function reveal(element) {
+  const { top } = element.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) element.scrollIntoView();
 }
 
 export const link = (text, id, onclick, more = {}) =>
@@ -59,4 +74,4 @@ export function keyed(tag, colour, ...children) {
 }
 
 const present = (children) =>
-  children.flat(2).filter((child) => child !== false && child !== null && child !== undefined);
+  children.flat(Infinity).filter((child) => ![false, null, undefined, ""].includes(child));

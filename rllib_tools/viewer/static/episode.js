@@ -1,103 +1,140 @@
-// The section of one episode: its legend and notes, and which series it shows.
+// The section of one episode: its notes, which series it shows, and what can lie on top.
 
-import { bind, get, getAll, watch } from "viewer/address.js";
-import { onRepaint } from "viewer/canvas.js";
-import { Cursor } from "viewer/cursor.js";
-import { byId, el, fill, keyed, link, paragraphs, setOptions } from "viewer/dom.js";
-import { count, episodeName, exact, quoted } from "viewer/format.js";
-import { explanation, loader } from "viewer/loading.js";
-import { toggleOverlay } from "viewer/overlays.js";
-import { splitPatterns } from "viewer/patterns.js";
+import { get, getAll, set } from "viewer/address.js";
+import { course, startCursor } from "viewer/cursor.js";
+import { byId, el, fill, link, paragraphs, setOptions } from "viewer/dom.js";
+import { plain, Unreachable } from "viewer/errors.js";
+import { bindText } from "viewer/fields.js";
+import { count, episodeName, evaluationName } from "viewer/format.js";
+import { legend } from "viewer/legend.js";
+import { answer } from "viewer/loading.js";
+import { openTrial, toggleOverlay } from "viewer/opening.js";
+import { matches, splitPatterns } from "viewer/patterns.js";
 import { startPicture } from "viewer/picture.js";
-import { ask, isServed } from "viewer/source.js";
-import { Stack } from "viewer/stack.js";
+import { chosenTrials, isChosen } from "viewer/scope.js";
+import { watch } from "viewer/signals.js";
+import { ask } from "viewer/source.js";
+import { startStack } from "viewer/stack.js";
 import { colourAt } from "viewer/styles.js";
 
 const ROWS_AT_ONCE = 200;
 
-export function startEpisode(run) {
-  const cursor = new Cursor();
-  const stack = new Stack(cursor);
-  cursor.start();
-  const showPicture = startPicture(cursor);
+export function startEpisode() {
+  watch(openByDefault);
+  const opened = answer(byId("episode"), question, load);
+  const open = () => opened.get()?.all[0] ?? null;
+  const readable = () => opened.get()?.all.filter((episode) => !episode.error) ?? [];
+  startCursor();
+  startPicture(open);
+  startSameSeed();
+  const showSeries = startStack();
+  bindText("keys");
+  for (const button of document.querySelectorAll(".skip")) {
+    button.onclick = () => byId("stack").focus();
+  }
 
-  function showSeries(episodes, patterns, limit) {
-    const all = new Set(episodes.flatMap((episode) => episode.names));
-    const names = [...new Set([...getAll("first").filter((name) => all.has(name)), ...all])];
-    stack.show(names.slice(0, limit), episodes, patterns);
-    const more = () => showSeries(episodes, patterns, limit + ROWS_AT_ONCE);
+  watch(() => {
+    const episode = open();
+    openTrial.set(episode?.trial ?? null);
+    fill(byId("title"), episode ? episodeName(episode) : "Episode");
+    fill(byId("legend"), episode && legend(opened.get().all));
+    const story = episode?.what_happened && el("pre", {}, episode.what_happened);
+    fill(byId("episode-notes"), story, episode && paragraphs(episode.notes));
+  });
+  watch(() => {
+    const parted = readable().filter((episode) => episode.parting);
+    course.set({
+      last: Math.max(0, ...readable().map((episode) => episode.length)),
+      rest: open()?.opens_at ?? 0,
+      marks: parted.map(({ parting: [step], colour }) => ({ step, colour })),
+    });
+  });
+  watch(() => {
+    const { patterns = [], first = [] } = opened.get() ?? {};
+    const names = inOrder(readable(), first);
+    const limit = Math.max(Number(get("rows")) || 0, ROWS_AT_ONCE);
+    showSeries(names.slice(0, limit), readable(), patterns);
+    const more = () => set({ rows: limit + ROWS_AT_ONCE }, { replace: true });
     fill(
       byId("more"),
       names.length > limit && link(`${count(names.length - limit)} more series`, "more", more),
-      episodes[0]?.wide.map((array) => wideNote(array, episodes[0], run.overview.quoted_path)),
+      open()?.wide.map(wideNote),
     );
-  }
-
-  function draw(loaded) {
-    const { all = [], patterns = [] } = loaded ?? {};
-    const episodes = all.filter((episode) => !episode.error);
-    const [open] = episodes;
-    fill(byId("title"), open ? episodeName(open) : "Episode");
-    fill(byId("legend"), all.map(legendItem));
-    const story = open?.what_happened && el("pre", {}, open.what_happened);
-    fill(byId("episode-notes"), open && [story || null, paragraphs(open.notes)]);
-    const marks = episodes.filter((e) => e.parting).map((e) => ({ ...e, step: e.parting[0] }));
-    showSeries(episodes, patterns, ROWS_AT_ONCE);
-    cursor.setEpisodes(Math.max(0, ...episodes.map((episode) => episode.length)), marks);
-    showPicture(open ?? null);
-    const others = (loaded?.sameSeed ?? []).filter(({ key }) => !all.some((e) => e.key === key));
-    const options = others.map((each) => [each.key, `${each.trial}, iteration ${each.iteration}`]);
-    setOptions(byId("same-seed"), [["", "Same seed on top…"], ...options], "");
-    byId("same-seed").disabled = others.length === 0;
-  }
-
-  cursor.addEventListener("zoom", () => stack.draw());
-  cursor.addEventListener("move", () => stack.read());
-  onRepaint(byId("stack"), () => cursor.redraw());
-  byId("same-seed").onchange = ({ target }) => target.value && toggleOverlay(target.value);
-  byId("skip").onclick = () => byId("stack").focus();
-  bind(byId("keys"), "keys", { live: true });
-  watch(["episode", "over", "keys", "first"], loader(byId("episode"), load, draw));
+  });
+  watch(() => {
+    get("episode");
+    if (get("first")) byId("scroller").scrollTo({ top: 0 });
+  });
 }
 
-async function load() {
-  const [key, patterns] = [get("episode"), splitPatterns(get("keys"))];
-  if (!key) return null;
-  const onTop = async (other, place) => {
+/** It goes into the address, so that new evaluations do not change which episode is open. */
+function openByDefault() {
+  const trials = chosenTrials();
+  const first = trials.find((trial) => trial.is_recorded) ?? trials[0];
+  if (!get("episode") && first) set({ episode: first.opening }, { replace: true });
+}
+
+function question() {
+  const key = get("episode");
+  const patterns = splitPatterns(get("keys"));
+  return key ? { key, patterns, over: getAll("over"), first: getAll("first") } : null;
+}
+
+async function load({ key, patterns: typed, over, first }) {
+  let patterns = typed;
+  let open = await ask("episode", { key, patterns });
+  // A value of a wide array is left out unless it is named, as the series of a finding is.
+  const isWide = (name) => open.wide.some((array) => name.startsWith(`${array.name}/`));
+  const named = first.filter((name) => isWide(name) && !name.includes("*"));
+  if (typed.length === 0 && named.length > 0) {
+    patterns = [...named, "*"];
+    open = await ask("episode", { key, patterns });
+  }
+
+  async function onTop(other, place) {
     const own = { key: other, colour: colourAt(place + 1) };
     if (["", key].includes(other)) return null;
     try {
       const episode = await ask("episode", { key: other, patterns });
       return { ...episode, ...own, parting: await ask("parting", { key, other }) };
     } catch (error) {
-      return { ...own, error };
+      if (error instanceof Unreachable) throw error;
+      return { ...own, error: plain(error) };
     }
-  };
-  const open = { ...(await ask("episode", { key, patterns })), colour: colourAt(0) };
-  const [sameSeed, ...others] = await Promise.all([
-    ask("same_seed", { key }),
-    ...getAll("over").map(onTop),
-  ]);
-  return { all: [open, ...others.filter(Boolean)], patterns, sameSeed };
-}
-
-function legendItem(episode, position) {
-  const { key, colour, parting } = episode;
-  const remove = position > 0 && [" ", link("take off", `off ${key}`, () => toggleOverlay(key))];
-  if (episode.error) return keyed("li", colour, explanation(episode.error), remove);
-  const facts = `return ${exact(episode.return)}, ${episode.length} steps, ${episode.ending}`;
-  if (position > 0) {
-    const parts = parting ? `parts at step ${parting[0]}, in ${parting[1]}` : "the same throughout";
-    return keyed("li", colour, `${episodeName(episode)}: ${facts}; ${parts}`, remove);
   }
-  const agent = (each) =>
-    `${each.name}: return ${exact(each.episode_return)}, ${exact(each.ending)}`;
-  return keyed("li", colour, facts, paragraphs(episode.agents.map(agent), "hint"));
+
+  const others = await Promise.all(over.map(onTop));
+  return { all: [{ ...open, colour: colourAt(0) }, ...others.filter(Boolean)], patterns, first };
 }
 
-function wideNote({ name, shape }, { options }, path) {
+/** The names of the episodes' series, after those that the patterns `first` match. */
+function inOrder(episodes, first) {
+  const all = [...new Set(episodes.flatMap((episode) => episode.names))];
+  const hasAgents = episodes.some((episode) => episode.agents.length > 0);
+  const found = first.flatMap((pattern) => all.filter((name) => matches(pattern, name, hasAgents)));
+  return [...new Set([...found, ...all])];
+}
+
+function startSameSeed() {
+  const select = byId("same-seed");
+  const found = answer(
+    select,
+    () => (get("episode") ? { key: get("episode") } : null),
+    (asked) => ask("same_seed", asked),
+  );
+  select.onchange = () => toggleOverlay(select.value);
+  watch(() => {
+    const shown = [get("episode"), ...getAll("over")];
+    const others = (found.get() ?? []).filter((e) => isChosen(e.trial) && !shown.includes(e.key));
+    const options = others.map((each) => [each.key, evaluationName(each)]);
+    setOptions(select, [["", "Same seed on top…"], ...options], "");
+    select.disabled = others.length === 0;
+  });
+}
+
+/** In a report, an array comes with the `command` that gets it. */
+function wideNote({ name, shape, command }) {
   const text = `${name} has the shape (${shape.join(", ")}), and is left out until it is named`;
-  if (isServed) return el("p", {}, `${text}. Type ${name}/0 or ${name} above.`);
-  const command = `rllib-tools report ${path} ${options} --keys ${quoted(name)}`;
-  return el("p", {}, `${text}: `, el("code", {}, command));
+  if (command) return el("p", {}, `${text}: `, el("code", {}, command));
+  return el("p", {}, `${text}. Type ${name}/0 or ${name} above.`);
 }

@@ -1,155 +1,194 @@
 // The section "Episodes": a table to sort, search and filter.
 
-import { bind, get, getAll, set, watch } from "viewer/address.js";
-import { byId, el, fill, link, row, setOptions, table } from "viewer/dom.js";
-import { count, exact, rounded, toNumber } from "viewer/format.js";
-import { loader } from "viewer/loading.js";
-import { toggleOverlay } from "viewer/overlays.js";
-import { ask } from "viewer/source.js";
+import { get, getAll, set } from "viewer/address.js";
+import { columnsOf } from "viewer/columns.js";
+import { byId, el, fill, link, row, table } from "viewer/dom.js";
+import { bindSelect, bindText } from "viewer/fields.js";
+import { count, counted, exact, listing } from "viewer/format.js";
+import { answer } from "viewer/loading.js";
+import { openEpisode, openingOf, toggleOverlay } from "viewer/opening.js";
+import { overview } from "viewer/run.js";
+import { chosenNames, isChosen, metric } from "viewer/scope.js";
+import { watch } from "viewer/signals.js";
+import { ask, isServed } from "viewer/source.js";
 
 const PAGE_SIZE = 50;
+const FILTERS = ["of", "iteration", "ending", "search", "where", "page"];
 
-/** Returns what to call when the run has grown. */
-export function startEpisodes(run) {
-  let rows = [];
-  let columns = [];
-  let listed = [];
-
-  function arrange() {
-    const iterations = [...new Set(rows.map((each) => each.iteration))].sort((a, b) => a - b);
-    const choices = [...new Set([...iterations.map(String), ...getAll("iteration")])];
-    const options = choices.map((each) => [each, `iteration ${each}`]);
-    setOptions(byId("iteration"), [["", "all iterations"], ...options], get("iteration"));
-    const [iteration, ending] = [get("iteration"), get("ending")];
-    const words = get("search").toLowerCase().split(/\s+/).filter(Boolean);
-    const isFound = (each) => {
-      const text = [each.key, ...columns.map((column) => column.text(each))]
-        .join(" ")
-        .toLowerCase();
-      return words.every((word) => text.includes(word));
-    };
-    listed = rows.filter(
-      (each) =>
-        ["", String(each.iteration)].includes(iteration) &&
-        ["", each.ending].includes(ending) &&
-        (words.length === 0 || isFound(each)),
-    );
-    const by = columns.find((column) => column.name === get("sort"));
-    const sign = get("descending") ? -1 : 1;
-    if (by) listed.sort((a, b) => sign * compare(by.order(a), by.order(b)));
-    draw();
-  }
-
-  function draw() {
-    const last = Math.max(0, Math.ceil(listed.length / PAGE_SIZE) - 1);
-    const page = Math.min(Math.max(0, Math.floor(Number(get("page"))) || 0), last);
-    const shown = listed.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE);
-    fill(
-      byId("rows"),
-      table(
-        ["", ...columns.map(header)],
-        shown.map((e) => line(e, columns)),
-      ),
-    );
-    const turn = (text, to) =>
-      el(
-        "button",
-        { "data-id": text, disabled: to < 0 || to > last, onclick: () => set({ page: to }) },
-        text,
-      );
-    const span = `${count(page * PAGE_SIZE + 1)} to ${count(page * PAGE_SIZE + shown.length)} of `;
-    const noun = listed.length === 1 ? "episode" : "episodes";
-    fill(
-      byId("pages"),
-      el("span", {}, `${last > 0 ? span : ""}${count(listed.length)} ${noun}`),
-      last > 0 && [turn("Previous", page - 1), turn("Next", page + 1)],
-      shown.some((each) => each.left_out) &&
-        el("span", { className: "hint" }, "The steps of those in italics are not in this file."),
-    );
-  }
-
-  const reload = loader(
-    byId("episodes"),
-    () => {
-      const trials = run.overview.trials.map(({ name }) => [name, name]);
-      setOptions(byId("trial"), [["", "all trials"], ...trials], get("trial"));
-      return ask("rows", {
-        incidents: Boolean(get("kind")),
-        trial: get("trial"),
-        where: get("where"),
-      });
-    },
-    (loaded) => {
-      rows = loaded ?? [];
-      columns = columnsOf(rows, run.overview.columns);
-      arrange();
-    },
-  );
+export function startEpisodes() {
+  const found = answer(byId("episodes"), question, async (asked) => ({
+    ...(await ask("rows", asked)),
+    statistic: asked.statistic,
+  }));
   const also = { page: null };
-  for (const name of ["kind", "trial", "iteration", "ending", "where"])
-    bind(byId(name), name, { also });
-  bind(byId("search"), "search", { live: true, also });
-  watch(["kind", "trial", "where"], reload);
-  watch(["iteration", "ending", "search", "sort", "descending"], arrange);
-  watch(["page", "episode", "over"], draw);
-  return reload;
-}
-
-/** `fields` are those of the record that have a column. One without any value is left out. */
-function columnsOf(rows, fields) {
-  const text = (name, read) => ({ name, text: (each) => exact(read(each)), order: read });
-  const number = (name, read, format = exact) => ({
-    name,
-    text: (each) => format(read(each)),
-    // As for --worst, NaN is the lowest.
-    order: (each) => (read(each) === "nan" ? -Infinity : toNumber(read(each))),
+  bindSelect("kind", { value: () => (listsIncidents() ? "incidents" : ""), also });
+  bindSelect("iteration", { options: iterationOptions, also });
+  bindSelect("ending", { also });
+  bindText("where", { also });
+  bindText("search", { live: true, also });
+  byId("rows").onkeydown = moveBetweenRows;
+  watch(() => {
+    byId("kind").hidden = overview.get().num_incidents === 0 && !get("kind");
+    if (found.get()) draw(found.get());
+    else for (const id of ["rows", "pages"]) fill(byId(id));
   });
-  const has = (field) => rows.some((each) => each[field] !== null);
-  const ofField = ({ name, kind }) => {
-    const read = (each) => each[name];
-    if (kind === "str") return text(name, read);
-    return number(name, read, kind === "float" ? rounded : exact);
-  };
-  const agents = new Set(rows.flatMap((each) => each.agents.map((agent) => agent.name)));
-  return [
-    text("trial", (each) => each.trial),
-    ...fields.filter(({ name }) => has(name)).map(ofField),
-    has("first_step") && number("first step", (each) => each.first_step),
-    ...[...agents].flatMap((name) => {
-      const own = (each) => each.agents.find((agent) => agent.name === name);
-      return [
-        number(`return/${name}`, (each) => own(each)?.episode_return, rounded),
-        text(`ending/${name}`, (each) => own(each)?.ending),
-      ];
-    }),
-  ].filter(Boolean);
 }
 
-const compare = (a, b) => ((a ?? -Infinity) > (b ?? -Infinity) ? 1 : a === b ? 0 : -1);
+function listsIncidents() {
+  const { num_episodes, num_incidents } = overview.get();
+  return Boolean(get("kind")) || (num_episodes === 0 && num_incidents > 0);
+}
+
+const wantedPage = () => Math.max(0, Math.floor(Number(get("page"))) || 0);
+const sortedBy = () => get("sort") || (overview.get().kind === "branches" ? "branch" : "");
+
+function question() {
+  const filters = {
+    incidents: listsIncidents(),
+    trials: get("of") ? [get("of")] : chosenNames(),
+    iterations: getAll("iteration").map((each) => (each === "null" ? null : Number(each))),
+    endings: getAll("ending"),
+    where: get("where").trim(),
+  };
+  // The page sorts and searches by itself, and a condition is too slow to judge for each page.
+  const needsAll = filters.where || get("search") || sortedBy();
+  const limit = needsAll ? null : (wantedPage() + 1) * PAGE_SIZE;
+  return { filters, statistic: metric().statistic, limit };
+}
+
+function iterationOptions() {
+  const { trials, incidents } = overview.get();
+  const isListed = (name) => (get("of") ? name === get("of") : isChosen(name));
+  const own = listsIncidents()
+    ? incidents.filter((mark) => isListed(mark.trial)).map((mark) => mark.iteration)
+    : trials.filter((trial) => isListed(trial.name)).flatMap((trial) => trial.iterations);
+  const choices = new Set([...own.sort((a, b) => a - b).map(String), ...getAll("iteration")]);
+  const text = (each) => (each === "null" ? "no iteration" : `iteration ${each}`);
+  return [["", "all iterations"], ...[...choices].map((each) => [each, text(each)])];
+}
+
+function draw({ rows, total, series, statistic }) {
+  const columns = columnsOf(rows, statistic);
+  const listed = arranged(rows, columns);
+  const numListed = get("search") ? listed.length : total;
+  const last = Math.max(0, Math.ceil(numListed / PAGE_SIZE) - 1);
+  const page = Math.min(wantedPage(), last);
+  const shown = listed.slice(page * PAGE_SIZE, (page + 1) * PAGE_SIZE);
+  // One row takes part in the order of tabs, and the arrow keys lead to the others.
+  const tabbed = shown.find((each) => each.key === get("episode")) ?? shown[0];
+  const lines = shown.map((each) => line(each, columns, series, each === tabbed));
+  fill(byId("rows"), shown.length > 0 && table(["", ...columns.map(header)], lines));
+
+  const turn = (text, to) => {
+    const onclick = () => set({ page: to });
+    return el("button", { "data-id": text, disabled: to < 0 || to > last, onclick }, text);
+  };
+  const span = `${count(page * PAGE_SIZE + 1)} to ${count(page * PAGE_SIZE + shown.length)} of `;
+  const noun = listsIncidents() ? "incident" : "episode";
+  fill(
+    byId("pages"),
+    el("span", { id: "listed" }, last > 0 && span, counted(numListed, noun)),
+    narrowing(),
+    last > 0 && [turn("Previous", page - 1), turn("Next", page + 1)],
+    shown.some((each) => each.left_out) &&
+      el("span", { className: "hint" }, "The steps of those in italics are not in this file."),
+    numListed === 0 && get("search") && searchHint(),
+  );
+}
+
+function arranged(rows, columns) {
+  const words = get("search").toLowerCase().split(/\s+/).filter(Boolean);
+  const isFound = (each) => {
+    const text = columns.map((column) => column.text(each).toLowerCase()).join(" ");
+    return words.every((word) => text.includes(word));
+  };
+  const listed = words.length > 0 ? rows.filter(isFound) : rows;
+  const by = columns.find((column) => column.name === sortedBy());
+  const sign = get("descending") ? -1 : 1;
+  return by ? listed.toSorted((a, b) => sign * compare(by.order(a), by.order(b))) : listed;
+}
+
+function compare(one, other) {
+  const [a, b] = [one, other].map((each) => each ?? -Infinity);
+  return a > b ? 1 : a === b ? 0 : -1;
+}
+
+/** Says what narrows the table, if anything does. */
+function narrowing() {
+  const { trials, iterations, endings, where } = question().filters;
+  const reasons = [
+    trials.length > 0 && listing(trials),
+    iterations.length > 0 && `iteration ${iterations.map(exact)}`,
+    endings.length > 0 && `ending ${endings}`,
+    where && `where ${where}`,
+    get("search") && `with “${get("search")}”`,
+  ].filter(Boolean);
+  if (reasons.length === 0) return null;
+  const { num_episodes, num_incidents } = overview.get();
+  const all = count(listsIncidents() ? num_incidents : num_episodes);
+  const clear = () => set(Object.fromEntries(FILTERS.map((name) => [name, null])));
+  const isOwn = FILTERS.some((name) => name !== "page" && get(name));
+  return el(
+    "span",
+    { id: "narrowing" },
+    `out of ${all}: only ${reasons.join("; ")}. `,
+    isOwn && link("Clear the filters", "clear", clear),
+  );
+}
+
+function searchHint() {
+  const where = `"${get("search").replace(/["\\]/g, "\\$&")}" in info/*`;
+  const look = () => set({ where, search: null, page: null });
+  return el(
+    "span",
+    { className: "hint" },
+    "The search looks only at what the table shows. For the text of an info, use the condition ",
+    isServed ? link(where, "search infos", look) : where,
+  );
+}
 
 function header({ name }) {
-  const isSorted = get("sort") === name;
+  const isSorted = sortedBy() === name;
   const direction = get("descending") ? "descending" : "ascending";
   const descending = isSorted && !get("descending") ? "1" : null;
   const button = link(name, `sort ${name}`, () => set({ sort: name, descending, page: null }));
   return el("th", { "aria-sort": isSorted ? direction : "none" }, button);
 }
 
-function line(episode, columns) {
-  const { key, first_step } = episode;
-  const open = () => {
-    set({ episode: key, ...(first_step === null ? {} : { step: first_step }) });
-    byId("title").scrollIntoView({ block: "nearest" });
-  };
-  const isOnTop = getAll("over").includes(key);
+function line(episode, columns, series, isTabbed) {
+  const { key, trial, first_step } = episode;
+
+  function open() {
+    const { kind, trials } = overview.get();
+    const branch = kind === "branches" && trials.find(({ name }) => name === trial);
+    const own = branch ? openingOf(branch) : {};
+    openEpisode({ ...own, episode: key, series, step: first_step ?? own.step });
+  }
+
+  const tabIndex = isTabbed ? 0 : -1;
+  const isOpen = key === get("episode");
+  const overlay = getAll("over").includes(key) ? "take off" : "on top";
   const buttons = [
-    link("open", `open ${key}`, open),
+    link("open", `open ${key}`, open, { tabIndex }),
     " · ",
-    link(isOnTop ? "take off" : "on top", `top ${key}`, () => toggleOverlay(key)),
+    link(overlay, `top ${key}`, () => toggleOverlay(key), { tabIndex, disabled: isOpen }),
   ];
-  return row([buttons, ...columns.map((column) => column.text(episode))], {
+  const cell = (column) =>
+    el("span", { title: column.title?.(episode) ?? "" }, column.text(episode));
+  return row([buttons, ...columns.map(cell)], {
     className: episode.left_out ? "left-out" : "",
-    "aria-current": key === get("episode"),
+    "aria-current": isOpen,
     onclick: (event) => event.target.closest("button") || open(),
   });
+}
+
+function moveBetweenRows(event) {
+  const own = event.target.closest("tbody tr");
+  const next = { ArrowUp: own?.previousSibling, ArrowDown: own?.nextSibling }[event.key];
+  if (!next) return;
+  event.preventDefault();
+  const buttons = next.querySelectorAll("button:enabled");
+  for (const button of own.querySelectorAll("button")) button.tabIndex = -1;
+  for (const button of buttons) button.tabIndex = 0;
+  buttons[0].focus();
 }

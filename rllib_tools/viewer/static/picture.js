@@ -1,96 +1,128 @@
 // The frame at the cursor, and playing through the steps.
 
-import { get, set, watch } from "viewer/address.js";
-import { byId, fill, setOptions } from "viewer/dom.js";
-import { loader } from "viewer/loading.js";
+import { get, set } from "viewer/address.js";
+import { lastStep, pin, pinned, step } from "viewer/cursor.js";
+import { byId, fill, link } from "viewer/dom.js";
+import { explanation } from "viewer/errors.js";
+import { bindSelect } from "viewer/fields.js";
+import { revision } from "viewer/run.js";
+import { Cell, watch } from "viewer/signals.js";
 import { ask, isServed } from "viewer/source.js";
 
 const MILLISECONDS_A_STEP = 40;
+const MILLISECONDS_BETWEEN_ASKING = 250;
 const NONE = "none";
 
-/** Returns a function that takes the open episode, or null. */
-export function startPicture(cursor) {
-  const [figure, select, image] = ["picture", "picture-name", "frame"].map(byId);
-  let episode = null;
+const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+
+/** `open` gives the open episode, or null. */
+export function startPicture(open) {
+  const [figure, image] = [byId("picture"), byId("frame")];
+  const status = figure.querySelector(".status");
+  let wanted = null;
+  // What was last asked for, and whether that failed.
   let shown = null;
-  let showing = Promise.resolve();
-  let player = null;
+  let showing = null;
 
-  const wanted = () =>
-    episode && select.value !== NONE
-      ? { key: episode.key, name: select.value, step: cursor.step }
-      : null;
+  const options = () => [
+    ...(open()?.pictures ?? []).map((name) => [name, name]),
+    [NONE, "No picture"],
+    ...(isServed ? [["replay", "Render by replay"]] : []),
+  ];
 
-  const load = loader(
-    figure,
-    async () => shown && { ...(await ask("frame", shown)), ...shown },
-    (frame) => {
-      // The episode may have changed while this was on its way.
-      const isCurrent = frame !== null && frame.key === episode?.key;
-      image.hidden = !(isCurrent && frame.png);
-      if (!image.hidden) image.src = `data:image/png;base64,${frame.png}`;
-      const text = frame?.png ? frame.caption : "There is no frame";
-      fill(byId("caption"), isCurrent && `Step ${frame.step}: ${text}`);
-    },
-  );
+  function chosen() {
+    const names = options().map(([name]) => name);
+    return names.includes(get("picture")) ? get("picture") : names[0];
+  }
 
-  /** Asks for one frame at a time, and after a failure not for the other steps. */
+  /** After a failure, the other steps are not asked for until the data has changed. */
+  function isDue() {
+    if (!isSamePicture(wanted, shown)) return wanted !== null;
+    return shown.hasFailed ? wanted.revision !== shown.revision : wanted.step !== shown.step;
+  }
+
+  /** Asks for one frame at a time. No request waits for a replay, so that one can be left. */
   async function catchUp() {
-    for (;;) {
-      const next = wanted();
-      const isSame = next?.key === shown?.key && next?.name === shown?.name;
-      const hasFailed = figure.querySelector(".status").hasChildNodes();
-      if (isSame && (hasFailed || next?.step === shown?.step)) return;
-      if (!isSame) {
-        image.hidden = true;
-        fill(byId("caption"), "Loading…");
+    while (isDue()) {
+      const own = wanted;
+      figure.setAttribute("aria-busy", "true");
+      const asked = { key: own.key, name: own.name, step: own.step };
+      const [{ value, reason }] = await Promise.allSettled([ask("frame", asked)]);
+      figure.setAttribute("aria-busy", "false");
+      if (!isSamePicture(own, wanted)) continue;
+      if (value?.pending) {
+        const stop = link("Stop", "stop", () => set({ picture: NONE }));
+        if (!byId("caption").querySelector("button")) draw({}, null, ["Replaying… ", stop]);
+        await sleep(MILLISECONDS_BETWEEN_ASKING);
+        continue;
       }
-      shown = next;
-      await load();
+      shown = { ...own, hasFailed: Boolean(reason) };
+      const caption =
+        value && `Step ${own.step}: ${value.png ? value.caption : "There is no frame"}`;
+      draw(value ?? {}, reason, caption);
     }
+    showing = null;
   }
 
-  function show() {
-    showing = showing.then(catchUp);
-    return showing;
+  function draw({ png }, error, caption) {
+    image.hidden = !png;
+    if (png) image.src = `data:image/png;base64,${png}`;
+    fill(byId("caption"), caption);
+    fill(status, error && explanation(error));
   }
 
-  function offer() {
-    const options = [
-      ...(episode?.pictures ?? []).map((name) => [name, name]),
-      [NONE, "No picture"],
-      ...(isServed ? [["replay", "Render by replay"]] : []),
-    ];
-    setOptions(select, options, get("picture"));
-    select.hidden = options.length === 1;
-    figure.hidden = !wanted();
-    if (episode?.key !== shown?.key) image.hidden = true;
-    show();
-  }
+  bindSelect("picture", { id: "picture-name", options, value: chosen });
+  const toggleSize = () => set({ large: get("large") ? null : 1 });
+  image.onclick = byId("large").onclick = toggleSize;
+  addEventListener("keydown", ({ key }) => key === "Escape" && set({ large: null }));
+  watch(() => {
+    const [key, name] = [open()?.key, chosen()];
+    const before = wanted;
+    wanted = key && name !== NONE ? { key, name, step: step(), revision: revision.get() } : null;
+    if (!isSamePicture(wanted, before)) {
+      shown = null;
+      draw({}, null, null);
+    }
+    byId("picture-name").hidden = options().length === 1;
+    figure.hidden = !wanted;
+    const isLarge = Boolean(wanted && get("large"));
+    byId("episode").classList.toggle("large", isLarge);
+    fill(byId("large"), isLarge ? "Smaller" : "Larger");
+    if (isDue()) showing ??= catchUp();
+  });
+  startPlayer(() => showing);
+}
+
+const isSamePicture = (one, other) =>
+  Boolean(one && other) && one.key === other.key && one.name === other.name;
+
+/** `frameShown` gives a promise of the frame at the cursor. Whatever moves the cursor pauses. */
+function startPlayer(frameShown) {
+  const isPlaying = new Cell(false);
+  let player = null;
 
   function pause() {
     player = null;
-    fill(byId("play"), "Play");
+    isPlaying.set(false);
   }
 
   async function play() {
-    const own = {};
+    const own = { episode: get("episode") };
     player = own;
-    fill(byId("play"), "Pause");
-    cursor.pin(cursor.pinned < cursor.last ? (cursor.pinned ?? 0) : 0);
-    while (player === own && cursor.pinned !== null && cursor.pinned < cursor.last) {
-      await Promise.all([show(), new Promise((done) => setTimeout(done, MILLISECONDS_A_STEP))]);
-      if (player === own && cursor.pinned !== null) cursor.pin(cursor.pinned + 1);
+    isPlaying.set(true);
+    for (let at = step() < lastStep() ? step() : 0; at <= lastStep(); at++) {
+      pin(at);
+      await sleep(MILLISECONDS_A_STEP);
+      await frameShown();
+      if (player !== own || pinned() !== at || get("episode") !== own.episode) break;
     }
     if (player === own) pause();
   }
 
-  byId("play").onclick = () => (player ? pause() : play());
-  select.onchange = () => set({ picture: select.value });
-  cursor.addEventListener("move", show);
-  watch(["picture"], offer);
-  return (opened) => {
-    episode = opened;
-    offer();
+  byId("play").onclick = () => {
+    byId("stack").focus({ preventScroll: true });
+    if (player) pause();
+    else play();
   };
+  watch(() => fill(byId("play"), isPlaying.get() ? "Pause" : "Play"));
 }

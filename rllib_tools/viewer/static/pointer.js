@@ -1,5 +1,6 @@
 // Tells a hover, a click and a drag apart. Places are in pixels from the element's corner.
 
+import { remember } from "viewer/address.js";
 import { el } from "viewer/dom.js";
 
 const LEAST_DRAG = 6;
@@ -7,6 +8,7 @@ const LEAST_DRAG = 6;
 export function onPointer(element, { hover, leave, click, zoom, unzoom }) {
   const band = el("div", { className: "dragged" });
   let start = null;
+  let undoClicks = null;
 
   function place(event) {
     const box = element.getBoundingClientRect();
@@ -41,7 +43,13 @@ export function onPointer(element, { hover, leave, click, zoom, unzoom }) {
   });
   element.addEventListener("pointercancel", endDrag);
   element.addEventListener("pointerleave", leave);
-  element.addEventListener("dblclick", unzoom);
+  element.addEventListener("mousedown", (event) => {
+    if (event.detail === 1) undoClicks = remember();
+  });
+  element.addEventListener("dblclick", () => {
+    undoClicks?.();
+    unzoom();
+  });
 }
 
 /** Takes an action for each key's name. The browser keeps its own shortcuts. */

@@ -1,88 +1,92 @@
-// The section "Runs": a statistic over training, and what a click on it does.
+// The section "Runs": a metric's chart with the figures of training, and what a click on it does.
 
-import { bind, get, getAll, getRange, set, watch } from "viewer/address.js";
-import { onRepaint } from "viewer/canvas.js";
+import { get, getAll, set } from "viewer/address.js";
+import { chartAxis } from "viewer/axis.js";
+import { widthOf } from "viewer/canvas.js";
 import { byId, el, fill, paragraphs } from "viewer/dom.js";
-import { count, exact, interval, rounded } from "viewer/format.js";
-import { loader } from "viewer/loading.js";
+import { bindSelect, bindText } from "viewer/fields.js";
+import { count, evaluationName, interval, rounded } from "viewer/format.js";
+import { answer } from "viewer/loading.js";
+import { episodeAddress, openingOf } from "viewer/opening.js";
 import { onKeys, onPointer } from "viewer/pointer.js";
-import { drawRuns } from "viewer/runs_chart.js";
+import { overview } from "viewer/run.js";
+import { drawCharts } from "viewer/runs_chart.js";
+import { chosenTrials, isChosen, metric } from "viewer/scope.js";
+import { Cell, watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
+import { startTraining } from "viewer/training.js";
+import { startTrials } from "viewer/trials.js";
 
 const REACH = 30;
+const TITLES = { runs: "Runs", checkpoints: "Checkpoints", branches: "Branches" };
 
-/** Returns `reload`, and `highlight`, which brings a trial to the front. */
-export function startRuns(run) {
+export function startRuns() {
   const canvas = byId("curves");
-  let points = [];
-  let chart;
-  let pointed = null;
+  const standings = answer(byId("runs"), metric, (asked) => ask("standings", asked));
+  const figures = startTraining();
+  const width = widthOf(canvas);
+  // The id of the point under the pointer, and the trial whose row is.
+  const [pointed, highlighted] = [new Cell(null), new Cell(null)];
+  const numUnplaced = new Cell(0);
+  let drawn = { placed: [] };
 
-  function draw(trial = pointed?.trial ?? null) {
-    const hidden = new Set(getAll("hide"));
-    const axis = get("x") ? "env_steps" : "iteration";
-    const shown = (all) =>
-      all.filter((each) => !hidden.has(each.trial)).map((each) => ({ ...each, x: each[axis] }));
-    const [own, incidents] = [shown(points), shown(run.overview.incidents)];
-    const hasX = (each) => each.x !== null;
-    chart = drawRuns(canvas, {
-      points: own.filter(hasX),
-      incidents: incidents.filter(hasX),
-      zoom: getRange("span"),
-      trial,
-      chosen: (each) => each.episode === pointed?.episode || isSelected(each),
+  const target = () => drawn.placed.find((each) => each.id === pointed.get());
+  const point = (each) => pointed.set(each?.id ?? null);
+  const evaluations = () => drawn.placed.filter((each) => !each.figure);
+
+  function draw() {
+    width();
+    const axis = chartAxis();
+    let unplaced = 0;
+    const place = (all) => {
+      const own = all.filter((each) => isChosen(each.trial));
+      const found = own.map((each) => ({ ...each, id: idOf(each), x: axis.xOf(each) }));
+      unplaced += found.filter((each) => each.x === null).length;
+      return found.filter((each) => each.x !== null);
+    };
+    const charts = [
+      { canvas, points: place(standings.get()?.points ?? []), marks: place(incidentMarks()) },
+      ...figures().map((each) => ({ ...each, points: place(each.points), marks: [] })),
+    ];
+    const [pointedTrial] = JSON.parse(pointed.get()) ?? [];
+    drawn = drawCharts(charts, axis, {
+      front: pointedTrial ?? highlighted.get() ?? (get("at") || null),
+      isRinged: ringed(pointed.get()),
     });
-    const unplaced = [...own, ...incidents].filter((each) => !hasX(each)).length;
-    const note = `${count(unplaced)} points are not drawn, since their record has no ${axis}.`;
-    fill(byId("notes"), paragraphs([...run.overview.notes, ...(unplaced ? [note] : [])]));
-  }
-
-  function point(target = null) {
-    if (target?.episode === pointed?.episode) return;
-    pointed = target;
-    const tip = byId("tip");
-    fill(tip, target && paragraphs(describe(target)));
-    const isLeft = target?.left < canvas.clientWidth / 2;
-    Object.assign(tip.style, { left: isLeft ? "" : "0", right: isLeft ? "0" : "" });
-    draw();
+    numUnplaced.set(unplaced);
+    drawTip(target());
   }
 
   function nearest(x, y) {
     const distance = (each) => Math.hypot(each.left - x, each.top - y);
     return closest(
-      chart.placed.filter((each) => distance(each) < REACH),
+      drawn.placed.filter((each) => distance(each) < REACH),
       distance,
     );
   }
 
   function along(by) {
-    const own = chart.placed.filter((each) => each.trial === (pointed ?? chart.placed[0]).trial);
+    const { trial } = target() ?? evaluations()[0] ?? {};
+    const isOfRuns = overview.get().kind === "runs";
+    const own = evaluations().filter((each) => !isOfRuns || each.trial === trial);
     own.sort((a, b) => a.x - b.x);
-    const position = own.findIndex((each) => each.episode === pointed?.episode);
+    const position = own.indexOf(target());
     point(own[position + by] ?? own[Math.max(position, 0)]);
   }
 
   function across(by) {
-    const trials = [...new Set(chart.placed.map((each) => each.trial))];
-    const trial = trials.at((trials.indexOf(pointed?.trial) + by) % trials.length);
-    const own = chart.placed.filter((each) => each.trial === trial);
-    point(closest(own, (each) => Math.abs(each.x - (pointed?.x ?? 0))));
+    const [from, trials] = [target(), [...new Set(evaluations().map((each) => each.trial))]];
+    const trial = trials.at((trials.indexOf(from?.trial) + by) % trials.length);
+    const own = evaluations().filter((each) => each.trial === trial);
+    point(closest(own, (each) => Math.abs(each.x - (from?.x ?? 0))));
   }
 
-  const reload = loader(
-    byId("runs"),
-    () => ask("curve", { statistic: get("statistic") || "return" }),
-    (loaded) => {
-      points = loaded ?? [];
-      point(null);
-      draw();
-    },
-  );
+  const choose = (each, event) => chooseEvaluation(each, standings.get()?.series, event.shiftKey);
   onPointer(byId("chart"), {
     hover: (x, y) => point(nearest(x, y)),
     leave: () => point(null),
-    click: (x, y, event) => choose(nearest(x, y), event.shiftKey),
-    zoom: (from, to) => set({ span: [Math.floor(chart.xAt(from)), Math.ceil(chart.xAt(to))] }),
+    click: (x, y, event) => choose(nearest(x, y), event),
+    zoom: (from, to) => set({ span: [Math.floor(drawn.xAt(from)), Math.ceil(drawn.xAt(to))] }),
     unzoom: () => set({ span: null }),
   });
   onKeys(canvas, {
@@ -90,43 +94,99 @@ export function startRuns(run) {
     ArrowRight: () => along(1),
     ArrowUp: () => across(-1),
     ArrowDown: () => across(1),
-    Enter: (event) => choose(pointed, event.shiftKey),
+    Enter: (event) => choose(target(), event),
     0: () => set({ span: null }),
   });
   canvas.addEventListener("blur", () => point(null));
-  byId("statistic").addEventListener("focus", suggestStatistics, { once: true });
-  bind(byId("statistic"), "statistic");
-  bind(byId("x"), "x", { also: { span: null } });
-  watch(["statistic"], reload);
-  watch(["x", "span", "hide", "trial", "iteration"], () => draw());
-  onRepaint(canvas, () => draw());
-  return { reload, highlight: draw };
+  startFields();
+  startTrials(standings, highlighted, choose);
+  watch(draw);
+  watch(() => {
+    const notes = [...overview.get().notes, ...(standings.get()?.notes ?? [])];
+    const [amount, { of }] = [numUnplaced.get(), chartAxis()];
+    if (amount) notes.push(`${count(amount)} points are not drawn, since they have no ${of}.`);
+    fill(byId("notes"), paragraphs(notes));
+  });
 }
+
+function startFields() {
+  byId("statistic").addEventListener("focus", suggestStatistics);
+  bindText("statistic", { also: { better: null } });
+  bindSelect("better", { value: () => (metric().lower ? "lower" : "higher") });
+  bindSelect("x", { also: { span: null } });
+  watch(() => {
+    fill(byId("runs-title"), TITLES[overview.get().kind]);
+    byId("statistic").placeholder = overview.get().metric.statistic;
+  });
+}
+
+const idOf = ({ trial, iteration, figure, reasons }) =>
+  JSON.stringify([trial, iteration, figure, Boolean(reasons)]);
 
 const closest = (all, distance) =>
   all.reduce((best, each) => (best && distance(best) <= distance(each) ? best : each), null);
 
-const isSelected = (each) =>
-  !each.reasons && each.trial === get("trial") && String(each.iteration) === get("iteration");
+/** The incidents of each iteration, or the branches that crashed. */
+function incidentMarks() {
+  if (overview.get().kind !== "branches") return overview.get().incidents;
+  return chosenTrials()
+    .filter(({ crash }) => crash)
+    .map(({ name, crash, iterations: [iteration], opening }) => {
+      return { trial: name, iteration, env_steps: null, reasons: { [crash]: 1 }, episode: opening };
+    });
+}
 
-function choose(target, asB) {
-  if (!target) return;
+/** Says whether a point is pointed at, listed in the table, or what a finding is about. */
+function ringed(pointed) {
+  const [listed, found] = [[get("of"), get("iteration")], getAll("at")];
+  const [areIncidentsListed, open] = [Boolean(get("kind")), get("episode")];
+  const isOfBranches = overview.get().kind === "branches";
+  return (each) => {
+    const isAt = ([trial, at]) => each.trial === trial && String(each.iteration) === at;
+    if (each.id === pointed) return true;
+    if (isOfBranches) return each.episode === open;
+    if (each.figure) return isAt(found);
+    return isAt(listed) && Boolean(each.reasons) === areIncidentsListed;
+  };
+}
+
+/** Lists an evaluation, and opens its worst episode. With `asB` it meets the listed one. */
+function chooseEvaluation(target, series, asB) {
+  if (!target || target.figure) return;
+  const { kind, trials } = overview.get();
   const [trial, iteration] = [target.trial, String(target.iteration)];
-  if (asB && !target.reasons && get("trial") && get("iteration")) {
-    set({ a: [get("trial"), get("iteration")], b: [trial, iteration], dip: null });
-    return;
+  if (kind === "branches") {
+    set(episodeAddress({ ...openingOf(trials.find(({ name }) => name === trial)), series }));
+  } else if (asB && !target.reasons && get("of") && get("iteration") && !get("kind")) {
+    set({ a: [get("of"), get("iteration")], b: [trial, iteration], dip: null });
+  } else {
+    const opened = episodeAddress({
+      episode: target.episode,
+      series: target.reasons ? [] : series,
+    });
+    const listed = { of: trial, iteration, kind: target.reasons ? "incidents" : null, page: null };
+    set({ ...listed, at: null, ...opened });
   }
-  const kind = target.reasons ? "incidents" : null;
-  set({ trial, iteration, kind, page: null, episode: target.episode });
+}
+
+function drawTip(target) {
+  const tip = byId("tip");
+  fill(tip, target && paragraphs(describe(target)));
+  if (!target) return;
+  const isLeft = target.left < byId("chart").clientWidth / 2;
+  const [left, right] = isLeft ? ["", "0"] : ["0", ""];
+  Object.assign(tip.style, { left, right, top: `${target.chartTop}px` });
 }
 
 function describe(target) {
   const steps = target.env_steps === null ? "" : `, ${count(target.env_steps)} env steps`;
-  const title = `${target.trial}, iteration ${exact(target.iteration)}${steps}`;
+  const title = overview.get().kind === "branches" ? target.trial : evaluationName(target) + steps;
+  if (target.figure) return [title, `${target.figure}: ${rounded(target.mean)}`];
   if (target.reasons) {
     const kinds = Object.entries(target.reasons).map(([reason, number]) => `${number} ${reason}`);
     return [title, `Incidents kept: ${kinds.join(", ")}`];
   }
+  if (target.num_episodes === 1) return [title, `${rounded(target.mean)}, in one episode`];
   const share = target.num_values < target.num_episodes ? ` of ${target.num_episodes}` : "";
   const isLevel = target.all_equal && !target.interval;
   const spread = isLevel ? "all equal" : `95% interval ${interval(target.interval)}`;

@@ -1,23 +1,52 @@
-// Draws each trial's means, and says where on the canvas each of them went.
+// Draws each trial's points in charts that share one axis, and says where each of them went.
 
 import { cross, extent, scale, strokeLine, surface, ticks } from "viewer/canvas.js";
 import { applyStyle, drawMarker } from "viewer/styles.js";
 
-const MARGIN = { top: 22, right: 16, bottom: 34 };
-// With more trials, only the one pointed at has its intervals drawn.
+const MARGIN = { top: 22, right: 22, bottom: 34 };
+const Y_TICKS = 5;
+// With more curves, only the one in front has its intervals drawn.
 const MAX_WITH_INTERVALS = 3;
 
-/** `points` and `incidents` have an `x`. `trial` is drawn in front, and `chosen` ringed. */
-export function drawRuns(canvas, { points, incidents, zoom, trial, chosen }) {
-  const { context, width, height, ink } = surface(canvas);
-  const xRange = zoom ?? extent([...points, ...incidents].map((each) => each.x));
+/** Each chart has a `canvas`, and `points` and `marks` with an `x`. `front` is a trial's name. */
+export function drawCharts(charts, axis, { front, isRinged }) {
+  const every = charts.flatMap((chart) => [...chart.points, ...chart.marks]);
+  const xRange = axis.range ?? extent(every.map((each) => each.x));
   const inSight = (each) => each.x >= xRange[0] && each.x <= xRange[1];
-  const yRange = extent(points.filter(inSight).flatMap((p) => [p.mean, ...(p.interval ?? [])]));
-  const yTicks = ticks(yRange, 6);
-  const left = 16 + Math.max(10, ...yTicks.map((tick) => context.measureText(tick).width));
-  const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
-  const [x, y] = [scale(xRange, left, right), scale(yRange, floor, MARGIN.top)];
+  const frames = charts.map((chart) => {
+    const own = surface(chart.canvas);
+    const values = chart.points.filter(inSight).flatMap((p) => [p.mean, ...(p.interval ?? [])]);
+    const yRange = extent(values);
+    return { ...chart, ...own, yRange, yTicks: ticks(yRange, Y_TICKS) };
+  });
+  const [{ context, width }] = frames;
+  const widths = frames.flatMap((f) => f.yTicks.map((tick) => context.measureText(tick).width));
+  const [left, right] = [16 + Math.max(10, ...widths), width - MARGIN.right];
+  const x = scale(xRange, left, right);
+  const xTicks = axis.labels
+    ? fittingLabels(context, axis.labels, (right - left) / axis.labels.length)
+    : ticks(xRange, width / 90, 1).map((tick) => [tick, tick]);
+  const isThere = every.some((each) => each.trial === front);
+  const placed = frames.flatMap((frame) => {
+    const floor = frame.height - MARGIN.bottom;
+    const plot = { ...frame, left, right, floor, x, y: scale(frame.yRange, floor, MARGIN.top) };
+    drawGrid(plot, xTicks);
+    const own = drawTrials(plot, isThere ? front : null).filter(inSight);
+    drawRings(plot, own.filter(isRinged));
+    const chartTop = frame.canvas.offsetTop;
+    return own.map((each) => ({ ...each, top: each.top + chartTop, chartTop }));
+  });
+  return { placed, xAt: scale([left, right], ...xRange) };
+}
 
+/** Pairs of position and label. Where they would overlap, only every few are kept. */
+function fittingLabels(context, labels, room) {
+  const widest = Math.max(...labels.map((label) => context.measureText(label).width));
+  const stride = Math.max(1, Math.ceil((widest + 8) / room));
+  return [...labels.entries()].filter(([position]) => position % stride === 0);
+}
+
+function drawGrid({ context, ink, width, height, left, right, x, y, yTicks }, xTicks) {
   context.fillStyle = context.strokeStyle = ink;
   context.textAlign = "right";
   for (const tick of yTicks) {
@@ -31,39 +60,47 @@ export function drawRuns(canvas, { points, incidents, zoom, trial, chosen }) {
   }
   context.globalAlpha = 1;
   context.textAlign = "center";
-  for (const tick of ticks(xRange, width / 90, 1)) context.fillText(tick, x(tick), height - 8);
+  for (const [position, label] of xTicks) context.fillText(label, x(position), height - 8);
   context.beginPath();
   context.rect(left - 8, 0, width, height);
   context.clip();
+}
 
+/** Returns the points and marks, each with the `left` and `top` at which it is. */
+function drawTrials({ context, points, marks, floor, x, y }, front) {
   const place = (each, top) => ({ ...each, left: x(each.x), top });
   const placed = points.map((p) => place(p, Number.isFinite(p.mean) ? y(p.mean) : floor + 12));
-  const marks = [...Map.groupBy(incidents, (each) => each.x).values()].flatMap((own) =>
+  const placedMarks = [...Map.groupBy(marks, (each) => each.x).values()].flatMap((own) =>
     own.map((each, i) => place(each, 6 + 8 * (i % 4))),
   );
   const curves = Map.groupBy(placed, (point) => point.trial);
-  const fade = (name) => (trial === null || name === trial ? 1 : 0.25);
+  const areApart = new Set(placed.map((point) => point.x)).size === placed.length;
+  const hasIntervals = (name) => name === front || areApart || curves.size <= MAX_WITH_INTERVALS;
+  const fade = (name) => (front === null || name === front ? 1 : 0.25);
   for (const [name, own] of curves) {
     applyStyle(context, name);
     context.globalAlpha = fade(name);
-    context.lineWidth = name === trial ? 2.5 : 1.5;
-    drawCurve(context, own, name === trial || curves.size <= MAX_WITH_INTERVALS ? y : null);
+    context.lineWidth = name === front ? 2.5 : 1.5;
+    drawCurve(context, own, hasIntervals(name) ? y : null);
   }
-  for (const mark of marks) {
+  for (const mark of placedMarks) {
     applyStyle(context, mark.trial);
     context.globalAlpha = fade(mark.trial);
     context.fillText("▼", mark.left, mark.top);
   }
-  const all = [...placed, ...marks].filter(inSight);
+  return [...placed, ...placedMarks];
+}
+
+function drawRings({ context, ink }, points) {
   context.globalAlpha = 1;
+  context.lineWidth = 1.5;
   context.strokeStyle = ink;
   context.setLineDash([]);
-  for (const each of all.filter(chosen)) {
+  for (const each of points) {
     context.beginPath();
     context.arc(each.left, each.top, 7, 0, 2 * Math.PI);
     context.stroke();
   }
-  return { placed: all, xAt: scale([left, right], ...xRange) };
 }
 
 /** With `y`, also the intervals. An evaluation without a finite mean breaks the line. */
@@ -77,12 +114,12 @@ function drawCurve(context, points, y) {
   context.stroke();
   context.setLineDash([]);
   const spacing = (points.at(-1).left - points[0].left) / points.length;
-  const radius = points.length > 1 && spacing < 8 ? 1.2 : 3;
+  const radius = points.length === 1 ? 4 : spacing < 8 ? 1.2 : 3;
   for (const point of points) {
     if (hasMean(point)) drawMarker(context, point.trial, point.left, point.top, radius);
     else if (point.mean !== null) cross(context, point.left, point.top);
   }
-  context.globalAlpha *= 0.4;
+  context.globalAlpha *= points.length === 1 ? 0.8 : 0.4;
   for (const point of y ? points.filter((each) => each.interval) : []) {
     strokeLine(
       context,

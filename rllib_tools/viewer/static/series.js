@@ -1,6 +1,6 @@
 // One series of one episode: its numbers and its texts, each at the steps that had one.
 
-import { ABSENT, exact, toNumber } from "viewer/format.js";
+import { toNumber } from "viewer/format.js";
 
 class Track {
   constructor({ start, steps, values, discrete }) {
@@ -40,8 +40,7 @@ export class Series {
     this.texts = texts && new Track(texts);
   }
 
-  readout(step) {
-    const number = this.numbers?.at(step);
-    return number === undefined ? (this.texts?.at(step) ?? ABSENT) : exact(number);
+  at(step) {
+    return this.numbers?.at(step) ?? this.texts?.at(step);
   }
 }

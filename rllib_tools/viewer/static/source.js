@@ -2,21 +2,31 @@
 
 import { bundled } from "viewer/bundled.js";
 import { byId } from "viewer/dom.js";
+import { Unreachable } from "viewer/errors.js";
+
+const BAD_GATEWAY = 502;
 
 const data = JSON.parse(byId("data").textContent);
 
 export const isServed = data === null;
+
+/** How many questions have had no answer. */
+export let numLost = 0;
 
 /** The questions are the methods of `Answers` in answers.py. */
 export const ask = isServed ? askServer : bundled(data);
 
 async function askServer(question, given = {}) {
   const query = Object.entries(given).map(([name, value]) => [name, JSON.stringify(value)]);
-  const response = await fetch(`api/${question}?${new URLSearchParams(query)}`).catch(() => {
-    throw new Error("The server does not answer. Is `rllib-tools view` still running?");
-  });
+  const response = await fetch(`api/${question}?${new URLSearchParams(query)}`).catch(lose);
+  if (response.status >= BAD_GATEWAY) lose();
   if (!response.ok) throw new Error(`The server failed (${response.status}). See its terminal.`);
-  const answer = await response.json();
+  const answer = await response.json().catch(lose);
   if (answer?.error) throw new Error(answer.error);
   return answer;
+}
+
+function lose() {
+  numLost++;
+  throw new Unreachable();
 }

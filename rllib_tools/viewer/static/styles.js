@@ -2,6 +2,7 @@
 
 import { strokeLine, surface } from "viewer/canvas.js";
 import { el } from "viewer/dom.js";
+import { overview } from "viewer/run.js";
 
 const COLOURS =
   "#2f7de1 #ee7b18 #2ba55b #e0454b #9a6ad8 #a9744f #df6bb8 #18a9b8 #a8a818 #868e9c".split(" ");
@@ -15,24 +16,35 @@ const SHAPES = [
   [3, 0],
 ];
 
-const styles = new Map();
+const stylesByOverview = new WeakMap();
 
 export const colourAt = (position) => COLOURS[position % COLOURS.length];
 
-export const styleOf = (trial) => styles.get(trial) ?? { colour: 0, variant: 0 };
+function styleOf(trial) {
+  const run = overview.get();
+  if (!stylesByOverview.has(run)) stylesByOverview.set(run, stylesOf(run));
+  return stylesByOverview.get(run).get(trial) ?? { colour: 0, variant: 0 };
+}
 
-/** The seeds of one setting share a colour, if there are few settings. A trial keeps its style. */
-export function assignStyles({ trials, groups }) {
-  const joined = groups?.rows ?? [];
-  const byGroup = joined.length > 1 && joined.length <= COLOURS.length;
-  for (const { name } of trials.filter((trial) => !styles.has(trial.name))) {
-    const used = [...styles.values()].map((style) => style.colour);
-    const uses = (colour) => used.filter((each) => each === colour).length;
-    const rarest = [...COLOURS.keys()].reduce((a, b) => (uses(b) < uses(a) ? b : a));
-    const mates = byGroup ? joined.find((group) => group.trials.includes(name))?.trials : [];
-    const colour = styles.get(mates?.find((mate) => styles.has(mate)))?.colour ?? rarest;
-    styles.set(name, { colour, variant: uses(colour) });
-  }
+/** They go by the order in which the trials appeared, so that a new one changes no other's. */
+function stylesOf(run) {
+  const trials = run.trials.toSorted((a, b) => a.arrival - b.arrival);
+  const styles = new Map();
+  [...Map.groupBy(trials, (trial) => familyOf(trial, run)).values()].forEach((family, position) => {
+    const round = Math.floor(position / COLOURS.length);
+    family.forEach(({ name }, member) => {
+      styles.set(name, { colour: position, variant: round + (run.kind === "runs" ? member : 0) });
+    });
+  });
+  return styles;
+}
+
+/** What the trials of one colour have in common. Seeds share one, if there are few settings. */
+function familyOf(trial, { kind, settings }) {
+  if (kind === "checkpoints") return trial.checkpoint;
+  if (kind === "branches") return trial.is_recorded;
+  const areFew = settings.length > 1 && settings.length <= COLOURS.length;
+  return (areFew && settings.find((names) => names.includes(trial.name))) || trial.name;
 }
 
 export function applyStyle(context, trial) {

@@ -1,67 +1,141 @@
-// The tables of trials and of their groups. The first is also the chart's legend.
+// The tables under the chart: trials, their settings, or checkpoints. They are also its legend.
 
-import { getAll, set, watch } from "viewer/address.js";
-import { byId, el, fill, link, paragraphs, row, table } from "viewer/dom.js";
-import { exact, interval, rounded } from "viewer/format.js";
+import { byId, disclosure, el, fill, link, paragraphs, row, table } from "viewer/dom.js";
+import { ABSENT, exact, interval, number } from "viewer/format.js";
+import { showOnly } from "viewer/opening.js";
+import { overview } from "viewer/run.js";
+import { chosenNames, chosenTrials, isChosen, metric } from "viewer/scope.js";
+import { watch } from "viewer/signals.js";
 import { swatch } from "viewer/styles.js";
 
-export function startTrials(run, highlight) {
-  return watch(["hide"], () => {
-    const { trials, groups, interval_note } = run.overview;
-    const hidden = getAll("hide");
-    const params = [...new Set(trials.flatMap((trial) => Object.keys(trial.params)))];
-
-    /** Shows only these trials, or all again if that is so already. */
-    function only(text, id, names) {
-      const others = trials.map((trial) => trial.name).filter((name) => !names.includes(name));
-      const hide = String(others) === String(hidden) ? null : others;
-      return link(text, id, () => set({ hide }), { title: "Show only this, or all again" });
-    }
-
-    function trialRow({ name, ...trial }) {
-      const checked = !hidden.includes(name);
-      const hide = checked ? [...hidden, name] : hidden.filter((each) => each !== name);
-      const box = {
-        type: "checkbox",
-        checked,
-        "aria-label": `Show ${name}`,
-        "data-id": `?${name}`,
-      };
-      const cells = [
-        [el("input", { ...box, onchange: () => set({ hide }) }), swatch(name)],
-        only(name, `!${name}`, [name]),
-        ...params.map((param) => trial.params[param]),
-        exact(trial.iterations.at(-1)),
-        rounded(trial.mean),
-        interval(trial.interval, trial.all_equal),
-        trial.incidents,
-      ];
-      return row(cells, {
-        onpointerenter: () => highlight(name),
-        onpointerleave: () => highlight(),
-      });
-    }
-
-    const groupRow = (group) =>
-      row([
-        group.rank,
-        only(group.group, group.group, group.trials),
-        group.trials.length,
-        rounded(group.mean),
-        interval(group.interval, group.all_equal),
-        rounded(group.iqm),
-        interval(group.iqm_interval),
-      ]);
-
-    const headers = ["", "trial", ...params, "iteration", "return", "95% interval", "incidents"];
-    fill(byId("trials"), table(headers, trials.map(trialRow)), paragraphs([interval_note], "hint"));
-    const figures = ["last return", "95% interval", "IQM", "95% interval"];
+/** `highlighted` gets the trial under the pointer, and `choose` a point that is clicked. */
+export function startTrials(standings, highlighted, choose) {
+  byId("trials").onpointerleave = () => highlighted.set(null);
+  watch(() => {
+    const { kind, trials, interval_note } = overview.get();
+    const { name = metric().statistic, points = [], groups = null } = standings.get() ?? {};
+    const latest = new Map(points.map((point) => [point.trial, point]));
+    const tables = {
+      runs: () => trialsTable(trials, name, latest, highlighted),
+      checkpoints: () => checkpointsTable(trials, name, latest, choose),
+    };
+    const meanings = paragraphs([interval_note, ...(groups ? [groups.interval_note] : [])], "hint");
+    fill(byId("groups"), groups && [groupsTable(groups, name), paragraphs(groups.notes, "hint")]);
     fill(
-      byId("groups"),
-      groups && [
-        table(["rank", "setting", "runs", ...figures], groups.rows.map(groupRow)),
-        paragraphs(groups.notes, "hint"),
-      ],
+      byId("trials"),
+      trials.length > 0 &&
+        tables[kind] && [
+          tables[kind](),
+          disclosure("intervals", "What the intervals mean", meanings),
+        ],
     );
   });
+}
+
+/** Shows only these trials, or all again if that is so already. */
+function only(text, id, names) {
+  const isSo = String(chosenNames().toSorted()) === String(names.toSorted());
+  const title = `${text}\nShow ${isSo ? "all again" : "only this"}`;
+  // So that a long name does not wrap in the middle of a number.
+  const parts = text.split(/(?<=[,_])/).map((part) => [part, el("wbr")]);
+  return link(parts, id, () => showOnly(isSo ? [] : names), { title, className: "link name" });
+}
+
+const unlessChosen = (names) => (names.some(isChosen) ? "" : "left-out");
+
+// The results come before the parameters, of which there may be many.
+function trialsTable(trials, name, latest, highlighted) {
+  const params = [...new Set(trials.flatMap((trial) => Object.keys(trial.params)))];
+  const hasIncidents = trials.some((trial) => trial.incidents > 0);
+
+  function trialRow(trial) {
+    const point = latest.get(trial.name);
+    const cells = [
+      [trials.length > 1 && checkbox(trial.name), swatch(trial.name)],
+      only(trial.name, `only ${trial.name}`, [trial.name]),
+      exact(point?.iteration),
+      number(point?.mean),
+      interval(point?.interval, point?.all_equal),
+      ...(hasIncidents ? [trial.incidents] : []),
+      ...params.map((param) => trial.params[param]),
+    ];
+    const onpointerenter = () => highlighted.set(trial.name);
+    return row(cells, { className: unlessChosen([trial.name]), onpointerenter });
+  }
+
+  const results = ["iteration", name, "95% interval", ...(hasIncidents ? ["incidents"] : [])];
+  return table(["", "trial", ...results, ...params], trials.map(trialRow));
+}
+
+function checkbox(name) {
+  const checked = isChosen(name);
+  const others = chosenTrials()
+    .map((trial) => trial.name)
+    .filter((each) => each !== name);
+  return el("input", {
+    type: "checkbox",
+    checked,
+    "aria-label": `Show ${name}`,
+    "data-id": `show ${name}`,
+    disabled: checked && others.length === 0,
+    onchange: () => showOnly(checked ? others : [...others, name]),
+  });
+}
+
+function groupsTable({ rows }, name) {
+  const hasIqm = rows.some((group) => group.iqm_interval);
+  const groupRow = (group) =>
+    row(
+      [
+        exact(group.rank),
+        only(group.group, `setting ${group.group}`, group.trials),
+        span(group.iterations),
+        number(group.mean),
+        interval(group.interval, group.all_equal),
+        group.trials.length,
+        ...(hasIqm ? [number(group.iqm), interval(group.iqm_interval)] : []),
+      ],
+      { className: unlessChosen(group.trials) },
+    );
+  const headers = ["rank", "setting", "iteration", name, "95% interval", "runs"];
+  return table([...headers, ...(hasIqm ? ["IQM", "its interval"] : [])], rows.map(groupRow));
+}
+
+function span(iterations) {
+  const known = iterations.filter((each) => each !== null);
+  if (known.length === 0) return ABSENT;
+  return [...new Set([Math.min(...known), Math.max(...known)])].join("-");
+}
+
+/** A row for each checkpoint, and a column for each condition of `evaluate --vary`. */
+function checkpointsTable(trials, name, latest, choose) {
+  const namesOf = (own) => own.map((trial) => trial.name);
+  const conditions = Map.groupBy(trials, (trial) => trial.condition);
+
+  function cell(trial) {
+    const point = latest.get(trial?.name);
+    if (!point) return ABSENT;
+    const bounds = interval(point.interval, point.all_equal);
+    return el(
+      "span",
+      { className: unlessChosen([trial.name]) },
+      link(number(point.mean), `score ${trial.name}`, (event) => choose(point, event)),
+      el("span", { className: "hint bounds" }, ` ${bounds}`),
+    );
+  }
+
+  const checkpointRow = ([checkpoint, own]) =>
+    row([
+      swatch(own[0].name),
+      only(checkpoint, `checkpoint ${checkpoint}`, namesOf(own)),
+      exact(own[0].iterations.at(-1)),
+      ...[...conditions.keys()].map((each) => cell(own.find((t) => t.condition === each))),
+    ]);
+  const header = ([condition, own]) =>
+    el("th", {}, condition ? only(condition, `condition ${condition}`, namesOf(own)) : name);
+  const rows = [...Map.groupBy(trials, (trial) => trial.checkpoint)].map(checkpointRow);
+  return [
+    el("p", { className: "hint" }, `The mean of ${name}, with its 95% interval:`),
+    table(["", "checkpoint", "iteration", ...[...conditions].map(header)], rows),
+  ];
 }

@@ -17,7 +17,7 @@ from rllib_tools.support.checks import suggestion
 MAX_LENGTH = 2000
 FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.kind is not dict)
 _FUNCTIONS = (*STATISTICS, "abs", "share")
-_CHOICES = {"ending": ENDINGS, "incident": REASONS, "source": ("train", "evaluation")}
+CHOICES = {"ending": ENDINGS, "incident": REASONS, "source": ("train", "evaluation")}
 _ALIASES = {"return": "episode_return", "reward": "reward/step"}
 _WORDS = {"true": 1, "false": 0, "nan": math.nan, "inf": math.inf}
 _KEYWORDS = ("and", "or", "not", "in")
@@ -204,8 +204,8 @@ class _Parser:
         if not values:
             raise self._error(nodes[0], "Compare a field or a series, such as info/speed.")
         first = values[0]
-        if isinstance(first, Name) and first.text in _CHOICES:
-            choices = _CHOICES[first.text]
+        if isinstance(first, Name) and first.text in CHOICES:
+            choices = CHOICES[first.text]
             for node, operand in zip(nodes, operands, strict=True):
                 if isinstance(operand, str) and operand not in choices:
                     problem = f"No {first.text} is {operand!r}. {suggestion(operand, choices)}"

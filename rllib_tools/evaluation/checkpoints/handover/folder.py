@@ -11,7 +11,7 @@ from rllib_tools.analysis.replay.playback import last_step
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, with_fields
-from rllib_tools.episodes.incidents import headline
+from rllib_tools.episodes.incidents import CRASHES, headline
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Branch
 from rllib_tools.evaluation.checkpoints.playing import new_folder_in
@@ -19,8 +19,6 @@ from rllib_tools.output.episode_files import publish_episodes
 from rllib_tools.output.folder import Folder
 from rllib_tools.support.paths import PathLike, describe
 from rllib_tools.support.progress import untracked
-
-_CRASHES = ("exception", "non_finite")
 
 
 class BranchFolder:
@@ -54,7 +52,7 @@ class BranchFolder:
         self._original = original
         self._checkpoint = checkpoint
         self._player = player
-        self._judges_crashes = metric is None and original.incident in _CRASHES
+        self._judges_crashes = metric is None and original.incident in CRASHES
         self._crashes: dict[int, str] = {}
 
     def add_original(self) -> None:
@@ -76,13 +74,13 @@ class BranchFolder:
         episodes = Episodes(self._folder.uri, untracked, strict=True, player=self._player)
         entries = sorted(episodes.stored, key=lambda entry: entry.branched_at)
         if self._judges_crashes:
-            values = {entry: float(entry.incident not in _CRASHES) for entry in entries}
+            values = {entry: float(entry.incident not in CRASHES) for entry in entries}
         else:
             if self.metric is None:
                 has_success = self._player is None and episodes.success(entries) is not None
                 self.metric = SUCCESS if has_success else RETURN
             scores = episodes.scores(entries, self.metric).values
-            values = {e: value for e, value in scores.items() if e.incident not in _CRASHES}
+            values = {e: value for e, value in scores.items() if e.incident not in CRASHES}
         return [
             Branch(
                 step=entry.branched_at,
@@ -95,7 +93,7 @@ class BranchFolder:
 
     def _write(self, episode: Episode, step: int, name: str) -> None:
         """Each is a run of its own, so that no table takes a mean over two."""
-        if episode.incident in _CRASHES:
+        if episode.incident in CRASHES:
             self._crashes[step] = headline(episode)
         stamp = self._checkpoint.new_stamp()
         # The values of `--vary` stay in the label, since a replay finds the env's config by them.

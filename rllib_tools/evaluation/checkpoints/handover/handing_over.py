@@ -157,6 +157,9 @@ def _result(
     shown = next(each for each in branches if each.step == (step or 0))
     ids = ["--id", recorded.episode_id[:8], "--id", shown.episode_id[:8]]
     player = request.episodes.player
+    judging = request.metric.options if request.metric else []
+    if player is not None:
+        judging += player.options
     recorded_action = own_action = None
     if step is not None:
         actions = playback.action_at(episode, step), checkpoints_actions[step]
@@ -178,7 +181,7 @@ def _result(
         path=folder.path,
         commands=(
             shlex.join(["rllib-tools", "trace", folder.path, *ids]),
-            shlex.join(["rllib-tools", "view", folder.path]),
+            shlex.join(["rllib-tools", "view", folder.path, *judging]),
         ),
     )
 

@@ -1,0 +1,85 @@
+"""What `check` finds, with the place on the page that shows each finding."""
+
+import dataclasses
+from collections.abc import Collection, Iterator
+
+from rllib_tools.analysis.checks.checking import NothingToCheckError, check_runs, checks_without
+from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
+from rllib_tools.analysis.checks.evidence.search import runs_under
+from rllib_tools.analysis.checks.result import Finding, count
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.paths import describe
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.overview import Data
+
+
+def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
+    """Checks these runs, or all. Each is checked whole, whichever of its episodes were picked."""
+    nothing: Data = {"findings": [], "remarks": [], "not_checked": []}
+    if contents.kind == "branches":
+        return {**nothing, "summary": "Branches are no run, so they are not checked."}
+    names: dict[str, list[str]] = {}
+    try:
+        result = check_runs(
+            _runs(contents, trials, names), checks_without(()), describe(contents.scanner.path)
+        )
+    except NothingToCheckError:
+        return {**nothing, "summary": "There is nothing to check yet."}
+    num_problems = len(result.problems)
+    found = count(num_problems, "problem"), count(len(result.findings) - num_problems, "note")
+    summary = f"Found {found[0]} and {found[1]} in {result.read}."
+    if not contents.takes_all:
+        summary += " Runs are checked whole, whichever of their episodes were picked."
+    return {
+        "summary": summary,
+        "findings": [_described(contents, each, names) for each in result.findings],
+        "remarks": list(result.remarks),
+        "not_checked": result.not_checked_lines(),
+    }
+
+
+def _runs(
+    contents: Contents, wanted: Collection[str], names: dict[str, list[str]]
+) -> Iterator[Evidence]:
+    """Yields the runs that are on the page. `names` gets the page's trials that each stands for."""
+    trials: dict[object, dict[str, None]] = {}
+    firsts = [own[0] for own in contents.evaluations.values()]
+    for entry in (*firsts, *contents.incidents):
+        trials.setdefault(_run_of(entry), {})[contents.trial_of(entry)] = None
+    # The server leaves out the files to which a link leads, and so must the checks.
+    paths = {file.path for file in contents.files}
+    for run in runs_under(contents.scanner.path):
+        entries = [*run.entries[:1], *run.incidents[:1]]
+        own = list(trials.get(_run_of(entries[0]), ())) if entries else []
+        if wanted:
+            own = [name for name in own if name in wanted]
+        if own or (not entries and not wanted and contents.takes_all):
+            name = own[0] if own else run.trial
+            names[name] = own or [name]
+            evaluated, kept = _within(run.evaluated, paths), _within(run.kept, paths)
+            yield dataclasses.replace(run, trial=name, evaluated=evaluated, kept=kept)
+
+
+def _run_of(entry: Entry) -> object:
+    return entry.file.run_folder, entry.run_id
+
+
+def _within(stored: Stored | None, paths: set[str]) -> Stored | None:
+    if stored is None:
+        return None
+    return Stored(stored.index, [entry for entry in stored.entries if entry.file.path in paths])
+
+
+def _described(contents: Contents, finding: Finding, names: dict[str, list[str]]) -> Data:
+    pointer = finding.evidence
+    shown = ("check", "level", "text", "measured", "advice", "command", "module")
+    return {
+        **{name: getattr(finding, name) for name in shown},
+        "trials": [name for trial in finding.trials for name in names[trial]],
+        "trial": finding.trials[0],
+        "iteration": None if pointer.iteration is None else int(pointer.iteration),
+        "step": None if pointer.step is None else int(pointer.step),
+        "series": pointer.series,
+        "figure": pointer.result_key,
+        "episode": pointer.episode_id if contents.has(pointer.episode_id) else None,
+    }

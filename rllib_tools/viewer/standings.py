@@ -1,0 +1,67 @@
+"""How the runs stand by one metric: a point for each evaluation, and the rank of each setting."""
+
+from rllib_tools.analysis import statistics
+from rllib_tools.analysis.query.metrics import Metric, Scores
+from rllib_tools.analysis.query.where.condition import Condition
+from rllib_tools.analysis.tables import groups
+from rllib_tools.analysis.tables.curves import Point
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.numbers import exact, exact_list
+from rllib_tools.viewer.overview import Data, num_due
+
+
+def standings(contents: Contents, scores: Scores) -> Data:
+    """What the chart and the tables of trials and settings show."""
+    return {
+        "name": scores.metric.text,
+        "series": series_in(scores.metric.text),
+        "points": [_point(contents, own, scores) for own in contents.evaluations.values()],
+        "groups": _groups(contents, scores) if contents.groups else None,
+        "notes": scores.notes(contents.entries),
+    }
+
+
+def scores_of(contents: Contents, metric: Metric) -> Scores:
+    """A metric's value for each picked episode, of which there may be none yet."""
+    if not contents.entries:
+        return Scores(metric, {})
+    return contents.episodes.scores(contents.entries, metric)
+
+
+def series_in(text: str) -> list[str]:
+    """The patterns of the series that a condition or a metric is about."""
+    return [name.text for name in Condition(text).names if name.is_series]
+
+
+def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
+    point = Point.of(own, scores)
+    judged = [entry for entry in own if entry in scores.values]
+    return {
+        **point._asdict(),
+        "mean": exact(point.mean),
+        "trial": contents.trial_of(own[0]),
+        "iteration": own[0].iteration,
+        "env_steps": own[0].env_steps_trained,
+        "num_episodes": num_due(own),
+        "episode": contents.keys[min(judged, key=scores.goodness, default=own[0])],
+    }
+
+
+def _groups(contents: Contents, scores: Scores) -> Data:
+    found = groups.group_rows(contents.groups, scores, contents.pick.picked_by)
+    return {
+        "rows": [
+            {
+                **{name: each[name] for name in ("rank", "group", "trials", "iterations")},
+                "mean": exact(each["metric"]["mean"]),
+                "interval": exact_list(each["metric"]["interval"]),
+                "all_equal": each["metric"]["all_equal"],
+                "iqm": exact(each["metric"]["iqm"]),
+                "iqm_interval": exact_list(each["metric"]["iqm_interval"]),
+            }
+            for each in found
+        ],
+        "notes": groups.conclusions(found),
+        "interval_note": statistics.RUNS_NOTE,
+    }

@@ -1,0 +1,76 @@
+// The section "Findings": what `check` says, each with a link to its evidence.
+
+import { set } from "viewer/address.js";
+import { byId, disclosure, el, fill, link, paragraphs, reveal } from "viewer/dom.js";
+import { counted, listing } from "viewer/format.js";
+import { answer } from "viewer/loading.js";
+import { openEpisode } from "viewer/opening.js";
+import { overview } from "viewer/run.js";
+import { chosenNames } from "viewer/scope.js";
+import { watch } from "viewer/signals.js";
+import { ask } from "viewer/source.js";
+
+export function startFindings() {
+  const found = answer(
+    byId("findings"),
+    () => ({ trials: chosenNames() }),
+    (asked) => ask("findings", asked),
+  );
+  watch(() => {
+    const { summary, findings = [], remarks = [], not_checked = [] } = found.get() ?? {};
+    fill(byId("verdict"), summary);
+    fill(
+      byId("found"),
+      findings.map(item),
+      paragraphs(remarks, "notes"),
+      not_checked.length > 0 &&
+        disclosure("not checked", "Some checks could not be made", paragraphs(not_checked, "hint")),
+    );
+  });
+}
+
+function item(finding) {
+  const { check, level, text, measured, advice, module, trials } = finding;
+  const id = JSON.stringify([check, level, text, module]);
+  const about = module === null ? check : `${check}, module ${module}`;
+  const lines = [measured, advice];
+  if (trials.length > 1) {
+    const where = `In ${counted(trials.length, "trial")}: ${listing(trials, 5)}.`;
+    lines.unshift(`${where} The figures are of ${finding.trial}.`);
+  } else if (overview.get().trials.length > 1) lines.unshift(`In ${trials[0]}.`);
+  const summary = [
+    el("b", { className: level }, level),
+    ` ${text} `,
+    el("span", { className: "hint" }, `[${about}]`),
+  ];
+  return el(
+    "div",
+    { className: "finding" },
+    disclosure(id, summary, paragraphs(lines), level === "problem"),
+    evidence(finding, `evidence ${id}`),
+  );
+}
+
+/** A link to what shows a finding, or where the page lacks that, the command that does. */
+function evidence({ trial, iteration, episode, step, series, figure, command }, id) {
+  const own = overview.get().trials.find(({ name }) => name === trial);
+  const show = (view, section) => () => {
+    set(view);
+    reveal(byId(section));
+  };
+  if (episode) {
+    const text = ["Show", series ?? "the episode", step !== null && `at step ${step}`];
+    const found = { episode, step, series: series ? [series] : [] };
+    return link(text.filter(Boolean).join(" "), id, () => openEpisode(found));
+  }
+  if (own && figure) {
+    const view = { figure, at: [trial, String(iteration)], span: null };
+    return link(`Show ${figure.split("/").at(-1)} in the chart`, id, show(view, "runs"));
+  }
+  if (own?.iterations.includes(iteration)) {
+    const cleared = { kind: null, ending: null, search: null, where: null, page: null };
+    const view = { of: trial, iteration: String(iteration), ...cleared };
+    return link(`Show the episodes of iteration ${iteration}`, id, show(view, "episodes"));
+  }
+  return command && el("code", {}, command);
+}

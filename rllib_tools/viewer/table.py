@@ -1,0 +1,49 @@
+"""The rows of the page's table of episodes, as a server picks them."""
+
+import contextlib
+from typing import NamedTuple
+
+from rllib_tools.analysis.query.metrics import Metric
+from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.viewer import overview, standings
+from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.numbers import exact
+from rllib_tools.viewer.overview import Data
+
+
+class Filters(NamedTuple):
+    """What narrows the table. An empty one keeps all."""
+
+    incidents: bool
+    trials: list[str]
+    iterations: list[int | None]
+    endings: list[str]
+    where: str
+
+
+def first_rows(contents: Contents, filters: Filters, statistic: str, limit: int | None) -> Data:
+    """The rows up to a limit, how many there are, and the series that they were found by."""
+    picked = _picked(contents, filters)
+    shown = list(picked)[:limit]
+    rows = overview.rows(contents, {entry: picked[entry] for entry in shown})
+    series = standings.series_in(filters.where) if filters.where else []
+    if shown and not filters.incidents:
+        with contextlib.suppress(ValueError):  # the chart says what is wrong with a metric
+            values = standings.scores_of(contents, Metric(statistic)).values
+            for row, entry in zip(rows, shown, strict=True):
+                row["metric"] = exact(values.get(entry))
+            series += standings.series_in(statistic)
+    return {"rows": rows, "total": len(picked), "series": series}
+
+
+def _picked(contents: Contents, filters: Filters) -> Picked:
+    entries = every = contents.incidents if filters.incidents else contents.entries
+    if filters.trials:
+        entries = [entry for entry in entries if contents.trial_of(entry) in filters.trials]
+    if filters.iterations:
+        entries = [entry for entry in entries if entry.iteration in filters.iterations]
+    if filters.endings:
+        entries = [entry for entry in entries if entry.ending in filters.endings]
+    if filters.where and entries:
+        return search(filters.where, entries, every, contents.episodes_of(entries[0]).loader)
+    return dict.fromkeys(entries)

@@ -1,0 +1,81 @@
+"""What the page opens on: findings, the figures of training, checkpoints and branches."""
+
+import pytest
+from selenium.webdriver import ActionChains
+
+from rllib_tools import hand_over
+from tests.checks.runs import evaluate, rows_of, trial
+from tests.checks.test_episodes import with_reading
+from tests.episodes.samples import sample
+from tests.evaluation.cliff import FATAL, SAFE, by_hand, cliff, save_policy
+from tests.evaluation.test_hard_starts import write
+from tests.viewer.samples import write_run
+
+
+def test_a_finding_leads_to_its_episode_and_series(either, tmp_path, cli):
+    evaluate(tmp_path / "run", with_reading(lambda seen: 5e4 + seen[0]))
+    page = either(tmp_path / "run").resize(1280, 800)
+    (finding,) = cli("check", tmp_path / "run", "--json", status=1).data["findings"]
+    assert finding["text"] in page.text(".finding summary")
+    assert page.text("#verdict") == "Found 1 problem and no notes in 8 evaluation episodes."
+    assert page.find(".finding > .link")[0].rect["y"] < 300
+    name, (value,) = next(iter(page.click(".finding > .link").readouts().items()))
+    assert (name, float(value)) == ("obs/4", pytest.approx(5e4, abs=1))
+
+
+def test_a_finding_leads_to_its_figure_on_the_axis_of_the_evaluations(either, tmp_path):
+    run = trial("ppo_pendulum", tmp_path / "run")
+    results = rows_of(run)
+    first, last = (results[at]["training_iteration"] for at in (0, -1))
+    write_run(run, [sample(iteration=at, count=1) for at in (first, last)])
+    page = either(run).click(".finding > .link")
+    assert "vf_loss" in page.text("#figures")
+
+    def tip_at_the_right_end(canvas):
+        for height in range(-60, 60, 15):
+            place = canvas.size["width"] // 2 - 22, height
+            ActionChains(page.browser, 0).move_to_element_with_offset(canvas, *place).perform()
+            if f"iteration {last}" in page.rest().text("#tip"):
+                return page.text("#tip p")
+        return None
+
+    assert page.texts("#add-figure option")[1].startswith("training's return")
+    page.choose("#add-figure", "learners/default_policy/entropy")
+    said = tip_at_the_right_end(page.click("#exact").find("#figures canvas")[-1])
+    assert said.endswith(f": {results[-1]['learners']['default_policy']['entropy']}")
+    assert "1.5, in one episode" in tip_at_the_right_end(page.find("#curves")[0])
+
+
+@pytest.fixture
+def policies(build, tmp_path):
+    algorithm = build(cliff(length=30))
+    return [save_policy(algorithm, tmp_path / n, a) for n, a in (("old", SAFE), ("new", FATAL))]
+
+
+def test_checkpoints_stand_side_by_side_under_each_condition(opener, cli, policies):
+    cli("evaluate", *policies, "-n", 3, "--vary", "length=10,20", "-o", "scores")
+    for command in ("report", "view"):
+        page = opener(command, "scores")
+        assert (page.text("#runs-title"), page.text("#groups")) == ("Checkpoints", "")
+        scores = page.table("#trials")
+        assert scores["checkpoint"] == ["old", "new"]
+        assert scores["length=10"] == ["10 all equal", "0 all equal"]
+        assert scores["length=20"] == ["20 all equal", "0 all equal"]
+        assert [tip[:13] for tip in page.tips(2)] == ["old length=10", "new length=10"]
+        assert page.click("[data-id='score old length=20']").table("#rows")["return"] == ["20"] * 3
+    assert "10 to 0" in page.click("#compare").text("#comparison")
+
+
+def test_a_folder_of_handover_opens_on_its_branches(opener, policies, tmp_path):
+    path = write(tmp_path / "lost", [by_hand(3, 12, length=30)])
+    hand_over(path, to=policies[0], output=tmp_path / "branches")
+    for command in ("view", "report"):
+        page = opener(command, tmp_path / "branches")
+        assert page.text("#runs-title") == "Branches"
+        assert page.text("#title").startswith("recorded")
+        rows = page.table("#rows")
+        outcomes = dict(zip(rows["branch"], rows["success"], strict=True))
+        assert (outcomes["step 12"], outcomes["step 13"], outcomes["recorded"]) == ("1", "0", "0")
+        page.click("#rows td .link", 2 * rows["branch"].index("step 12"))
+        assert page.find("#step")[0].get_attribute("value") == "12"
+        assert "parts at step 13, in action" in page.text("#legend")
