@@ -7,7 +7,7 @@ import pytest
 
 from rllib_tools import check
 from rllib_tools.analysis.checks.checking import all_checks
-from tests.checks.runs import RESULTS, found, levels, reasons, rows_of, trial, write_rows
+from tests.checks.runs import RESULTS, found, levels, reasons, rows_of, store, trial, write_rows
 from tests.helpers import ROOT, python
 
 LEARNER = "default_policy"
@@ -38,6 +38,7 @@ def test_the_figures_are_those_of_the_file(cli):
     (finding,) = cli("check", RESULTS / "ppo_pendulum", "--json", status=1).data["findings"]
     for name in ("vf_loss", "vf_loss_unclipped", "vf_explained_var"):
         assert finding["figures"][name] == pytest.approx(sum(each[name] for each in learners) / 5)
+    assert finding["measured"].startswith("Iterations 16-20: vf_loss")
     assert finding["evidence"]["result_key"] == f"learners/{LEARNER}/vf_loss"
     assert finding["command"] == f"tensorboard --logdir {RESULTS / 'ppo_pendulum'}"
     assert "vf_clip_param" in finding["advice"]
@@ -59,6 +60,37 @@ def test_too_short_a_run_is_not_called_flat(tmp_path):
     write_rows(trial("ppo_tiny_lr", tmp_path), rows_of(tmp_path)[:4])
     assert not found(tmp_path, "not_improving")
     assert "Train for longer" in reasons(tmp_path)["not_improving"]
+
+
+def with_constant_return(folder, total, settings=None, **more):
+    """A sound run, whose episodes are of many lengths, with one return for all of them."""
+    rows = rows_of(trial("ppo_cartpole", folder, **settings or {}))
+    for row in rows:
+        row["env_runners"] |= {f"episode_return_{each}": total for each in ("min", "mean", "max")}
+        row["env_runners"] |= more
+    return write_rows(folder, rows)
+
+
+def test_one_reward_that_comes_sooner_or_later_is_something_to_learn_from(tmp_path):
+    assert levels(with_constant_return(tmp_path / "goal", 1.0)) == []
+    assert "always the same" in reasons(tmp_path / "goal")["not_improving"]
+    problem = ("constant_reward", "problem")
+    assert problem in levels(with_constant_return(tmp_path / "no discount", 1.0, {"gamma": 1}))
+    assert problem in levels(with_constant_return(tmp_path / "no reward", 0.0))
+
+
+def test_self_play_with_one_module_is_no_problem_also_if_each_evaluation_is_a_draw(tmp_path):
+    run = with_constant_return(tmp_path, 0.0, module_episode_returns_mean={LEARNER: 0.0})
+    agents = {name: {"module": LEARNER, "return": 0.0, "ending": "terminated"} for name in "ab"}
+    store(run, [{"agents": agents, "rewards": [{"a": 0.0, "b": 0.0}], "terminated": True}] * 4)
+    (finding,) = found(run, "constant_reward")
+    assert (finding.level, "zero-sum" in finding.advice) == ("note", True)
+
+
+def test_a_run_whose_learner_has_not_begun_is_told_so(tmp_path):
+    rows = [row | {"learners": {}} for row in rows_of(trial("ppo_tiny_lr", tmp_path))]
+    (finding,) = found(write_rows(tmp_path, rows), "not_improving")
+    assert "num_steps_sampled_before_learning_starts" in finding.advice
 
 
 def test_a_fall_comes_with_what_the_learner_did():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
+from rllib_tools.analysis.checks.evidence.results import RUNNERS
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
@@ -24,6 +25,11 @@ _TEXT = "Every episode has the same return, so nothing tells good actions from b
 _ADVICE = (
     "Check that the env pays its reward. If the goal is never reached, add a reward for getting "
     "nearer, or start nearer to it."
+)
+_TEXT_OF_SUM = "The agents' returns always have the same sum, so it cannot show whether they learn."
+_ADVICE_OF_SUM = (
+    "In a zero-sum game, evaluate against a fixed opponent. In any other, check that the env pays "
+    "its reward."
 )
 
 
@@ -48,23 +54,35 @@ def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:
         agents = {each.episode_return for e in evidence.entries for each in e.agents or ()}
         if module is None and len(agents) > 1:
             continue
+        if curve.means[0] != 0 and _timing_counts(evidence, module):
+            continue
         first, last = int(curve.iterations[0]), int(curve.iterations[-1])
         # A restored policy may have solved its task, and a shared one may play a zero-sum game.
-        may_be_zero_sum = module is None and evidence.results.is_multi_agent and not agents
+        may_be_zero_sum = module is None and evidence.results.is_multi_agent
         yield Finding(
             level=level_of(curve.is_from_start and not may_be_zero_sum),
-            text=_TEXT,
+            text=_TEXT_OF_SUM if may_be_zero_sum else _TEXT,
             measured=f"{iterations(first, last)}: all {curve.num_episodes:,} training episodes "
             f"have a return of {figure(curve.means[0])}.",
-            advice=_ADVICE,
+            advice=_ADVICE_OF_SUM if may_be_zero_sum else _ADVICE,
             figures={"episode_return": float(curve.means[0]), "num_episodes": curve.num_episodes},
             evidence=evidence.at_result(curve.key, last),
             module=module,
         )
 
 
+def _timing_counts(evidence: Evidence, module: str | None) -> bool:
+    """Whether equal returns are paid at different times, which the discount tells apart."""
+    ends = [evidence.results.column(f"{RUNNERS}episode_len_{end}") for end in ("min", "max")]
+    lengths = {length for column in ends for length in column.values}
+    timings = {each.rewards.tobytes() for each in evidence.sample if module in (None, each.module)}
+    return max(len(lengths), len(timings)) > 1 and evidence.settings.get("gamma", module) != 1
+
+
 def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
     entries = evidence.entries
+    if entries[0].episode_return != 0 and _timing_counts(evidence, None):
+        return
     of_agents = [agent.episode_return for entry in entries for agent in entry.agents or ()]
     if all_equal(of_agents or [entry.episode_return for entry in entries]):
         yield Finding(

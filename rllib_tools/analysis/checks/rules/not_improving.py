@@ -10,11 +10,21 @@ from rllib_tools.analysis.checks.result import (
     figure,
     iterations,
 )
+from rllib_tools.analysis.statistics import all_equal
 
 RANK = 170
 MIN_ITERATIONS = 10
 # Twice the window over which RLlib may smooth the return.
 MIN_EPISODES = 200
+
+_ADVICE = (
+    "Take up the other findings first. Then check that the actions affect the reward, and try an "
+    "lr ten times higher or lower."
+)
+_BEFORE_LEARNING = (
+    "The learner has reported no update yet. Train for longer, or lower "
+    "num_steps_sampled_before_learning_starts."
+)
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -27,6 +37,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 f"No gain shows yet, but it takes {MIN_ITERATIONS} iterations and {MIN_EPISODES} "
                 "episodes to tell. Train for longer."
             )
+        if all_equal(curve.means):
+            raise Unknown("The return is always the same, so it cannot show a gain.")
         start, end = curve.start, curve.end
         if curve.best.mean - start.mean > 2 * NOISE * curve.best.error_with(start):
             continue
@@ -37,8 +49,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             measured=f"{iterations(start.first, end.last)}, {curve.num_episodes:,} episodes: it "
             f"went from {figure(start.mean)} to {figure(end.mean)}. A gain of up to "
             f"{figure(noise)} would be noise.",
-            advice="Take up the other findings first. Then check that the actions affect the "
-            "reward, and try an lr ten times higher or lower.",
+            advice=_ADVICE if evidence.results.modules else _BEFORE_LEARNING,
             figures={"return_before": start.mean, "return_after": end.mean, "noise": noise},
             evidence=evidence.at_result(curve.key, end.last),
             module=module,

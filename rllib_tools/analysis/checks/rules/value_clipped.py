@@ -35,13 +35,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         below = losses.iterations[
             (losses.values < SHARE_OF_CLIP * clip) & (losses.iterations < first)
         ]
-        first = int(losses.iterations[losses.iterations > below.max(initial=-1)][0])
+        since = int(losses.iterations[losses.iterations > below.max(initial=-1)][0])
         raw, curve = unclipped.recent().mean, evidence.curve(module)
         is_stuck = len(losses.values) >= ITERATIONS_FOR_PROBLEM and curve.is_from_start
         measured = (
             f"{iterations(first, last)}: vf_loss {figure(loss)} of at most {figure(clip)}, "
             f"unclipped {figure(raw)}; explained variance {round(explained, 2) + 0:.2f}."
         )
+        if since < first:
+            measured += f" It has been at the clip since iteration {since}."
         if curve.has_learnt:
             measured += " The return has risen regardless."
         yield Finding(
