@@ -80,7 +80,7 @@ def _table(
         rows = listing.episode_rows(episodes, picked)
         return rows, [listing.describe_episodes(rows, pick.metric.text)]
     rows = listing.evaluation_rows(episodes, entries)
-    lines = [listing.describe_evaluations(rows, episodes.num_superseded)]
+    lines = [listing.describe_evaluations(rows, len(episodes.superseded))]
     if pick.picked_by:
         lines.append(f"These figures are only of the episodes picked by {pick.picked_by}.")
     return rows, [*lines, *episodes.zero_sum_notes(entries)]

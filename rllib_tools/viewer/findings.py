@@ -8,6 +8,7 @@ from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
 from rllib_tools.analysis.checks.evidence.search import runs_under
 from rllib_tools.analysis.checks.result import Finding, count
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.overview import Data
@@ -28,6 +29,8 @@ def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
     num_problems = len(result.problems)
     found = count(num_problems, "problem"), count(len(result.findings) - num_problems, "note")
     summary = f"Found {found[0]} and {found[1]} in {result.read}."
+    if contents.pick.trials and not trials:
+        summary += f" That is of {listing(names)} alone."
     if not contents.takes_all:
         summary += " Runs are checked whole, whichever of their episodes were picked."
     return {
@@ -41,7 +44,7 @@ def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
 def _runs(
     contents: Contents, wanted: Collection[str], names: dict[str, list[str]]
 ) -> Iterator[Evidence]:
-    """Yields the runs that are on the page. `names` gets the page's trials that each stands for."""
+    """Yields the runs that were asked for. `names` gets the page's trials that each stands for."""
     trials: dict[object, dict[str, None]] = {}
     firsts = [own[0] for own in contents.evaluations.values()]
     for entry in (*firsts, *contents.incidents):
@@ -53,7 +56,7 @@ def _runs(
         own = list(trials.get(_run_of(entries[0]), ())) if entries else []
         if wanted:
             own = [name for name in own if name in wanted]
-        if own or (not entries and not wanted and contents.takes_all):
+        if own or not (wanted or contents.pick.trials):
             name = own[0] if own else run.trial
             names[name] = own or [name]
             evaluated, kept = _within(run.evaluated, paths), _within(run.kept, paths)

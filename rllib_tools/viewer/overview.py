@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from rllib_tools.analysis import statistics
+from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.query.commands import options_for
 from rllib_tools.analysis.query.picking import score
 from rllib_tools.analysis.query.run_names import Label
@@ -14,6 +15,7 @@ from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact
@@ -143,22 +145,29 @@ def _notes(contents: Contents) -> list[str]:
         notes.append("There are no episodes yet. They will show here as they come.")
     warnings = list(contents.scanner.warnings)
     notes += warnings[:_MAX_WARNINGS]
-    counts = [(len(warnings[_MAX_WARNINGS:]), "more warnings about the files are not listed.")]
-    if contents.entries:
-        episodes, entries = contents.episodes, contents.entries
-        num_partial = sum(len(own) < num_due(own) for own in contents.evaluations.values())
-        num_abandoned = len(episodes.abandoned.difference(entries))
-        num_not_finite = sum(not math.isfinite(entry.episode_return) for entry in entries)
-        counts += [
-            (num_partial, "evaluations are here only in part, and their means are of that part."),
-            (episodes.num_superseded, "episodes are left out: later evaluations replace them."),
-            (
-                num_abandoned,
-                "episodes are left out: training went back to a checkpoint from before them.",
-            ),
-            (
-                num_not_finite,
-                "episodes have a return that is not finite, so their evaluations have no mean.",
-            ),
-        ]
-    return notes + [f"{count:,} {text}" for count, text in counts if count]
+    if len(warnings) > _MAX_WARNINGS:
+        notes.append(f"Only {_MAX_WARNINGS} of {len(warnings):,} warnings about files are listed.")
+    return notes + (_notes_on_evaluations(contents) if contents.entries else [])
+
+
+def _notes_on_evaluations(contents: Contents) -> list[str]:
+    episodes, entries = contents.episodes, contents.entries
+    notes = []
+    partial = [
+        f"{trial} at iteration {iteration} ({len(own):,} of {num_due(own):,} episodes)"
+        for (trial, iteration), own in contents.evaluations.items()
+        if len(own) < num_due(own)
+    ]
+    if partial:
+        notes.append(f"Here only in part, so that the mean is of that part: {listing(partial, 3)}.")
+    abandoned = episodes.abandoned.difference(entries)
+    not_finite = [entry for entry in entries if not math.isfinite(entry.episode_return)]
+    for text, own in (
+        ("Left out, since the iteration was evaluated again", episodes.superseded),
+        ("Left out, since training went back to an earlier checkpoint", abandoned),
+        ("With a return that is not finite, which leaves an evaluation no mean", not_finite),
+    ):
+        if own:
+            trials = sorted(set(map(episodes.trial_of, own)))
+            notes.append(f"{text}: {count(len(own), 'episode')} of {listing(trials, 3)}.")
+    return notes

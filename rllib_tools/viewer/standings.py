@@ -40,6 +40,7 @@ def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
     return {
         **point._asdict(),
         "mean": exact(point.mean),
+        "interval": None if contents.kind == "branches" else point.interval,
         "trial": contents.trial_of(own[0]),
         "iteration": own[0].iteration,
         "env_steps": own[0].env_steps_trained,

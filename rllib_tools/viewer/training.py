@@ -11,8 +11,13 @@ from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.overview import Data
 
-# Those that a finding may point to.
-FIGURES = tuple(path for path in PATHS if "/" in path)
+_OF_LEARNERS = ("policy_loss", "curr_kl_coeff", "curr_entropy_coeff", "td_error_mean")
+FIGURES = (
+    *(path for path in PATHS if "/" in path),  # a finding may point to these
+    *(f"learners/*/{name}" for name in _OF_LEARNERS),
+    "env_runners/episode_len_mean",
+    "incidents/*",
+)
 
 _ENV_STEPS = "env_runners/num_env_steps_sampled_lifetime"
 
@@ -33,7 +38,7 @@ def curves(contents: Contents, paths: Sequence[str], trials: Collection[str]) ->
     for trial, entry in contents.runs.items():
         if trials and trial not in trials:
             continue
-        results = dict(sorted(read_results(entry, [*paths, _ENV_STEPS]).items()))
+        results = read_results(entry, [*paths, _ENV_STEPS])
         axes = {
             "iterations": list(results),
             "env_steps": [row.get(_ENV_STEPS) for row in results.values()],

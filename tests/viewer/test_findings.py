@@ -1,15 +1,19 @@
 """What the page opens on: findings, the figures of training, checkpoints and branches."""
 
+import json
+
 import pytest
 from selenium.webdriver import ActionChains
 
 from rllib_tools import hand_over
-from tests.checks.runs import evaluate, rows_of, trial
+from rllib_tools.episodes.episode import with_fields
+from tests.checks.runs import evaluate, rows_of, trial, write_rows
 from tests.checks.test_episodes import with_reading
-from tests.episodes.samples import sample
+from tests.episodes.samples import line, sample
 from tests.evaluation.cliff import FATAL, SAFE, by_hand, cliff, save_policy
 from tests.evaluation.test_hard_starts import write
-from tests.viewer.samples import write_run
+from tests.viewer.samples import incident, write_run
+from tests.viewer.test_server import fetch
 
 
 def test_a_finding_leads_to_its_episode_and_series(either, tmp_path, cli):
@@ -44,6 +48,35 @@ def test_a_finding_leads_to_its_figure_on_the_axis_of_the_evaluations(either, tm
     said = tip_at_the_right_end(page.click("#exact").find("#figures canvas")[-1])
     assert said.endswith(f": {results[-1]['learners']['default_policy']['entropy']}")
     assert "1.5, in one episode" in tip_at_the_right_end(page.find("#curves")[0])
+
+
+def test_figures_and_crashes_follow_a_restore(opener, tmp_path):
+    """The run got to iteration 20, went back to 3, and has come to 6 since."""
+    run = trial("ppo_cartpole", tmp_path / "run")
+    results = rows_of(run)
+    write_run(write_rows(run, results + results[3:6]), [sample(count=1)])
+    (run / "incidents").mkdir()
+    for iteration, day in ((7, 1), (4, 2)):
+        crash = with_fields(incident(iteration), written_at=f"2026-01-0{day}T00:00:00+00:00")
+        (run / f"incidents/iter_{iteration:06}_exception.jsonl").write_bytes(line(crash))
+    page = opener("view", run).click(".finding > .link")
+    assert "Iterations 4-7: 2 such episodes kept" in page.text(".finding")
+    assert page.text("#title").startswith("a, iteration 4,")
+    answer = fetch(page, '/api/training?figure="learners/default_policy/policy_loss"&trials=[]')[1]
+    losses = [each["learners"]["default_policy"]["policy_loss"] for each in results[:6]]
+    assert json.loads(answer)["a"]["values"] == losses
+
+
+def test_a_run_is_checked_also_if_none_of_its_episodes_is_picked(either, tmp_path):
+    evaluate(tmp_path / "runs/broken", with_reading(lambda seen: 5e4 + seen[0]))
+    write_run(tmp_path / "runs/other", [sample(count=1)])
+    page = either(tmp_path / "runs", "--worst")
+    assert page.table("#trials")["trial"] == ["a"]
+    assert page.text("#verdict").startswith("Found 1 problem")
+    assert page.texts(".finding p")[0] == "In default."
+    said = either(tmp_path / "runs", "--trial", "a").text("#verdict")
+    assert said.startswith("Found no problems")
+    assert "That is of a alone." in said
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def test_from_a_point_to_its_episode(either, experiment):
     trials = page.table("#trials")
     assert (trials["lr"], trials["return"]) == (["0.1", "0.2"], ["0", "6.5"])
     assert page.table("#groups")["setting"] == ["lr=0.2", "lr=0.1"]
-    assert "1 episodes are left out: later evaluations" in page.text("#notes")
+    assert "was evaluated again: 1 episode of a." in page.text("#notes")
     assert re.match(r"a, iteration 2\nmean 5, 95% interval \[-4.6.*\nover 4 ep", page.tips(2)[1])
     assert trials["95% interval"] == ["all equal", "[4.446, 8.554]"]  # 6.5 ± 3.182 * 0.6455
     page.press("#curves", Keys.ENTER)
@@ -83,7 +83,8 @@ def test_a_mean_that_is_not_finite_and_a_partial_evaluation_say_so(either, save)
     first, second = page.tips(2)
     assert ("mean nan" in first, "1 of them not finite" in first) == (True, True)
     assert "over 1 of 3 episodes" in second
-    assert "1 episodes have a return that is not finite" in page.text("#notes")
+    assert "an evaluation no mean: 1 episode of a." in page.text("#notes")
+    assert "a at iteration 2 (1 of 3 episodes)" in page.text("#notes")
     assert page.table("#rows")["return"][0] == "nan"
 
 
@@ -104,7 +105,7 @@ def test_incidents_are_marked_and_open(either, experiment):
     (experiment / "PPO_a_0/incidents").mkdir()
     (experiment / "PPO_a_0/incidents/iter_000005_exception.jsonl").write_bytes(line(incident(5)))
     page = either(experiment)
-    assert page.table("#trials")["incidents"] == ["1", "0"]
+    assert page.table("#trials")["kept incidents"] == ["1", "0"]
     assert page.tips(3)[2] == "a, iteration 5\nIncidents kept: 1 exception"
     page.press("#curves", Keys.ENTER)
     assert "raised at step 4: IndexError: too hot" in page.text("#episode-notes")

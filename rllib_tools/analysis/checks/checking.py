@@ -133,7 +133,7 @@ class _Tally:
         amounts = {
             "iteration": self.num_iterations,
             "evaluation episode": self.num_episodes,
-            "incident": self.num_incidents,
+            "kept incident": self.num_incidents,
         }
         read = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
         if len(self.trials) > 1:

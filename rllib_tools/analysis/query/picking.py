@@ -173,7 +173,7 @@ class Episodes:
         history = History.of(self.stored)
         self._current = dict.fromkeys(history.current)
         self.abandoned = set(history.abandoned)
-        self.num_superseded = len(history.superseded)
+        self.superseded = history.superseded
         examples = {run: entry for entry, run in history.runs.items()}
         names = run_names({run: entry.file.run_folder for run, entry in examples.items()})
         self._names = {entry: names[run] for entry, run in history.runs.items()}

@@ -42,7 +42,7 @@ class Row(NamedTuple):
 def read_results(entry: Entry, paths: Sequence[str], iterations: Collection[int] = ()) -> Results:
     """The results of an entry's run, from the file of `LogResults` or else from Tune's.
 
-    Where a restore made the run do an iteration twice, the later result counts.
+    They come in order, and without the iterations that a restore went back over.
 
     Args:
         paths: The numbers to read. A `*` stands for one key, as in "learners/*/entropy".
@@ -60,10 +60,12 @@ def read_results(entry: Entry, paths: Sequence[str], iterations: Collection[int]
 
 
 def _by_iteration(rows: Iterable[Row]) -> Results:
-    return {
-        row.iteration: {path: value for path, value in row.numbers.items() if not math.isnan(value)}
-        for row in rows
-    }
+    results: Results = {}
+    for iteration, numbers, _ in rows:
+        while results and next(reversed(results)) >= iteration:
+            results.popitem()
+        results[iteration] = {path: each for path, each in numbers.items() if not math.isnan(each)}
+    return results
 
 
 def run_id_of(event_file: str) -> str | None:

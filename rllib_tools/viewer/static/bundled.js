@@ -48,7 +48,8 @@ export function bundled(data) {
     async standings(metric) {
       const { values, ...found } = (await standingsBy(metric.statistic)) ?? {};
       if (found.lower === metric.lower) return found;
-      throw new LeftOut("This metric is not in this file. To get it:", commands.reportBy(metric));
+      const lack = values ? "judges this metric only the other way round" : "lacks this metric";
+      throw new LeftOut(`This file ${lack}. To get it:`, commands.reportBy(metric));
     },
     figures: () => Object.keys(data.training),
     async training({ figure, trials }) {

@@ -12,7 +12,7 @@ import {
   setOptions,
   table,
 } from "viewer/dom.js";
-import { exact, interval, number } from "viewer/format.js";
+import { counted, exact, interval, number } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
 import { openEpisode } from "viewer/opening.js";
 import { askAgain } from "viewer/run.js";
@@ -138,7 +138,7 @@ function details({ headings, outcomes, terms, changes, learner, pairs, shows_par
     pairs.length > 0 &&
       disclosure(
         "pairs",
-        `The ${pairs.length} seeds that got worse the most`,
+        `The ${counted(pairs.length, "seed")} that got worse the most`,
         table(pairHeaders, pairs.map(pairRow)),
       ),
     section("behaviour"),

@@ -37,7 +37,9 @@ function item(finding) {
   if (trials.length > 1) {
     const where = `In ${counted(trials.length, "trial")}: ${listing(trials, 5)}.`;
     lines.unshift(`${where} The figures are of ${finding.trial}.`);
-  } else if (overview.get().trials.length > 1) lines.unshift(`In ${trials[0]}.`);
+  } else if (String(overview.get().trials.map(({ name }) => name)) !== trials[0]) {
+    lines.unshift(`In ${trials[0]}.`);
+  }
   const summary = [
     el("b", { className: level }, level),
     ` ${text} `,

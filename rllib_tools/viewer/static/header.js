@@ -42,7 +42,7 @@ function drawTitle() {
     checkpoints: [counted(checkpoints.size, "checkpoint"), counted(num_episodes, "episode")],
     branches: [counted(trials.filter((trial) => !trial.is_recorded).length, ...trialNouns())],
   }[kind];
-  if (num_incidents > 0) facts.push(counted(num_incidents, "incident"));
+  if (num_incidents > 0) facts.push(counted(num_incidents, "kept incident"));
   if (player)
     facts.push(`${num_episodes > 0 ? "evaluations' " : ""}returns are those of ${player}`);
   fill(byId("counts"), facts.join(" · "));

@@ -179,7 +179,8 @@ function drawTip(target) {
 }
 
 function describe(target) {
-  const steps = target.env_steps === null ? "" : `, ${count(target.env_steps)} env steps`;
+  const when = target.reasons ? "which began at " : "";
+  const steps = target.env_steps === null ? "" : `, ${when}${count(target.env_steps)} env steps`;
   const title = overview.get().kind === "branches" ? target.trial : evaluationName(target) + steps;
   if (target.figure) return [title, `${target.figure}: ${rounded(target.mean)}`];
   if (target.reasons) {

@@ -63,7 +63,7 @@ function trialsTable(trials, name, latest, highlighted) {
     return row(cells, { className: unlessChosen([trial.name]), onpointerenter });
   }
 
-  const results = ["iteration", name, "95% interval", ...(hasIncidents ? ["incidents"] : [])];
+  const results = ["iteration", name, "95% interval", ...(hasIncidents ? ["kept incidents"] : [])];
   return table(["", "trial", ...results, ...params], trials.map(trialRow));
 }
 

@@ -30,12 +30,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             raise Unknown("The run is not known to have kept its crashes. watch(config) does.")
         return
     index = evidence.kept.index
+    # After a restore, the latest is not that of the highest iteration.
+    crashes.sort(key=lambda entry: entry.written_at or "")
     places: dict[str, list[tuple[Entry, Episode]]] = {}
     for entry, episode in index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY):
         places.setdefault(_place(episode), []).append((entry, episode))
     for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
-        entry, episode = own[-1]
-        span = iterations(own[0][0].iteration or 0, entry.iteration or 0)
+        entry, episode = max(reversed(own), key=lambda each: each[0].written_at or "")
+        at = [each.iteration or 0 for each, _ in own]
+        span = iterations(min(at), max(at))
         yield Finding(
             level="problem",
             text=f"The env raised {place}, which loses the episode or ends the run.",
