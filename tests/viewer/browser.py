@@ -131,7 +131,8 @@ class Page:
 
     def enter(self, selector, text):
         """Types a text in place of a field's own, and presses Enter."""
-        return self.press(selector, Keys.CONTROL, "a", Keys.NULL, str(text), Keys.ENTER)
+        self.find(selector)[0].send_keys(Keys.CONTROL, "a")
+        return self.type(str(text), Keys.ENTER)
 
     def type(self, *keys):
         """Presses keys wherever the focus is."""
