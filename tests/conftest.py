@@ -129,6 +129,7 @@ def cli(capsys, monkeypatch, tmp_path):
     from rllib_tools.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COLUMNS", raising=False)  # importing readline sets it for xdist's workers
 
     def run(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["rllib-tools", *map(str, arguments)])

@@ -140,8 +140,8 @@ def test_no_other_package_uses_an_underscore_name_that_is_not_its_own(package):
             defined.add(getattr(node, "attr", None) or getattr(node, "id", None))
         elif isinstance(node, ast.ImportFrom):
             used |= {alias.name for alias in node.names if alias.name.startswith("_")}
-    # The first two are public API of named tuples, and `_unconfigured` is set through a dict.
-    foreign = used - defined - {"_replace", "_asdict", "_unconfigured"}
+    # The first three are public API of Python, and `_unconfigured` is set through a dict.
+    foreign = used - defined - {"_replace", "_asdict", "_exit", "_unconfigured"}
     assert bool(foreign) == (package == "compat"), foreign
 
 

@@ -204,11 +204,14 @@ def test_evaluation_normalises_as_training_does(build, runners):
 
 
 def test_evaluation_gets_this_iterations_statistics_of_remote_training_runners(build):
-    algorithm = build(evaluated(filtered(ppo(runners=1))))
+    config = filtered(ppo(runners=1))
+    config.sync_filters_on_rollout_workers_timeout_s = 120  # after which RLlib skips its own merge
+    algorithm = build(evaluated(config))
     for _ in range(2):
         algorithm.train()
-        assert filter_stats(algorithm.eval_env_runner)[0] > 0
-        assert_same(filter_stats(algorithm.eval_env_runner), filter_stats(algorithm.env_runner))
+        ours, merged = filter_stats(algorithm.eval_env_runner), filter_stats(algorithm.env_runner)
+        assert 0 < ours[0] == merged[0]
+        assert_same(ours, merged)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def faulty(log, how, times, *, runners=0, **more):
 )
 def test_missing_episodes_are_replayed_with_the_same_seeds(build, log, how, runners, restart_envs):
     config = faulty(log, how, 1, runners=runners, evaluation_sample_timeout_s=4)
+    # On a busy machine, a runner may take long to start again.
+    config.fault_tolerance(env_runner_health_probe_timeout_s=120)
     algorithm = build(config.fault_tolerance(restart_failed_sub_environments=restart_envs))
     healthy = build(evaluated(ppo(envs=2), episodes=6))
     for iteration in (1, 2):

@@ -45,7 +45,7 @@ def opener(browser, cli, tmp_path):
     assert logged == []
 
 
-@pytest.fixture(params=["view", "report"])
+@pytest.fixture(params=[pytest.param("view", marks=pytest.mark.long), "report"])
 def either(request, opener):
     return lambda path, *options: opener(request.param, path, *options)
 
