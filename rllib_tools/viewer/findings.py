@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from rllib_tools.analysis.checks.checking import NothingToCheckError, check_runs, checks_without
-from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
+from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.search import runs_under
 from rllib_tools.analysis.checks.result import Finding, count
 from rllib_tools.episodes.reading.entry import Entry
@@ -49,9 +49,9 @@ def _runs(
     firsts = [own[0] for own in contents.evaluations.values()]
     for entry in (*firsts, *contents.incidents):
         trials.setdefault(_run_of(entry), {})[contents.trial_of(entry)] = None
-    # The server leaves out the files to which a link leads, and so must the checks.
-    paths = {file.path for file in contents.files}
-    for run in runs_under(contents.scanner.path):
+    # With a player, the page's entries hold that side's returns, and the checks need the whole.
+    scanner = contents.scanner.anew() if contents.pick.player else contents.scanner
+    for run in runs_under(scanner.path, scanner=scanner):
         entries = [*run.entries[:1], *run.incidents[:1]]
         own = list(trials.get(_run_of(entries[0]), ())) if entries else []
         if wanted:
@@ -59,18 +59,11 @@ def _runs(
         if own or not (wanted or contents.pick.trials):
             name = own[0] if own else run.trial
             names[name] = own or [name]
-            evaluated, kept = _within(run.evaluated, paths), _within(run.kept, paths)
-            yield dataclasses.replace(run, trial=name, evaluated=evaluated, kept=kept)
+            yield dataclasses.replace(run, trial=name)
 
 
 def _run_of(entry: Entry) -> object:
     return entry.file.run_folder, entry.run_id
-
-
-def _within(stored: Stored | None, paths: set[str]) -> Stored | None:
-    if stored is None:
-        return None
-    return Stored(stored.index, [entry for entry in stored.entries if entry.file.path in paths])
 
 
 def _described(contents: Contents, finding: Finding, names: dict[str, list[str]]) -> Data:

@@ -45,9 +45,14 @@ class CachingScanner(Scanner):
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
         """A file's episodes and problems, which are read only once."""
-        if file not in self._scans:
-            self._scans[file] = super().scan(file)
-        return self._scans[file]
+        scans = self._scans  # another thread may refresh meanwhile
+        if file not in scans:
+            scans[file] = super().scan(file)
+        return scans[file]
+
+    def anew(self) -> "CachingScanner":
+        """One like it that has read nothing yet."""
+        return CachingScanner(self.path, confined=self._confined)
 
     def warn(self, message: str) -> None:
         """Keeps a warning for the page to show."""

@@ -1,6 +1,7 @@
 """What the page opens on: findings, the figures of training, checkpoints and branches."""
 
 import json
+import math
 
 import pytest
 from selenium.webdriver import ActionChains
@@ -77,6 +78,17 @@ def test_a_run_is_checked_also_if_none_of_its_episodes_is_picked(either, tmp_pat
     said = either(tmp_path / "runs", "--trial", "a").text("#verdict")
     assert said.startswith("Found no problems")
     assert "That is of a alone." in said
+
+
+def test_the_findings_are_those_of_check_whichever_side_is_shown(either, save):
+    """Only the mouse's return is finite, so its page must not hide the cat's."""
+    agents = {
+        name: {"module": "m", "return": total, "ending": "terminated"}
+        for name, total in (("cat", math.inf), ("mouse", 1.0))
+    }
+    steps = dict.fromkeys(("observations", "actions", "infos"))
+    path = save(sample(count=1, agents=agents, rewards=[{"cat": math.inf, "mouse": 1.0}], **steps))
+    assert "a return is inf" in either(path, "--agent", "mouse").text(".finding")
 
 
 @pytest.fixture

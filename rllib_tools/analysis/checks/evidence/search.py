@@ -51,9 +51,11 @@ class _Listed(Scanner):
         return self._found
 
 
-def runs_under(path: Readable, run_id: str | None = None) -> Iterator[Evidence]:
+def runs_under(
+    path: Readable, run_id: str | None = None, scanner: Scanner | None = None
+) -> Iterator[Evidence]:
     """Yields the evidence of each run under a path, or only of the run with this id."""
-    search = _Search(path)
+    search = _Search(path, scanner)
     runs = [run for run in search.runs if run_id in (None, run.run_id) or run.run_id is None]
     if isinstance(path, TuneResults):  # other experiments may share its output_dir
         runs = [run for run in runs if run.tunes_folder is not None]
@@ -64,7 +66,7 @@ def runs_under(path: Readable, run_id: str | None = None) -> Iterator[Evidence]:
 class _Search:
     """The runs under a path."""
 
-    def __init__(self, path: Readable) -> None:
+    def __init__(self, path: Readable, scanner: Scanner | None) -> None:
         self._path = path
         self._root = Folder(*locate_record(path))
         self._remarks: list[str] = []
@@ -74,10 +76,10 @@ class _Search:
         if posixpath.basename(tunes.path) in (TUNES_FILE, _TUNES_PARAMETERS):
             self._add_trial(_parent(tunes))
             return
-        found = find_files(path)
-        self._episodes = self._index(found, incidents=False)
-        self._incidents = self._index(found, incidents=True)
-        if not found.is_file:
+        scanner = scanner or _Listed(find_files(path))
+        self._episodes = self._index(scanner, incidents=False)
+        self._incidents = self._index(scanner, incidents=True)
+        if not scanner.find(path).is_file:
             self._add_results(tunes)
 
     @property
@@ -90,11 +92,11 @@ class _Search:
             self._runs[folder, run_id] = _Run(Folder(self._root.filesystem, folder), run_id)
         return self._runs[folder, run_id]
 
-    def _index(self, found: Found, *, incidents: bool) -> Episodes | None:
-        if not any(file.holds_incidents == incidents for file in found.files):
+    def _index(self, scanner: Scanner, *, incidents: bool) -> Episodes | None:
+        if not any(file.holds_incidents == incidents for file in scanner.find(self._path).files):
             return None
         try:
-            index = Episodes(self._path, incidents=incidents, scanner=_Listed(found))
+            index = Episodes(self._path, incidents=incidents, scanner=scanner)
         except StorageError:
             raise
         except EpisodeFileError as error:  # the folder has other files of that kind
