@@ -77,6 +77,9 @@ def test_one_reward_that_comes_sooner_or_later_is_something_to_learn_from(tmp_pa
     problem = ("constant_reward", "problem")
     assert problem in levels(with_constant_return(tmp_path / "no discount", 1.0, {"gamma": 1}))
     assert problem in levels(with_constant_return(tmp_path / "no reward", 0.0))
+    # This is what RLlib reports of Acrobot's 500 steps, if they were sampled in fragments.
+    lengths = {"episode_len_min": 501, "episode_len_max": 502}
+    assert problem in levels(with_constant_return(tmp_path / "fragments", -500.0, **lengths))
 
 
 def test_self_play_with_one_module_is_no_problem_also_if_each_evaluation_is_a_draw(tmp_path):

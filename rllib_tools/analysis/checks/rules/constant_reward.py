@@ -73,10 +73,15 @@ def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:
 
 def _timing_counts(evidence: Evidence, module: str | None) -> bool:
     """Whether equal returns are paid at different times, which the discount tells apart."""
-    ends = [evidence.results.column(f"{RUNNERS}episode_len_{end}") for end in ("min", "max")]
-    lengths = {length for column in ends for length in column.values}
-    timings = {each.rewards.tobytes() for each in evidence.sample if module in (None, each.module)}
-    return max(len(lengths), len(timings)) > 1 and evidence.settings.get("gamma", module) != 1
+    if evidence.settings.get("gamma", module) == 1:
+        return False
+    shortest = evidence.results.column(f"{RUNNERS}episode_len_min").values.min(initial=np.inf)
+    longest = evidence.results.column(f"{RUNNERS}episode_len_max").values.max(initial=0)
+    # RLlib's lengths are too high by up to a step for each fragment, so they always vary a little.
+    if longest > 2 * shortest:
+        return True
+    rewards = [each.rewards for each in evidence.sample if module in (None, each.module)]
+    return len({each.tobytes() for each in rewards}) > len({each.sum() for each in rewards})
 
 
 def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
