@@ -62,6 +62,13 @@ def test_too_short_a_run_is_not_called_flat(tmp_path):
     assert "Train for longer" in reasons(tmp_path)["not_improving"]
 
 
+def test_a_trial_that_recorded_elsewhere_says_so(tmp_path, cli):
+    config = {"custom_eval_function": "RecordEvaluation(output_dir='/elsewhere')"}
+    rows = [row | {"config": config} for row in rows_of(trial("ppo_cartpole", tmp_path))]
+    assert "output_dir" not in cli("check", tmp_path).out
+    assert "in the run's output_dir" in cli("check", write_rows(tmp_path, rows)).out
+
+
 def with_constant_return(folder, total, settings=None, **more):
     """A sound run, whose episodes are of many lengths, with one return for all of them."""
     rows = rows_of(trial("ppo_cartpole", folder, **settings or {}))

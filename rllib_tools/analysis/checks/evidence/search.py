@@ -136,7 +136,8 @@ class _Search:
         error = run.tunes_folder and _error_in(run.tunes_folder)
         if error:
             remarks.append(f"{name} has raised: {error}")
-        if run.run_id is None and output_dir_in(settings.parameters):
+        config = results.latest.get("config")
+        if run.run_id is None and isinstance(config, dict) and output_dir_in(config):
             remarks.append("What was recorded is in the run's output_dir. Check that for the rest.")
         return Evidence(
             trial=name,
