@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from rllib_tools.analysis.checks.checking import NothingToCheckError, check_runs, checks_without
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.search import runs_under
-from rllib_tools.analysis.checks.result import Finding, count
+from rllib_tools.analysis.checks.result import Finding
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
@@ -26,9 +26,7 @@ def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
         )
     except NothingToCheckError:
         return {**nothing, "summary": "There is nothing to check yet."}
-    num_problems = len(result.problems)
-    found = count(num_problems, "problem"), count(len(result.findings) - num_problems, "note")
-    summary = f"Found {found[0]} and {found[1]} in {result.read}."
+    summary = result.summary()
     if contents.pick.trials and not trials:
         summary += f" That is of {listing(names)} alone."
     if not contents.takes_all:

@@ -102,9 +102,7 @@ class CheckResult:
 
     def __repr__(self) -> str:
         paragraphs = [self._finding(each) for each in self.findings]
-        counts = count(len(self.problems), "problem"), count(self._num_notes, "note")
-        summary = f"Found {counts[0]} and {counts[1]} in {self.read}."
-        paragraphs.append("\n".join(_wrapped(line) for line in (summary, *self.remarks)))
+        paragraphs.append("\n".join(_wrapped(line) for line in (self.summary(), *self.remarks)))
         if self.not_checked:
             lines = [_wrapped(line, "  ", "    ") for line in self.not_checked_lines()]
             paragraphs.append("\n".join(["Not checked:", *lines]))
@@ -126,6 +124,11 @@ class CheckResult:
         lines = [_wrapped(each, _INDENT, _INDENT) for each in sentences]
         lines.append(_INDENT + text.cell(finding.command))
         return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
+
+    def summary(self) -> str:
+        """How much was found, and in what."""
+        counts = count(len(self.problems), "problem"), count(self._num_notes, "note")
+        return f"Found {counts[0]} and {counts[1]} in {self.read}."
 
     def not_checked_lines(self) -> list[str]:
         """For each reason, the checks that it has prevented."""

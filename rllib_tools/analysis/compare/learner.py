@@ -50,7 +50,7 @@ def moves_between(a: Side, b: Side) -> tuple[LearnerMove, ...]:
         return ()
     paths = [f"learners/*/{key}" for keys in _KEYS.values() for key in keys]
     curves: dict[str, dict[int, float]] = {}
-    for iteration, numbers in sorted(read_results(b.entries[0], paths).items()):
+    for iteration, numbers in read_results(b.entries[0], paths).items():
         for path, value in numbers.items():
             curves.setdefault(path, {})[iteration] = value
     moves = []
