@@ -19,7 +19,6 @@ from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch.torch_rl_module import TorchDDPRLModule
-from ray.rllib.utils.checkpoints import try_import_msgpack
 
 from rllib_tools.compat import pickles
 from rllib_tools.compat.types import State
@@ -189,4 +188,10 @@ def _leaves(path: tuple[str, ...], pipeline: Constructor) -> Iterator[SavedConne
 
 
 def _unpack(data: bytes) -> Any:
-    return try_import_msgpack(error=True).loads(data, strict_map_key=False)
+    # RLlib's `try_import_msgpack` patches msgpack for the whole process, after which Ray garbles
+    # the arrays that it sends to runners.
+    try:
+        import msgpack_numpy
+    except ImportError as error:
+        raise ImportError("To read a checkpoint in msgpack: pip install msgpack-numpy") from error
+    return msgpack_numpy.unpackb(data, strict_map_key=False)

@@ -198,6 +198,13 @@ def test_a_checkpoint_in_msgpack_on_an_object_store(saved, store):
     np.testing.assert_allclose(episode.actions, expected, atol=1e-4)
 
 
+def test_after_a_checkpoint_in_msgpack_arrays_still_reach_other_processes(saved):
+    config = configure(Case("PPO", ("filter",), evaluation="none"))
+    played(saved(config.evaluation(custom_evaluation_function=None), use_msgpack=True), 1)
+    receive = ray.remote(lambda state: type(state["mean"]).__name__)
+    assert ray.get(receive.remote({"mean": np.zeros(2)})) == "ndarray"
+
+
 def test_a_trial_falls_back_to_the_checkpoint_before_one_that_is_half_copied(saved, cli, said):
     config = configure(Case("PPO", ("centre", "filter"), evaluation="none"))
     older = Path(saved(config, "trial/checkpoint_000000"))

@@ -204,9 +204,7 @@ def test_evaluation_normalises_as_training_does(build, runners):
 
 
 def test_evaluation_gets_this_iterations_statistics_of_remote_training_runners(build):
-    config = filtered(ppo(runners=1))
-    config.sync_filters_on_rollout_workers_timeout_s = 120  # after which RLlib skips its own merge
-    algorithm = build(evaluated(config))
+    algorithm = build(evaluated(filtered(ppo(runners=1))))
     for _ in range(2):
         algorithm.train()
         ours, merged = filter_stats(algorithm.eval_env_runner), filter_stats(algorithm.env_runner)
