@@ -1,6 +1,7 @@
 """`evaluate_checkpoint` and `rllib-tools evaluate`."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -21,6 +22,7 @@ from rllib_tools import (
     TraceEpisode,
     episodes_frame,
     evaluate_checkpoint,
+    hand_over,
     read_episodes,
 )
 from tests.envs import Walk
@@ -148,6 +150,18 @@ def test_callbacks_shape_the_env_and_the_old_run_is_left_alone(saved, log, tmp_p
     )
     assert result.episode_return_mean == json.loads((out / "best/best.json").read_text())["value"]
     assert "5 of 5 episodes confirmed" in cli("replay", result.path, "--trust").out
+
+
+def test_torch_is_not_left_in_its_deterministic_mode(saved, monkeypatch):
+    checkpoint = saved(ppo())
+    torch.use_deterministic_algorithms(False)  # training's own seed has set these
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    monkeypatch.delenv("CUBLAS_WORKSPACE_CONFIG", raising=False)
+    hand_over(evaluate_checkpoint(checkpoint, episodes=1).path, to=checkpoint)
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert (torch.backends.cudnn.deterministic, torch.backends.cudnn.benchmark) == (False, True)
+    assert "CUBLAS_WORKSPACE_CONFIG" not in os.environ
 
 
 @pytest.mark.parametrize("runners", [0, pytest.param(2, marks=slow)])
