@@ -9,7 +9,7 @@ from rllib_tools.analysis import statistics
 from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.query.commands import options_for
 from rllib_tools.analysis.query.picking import score
-from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.analysis.query.run_names import RECORDED, Label
 from rllib_tools.analysis.query.sweep import describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.episodes.episode import SUMMARY_TABLE
@@ -23,8 +23,6 @@ from rllib_tools.viewer.options import picked_note
 
 Data = dict[str, Any]
 _MAX_WARNINGS = 10
-# The label that `handover` gives to the episode beside its branches.
-_RECORDED = "recorded"
 _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
@@ -73,7 +71,7 @@ def _role(name: str, entry: Entry) -> Data:
         "checkpoint": label.checkpoint + name.removeprefix(entry.label or name),
         "condition": label.condition,
         "branched_at": entry.branched_at,
-        "is_recorded": entry.branched_at is not None and label.checkpoint == _RECORDED,
+        "is_recorded": entry.branched_at is not None and label.checkpoint == RECORDED,
         "crash": entry.incident if entry.incident in CRASHES else None,
     }
 

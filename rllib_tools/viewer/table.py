@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.analysis.query.where.syntax import UnknownNameError
 from rllib_tools.viewer import overview, standings
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact
@@ -44,6 +45,11 @@ def _picked(contents: Contents, filters: Filters) -> Picked:
         entries = [entry for entry in entries if entry.iteration in filters.iterations]
     if filters.endings:
         entries = [entry for entry in entries if entry.ending in filters.endings]
-    if filters.where and entries:
+    if not filters.where or not entries:
+        return dict.fromkeys(entries)
+    try:
         return search(filters.where, entries, every, contents.episodes_of(entries[0]).loader)
-    return dict.fromkeys(entries)
+    except UnknownNameError as error:
+        if filters.incidents or not contents.incidents:
+            raise
+        raise ValueError(f"{error} The incidents were not searched.") from error

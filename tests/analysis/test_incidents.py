@@ -250,6 +250,13 @@ def test_readers_skip_incidents_unless_they_are_asked_for(mixed, cli):
     assert "not compared" in cli("compare", mixed, "--incidents", status=2).err
 
 
+def test_a_name_that_is_not_found_says_whether_incidents_were_left_out(mixed, cli):
+    where = "--where", "info/code == 3"
+    assert "For those, add --incidents." in cli("ls", mixed, *where, status=2).err
+    assert "add --incidents" not in cli("ls", mixed, "--incidents", *where, status=2).err
+    assert "add --incidents" not in cli("ls", mixed / "mine", *where, status=2).err
+
+
 def test_a_run_with_only_incidents_says_how_to_see_them(mixed, cli):
     shutil.rmtree(mixed / "episodes")
     shutil.rmtree(mixed / "mine")

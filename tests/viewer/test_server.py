@@ -5,12 +5,12 @@ import json
 import re
 import socket
 import urllib.request
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 import pytest
 
-from tests.episodes.samples import evaluation, sample
+from tests.episodes.samples import evaluation, line, sample
 from tests.helpers import ROOT
 from tests.viewer.browser import serving
 
@@ -83,3 +83,20 @@ def test_the_commands_of_the_guide_run(cli, experiment, tmp_path):
     assert view[0] == "view"
     with serving(*view[1:]) as server, urllib.request.urlopen(server.address) as page:
         assert page.status == 200
+
+
+def test_a_name_that_only_incidents_have_is_not_said_to_be_nowhere(tmp_path):
+    incident = sample(evaluation_id=None, incident="condition", infos=[{}, {}, {}, {"code": 3}])
+    (tmp_path / "incidents").mkdir()
+    (tmp_path / "incidents/iter_000001_condition.jsonl").write_bytes(line(incident))
+    (tmp_path / "iter_000001.jsonl").write_bytes(evaluation())
+
+    def rows(server, incidents):
+        filters = {"trials": [], "iterations": [], "endings": [], "where": "info/code == 3"}
+        given = {"filters": filters | {"incidents": incidents}, "statistic": "return", "limit": 5}
+        query = urlencode({key: json.dumps(value) for key, value in given.items()})
+        return json.loads(fetch(server, f"/api/rows?{query}")[1])
+
+    with serving(tmp_path) as server:
+        assert rows(server, False)["error"].endswith("The incidents were not searched.")
+        assert rows(server, True)["total"] == 1

@@ -205,7 +205,7 @@ class Episodes:
             )
         picked: Picked = dict.fromkeys(entries)
         if pick.where is not None:
-            picked = search(pick.where, entries, self.stored, self.loader)
+            picked = self._search(pick.where, entries)
             if not picked:
                 raise NoMatchError(f"None of the {len(entries):,} episodes meets `{pick.where}`.")
         if scope is Scope.CURRENT and self.abandoned.intersection(picked):
@@ -213,6 +213,15 @@ class Episodes:
         if pick.best or pick.worst:
             return {entry: picked[entry] for entry in self._extremes(list(picked), pick)}
         return picked
+
+    def _search(self, where: str, entries: Sequence[Entry]) -> Picked:
+        try:
+            return search(where, entries, self.stored, self.loader)
+        except syntax.UnknownNameError as error:
+            if self.incidents or not incidents_under(self.path):
+                raise
+            hint = "The incidents were not searched. For those, add --incidents."
+            raise ValueError(f"{error} {hint}") from error
 
     def check_whole(self, entries: Sequence[Entry]) -> None:
         """Complains of each of these entries' evaluations of which the files hold only a part."""

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from rllib_tools.analysis.query.history import RunKey
 
+# The label that `handover` gives to the episode beside its branches.
+RECORDED = "recorded"
+
 
 class Label(NamedTuple):
     """A label that `evaluate --vary` wrote, such as "old wind=0", in its two parts."""

@@ -36,7 +36,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for entry, episode in index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY):
         places.setdefault(_place(episode), []).append((entry, episode))
     for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
-        entry, episode = max(reversed(own), key=lambda each: each[0].written_at or "")
+        entry, episode = own[-1]
         at = [each.iteration or 0 for each, _ in own]
         span = iterations(min(at), max(at))
         yield Finding(

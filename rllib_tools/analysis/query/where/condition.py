@@ -17,6 +17,7 @@ from rllib_tools.analysis.query.where.syntax import (
     Node,
     Operand,
     Share,
+    UnknownNameError,
 )
 from rllib_tools.support.checks import suggestion
 
@@ -78,7 +79,7 @@ class Condition:
         for name in _names(comparison):
             if name not in self._met and name.text not in known:
                 problem = f"No episode has {name.text!r}. {suggestion(name.text, known)}"
-                return ConditionError(self.text, name.place, problem)
+                return UnknownNameError(self.text, name.place, problem)
         problem = "This mixes text with numbers. Text goes in quotes, and has only first and last."
         return ConditionError(self.text, comparison.place, problem)
 

@@ -44,6 +44,10 @@ class ConditionError(ValueError):
         super().__init__(f"At character {place + 1} of `{on_one_line}`: {problem}")
 
 
+class UnknownNameError(ConditionError):
+    """A condition has a name that none of the episodes at hand has."""
+
+
 @dataclass(frozen=True)
 class Name:
     """A summary field, `return/<agent>` or a pattern of series, with the functions around it.

@@ -6,7 +6,7 @@ import uuid
 from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.analysis.query.run_names import RECORDED, Label
 from rllib_tools.analysis.replay.playback import last_step
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
@@ -57,7 +57,7 @@ class BranchFolder:
 
     def add_original(self) -> None:
         """Writes the episode itself, as the branch that took over after its end."""
-        self._write(self._original, last_step(self._original), "recorded")
+        self._write(self._original, last_step(self._original), RECORDED)
 
     def add(self, step: int, branch: Episode) -> None:
         """Writes the branch that took over at a step."""
@@ -119,5 +119,5 @@ class BranchFolder:
                 env_steps_trained=episode.env_steps_trained,
                 episode_id=episode.episode_id or str(uuid.uuid4()),
             )
-        stem = "recorded" if is_original else f"step_{step:06d}"
+        stem = RECORDED if is_original else f"step_{step:06d}"
         publish_episodes(self._folder / "episodes", stem, record.encode(stamped, Encoder()), None)
