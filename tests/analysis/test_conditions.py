@@ -102,6 +102,22 @@ def test_two_folders_of_one_checkpoint_each(cli, store):
     assert [each["difference"] for each in data["conditions"]] == pytest.approx([0, -3])
 
 
+def test_a_checkpoints_name_picks_it_under_every_condition(cli, store):
+    labels = ["old wind=0", "old wind=9", "old 2 wind=0", "older wind=0", "new", "new wind=9"]
+    path = store({label: labelled(label, i) for i, label in enumerate(labels)})
+
+    def picked(name):
+        return {entry.label for entry in Episodes(path).pick(Query(trials=[name]))}
+
+    assert picked("old") == {"old wind=0", "old wind=9"}
+    assert picked("old 2") == {"old 2 wind=0"}
+    assert picked("new") == {"new"}
+    cli("ls", path, "--trial", "ol", status=2)
+    # Two conditions are never pooled into one side.
+    error = cli("compare", path, "--trial", "old", "--trial", "new", status=2).err
+    assert "Each side must be one evaluation" in error
+
+
 def test_two_conditions_differ_in_their_values(cli, store):
     path = store(played(["wind=0", "wind=12"]))
     out = cli("compare", path, "--trial", "old wind=0", "--trial", "old wind=12").out

@@ -1,7 +1,6 @@
 """Compares two checkpoints under each condition that `evaluate --vary` has played."""
 
 import dataclasses
-import re
 import shlex
 
 from rllib_tools.analysis import statistics
@@ -12,8 +11,6 @@ from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
-
-_CONDITION = re.compile(r"[^\s=]+=.*", re.DOTALL)
 
 
 def compare_by_condition(
@@ -78,6 +75,5 @@ def _labels_of(episodes: Episodes, checkpoint: str) -> dict[str, str]:
     labels = _labels(episodes)
     if checkpoint in labels:
         return {}
-    prefix = f"{checkpoint} " if checkpoint else ""
-    own = {label.removeprefix(prefix): label for label in labels if label.startswith(prefix)}
-    return {condition: label for condition, label in own.items() if _CONDITION.fullmatch(condition)}
+    own = {Label.condition_after(checkpoint, label): label for label in labels}
+    return {condition: label for condition, label in own.items() if condition is not None}

@@ -28,7 +28,7 @@ from rllib_tools.analysis.query.metrics import (
     return_scores,
 )
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.run_names import run_names
+from rllib_tools.analysis.query.run_names import Label, run_names
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.search import Picked, search
@@ -400,7 +400,7 @@ class Episodes:
         fitting = set()
         for name in wanted:
             # A label from `evaluate --vary` may look like a value, or hold a `*`.
-            for fits in (self._is_shown_as, self._is_called, self._fits):
+            for fits in (self._is_shown_as, self._is_called, self._fits, _is_of_checkpoint):
                 found = {own for own, entry in examples.items() if fits(entry, name)}
                 if found:
                     fitting |= found
@@ -449,6 +449,11 @@ def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
     value: float = entry.episode_return
     return -math.inf if math.isnan(value) else value
+
+
+def _is_of_checkpoint(entry: Entry, name: str) -> bool:
+    """Whether the entry is of the checkpoint of this name, under any values of `--vary`."""
+    return bool(name and Label.condition_after(name, entry.label or ""))
 
 
 def _span(wanted: int | range | str, first: int, last: int) -> range:

@@ -28,6 +28,13 @@ class Label(NamedTuple):
         """The condition of any label, also of one that names no checkpoint."""
         return cls.of(f" {label or ''}").condition
 
+    @staticmethod
+    def condition_after(checkpoint: str, label: str) -> str | None:
+        """The condition, if the label is this name and then one. The name may be empty."""
+        prefix = f"{checkpoint} " if checkpoint else ""
+        found = re.fullmatch(rf"{re.escape(prefix)}([^\s=]+=.*)", label, re.DOTALL)
+        return found[1] if found else None
+
 
 def run_names(folders: dict[RunKey, str]) -> dict[RunKey, str]:
     """Names each run by its label or trial, or where others share that, by its folder or its id.
