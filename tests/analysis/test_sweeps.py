@@ -58,6 +58,28 @@ def test_ls_shows_what_differs_and_trial_picks_by_it(cli, sweep):
     assert "lr=0.001, lr=0.01" in cli("ls", path, "--trial", "lr=5", status=2).err
 
 
+def test_scored_checkpoints_in_a_trials_folder_are_no_further_seeds(cli, sweep):
+    path = sweep({0.1: [1, 2]})
+
+    def score(trial, label):
+        episodes = [sample(i, count=2, trial=label, label=label, iteration=2) for i in range(2)]
+        file = path / f"PPO_{trial}_0/episodes/{label}.jsonl"
+        file.write_bytes(b"".join(map(line, episodes)))
+
+    def groups(*options):
+        return sorted(row["trials"] for row in cli("ls", path, "--group", "--json", *options).data)
+
+    score("t0_00", "a wind=0")
+    score("t0_00", "a wind=9")
+    score("t0_01", "b wind=0")
+    assert groups() == [["a wind=0"], ["a wind=9"], ["b wind=0"], ["t0_00", "t0_01"]]
+    assert groups("--trial", "a wind=9", "--trial", "b") == [["a wind=9"], ["b wind=0"]]
+    # One checkpoint of each run, under one condition, is a sample of runs.
+    assert groups("--trial", "* wind=0") == [["a wind=0", "b wind=0"]]
+    error = cli("compare", path, "--trial", "a", "--trial", "t0_01", status=2).err
+    assert "Each side must be one evaluation" in error
+
+
 def test_groups_agree_with_rliable(cli, sweep, monkeypatch):
     # rliable needs arch 7, which calls this private decorator as pandas 2 had it.
     monkeypatch.setattr("pandas.util._decorators.deprecate_kwarg", lambda *_: lambda f: f)

@@ -1,13 +1,14 @@
 """Training runs that differ only in their seed, taken together and ranked."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.metrics import Scores, indexed_success, return_scores
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.analysis.query.sweep import describe_setting
 from rllib_tools.episodes.parameters import Parameters
 from rllib_tools.episodes.reading.entry import Entry
@@ -60,15 +61,31 @@ def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
     examples = {(episodes.trial_of(e), e.params_digest): e for e in episodes.stored}
     for (trial, _), entry in examples.items():
         settings[trial].add(repr(episodes.sweep.setting_of(entry)))
+    apart = _scored_apart({trial: own[-1] for trial, own in runs.items()})
     groups: dict[tuple[str, str], Group] = {}
     for trial, own in runs.items():
         setting = episodes.sweep.setting_of(own[-1])
-        if setting is None or len(settings[trial]) > 1:
+        if setting is None or len(settings[trial]) > 1 or trial in apart:
             groups["trial", trial] = Group(trial, setting, {trial: own})
         else:
             new = Group(describe_setting(setting) or ALL_RUNS, setting, {})
             groups.setdefault(("setting", repr(setting)), new).runs[trial] = own
     return [_without_continued(episodes, group) for group in groups.values()]
+
+
+def _scored_apart(runs: dict[str, Entry]) -> set[str]:
+    """The scores of `evaluate` that must not count as seeds of a setting.
+
+    In a trial's folder, one has that trial's parameters. It can stand for the trial only if nothing
+    else that is picked does, and if all are under the same values of `--vary`.
+    """
+    per_folder = Counter(entry.file.run_folder for entry in runs.values())
+    conditions = {Label.condition_in(entry.label) for entry in runs.values()}
+    return {
+        name
+        for name, entry in runs.items()
+        if entry.label and (per_folder[entry.file.run_folder] > 1 or len(conditions) > 1)
+    }
 
 
 def _without_continued(episodes: Episodes, group: Group) -> Group:
