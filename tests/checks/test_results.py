@@ -7,7 +7,19 @@ import pytest
 
 from rllib_tools import check
 from rllib_tools.analysis.checks.checking import all_checks
-from tests.checks.runs import RESULTS, found, levels, reasons, rows_of, store, trial, write_rows
+from tests.checks.runs import (
+    RESULTS,
+    balance,
+    cartpole,
+    found,
+    levels,
+    play,
+    reasons,
+    rows_of,
+    store,
+    trial,
+    write_rows,
+)
 from tests.helpers import ROOT, python
 
 LEARNER = "default_policy"
@@ -179,6 +191,21 @@ def test_a_sweep_gives_a_shared_finding_once(tmp_path, cli):
     (finding,) = found(tmp_path / "sweep")
     assert finding.trials == ("a", "c")
     assert "In 2 of 3 trials: a, c." in cli("check", "sweep", status=1).out
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_a_score_in_a_trials_folder_is_no_further_trial(tmp_path, is_recorded):
+    folder = trial("ppo_pendulum", tmp_path / "a")
+    played = [play(cartpole(), balance, seed) for seed in range(2)]
+    if is_recorded:
+        store(folder, [each | {"trial": "a"} for each in played])
+    scored = {"label": "old", "run_id": "run-b", "params_digest": None}
+    store(folder, [each | scored for each in played], iteration=6)
+    result = check(folder)
+    assert result.trials == ("a",)
+    assert "are left out: old." in result.remarks[0]
+    assert [each.trials for each in found(folder, "value_clipped")] == [("a",)]
+    assert f"in {len(rows_of(folder))} iterations" in str(result)
 
 
 def _indented(text):

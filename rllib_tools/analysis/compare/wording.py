@@ -88,7 +88,9 @@ def headlines(result: Comparison) -> list[str]:
     percent = _is_percentage(result)
     what = _metric_name(result) if percent else f"mean {_metric_name(result)}"
     for name, side, mean in (("A", result.a, result.scores.a), ("B", result.b, result.scores.b)):
-        count = f"{side.runs} runs" if result.over_runs else f"{side.episodes} episodes"
+        count = f"{side.episodes} episodes"
+        if result.over_runs:
+            count = "1 run" if side.runs == 1 else f"{side.runs} runs"
         lines.append(
             f"{name}: {text.cell(side.name)}, {count}, {what} {text.figure(mean, percent)}"
         )

@@ -40,6 +40,11 @@ class _Run:
     entries: list[Entry] = field(default_factory=list)
     incidents: list[Entry] = field(default_factory=list)
 
+    @property
+    def is_scored_checkpoint(self) -> bool:
+        """Whether `evaluate` wrote it, so that no results of training are its own."""
+        return bool(self.entries and self.entries[0].label)
+
 
 class _Listed(Scanner):
     """Gives the catalogs of the episodes and the incidents one listing."""
@@ -81,6 +86,7 @@ class _Search:
         self._incidents = self._index(scanner, incidents=True)
         if not scanner.find(path).is_file:
             self._add_results(tunes)
+        self._leave_out_scores()
 
     @property
     def runs(self) -> list[_Run]:
@@ -124,9 +130,24 @@ class _Search:
         if not trial.path.startswith(self._root.path):
             places += [self._root.path, (self._root / posixpath.basename(trial.path)).path]
         own = [run for run in self._runs.values() if run.folder.path in places]
+        own = [run for run in own if not run.is_scored_checkpoint]
         if len(own) != 1:
             own = [self._runs.setdefault((trial.path, None), _Run(trial))]
         own[0].tunes_folder = trial
+
+    def _leave_out_scores(self) -> None:
+        """What `evaluate` wrote into a run's folder is no further trial, nor part of that one."""
+        trained = {run.folder.path for run in self.runs if not run.is_scored_checkpoint}
+        names = []
+        for key, run in list(self._runs.items()):
+            if run.is_scored_checkpoint and run.folder.path in trained:
+                names.append(run.name)
+                del self._runs[key]
+        if names:
+            self._remarks.append(
+                f"The scores of `evaluate` in a run's folder are left out: {listing(names, 5)}. "
+                "To check a checkpoint, give its path."
+            )
 
     def evidence(self, name: str, run: _Run) -> Evidence:
         """Reads a run's results and settings. Its episodes are read when a check asks."""
