@@ -10,13 +10,14 @@ from ray.rllib.utils import force_list
 
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
+from rllib_tools.support import envs
 
 MAX_BYTES = 64 * 2**20
 
 
 def recipe_of(config: AlgorithmConfig, env_config: object) -> dict[str, Any]:
     """The fields of a `Recipe` for this config's env."""
-    env: object = config.env
+    env = envs.as_given(config.env)
     if isinstance(env, str):
         env = private.registered_env(env) or gymnasium.registry.get(env) or env
     return {

@@ -6,7 +6,7 @@ Nothing here registers anything with Ray.
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
@@ -29,6 +29,27 @@ class EnvFactory:
 
     def __call__(self, env_config: Mapping[str, object]) -> Any:
         return build(self.creator, env_config)
+
+
+class _FactoryClass:
+    """An `EnvFactory` as a class, since the multi-agent runner of Ray 2.53 calls nothing else."""
+
+    factory: ClassVar[EnvFactory]
+
+    def __new__(cls, env_config: Mapping[str, object]) -> Any:
+        return cls.factory(env_config)
+
+
+def for_multi_agent_runner(env: object) -> object:
+    """The env in a form that such a runner can build. `as_given` turns it back."""
+    if isinstance(env, EnvFactory):
+        return type("FactoryClass", (_FactoryClass,), {"factory": env})
+    return env
+
+
+def as_given(env: object) -> object:
+    """A config's env as it was before `for_multi_agent_runner`."""
+    return env.factory if isinstance(env, type) and issubclass(env, _FactoryClass) else env
 
 
 def resolve(env: str | Creator) -> str | EnvFactory:
@@ -60,6 +81,7 @@ def is_gymnasiums_own(env: object) -> bool:
 
 def name_of(env: object) -> str:
     """The `env_id` that an episode of this env has."""
+    env = as_given(env)
     if isinstance(env, str):
         return env
     if isinstance(env, EnvFactory):

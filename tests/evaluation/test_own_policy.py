@@ -192,7 +192,10 @@ def test_a_checkpoint_in_msgpack_on_an_object_store(saved, store):
     checkpoint = saved(config.evaluation(custom_evaluation_function=None), use_msgpack=True)
     assert Path(checkpoint, "algorithm_state.msgpack").exists()
     target = f"{store.bucket}/checkpoint"
-    pyarrow.fs.copy_files(checkpoint, target, destination_filesystem=store.filesystem)
+    # With threads, pyarrow 17 hangs here.
+    pyarrow.fs.copy_files(
+        checkpoint, target, destination_filesystem=store.filesystem, use_threads=False
+    )
     (episode,) = played(store.uri("checkpoint"), 1)
     expected = ByHand(saved.algorithm).actions(episode)
     np.testing.assert_allclose(episode.actions, expected, atol=1e-4)

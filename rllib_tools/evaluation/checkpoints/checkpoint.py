@@ -94,7 +94,10 @@ class Checkpoint:
         )
         config.learners(num_learners=0, num_gpus_per_learner=0).resources(num_gpus=0)
         config.output = None
-        config.env = cast(Any, self._own_env(config.env) if env is None else _given_env(env))
+        played = self._own_env(config.env) if env is None else _given_env(env)
+        if config.is_multi_agent:
+            played = envs.for_multi_agent_runner(played)
+        config.env = cast(Any, played)
         if config.is_multi_agent and not self.evaluation_overrides("rl_module", "model_config"):
             config.rl_module(rl_module_spec=self._spec_for(config.policies))
         return config
