@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from ray.rllib.algorithms.ppo import PPOConfig
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -186,3 +187,9 @@ def python(*args, cwd=ROOT, check=True, **options):
     )
     assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done
+
+
+def skip_if_numpy_is_too_old(checkpoint):
+    pickles = (path.read_bytes() for path in checkpoint.rglob("*.pkl"))
+    if np.__version__.startswith("1.") and any(b"numpy._core" in data for data in pickles):
+        pytest.skip("numpy 1 cannot load the arrays that numpy 2 pickled")

@@ -28,7 +28,7 @@ from rllib_tools.compat import pickles
 from tests.evaluation.other_versions import FOLDER
 from tests.evaluation.policies import READING, ByHand, Halve, Sensor, Sensors
 from tests.evaluation.test_differential import Case, configure
-from tests.helpers import assert_same, evaluated, ppo, python
+from tests.helpers import assert_same, evaluated, ppo, python, skip_if_numpy_is_too_old
 
 slow = pytest.mark.slow
 MODULES = "learner_group/learner/rl_module"
@@ -192,7 +192,7 @@ def test_a_checkpoint_in_msgpack_on_an_object_store(saved, store):
     checkpoint = saved(config.evaluation(custom_evaluation_function=None), use_msgpack=True)
     assert Path(checkpoint, "algorithm_state.msgpack").exists()
     target = f"{store.bucket}/checkpoint"
-    # With threads, pyarrow 17 hangs here.
+    # With threads, older versions of pyarrow hang here.
     pyarrow.fs.copy_files(
         checkpoint, target, destination_filesystem=store.filesystem, use_threads=False
     )
@@ -431,6 +431,7 @@ def test_greedy_sac_has_the_density_at_its_squashed_mean(saved, mean):
 
 @pytest.mark.parametrize("folder", sorted(FOLDER.glob("*/cartpole")), ids=lambda p: p.parent.name)
 def test_a_checkpoint_of_another_python_or_ray_scores_as_it_did_there(folder, tmp_path):
+    skip_if_numpy_is_too_old(folder)
     there = json.loads((folder / "returns.json").read_text())
     result = evaluate_checkpoint(folder, 5, output_dir=tmp_path)
     episodes = list(read_episodes(result.path))
@@ -439,10 +440,17 @@ def test_a_checkpoint_of_another_python_or_ray_scores_as_it_did_there(folder, tm
     assert (episodes[0].iteration, episodes[0].env_steps_trained) == (1, 500)
 
 
+@pytest.mark.skipif(not np.__version__.startswith("1."), reason="it takes numpy 1")
+def test_a_checkpoint_of_numpy_2_names_the_version_to_install(cli):
+    checkpoint = FOLDER / "python_3.12_ray_2.61.0/cartpole"
+    assert "pip install 'numpy>=2'" in cli("evaluate", checkpoint, status=2).err
+
+
 @pytest.mark.skipif(THIS_PYTHON == "3.12", reason="the checkpoint is of this Python")
 @pytest.mark.parametrize("name", ["lambda", pytest.param("class", marks=slow)])
 def test_code_of_another_python_gets_one_line_and_no_crash(tmp_path, name):
     (checkpoint,) = FOLDER.glob(f"python_3.12_*/{name}")
+    skip_if_numpy_is_too_old(checkpoint)
     done = python("-m", "rllib_tools", "evaluate", checkpoint, cwd=tmp_path, check=False)
     assert done.returncode == 2
     assert "Traceback" not in done.stderr

@@ -12,7 +12,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools import episodes_frame, evaluate_checkpoint, read_episodes
-from tests.helpers import ROOT, curves, traces
+from tests.helpers import ROOT, curves, skip_if_numpy_is_too_old, traces
 from tests.release import setup, surface
 
 RELEASES = sorted((ROOT / "tests/data").glob("release_*"))
@@ -144,5 +144,6 @@ def test_the_folder_of_an_evaluate_opens(release, cli):
     ids=lambda path: "-".join(path.parts[-3:-1]),
 )
 def test_a_checkpoint_of_any_release_and_ray_plays(best, tmp_path):
+    skip_if_numpy_is_too_old(best)
     result = evaluate_checkpoint(best, 2, output_dir=tmp_path)
     assert (result.episode_return_mean, result.num_missing) == (5, 0)

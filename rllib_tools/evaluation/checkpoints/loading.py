@@ -140,7 +140,9 @@ def _naming_the_fix(folder: Folder, ray_version: str | None) -> Iterator[None]:
         raise
     except Exception as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing and not missing.startswith("ray."):
+        if missing and missing.startswith("numpy._core"):
+            fix = "It was saved with numpy 2. Run: pip install 'numpy>=2'"
+        elif missing and not missing.startswith("ray."):
             fix = f"Install {missing!r}, or run this from the folder that holds that module."
         elif isinstance(error, OSError):
             fix = "Check that it can be read."
