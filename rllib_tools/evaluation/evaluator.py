@@ -82,7 +82,7 @@ class Evaluator(Feature):
         states = connectors.nested(policy.connectors) if policy.connectors else None
         run.latest_evaluation = RecordedEvaluation(policy.weights, states)
         self._write(played, options, spec, policy.env_steps, run.latest_evaluation.file)
-        played.warn(run.warn, options.max_steps)
+        played.warn(run.warn, options)
         compare_starts(self._starts, played.starts, run.warn, fresh_envs=options.fresh_envs)
         self._starts = played.starts
         self._check_shortfall(played)

@@ -7,7 +7,12 @@ from rllib_tools.analysis.compare import learner
 from rllib_tools.analysis.compare.blind_spots import blind_spots
 from rllib_tools.analysis.compare.explanation import explain
 from rllib_tools.analysis.compare.result import Comparison, Contrast, OverRuns, Pair, SideSummary
-from rllib_tools.analysis.compare.setups import setup_differences, starts_differ
+from rllib_tools.analysis.compare.setups import (
+    cut_notes,
+    is_one_checkpoint,
+    setup_differences,
+    starts_differ,
+)
 from rllib_tools.analysis.compare.sides import Samples, Side, Unit, compare_command, export_command
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.metrics import Scores, return_scores
@@ -48,6 +53,7 @@ def compare(
             *setup_differences(a, b, num_other_starts),
             *blind_spots(a, b, scores.metric),
         ),
+        is_one_checkpoint=is_one_checkpoint(a, b),
         paired=samples.paired,
         num_left_out=num_with_metric - len(samples.entries),
         num_without_metric=len(entries) - num_with_metric,
@@ -57,7 +63,12 @@ def compare(
         command=compare_command(a, b),
         export_command=export_command(b, [pair.seed for pair in pairs if pair.worse]),
         restores=learner.restores_between(a, b),
-        notes=(*scores.notes(entries), *a.episodes.zero_sum_notes(entries)),
+        notes=(
+            *scores.notes(entries),
+            *scores.metric.notes(),
+            *cut_notes(a, b),
+            *a.episodes.zero_sum_notes(entries),
+        ),
     )
     if selection is None:
         return result

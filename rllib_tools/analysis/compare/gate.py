@@ -18,8 +18,9 @@ MIN_COUNT = 10
 MIN_STRICT_EPISODES = 50
 # The numbers with two digits that count, up to a million.
 _ROUND_COUNTS = [digits * 10**power for power in range(5) for digits in range(10, 100)]
-# With any of these, a difference says nothing about the weights.
-_UNFAIR = ("env", "explore", "missing", "metric")
+# With any of these, a difference or its interval says nothing about the weights.
+_UNFAIR = ("env", "explore", "cut", "missing", "copies", "metric")
+_ONE_CONFIG = "To play both on one config, give `evaluate` --env-config."
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,18 @@ class Gate:
                 "Gate on something that each has, such as a condition.",
             )
         num_episodes = min(result.a.episodes, result.b.episodes) if result.over_runs else None
-        return self.decide(result.samples, result.metric, result.level, num_episodes)
+        verdict = self.decide(result.samples, result.metric, result.level, num_episodes)
+        return self._allowing_for_configs(verdict, result)
+
+    def _allowing_for_configs(self, verdict: Verdict, result: Comparison) -> Verdict:
+        """Another config may be an easier env, or only another folder for its logs."""
+        configs = [each.text for each in result.setup_differences if each.kind == "env_digest"]
+        if not configs or result.is_one_checkpoint or verdict.outcome == "cannot tell":
+            return verdict
+        if self.strict:
+            return Verdict("cannot tell", f"{text.cell(configs[0])} {_ONE_CONFIG}")
+        doubt = "But the envs' configs differ, so this may not be due to the weights."
+        return Verdict(verdict.outcome, f"{verdict.reason} {doubt} {_ONE_CONFIG}")
 
     def _what_would_decide(
         self, samples: TwoSamples, metric: Metric, level: float, units: str

@@ -174,6 +174,7 @@ class Comparison(_InWords):
         scores: The metric on each side, with an interval at `level`.
         samples: The values behind `scores`, from which the gate works out what would decide.
         is_share: Each episode's metric is 0 or 1.
+        is_one_checkpoint: Both sides have the same weights, so their envs are what is compared.
         num_left_out: The episodes that have no partner.
         num_without_metric: The episodes that are left out since they have no value of the metric.
         picked_by: The option that left only some episodes of each evaluation, if one did.
@@ -194,6 +195,7 @@ class Comparison(_InWords):
     returns: Contrast
     success: Contrast | None
     setup_differences: tuple[SetupDifference, ...]
+    is_one_checkpoint: bool
     paired: bool
     num_left_out: int
     num_without_metric: int
@@ -228,7 +230,7 @@ class Comparison(_InWords):
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
-        own = ("samples", "scores", "metric", "is_share", "command")
+        own = ("samples", "scores", "metric", "is_share", "is_one_checkpoint", "command")
         data = {name: _plain(value) for name, value in vars(self).items() if name not in own}
         return {
             **data,

@@ -8,6 +8,7 @@ from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.analysis.difference import find
 from rllib_tools.analysis.query.sweep import describe_value, is_hash
 from rllib_tools.analysis.text import shortened
+from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.parameters import Parameters, parameters_of
@@ -18,6 +19,8 @@ from rllib_tools.support.checks import listing
 _ASSIGNMENT = re.compile(r"(?:^| )([^\s=]+)=(.*?)(?= [^\s=]+=|$)")
 # Where a run's hyperparameters have the env's config. The later overrides the earlier.
 _CONFIG_PREFIXES = ("env_config/", "evaluation_config/env_config/")
+# Copies show in the first few episodes of each env.
+_MAX_TRIED_FOR_COPIES = 500
 
 
 def starts_differ(one: Episode, other: Episode) -> bool:
@@ -43,12 +46,59 @@ def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setup
     )
     if exploration:
         yield SetupDifference("explore", f"Exploration differs: {exploration}.")
+    yield from _cut_differences(a, b)
     yield from _start_differences(a.entries, b.entries, num_other_starts)
     for name, side in (("A", a), ("B", b)):
         absent = _num_absent(side)
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)
+        num_alike = _num_envs_alike(side)
+        if num_alike:
+            text = f"{name} holds copies: its {num_alike} envs played the same episodes in turn."
+            yield SetupDifference("copies", f"{text} {copies.ADVICE}")
+
+
+def cut_notes(a: Side, b: Side) -> list[str]:
+    """Says that the figures are not of whole episodes, if some were cut."""
+    one, other = len(_cut_lengths(a)), len(_cut_lengths(b))
+    if not one and not other:
+        return []
+    return [f"max_steps cut {one} episodes of A and {other} of B. Their ends are in no figure."]
+
+
+def is_one_checkpoint(a: Side, b: Side) -> bool:
+    """Whether `evaluate` played one checkpoint for both sides."""
+    one, other = (side.episodes.load_one(side.entries[0], SUMMARY) for side in (a, b))
+    is_same = (one.checkpoint, one.iteration) == (other.checkpoint, other.iteration)
+    return one.checkpoint is not None and is_same
+
+
+def _cut_lengths(side: Side) -> list[int]:
+    return [entry.length for entry in side.entries if entry.ending == "cut"]
+
+
+def _cut_differences(a: Side, b: Side) -> Iterator[SetupDifference]:
+    """The record has no max_steps, but a cut episode has that length."""
+    for name, side, other_name, other in (("A", a, "B", b), ("B", b, "A", a)):
+        limit = max(_cut_lengths(side), default=None)
+        longest = max(entry.length for entry in other.entries)
+        if limit is not None and longest > limit:
+            yield SetupDifference(
+                "cut",
+                f"{name} was cut at step {limit}, and {other_name} played up to step {longest}. "
+                "Give both the same --max-steps.",
+            )
+
+
+def _num_envs_alike(side: Side) -> int:
+    """0 for a group, where a run counts once, and for picked episodes, which are out of turn."""
+    if len(side.group.runs) > 1 or side.picked_by is not None:
+        return 0
+    first = side.entries[:_MAX_TRIED_FOR_COPIES]
+    if len({(entry.episode_return, entry.length) for entry in first}) == len(first):
+        return 0  # the index shows that there are none, so nothing need be read
+    return copies.num_envs_alike(side.episodes.load(first, parts=SUMMARY))
 
 
 def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:

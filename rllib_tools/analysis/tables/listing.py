@@ -252,11 +252,13 @@ def _chart(values: list[float], percent: bool) -> str:
 
 def _metric_notes(rows: list[Row]) -> list[str]:
     metrics = [row["metric"] for row in rows]
-    return text.lacking_notes(
+    lacking = text.lacking_notes(
         metrics[0]["name"],
         num_left_out=sum(metric["num_left_out"] for metric in metrics),
         num_counted_as_0=sum(metric["num_counted_as_0"] for metric in metrics),
     )
+    metric = Metric(metrics[0]["name"], metrics[0]["lower_is_better"])
+    return [*lacking, *map(text.cell, metric.notes())]
 
 
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:

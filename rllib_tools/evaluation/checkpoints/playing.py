@@ -93,6 +93,8 @@ class FinishedJob:
         num_missing: The episodes that could not be played.
         other_starts: Those of `score` whose first observation is not the recorded one.
         other_infos: Those of the rest whose reset gave another info.
+        other_courses: Those that began as recorded, and in which the env then answered the
+            recorded actions otherwise.
     """
 
     job: Job
@@ -102,6 +104,12 @@ class FinishedJob:
     evaluation_id: str
     other_starts: list[Episode]
     other_infos: list[Episode]
+    other_courses: list[Episode] = field(default_factory=list)
+
+    @property
+    def num_other_starts(self) -> int:
+        """The episodes that are shown not to have had their recorded start."""
+        return len(self.other_starts) + len(self.other_courses)
 
 
 def output_folder(options: EvaluationOptions) -> Folder:
@@ -143,7 +151,7 @@ def play_checkpoint(
         verifying.check_who_played(checkpoint, played.episodes, unstored)
         if job.starts is not None:
             _check_starts(job.starts, played)
-        played.warn(warn, job.options.max_steps)
+        played.warn(warn, job.options)
         if played.num_missing:
             logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
         path = _write(played, checkpoint, job, spec, folder)

@@ -1,7 +1,7 @@
 """The starts that `evaluate` plays in place of its usual seeds: a list, or some episodes' own."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.seeds import parse_seeds
@@ -25,6 +25,7 @@ class RecordedStart:
     Attributes:
         observation, info: What the reset gave, as far as the record has that.
         summary: That of the episode, which says on which env it was played.
+        entry: Where its steps are, if it is from a file of starts.
     """
 
     seed: int | None
@@ -32,6 +33,7 @@ class RecordedStart:
     observation: object = None
     info: object = None
     summary: Episode | None = None
+    entry: Entry | None = None
 
     @classmethod
     def of(cls, episode: Episode) -> "RecordedStart | None":
@@ -57,21 +59,26 @@ class Starts:
     """The starts that a user has chosen, each once, and the episodes that they are from, if any."""
 
     each: Sequence[RecordedStart]
-    entries: Sequence[Entry] = ()
+    source: Episodes | None = None
+
+    @property
+    def entries(self) -> Sequence[Entry]:
+        """All episodes of the source. Empty for a list of seeds."""
+        return self.source.stored if self.source else ()
 
     def by_env(self) -> list["Starts"]:
         """The same starts, apart for each env and config that they were recorded on."""
         groups: dict[str | None, list[RecordedStart]] = {}
         for start in self.each:
             groups.setdefault(start.env_digest, []).append(start)
-        return [Starts(group, self.entries) for group in groups.values()]
+        return [Starts(group, self.source) for group in groups.values()]
 
     def on_one_env(self) -> "Starts":
         """The starts without those that differ from an earlier one only in their env."""
         unique: dict[object, RecordedStart] = {}
         for start in self.each:
             unique.setdefault((start.seed, fingerprint(start.rng_state)), start)
-        return Starts(list(unique.values()), self.entries)
+        return Starts(list(unique.values()), self.source)
 
 
 def choose_starts(
@@ -120,12 +127,13 @@ def _read_starts(path: Readable) -> Starts:
     starts: dict[object, RecordedStart] = {}
     num_unusable = 0
     parts = Parts(("observations", "infos"))
-    for episode in episodes.load(episodes.stored, "Reading starts", parts):
+    for entry, episode in episodes.load_with_entries(episodes.stored, "Reading starts", parts):
         start = RecordedStart.of(episode)
         if start is None:
             num_unusable += 1
         else:
-            starts.setdefault((start.seed, fingerprint(start.rng_state), start.env_digest), start)
+            key = (start.seed, fingerprint(start.rng_state), start.env_digest)
+            starts.setdefault(key, replace(start, entry=entry))
     cause = (
         "neither a seed nor the state of a generator. Record with RecordEvaluation(seed=...) other "
         "than None, or with RecordIncidents, on an env that is not natively vectorised."
@@ -134,4 +142,4 @@ def _read_starts(path: Readable) -> Starts:
         raise ValueError(f"{describe(path)} has no usable start: its episodes have {cause}")
     if num_unusable:
         logger.warning("%d episodes are not played, since they have %s", num_unusable, cause)
-    return Starts(list(starts.values()), episodes.stored)
+    return Starts(list(starts.values()), episodes)

@@ -9,6 +9,7 @@ from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.query.where.search import check_names, search
+from rllib_tools.analysis.query.where.syntax import any_step_notes
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
@@ -82,6 +83,8 @@ class Requirement:
             )
         if self.has_unseen_name:
             lines.append("It names a series that only the recorded starts have, and none of these.")
+        if len(self.failures) < self.num_played:
+            lines += map(text.cell, any_step_notes(self.condition))
         return "\n".join(lines)
 
 
@@ -121,7 +124,7 @@ def judge(condition: str, finished: Sequence[FinishedJob], written: Episodes) ->
         num_played=len(entries),
         failures=tuple(failures),
         num_missing=sum(each.num_missing for each in finished) + num_played - len(entries),
-        num_other_starts=sum(len(each.other_starts) for each in finished),
+        num_other_starts=sum(each.num_other_starts for each in finished),
         num_not_finite=sum(math.isnan(entry.episode_return) for entry in entries),
         has_unseen_name=not on_its_own.is_understood,
     )

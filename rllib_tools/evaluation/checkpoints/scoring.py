@@ -32,7 +32,8 @@ class CheckpointEvaluation:
         episode_return_mean: Over all episodes that were played.
         num_missing: Episodes that could not be played, and are not in the mean.
         training_return: The mean return that training had reported at this checkpoint, if any.
-        num_other_starts: Episodes of `starts` whose first observation is not the recorded one.
+        num_other_starts: Episodes of `starts` whose first observation is not the recorded one, or
+            in which the env answered the recorded actions otherwise.
         requirement: With `require`, its `is_met` and its `failures`. It prints as the command does.
     """
 
@@ -130,6 +131,6 @@ def evaluate_checkpoint(
         episode_return_mean=metrics.mean(returns),
         num_missing=sum(each.num_missing for each in finished),
         training_return=loaded.training_return,
-        num_other_starts=sum(len(each.other_starts) for each in finished),
+        num_other_starts=sum(each.num_other_starts for each in finished),
         requirement=requirement,
     )

@@ -56,6 +56,12 @@ def start_notes(finished: FinishedJob) -> list[str]:
             f"The reset's info is not the recorded one for {_names(finished.other_infos)}. If it "
             "holds more than a clock or a counter, these are other starts."
         )
+    if finished.other_courses:
+        notes.append(
+            f"{len(finished.other_courses)} of {len(starts.each)} began as recorded, but the env "
+            f"then answered the same actions otherwise: {_names(finished.other_courses)}. Its code "
+            "may differ, it may keep state between episodes, or it may draw on more than its seed."
+        )
     played_on = {episode.env_digest for episode in finished.score.episodes}
     num_elsewhere = sum(each.env_digest not in (None, *played_on) for each in starts.each)
     if num_elsewhere:

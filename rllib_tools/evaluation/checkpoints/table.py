@@ -2,17 +2,19 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rllib_tools.evaluation.checkpoints import starting
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.courses import other_courses
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job, play_checkpoint
 from rllib_tools.evaluation.checkpoints.remarks import Remark, remarks_on
 from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
-from rllib_tools.support import env_config
+from rllib_tools.support import env_config, envs
+from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
 
 # Takes what is being done and the number of episodes, and yields a function for those done.
@@ -36,14 +38,16 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
         _check_values(checkpoint, plan, shared)
     rows = {}
     notes = ["Actions were sampled." if shared.explore else "Actions were greedy."]
+    first_rows = []
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
         own: dict[str, FinishedJob] = {}
         for variation in plan.variations:
             job = dataclasses.replace(shared, varied=variation.values, label=variation.label)
             own |= play_job(checkpoint, job, folder, show)
         rows.update(own)
+        first_rows.append(next(iter(own.values())))
         notes += [f"{label}: {remark.text}" for label, remark in remarks_under(checkpoint, own)]
-    return Table(rows, notes)
+    return Table(rows, [*notes, *_env_notes(first_rows)])
 
 
 def play_job(
@@ -53,7 +57,8 @@ def play_job(
     rows = {}
     for each in starting.jobs_for(checkpoint, job):
         with show(f"Playing {each.label}", each.episodes) as progress:
-            rows[each.label] = play_checkpoint(checkpoint, each, folder, progress)
+            finished = play_checkpoint(checkpoint, each, folder, progress)
+        rows[each.label] = dataclasses.replace(finished, other_courses=other_courses(finished))
     starting.check_usable(list(rows.values()), job)
     return rows
 
@@ -70,6 +75,19 @@ def remarks_under(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[
         for label, finished in rows.items()
         for note in starting.start_notes(finished)
     ]
+
+
+def _env_notes(rows: Sequence[FinishedJob]) -> Iterator[str]:
+    """Says which checkpoints had another env than the first, given a row of each."""
+    first, *others = rows
+    for row in others:
+        pair = f"{row.job.label} and {first.job.label} were not played on one env"
+        changes = row.score.env_changes(first.score.config)
+        if envs.name_of(row.score.config.env) != envs.name_of(first.score.config.env):
+            yield f"{pair}. To compare them, give --env."
+        elif changes:
+            keys = listing(changes, 5)
+            yield f"{pair}: the configs differ in {keys}. To compare them, give --env-config."
 
 
 def _nearest_to_training(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> str:

@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -11,6 +11,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.compat.types import Result
+from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps
@@ -20,6 +21,9 @@ from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
+
+# Fewer episodes than this are often all alike by chance.
+_MIN_ALIKE = 10
 
 
 @dataclass
@@ -63,8 +67,8 @@ class PlayedEvaluation:
             logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
         return num_lost
 
-    def warn(self, warn: WarnOnce, max_steps: int) -> None:
-        """Warns of an env_config that cannot be stored whole, and of episodes that were cut."""
+    def warn(self, warn: WarnOnce, options: EvaluationOptions) -> None:
+        """Warns of an env_config that cannot be stored whole, and of cut or copied episodes."""
         if self.episodes:
             encoder = Encoder()
             encoder.encode(self.episodes[0].env_config, "env_config")
@@ -72,9 +76,32 @@ class PlayedEvaluation:
         if any(episode.ending == "cut" for episode in self.episodes):
             warn(
                 "cut",
-                f"An evaluation episode was cut at max_steps={max_steps}. Give the env a time "
-                "limit, or raise max_steps.",
+                f"An evaluation episode was cut at max_steps={options.max_steps}. Give the env a "
+                "time limit, or raise max_steps.",
             )
+        self._warn_of_copies(warn, fresh_envs=options.fresh_envs)
+
+    def _warn_of_copies(self, warn: WarnOnce, *, fresh_envs: bool) -> None:
+        distinct = {(copies.outcome(each), self._first_observation(each)) for each in self.episodes}
+        if fresh_envs and len(self.episodes) >= _MIN_ALIKE and len(distinct) == 1:
+            warn(
+                "copies",
+                f"All {len(self.episodes)} episodes had the same start, length and return. If the "
+                f"env is meant to vary, they are copies of one. {copies.ADVICE}",
+            )
+        num_alike = copies.num_envs_alike(self.episodes) or copies.num_envs_alike(
+            self.episodes, self._first_observation
+        )
+        if num_alike:
+            warn(
+                "copies",
+                f"{num_alike} envs met the same episodes in the same order, so an evaluation holds "
+                f"copies, and its intervals are too narrow. {copies.ADVICE}",
+            )
+
+    def _first_observation(self, episode: Episode) -> Hashable:
+        """Shows copies also where actions are sampled. It is kept only for seeded episodes."""
+        return episode.index if episode.seed is None else self.starts[episode.seed].observation
 
 
 def play_evaluation(

@@ -141,6 +141,29 @@ def comparisons(node: Node) -> list[Comparison]:
     return [*found, node]
 
 
+def any_step_notes(text: str) -> list[str]:
+    """Says so if one step is enough to meet a condition that reads like a rule for all steps."""
+    tree = parse(text)
+    names = _compared_at_any_step(tree)
+    if not names:
+        return []
+    rule = text.strip() if isinstance(tree, Comparison) else "..."
+    return [
+        f"A comparison of {quoted(names[0].text)} holds if it does at any one step. To ask it of "
+        f"every step, write `share({rule}) == 1`."
+    ]
+
+
+def _compared_at_any_step(node: Node) -> list[Name]:
+    """Leaves out what is under `not`, which is about all steps, and flags, which are events."""
+    if isinstance(node, Junction):
+        parts = () if node.word == "not" else node.parts
+        return [name for part in parts for name in _compared_at_any_step(part)]
+    is_flag = (node.signs, node.operands[1]) in ((("!=",), 0), ((">",), 0), (("==",), 1))
+    names = [each for each in node.operands if isinstance(each, Name) and not is_flag]
+    return [name for name in names if name.is_series and name.statistic is None]
+
+
 class _Parser:
     """Reads a condition with Python's parser, and never runs it.
 
