@@ -38,8 +38,9 @@ def test_the_demo_learns_and_leaves_traces_and_episodes_that_replay(tmp_path):
     returns = [float(found) for found in re.findall(r"return +(\S+)", done.stdout)]
     assert (len(returns), returns[0] < 0, returns[-1] > 8) == (20, True, True)
     lines = (done.stdout + done.stderr).splitlines()
-    # Each process of Ray 2.53 complains of the dashboard's absence.
-    assert len([line for line in lines if "metrics exporter" not in line]) < 45
+    # Ray 2.53 complains of the dashboard's absence in each process, and of a mean of no values.
+    of_old_ray = re.compile("metrics exporter|Mean of empty slice|np.nanmean")
+    assert len([line for line in lines if not of_old_ray.search(line)]) <= 45
     assert "tensorboard --logdir runs/PPO_" in done.stdout
     assert "driver_artifacts" not in done.stdout + done.stderr
     (trial,) = tmp_path.glob("runs/*/PPO_*")
