@@ -80,12 +80,14 @@ class TwoSamples:
     Attributes:
         paired: The values at one position belong together.
         is_share: Each value is 0 or 1.
+        is_rate: Each value is a chance of success, as the mean over a team's agents is.
     """
 
     a: np.ndarray
     b: np.ndarray
     paired: bool
     is_share: bool = False
+    is_rate: bool = False
 
     @property
     def means(self) -> tuple[float, float]:
@@ -119,10 +121,14 @@ class TwoSamples:
             return _tango(gains * scale, losses * scale, len(self.a) * scale, level)
         if self.is_share:
             return _newcombe(self.a, self.b, level, scale)
-        if self.all_equal:
-            return None
         samples = [self.b - self.a] if self.paired else [self.a, self.b]
-        return _t_interval(self.difference, samples, level, scale)
+        interval = None if self.all_equal else _t_interval(self.difference, samples, level, scale)
+        if not self.is_rate:
+            return interval
+        # The spread says nothing of a failure that was not sampled. This is a share's allowance.
+        _, unseen = _wilson(0, min(len(self.a), len(self.b)) * scale, level)
+        half = max(unseen, interval[1] - self.difference if interval else 0)
+        return max(-1, self.difference - half), min(1, self.difference + half)
 
     def bounds(self, level: float = LEVEL, scale: float = 1) -> Interval:
         """What to decide by: the interval, or the difference itself where that has no spread."""

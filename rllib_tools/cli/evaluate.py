@@ -80,6 +80,7 @@ def evaluate(
     # A simulator that crashes the process would otherwise do so without a word.
     faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
 
+    from rllib_tools.analysis.query.silent_agents import SilentAgents
     from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
     from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
@@ -114,11 +115,13 @@ def evaluate(
     path = shlex.quote(place)
     written = shared.open_episodes(place, query)
     try:
-        rows = listing.evaluation_rows(written, written.pick(query))
+        entries = written.pick(query)
+        rows = listing.evaluation_rows(written, entries)
     except ValueError as error:  # a metric can prove wrong only now
         raise ValueError(f"{error} The episodes are kept. See: rllib-tools ls {path}") from error
     print(listing.describe_evaluations(rows, 0))
-    print(*table.notes, sep="\n")
+    with_success = [entry for entry in entries if entry.success is not None]
+    print(*table.notes, *SilentAgents.of(written, with_success).notes(), sep="\n")
     can_replay = options.keeps_env or not given
     print(listing.next_steps(path, rows, can_replay))
     if require is not None:

@@ -1,12 +1,14 @@
 """What an episode's infos say at its end."""
 
 import math
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rllib_tools.episodes.episode import Episode
 
 SUCCESS_KEYS = ("is_success", "success")
+COMMON = "__common__"
 
 
 def last_infos(episode: "Episode") -> list[tuple[int, Any]]:
@@ -28,14 +30,20 @@ def success(episode: "Episode", key: str = "is_success") -> float | None:
         return None
     if episode.agents is None:
         return _flag(episode.infos[-1], key)
-    flags = {}
-    for _, by_agent in last_infos(episode):
-        for agent, info in by_agent.items():
-            flags[agent] = _flag(info, key)
-    if flags.get("__common__") is not None:
-        return flags["__common__"]
-    given = [flag for flag in flags.values() if flag is not None]
-    return sum(given) / len(given) if given else None
+    flags = flags_by_agent(episode, key)
+    if COMMON in flags:
+        return flags[COMMON]
+    return sum(flags.values()) / len(flags) if flags else None
+
+
+def flags_by_agent(episode: "Episode", key: str) -> dict[Hashable, float]:
+    """The flag in each agent's last info, for those that have it. `__common__` counts as one."""
+    flags = {
+        agent: _flag(info, key)
+        for _, by_agent in last_infos(episode)
+        for agent, info in by_agent.items()
+    }
+    return {agent: flag for agent, flag in flags.items() if flag is not None}
 
 
 def reported_success(episode: "Episode") -> float | None:

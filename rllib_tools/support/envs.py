@@ -86,7 +86,8 @@ def name_of(env: object) -> str:
         return env
     if isinstance(env, EnvFactory):
         return env.name
-    return f"{env.__module__}:{getattr(env, '__qualname__', type(env).__name__)}"
+    name = f"{env.__module__}:{getattr(env, '__qualname__', type(env).__name__)}"
+    return imports.without_locals(name) if isinstance(env, type) else name
 
 
 def takes_config(creator: Creator) -> bool:

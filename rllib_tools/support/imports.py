@@ -44,3 +44,8 @@ def need(module: str, extra: str) -> Any:
             f"This needs {module.partition('.')[0]}. Install rllib-tools again as you did, with "
             f"the extra [{extra}]. From its folder, that is: pip install '.[{extra}]'"
         ) from error
+
+
+def without_locals(name: str) -> str:
+    """A class's `module:name` without the function that made it, which a pickle does not keep."""
+    return re.sub(r":.*<locals>\.", ":", name)

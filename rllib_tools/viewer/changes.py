@@ -86,8 +86,8 @@ def _described(contents: Contents, result: Comparison) -> Data:
         "pairs": [
             {
                 **{name: exact(value) for name, value in vars(pair).items()},
-                "episode": key("b", seed=pair.seed),
-                "partner": key("a", seed=pair.seed),
+                "episode": key("b", seed=pair.seed, episode_id=pair.episode_id_b),
+                "partner": key("a", seed=pair.seed, episode_id=pair.episode_id_a),
             }
             for pair in result.worse_pairs[:_MAX_PAIRS]
         ],

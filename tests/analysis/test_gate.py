@@ -146,3 +146,56 @@ def test_the_guides_ci_job_has_the_commands_that_are_run_with_the_guide():
     in_job = re.findall(r"- run: (rllib-tools .*)", guide)
     assert len(in_job) == 3
     assert "```console\n" + "\n".join(in_job) + "\n```" in guide
+
+
+def race(iteration, index, flags):
+    """An episode of the agents a and b, of which those in `flags` report success."""
+    last = {agent: {"is_success": flags[agent]} if agent in flags else {} for agent in "ab"}
+    return sample(
+        index,
+        iteration=iteration,
+        count=100,
+        agents={"a": {}, "b": {}},
+        observations=None,
+        actions=None,
+        rewards=[{"a": 1.0, "b": 1.0}] * 4,
+        infos=[*[{"a": {}, "b": {}}] * 4, last],
+    )
+
+
+def test_an_agent_that_reports_only_its_successes(cli, save):
+    path = save(
+        *(race(1, i, {"a": True, "b": True}) for i in range(100)),
+        *(race(2, i, {"b": True}) for i in range(100)),
+    )
+    out = cli("compare", path, "--fail-if-worse", "--metric", "success", status=2).out
+    assert "agent a does not in 100 of the episodes" in out
+    (advised,) = re.findall(r"write (last\(\S+\))", out)
+    out = cli("compare", path, "--fail-if-worse", "--metric", advised, status=1).out
+    assert "fell from 100% to 0%" in out
+
+
+def test_an_opponent_that_never_reports_success_does_not_stop_the_gate(cli, save):
+    path = save(*(race(n, i, {"a": n == 1}) for n in (1, 2) for i in range(100)))
+    out = cli("compare", path, "--fail-if-worse", "--metric", "success", status=1).out
+    assert "agent b does not in 200 of the episodes" in out
+
+
+@pytest.mark.parametrize(("margin", "status"), [(0.02, 2), (0.05, 0)])
+@pytest.mark.parametrize("num_halves", [0, 1])
+def test_half_a_failure_does_not_help_to_pass_a_strict_gate(cli, save, num_halves, margin, status):
+    path = save(
+        *(race(1, i, {"a": True, "b": True}) for i in range(100)),
+        *(race(2, i, {"a": i >= num_halves, "b": True}) for i in range(100)),
+    )
+    strict = ["--fail-if-worse", "--strict", "--metric", "success", "--margin", margin]
+    cli("compare", path, *strict, status=status)
+
+
+def test_no_seed_gets_worse_by_rounding(cli, save):
+    episodes = [
+        sample(i, iteration=n, episode_return=total)
+        for n, total in enumerate((0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1))
+        for i in range(3)
+    ]
+    assert "0 of 3 seeds got worse" in cli("compare", save(*episodes)).out

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ray.rllib.env.multi_agent_env import make_multi_agent
 
-from rllib_tools import Episode, evaluate_checkpoint, read_episodes
+from rllib_tools import Episode, RecordIncidents, compare, evaluate_checkpoint, read_episodes
 from rllib_tools.episodes.copies import num_envs_alike
 from rllib_tools.episodes.episode import with_fields
 from tests.evaluation.cliff import FATAL, SAFE, Cliff, by_hand, cliff, save_policy
 from tests.evaluation.test_hard_starts import write
-from tests.helpers import ppo
+from tests.helpers import by_agent, ppo
 
 GATE = ["--fail-if-worse", "--strict", "--margin", 0.5]
 
@@ -152,3 +153,41 @@ def test_a_comparison_that_one_step_meets_is_pointed_out(policy, cli):
     for metric in ("info/collision > 0", "max(obs/1) < 0.9", "not obs/1 >= 0.9"):
         assert "every step" not in cli("ls", "a", "--metric", metric).out
     assert "every step" not in cli("ls", "a", "--cost", "obs/1 > 0.9").out
+
+
+def test_starts_without_a_seed_are_paired_too(build, cli):
+    config = ppo(Lottery).environment(disable_env_checking=True)
+    algorithm = build(RecordIncidents.options(when="length > 0", limit=12).attach(config))
+    algorithm.train()
+    for name, action in (("high", 1), ("low", 0)):
+        save_policy(algorithm, Path(name).resolve(), action)
+    cli("evaluate", "high", "low", "--starts", algorithm.logdir, "-o", "scores")
+    out = cli("compare", "scores", "--fail-if-worse", status=1).out
+    assert "12 of 12 starts got worse" in out
+    assert "differ in more than" not in out
+
+    pairs = compare("scores").pairs
+    luck = {episode.episode_id: episode.observations[0][0] for episode in read_episodes("scores")}
+    assert sum(pair.seed is None for pair in pairs) == 11
+    assert all(luck[pair.episode_id_a] == luck[pair.episode_id_b] for pair in pairs)
+
+
+def test_the_incidents_of_a_class_that_a_function_made(saved, cli):
+    config = by_agent(ppo(make_multi_agent("CartPole-v1"), num_agents=2, batch=120))
+    checkpoint = saved(RecordIncidents.options(when="length > 0", limit=2).attach(config))
+    out = cli("evaluate", checkpoint, "--starts", saved.algorithm.logdir, "--require", "length > 0")
+    assert "another env" not in out.out
+
+
+def test_success_that_leaves_out_an_agent_meets_no_requirement(saved, cli):
+    def lane(config):
+        return Cliff({"length": 2, "how": next(config["hows"])})
+
+    class Race(make_multi_agent(lane)):
+        def __init__(self, config):
+            super().__init__({"num_agents": 2, "hows": iter(["fail", "quiet"])})
+
+    checkpoint = saved(by_agent(ppo(Race)).environment(disable_env_checking=True))
+    play = ["evaluate", checkpoint, "-n", 2, "--require"]
+    assert "agent 1 does not in 2 of the episodes" in cli(*play, "success >= 0", status=2).out
+    assert "agent 1 does not in 2 of the episodes" in cli(*play, "last(info/0/is_success) >= 0").out

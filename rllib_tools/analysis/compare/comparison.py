@@ -1,6 +1,7 @@
 """Compares two sides, paired where they can be. Differences are B less A."""
 
 import dataclasses
+import math
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import learner
@@ -16,9 +17,13 @@ from rllib_tools.analysis.compare.setups import (
 from rllib_tools.analysis.compare.sides import Samples, Side, Unit, compare_command, export_command
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.metrics import Scores, return_scores
+from rllib_tools.analysis.query.silent_agents import SilentAgents
 from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.analysis.tables.groups import MIN_RUNS
 from rllib_tools.episodes.naming import Selection
+
+# The order of a sum, or the size of a batch of float32, moves a return by less than this share.
+_ROUNDING = 1e-6
 
 
 def compare(
@@ -38,6 +43,8 @@ def compare(
     pairs, num_other_starts = _pairs(a, b, samples, scores)
     num_with_metric = len(scores.of(entries))
     with_path = a.episodes is not b.episodes
+    success = _success(a, samples, level)
+    silent = SilentAgents.of(a.episodes, entries if success else [])
     result = Comparison(
         a=_summary(a, samples.a, returns.a, with_path),
         b=_summary(b, samples.b, returns.b, with_path),
@@ -48,10 +55,10 @@ def compare(
         is_share=scores.is_share,
         level=level,
         returns=returns,
-        success=_success(a, samples, level),
+        success=success,
         setup_differences=(
             *setup_differences(a, b, num_other_starts),
-            *blind_spots(a, b, scores.metric),
+            *blind_spots(a, b, scores.metric, silent),
         ),
         is_one_checkpoint=is_one_checkpoint(a, b),
         paired=samples.paired,
@@ -67,6 +74,7 @@ def compare(
             *scores.notes(entries),
             *scores.metric.notes(),
             *cut_notes(a, b),
+            *silent.notes(),
             *a.episodes.zero_sum_notes(entries),
         ),
     )
@@ -115,7 +123,7 @@ def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
 
 
 def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pair, ...], int]:
-    """The pairs of episodes with one seed, and how many of them have another first observation."""
+    """The pairs of episodes with one start, and how many of them have another first observation."""
     if not samples.paired_by_seed:
         return (), 0
     ours, theirs = samples.entries_of("a"), samples.entries_of("b")
@@ -129,15 +137,18 @@ def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pa
         parted = parting(*episodes)
         num_other_starts += int(starts_differ(*episodes))
         before, after = scores.values[one], scores.values[other]
+        is_rounding = math.isclose(before, after, rel_tol=_ROUNDING)
         pairs.append(
             Pair(
                 seed=one.seed,
+                episode_id_a=one.episode_id,
+                episode_id_b=other.episode_id,
                 a=before,
                 b=after,
                 return_a=one.episode_return,
                 return_b=other.episode_return,
                 difference=after - before,
-                worse=scores.goodness(other) < scores.goodness(one),
+                worse=scores.goodness(other) < scores.goodness(one) and not is_rounding,
                 has_actions=all(episode.actions is not None for episode in episodes),
                 parts_at_step=parted.step if parted else None,
                 parts_in=parted.field if parted else None,

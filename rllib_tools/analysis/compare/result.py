@@ -143,9 +143,11 @@ class LearnerMove:
 
 @dataclass(frozen=True)
 class Pair:
-    """The two episodes of one seed. `a`, `b`, `difference` and `worse` are by the metric."""
+    """The two episodes of one start. `a`, `b`, `difference` and `worse` are by the metric."""
 
-    seed: int
+    seed: int | None
+    episode_id_a: str | None
+    episode_id_b: str | None
     a: float
     b: float
     return_a: float
@@ -232,12 +234,13 @@ class Comparison(_InWords):
         """What `compare --json` prints."""
         own = ("samples", "scores", "metric", "is_share", "is_one_checkpoint", "command")
         data = {name: _plain(value) for name, value in vars(self).items() if name not in own}
+        worse_seeds = [pair.seed for pair in self.pairs if pair.worse]
         return {
             **data,
             "metric": {**self.metric.to_dict(self.is_share), **_plain(self.scores)},
             "difference": self.scores.difference,
             "interval_over_episodes": None if self.over_runs else _plain(self.scores.interval),
-            "worse_seeds": [pair.seed for pair in self.pairs if pair.worse],
+            "worse_seeds": [seed for seed in worse_seeds if seed is not None],
         }
 
 

@@ -1,7 +1,7 @@
 """Finds how two evaluations differ, apart from their weights."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from rllib_tools.analysis.compare.result import SetupDifference
 from rllib_tools.analysis.compare.sides import Side
@@ -14,6 +14,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.parameters import Parameters, parameters_of
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
+from rllib_tools.support.imports import without_locals
 
 # A value may hold spaces, so it ends only where the next `key=` or the label does.
 _ASSIGNMENT = re.compile(r"(?:^| )([^\s=]+)=(.*?)(?= [^\s=]+=|$)")
@@ -36,7 +37,7 @@ def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setup
     Args:
         num_other_starts: How many shared seeds gave another first observation.
     """
-    envs = _differing(a, b, lambda entry: entry.env_id)
+    envs = _differing(a, b, lambda entry: entry.env_id and without_locals(entry.env_id))
     if envs:
         yield SetupDifference("env", f"The envs differ: {envs}.")
     elif _differing(a, b, lambda entry: entry.env_digest):
@@ -47,7 +48,7 @@ def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setup
     if exploration:
         yield SetupDifference("explore", f"Exploration differs: {exploration}.")
     yield from _cut_differences(a, b)
-    yield from _start_differences(a.entries, b.entries, num_other_starts)
+    yield from _start_differences(a, b, num_other_starts)
     for name, side in (("A", a), ("B", b)):
         absent = _num_absent(side)
         if absent:
@@ -156,17 +157,15 @@ def _config_in_label(side: Side) -> Parameters | None:
     return dict(_ASSIGNMENT.findall(side.entries[0].label or "")) or None
 
 
-def _start_differences(
-    a: Sequence[Entry], b: Sequence[Entry], num_other_starts: int
-) -> Iterator[SetupDifference]:
-    one = {entry.seed: entry for entry in a if entry.seed is not None}
-    other = {entry.seed: entry for entry in b if entry.seed is not None}
+def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
+    one, other = ({start: entry for entry, start in side.starts.items()} for side in (a, b))
+    num_a, num_b = len(a.entries), len(b.entries)
     shared = one.keys() & other.keys()
-    is_group = any(len({entry.evaluation_id for entry in side}) > 1 for side in (a, b))
+    is_group = any(len({entry.evaluation_id for entry in side.entries}) > 1 for side in (a, b))
     # In a group, each run plays each seed.
-    all_paired = is_group or len(shared) == max(len(a), len(b))
+    all_paired = is_group or len(shared) == max(num_a, num_b)
     if one.keys() != other.keys() or not all_paired:
-        text = f"The starts differ: of {len(a)} and {len(b)} episodes, {len(shared)} share a seed."
+        text = f"The starts differ: of {num_a} and {num_b} episodes, {len(shared)} share a seed."
         yield SetupDifference("seeds", text)
     if num_other_starts:
         text = f"The starts differ: {num_other_starts} seeds gave another first observation."

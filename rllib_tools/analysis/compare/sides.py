@@ -1,9 +1,10 @@
 """Picks the two sides of a comparison."""
 
 import dataclasses
+import functools
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.query.seeds import format_seeds
 from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.analysis.tables.groups import ALL_RUNS, Group, group_runs
+from rllib_tools.episodes.codec.fingerprint import fingerprint
+from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe as describe_path
@@ -53,6 +56,17 @@ class Side:
         iterations = {entry.iteration for entry in self.entries}
         return iterations.pop() if len(iterations) == 1 else None
 
+    @functools.cached_property
+    def starts(self) -> dict[Entry, Hashable]:
+        """Each episode's seed, or else its generator's state, for those that have either."""
+        starts: dict[Entry, Hashable] = {e: e.seed for e in self.entries if e.seed is not None}
+        # Only `evaluate --starts` begins an evaluation's episode from a generator.
+        others = [entry for entry in self.entries if entry.seed is None and entry.label]
+        for entry, episode in self.episodes.load_with_entries(others, None, SUMMARY):
+            if episode.rng_state:
+                starts[entry] = fingerprint(episode.rng_state)
+        return starts
+
     def name(self, *, with_path: bool) -> str:
         """What the text calls it."""
         own = f"{self.group.name} at iteration {text.span(self.group.iterations())}"
@@ -67,11 +81,11 @@ class Side:
             }
             return {key: own for key, own in runs.items() if own}
         entries = [entry for entry in self.entries if entry in scores.values]
-        uses = Counter(entry.seed for entry in entries)
+        uses = Counter(map(self.starts.get, entries))
         units: dict[object, Unit] = {}
         for entry in entries:
-            has_own_seed = entry.seed is not None and uses[entry.seed] == 1
-            units[entry.seed if has_own_seed else entry] = [entry]
+            has_own_start = entry in self.starts and uses[self.starts[entry]] == 1
+            units[self.starts[entry] if has_own_start else entry] = [entry]
         return units
 
 
@@ -101,7 +115,7 @@ class Samples:
 
     @property
     def paired_by_seed(self) -> bool:
-        """Whether each unit is an episode, and has one of the same seed on the other side."""
+        """Whether each unit is an episode, and has one of the same start on the other side."""
         return self.paired and not self.over_runs
 
     @property
@@ -117,7 +131,10 @@ class Samples:
         """Each unit's mean score."""
         a = np.array([statistics.mean(scores.of(unit)) for unit in self.a])
         b = np.array([statistics.mean(scores.of(unit)) for unit in self.b])
-        return TwoSamples(a, b, self.paired, scores.is_share and not self.over_runs)
+        if self.over_runs:
+            return TwoSamples(a, b, self.paired)
+        is_rate = scores.metric.text == "success" and all(0 <= value <= 1 for value in (*a, *b))
+        return TwoSamples(a, b, self.paired, scores.is_share, is_rate)
 
 
 def compare_command(a: Side, b: Side) -> str:
@@ -134,14 +151,15 @@ def compare_command(a: Side, b: Side) -> str:
     return shlex.join(["rllib-tools", "compare", *words, *player_options(a.episodes)])
 
 
-def export_command(side: Side, seeds: Sequence[int]) -> str | None:
-    """The command that saves one evaluation's episodes of these seeds, if there are any."""
-    if not seeds:
+def export_command(side: Side, seeds: Sequence[int | None]) -> str | None:
+    """The command that saves one evaluation's episodes of these seeds, if each has one."""
+    known = [seed for seed in seeds if seed is not None]
+    if not known or len(known) < len(seeds):
         return None
     words = [describe_path(side.episodes.path), "--trial", side.episodes.trial_of(side.entries[0])]
     if not side.entries[0].label and side.iteration is not None:
         words += ["--iteration", str(side.iteration)]
-    words += ["--seed", format_seeds(seeds), "--to", "jsonl", "-o", "worse.jsonl"]
+    words += ["--seed", format_seeds(known), "--to", "jsonl", "-o", "worse.jsonl"]
     return shlex.join(["rllib-tools", "export", *words])
 
 

@@ -167,7 +167,7 @@ def seed_lines(result: Comparison) -> list[str]:
     if not result.pairs:
         return []
     worse = result.worse_pairs
-    line = f"{len(worse)} of {len(result.pairs)} seeds got worse"
+    line = f"{len(worse)} of {len(result.pairs)} {_start_word(result)}s got worse"
     if not worse:
         return [f"{line}."]
     with_partings = shows_partings(result)
@@ -324,7 +324,12 @@ def _describe_pair(pair: Pair, result: Comparison, with_parting: bool) -> str:
         details.append(" -> ".join(_told_apart(pair.a, pair.b)))
     if with_parting and pair.parts_at_step is not None:
         details.append(f"part at step {pair.parts_at_step}")
-    return f"{pair.seed} ({', '.join(details)})" if details else str(pair.seed)
+    name = f"id {(pair.episode_id_b or '')[:8]}" if pair.seed is None else str(pair.seed)
+    return f"{name} ({', '.join(details)})" if details else name
+
+
+def _start_word(result: Comparison) -> str:
+    return "start" if any(pair.seed is None for pair in result.pairs) else "seed"
 
 
 def _describe_briefly(change: Change, gap: str = " ") -> str:
@@ -367,7 +372,9 @@ def _is_percentage(result: Comparison) -> bool:
 def _pairing(result: Comparison) -> str:
     if result.over_runs is not None:
         return "paired by run" if result.paired else "over runs"
-    return "paired by seed" if result.paired else "unpaired, since no seed is shared"
+    if not result.paired:
+        return "unpaired, since no seed is shared"
+    return f"paired by {_start_word(result)}"
 
 
 def _movement(contrast: Contrast, sign: int, percent: bool) -> str:

@@ -63,6 +63,8 @@ def recorded_env_config(episode: Episode, checkpoint: Checkpoint) -> dict[str, A
     """
     values = likely_env_config(episode, checkpoint, trust=False)
     env_id = envs.name_of(checkpoint.evaluation_config().env or "")
+    if episode.env_id and imports.without_locals(episode.env_id) == env_id:
+        env_id = episode.env_id  # 0.2.0 wrote the longer name
     if episode.env_digest in (None, env_digest(env_id, values)):
         return values
     difference, flag = "with an env_config that the checkpoint does not have", "--env-config"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rllib_tools.analysis import text
 from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.silent_agents import SilentAgents, is_about_success
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.query.where.search import check_names, search
 from rllib_tools.analysis.query.where.syntax import any_step_notes
@@ -41,6 +42,7 @@ class Requirement:
         num_other_starts: Those that did not begin as their record did, and so prove nothing.
         num_not_finite: Those whose return is NaN, of which no comparison holds.
         has_unseen_name: No episode that was played has a name that the condition is about.
+        doubts: Why the condition may not cover all agents.
     """
 
     condition: str
@@ -50,13 +52,14 @@ class Requirement:
     num_other_starts: int
     num_not_finite: int
     has_unseen_name: bool
+    doubts: tuple[str, ...]
 
     @property
     def exit_status(self) -> int:
         """0 if it is met, 1 if it is not, and 2 if that cannot be told."""
         if self.failures or self.num_missing:
             return 1
-        return 2 if self.num_other_starts or self.num_not_finite else 0
+        return 2 if self.num_other_starts or self.num_not_finite or self.doubts else 0
 
     @property
     def is_met(self) -> bool:
@@ -81,6 +84,8 @@ class Requirement:
                 f"But {self.num_other_starts} had another start, so this cannot tell whether the "
                 "recorded starts meet it. To judge them as they are, give them as --seeds."
             )
+        if self.exit_status == 2:
+            lines += [f"But this cannot tell. {doubt}" for doubt in self.doubts]
         if self.has_unseen_name:
             lines.append("It names a series that only the recorded starts have, and none of these.")
         if len(self.failures) < self.num_played:
@@ -119,6 +124,7 @@ def judge(condition: str, finished: Sequence[FinishedJob], written: Episodes) ->
         for entry in entries
         if entry not in meeting
     ]
+    silent = SilentAgents.of(written, entries if is_about_success(condition) else [])
     return Requirement(
         condition=condition,
         num_played=len(entries),
@@ -127,4 +133,5 @@ def judge(condition: str, finished: Sequence[FinishedJob], written: Episodes) ->
         num_other_starts=sum(each.num_other_starts for each in finished),
         num_not_finite=sum(math.isnan(entry.episode_return) for entry in entries),
         has_unseen_name=not on_its_own.is_understood,
+        doubts=tuple(silent.notes()),
     )

@@ -45,7 +45,10 @@ class BatchAssigner(Listener):
     def assign(self, slot: Slot) -> None:
         """Gives a sub-env the next episode, or lets it idle if none is left."""
         if slot.assignment is not None and slot.recording is not None and slot.recording.length:
-            self.interrupt("RLlib ended an episode as all its agents left, although others came")
+            self.interrupt(
+                "RLlib ended an episode as all its agents left, although others came. Let the "
+                "env give the next agent an observation before the last one leaves"
+            )
             self.check()
         assignment = self.queue.popleft() if self.queue else None
         slot.assign(assignment, idle=assignment is None)

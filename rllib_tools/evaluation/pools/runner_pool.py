@@ -60,7 +60,7 @@ class RunnerPool:
         ]
         if failed:
             indices = [assignment.index for assignment in failed]
-            seeds = [assignment.seed for assignment in failed]
+            seeds = [each.seed for each in failed if each.seed is not None] or "none"
             logger.warning(
                 "Evaluation episodes %s, with seeds %s, were not finished: %s",
                 indices,

@@ -118,7 +118,10 @@ function details({ headings, outcomes, terms, changes, learner, pairs, shows_par
     ]);
   const pairRow = (pair) =>
     row([
-      opener(exact(pair.seed), { ...pair, step: pair.parts_at_step }),
+      opener(pair.seed === null ? "no seed" : exact(pair.seed), {
+        ...pair,
+        step: pair.parts_at_step,
+      }),
       ...[pair.a, pair.b, pair.difference].map(number),
       ...(shows_partings ? [exact(pair.parts_at_step)] : []),
     ]);

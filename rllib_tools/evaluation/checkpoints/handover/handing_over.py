@@ -16,6 +16,7 @@ from rllib_tools.analysis import text
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player
+from rllib_tools.analysis.query.silent_agents import SilentAgents, is_about_success
 from rllib_tools.analysis.replay import playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
@@ -34,6 +35,7 @@ from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.support import env_config, envs
+from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
 from rllib_tools.support.progress import ProgressLine
 
@@ -89,6 +91,9 @@ def hand_over(request: Request) -> Handover:
             return _goodness(folder.branches(), folder.metric)
 
         drop = search.find_last_good_step(last, play)
+    if folder.metric is not None and is_about_success(folder.metric.text):
+        for note in SilentAgents.of(request.episodes, [request.entry]).notes():
+            logger.warning("%s", note)
     digest = env_digest(envs.name_of(config.env), dict(config.env_config))
     is_another_env = episode.env_digest not in (None, digest)
     return _result(request, episode, folder, drop, actions, is_another_env)

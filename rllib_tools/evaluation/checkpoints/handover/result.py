@@ -93,6 +93,10 @@ class Handover:
         is_success = self.metric == Metric("success") and outcomes <= {0, 1}
         return "success" if is_success else "number"
 
+    @property
+    def _is_all_the_same(self) -> bool:
+        return len({_shown(each) for each in (*self.branches, self.recorded)}) == 1
+
     def _opening(self) -> str:
         recorded, first = self.recorded, self.branches[0]
         if self._kind == "incident":
@@ -114,6 +118,8 @@ class Handover:
     def _chart(self) -> str:
         outcomes = [each.outcome for each in (*self._even_branches(), self.recorded)]
         blocks = text.sparkline(outcomes)
+        if self._is_all_the_same:
+            blocks = "▁" * len(outcomes)  # or rounding would be drawn at full height
         if self._kind != "number":
             blocks = "".join("█" if outcome == 1 else "▁" for outcome in outcomes)
         return f"Taking over at step   0 {blocks} {self.recorded.step}"
@@ -149,12 +155,11 @@ class Handover:
         return lines
 
     def _no_step(self) -> list[str]:
-        shown = {_shown(each) for each in (*self.branches, self.recorded)}
-        if len(shown) == 1:
+        if self._is_all_the_same:
             return ["No single step decides: the outcome is the same from each that was tried."]
         outcomes = ", ".join(f"{each.step}: {_shown(each)}" for each in self._even_branches())
         return [
-            "No single step decides: at none do the outcomes turn consistently worse.",
+            "No single step decides: at none do the outcomes fall from one level to another.",
             f"By step, they are {outcomes}.",
         ]
 
