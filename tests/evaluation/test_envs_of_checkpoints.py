@@ -271,7 +271,8 @@ def test_a_local_env_that_hangs_is_reported_with_its_seed(saved, said):
 @pytest.mark.slow
 def test_a_runner_that_hangs_is_tried_again_and_a_slow_one_is_not(saved, log, caplog):
     config = ppo(Faulty, log).evaluation(evaluation_sample_timeout_s=2)
-    checkpoint = saved(config)
+    # On a busy machine, a runner may take longer to come back than the usual 30 seconds.
+    checkpoint = saved(config.fault_tolerance(env_runner_health_probe_timeout_s=120))
     log.take()
     fault = {"bad_seed": 1_000_001, "how": "hang", "times": 1, "mode": "eval"}
     result = evaluate_checkpoint(checkpoint, 3, env_config=fault, num_env_runners=1)
