@@ -16,16 +16,14 @@ def mlflow_run_id(logger: MLflowLoggerCallback, trial: Trial) -> str | None:
     return found
 
 
-def route_mlflow_params(
-    logger: MLflowLoggerCallback, log: Callable[[str, dict[str, Any]], None]
-) -> None:
-    """Has `log` called with a run's id and config, where Ray would give the config to MLflow.
+def route_mlflow_params(logger: MLflowLoggerCallback, log: Callable[[str], None]) -> None:
+    """Has `log` called with a run's id, where Ray would give that trial's config to MLflow.
 
     Ray passes on names that MLflow refuses, and values that PBT has changed, which it refuses too.
     """
 
     def log_params(params_to_log: dict[str, Any], run_id: str) -> None:
-        log(run_id, params_to_log)
+        log(run_id)
 
     vars(logger.mlflow_util)["log_params"] = log_params
 

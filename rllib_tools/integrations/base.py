@@ -44,7 +44,7 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._settings = FeedSettings(every, select, keys, video)
 
     def __getstate__(self) -> dict[str, Any]:
-        made_by_setup = ("_worker", "_feeds", "_old_files", "_set_up")
+        made_by_setup = ("_worker", "_feeds", "_old_files", "_configs", "_set_up")
         return {name: value for name, value in vars(self).items() if name not in made_by_setup}
 
     def setup(self, *args: Any, **kwargs: Any) -> None:
@@ -52,6 +52,9 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._worker = Worker(self._tracker)
         self._feeds: dict[Trial, Feed] = {}
         self._old_files: dict[Trial, list[str]] = {}
+        # Each trial's config at the last start that the thread has come to. By then PBT may have
+        # replaced `trial.config`.
+        self._configs: dict[Trial, dict[str, Any]] = {}
         # It is tried again before each trial's start, until it has worked once.
         self._set_up = functools.cache(functools.partial(super().setup, *args, **kwargs))
         mistake: concurrent.futures.Future[ValueError | None] = concurrent.futures.Future()
@@ -75,7 +78,8 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
     def log_trial_start(self, trial: Trial) -> None:
         if trial not in self._old_files:
             self._old_files[trial] = _files_before_restore(trial)
-        self._worker.submit("a trial's start", functools.partial(self._start, trial))
+        start = functools.partial(self._start, trial, trial.config)
+        self._worker.submit("a trial's start", start)
 
     def log_trial_result(self, iteration: int, trial: Trial, result: Result) -> None:
         row = functools.partial(self._log_row, iteration, trial, dict(result))
@@ -96,10 +100,11 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._worker.close()
         super().on_experiment_end(trials, **info)
 
-    def _start(self, trial: Trial) -> None:
+    def _start(self, trial: Trial, config: dict[str, Any]) -> None:
+        self._configs[trial] = config
         self._set_up()
         if trial in self._feeds:  # PBT may have given it another config
-            self._feeds[trial].sources = Sources.of_trial(trial)
+            self._feeds[trial].sources = Sources.of_trial(trial, config)
         super().log_trial_start(trial)
 
     def _log_row(self, iteration: int, trial: Trial, result: Result) -> None:
@@ -112,7 +117,8 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         if trial not in self._feeds:
             send = _noting(self._worker, self._sender(trial))
             old_files = self._old_files.get(trial, ())
-            self._feeds[trial] = Feed(Sources.of_trial(trial), self._settings, send, old_files)
+            sources = Sources.of_trial(trial, self._configs[trial])
+            self._feeds[trial] = Feed(sources, self._settings, send, old_files)
         return self._feeds[trial]
 
     @abc.abstractmethod
@@ -170,7 +176,7 @@ def _files_before_restore(trial: Trial) -> list[str]:
     if trial.checkpoint is None and not trial.last_result.get("training_iteration"):
         return []
     try:
-        return Sources.of_trial(trial).all_files()
+        return Sources.of_trial(trial, trial.config).all_files()
     except Exception:  # the experiment is worth more than this
         logger.warning(describe_failure("Listing the files of a restored trial"))
         return []

@@ -50,13 +50,18 @@ class MLflowEpisodeLogger(base.EpisodeLogger, MLflowLoggerCallback):
     _tracker = "MLflow"
 
     def setup(self, *args: Any, **kwargs: Any) -> None:
-        tune_loggers.route_mlflow_params(self, _log_params)
+        tune_loggers.route_mlflow_params(self, self._log_config)
         super().setup(*args, **kwargs)
+
+    def _log_config(self, run_id: str) -> None:
+        for trial, config in self._configs.items():
+            if tune_loggers.mlflow_run_id(self, trial) == run_id:
+                _log_params(run_id, config)
 
     def _log_row(self, iteration: int, trial: Trial, result: Result) -> None:
         self._set_up()
         if tune_loggers.mlflow_run_id(self, trial) is None:  # the server was down at its start
-            self._start(trial)
+            self._start(trial, self._configs[trial])
         super()._log_row(iteration, trial, _renamed(result))
 
     def _end(self, trial: Trial, failed: bool) -> None:

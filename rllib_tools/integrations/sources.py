@@ -62,8 +62,8 @@ class Sources:
         return cls(run.config, run.folder, lambda: run_id)
 
     @classmethod
-    def of_trial(cls, trial: Trial) -> "Sources":
-        """Those of a Tune trial, as seen from the process that called `fit()`."""
+    def of_trial(cls, trial: Trial, config: dict[str, Any]) -> "Sources":
+        """Those of a Tune trial under `config`, as seen from the process that called `fit()`."""
         storage = private.read_storage(trial.storage)
         own, name = Folder(storage.filesystem, storage.path), storage.trial_name
         trainable: Any = trial.get_trainable_cls()
@@ -73,7 +73,7 @@ class Sources:
                 "function of your own, use EpisodeSender."
             )
         return cls(
-            trainable.get_default_config().update_from_dict(dict(trial.config)),
+            trainable.get_default_config().update_from_dict(dict(config)),
             lambda output_dir: own if output_dir is None else Folder.at(output_dir) / name,
             lambda: stored_run_id(own, name, storage.launched),
         )

@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric
 from ray import tune
+from ray.tune.experiment import Trial
 
 from rllib_tools import (
     LogEpisodeStats,
@@ -244,6 +245,28 @@ def test_mlflow_shows_what_pbt_has_changed(client, tmp_path):
     assert sorted(map(float, shown)) == sorted(each.metrics["config"]["lr"] for each in results)
     changed = [tag for run in runs for tag in run.data.tags if tag.startswith("current/")]
     assert "current/lr" in changed
+    assert sorted(float(run.data.params["lr"]) for run in runs) == [1e-5, 1e-2]
+
+
+@pytest.mark.parametrize(
+    ("at_end", "parameter", "tag"), [(False, "0.01", "0.001"), (True, "0.001", None)]
+)
+def test_a_late_mlflow_gets_the_config_that_a_trial_started_with(client, at_end, parameter, tag):
+    logger = for_mlflow.MLflowEpisodeLogger(
+        client.tracking_uri, experiment_name="e", log_params_on_trial_end=at_end
+    )
+    logger.setup()
+    caught_up = threading.Event()
+    logger._worker.submit("earlier results", caught_up.wait)
+    trial = Trial("PPO", stub=True)
+    for lr in (0.01, 0.001):
+        trial.set_config({"lr": lr})
+        logger.log_trial_start(trial)
+    logger._worker.submit("the end", lambda: logger._end(trial, failed=False))
+    caught_up.set()
+    logger.on_experiment_end([trial])
+    (run,) = client.search_runs([client.get_experiment_by_name("e").experiment_id])
+    assert (run.data.params["lr"], run.data.tags.get("current/lr")) == (parameter, tag)
 
 
 @pytest.mark.sample
