@@ -33,7 +33,8 @@ def test_every_hook_fires_as_often_as_it_should(build, log, name):
         config.learners(num_learners=1).env_runners(num_env_runners=1)
     algorithm = build(Counts.attach(evaluated(config)))
     while "on_update_end" not in (result := algorithm.train()).get("hooks", {}):
-        assert result["training_iteration"] < 50
+        # APPO iterates on while its learner is still starting, which a busy machine draws out.
+        assert result["training_iteration"] < 500
         log.take("eval")
     counts, evaluation = result["hooks"], result["evaluation"]["hooks"]
     assert len(NAMES) == len(counts) + len(evaluation) == 9
