@@ -117,7 +117,8 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         if trial not in self._feeds:
             send = _noting(self._worker, self._sender(trial))
             old_files = self._old_files.get(trial, ())
-            sources = Sources.of_trial(trial, self._configs[trial])
+            # A trial that fails while it is built ends without a start.
+            sources = Sources.of_trial(trial, self._configs.get(trial, trial.config))
             self._feeds[trial] = Feed(sources, self._settings, send, old_files)
         return self._feeds[trial]
 

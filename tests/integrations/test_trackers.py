@@ -175,6 +175,16 @@ def test_a_plain_loop_sends_what_trace_episode_chose(build, client, log, tmp_pat
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.expects_fault("a trial's end")
+def test_a_trial_that_cannot_be_built_has_no_episodes_to_miss(tmp_path, said):
+    logger = for_wandb.WandbEpisodeLogger(project="p", dir=str(tmp_path))
+    config = evaluated(ppo()).environment("NoSuchEnv-v0")
+    assert fit(config, tmp_path, 1, callbacks=[logger]).num_errors == 1
+    assert not said("last episodes")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("ray_instance")
 def test_a_restored_trial_sends_only_what_is_new(tmp_path, log):
     config = ppo(log=log, mark=str(tmp_path / "mark")).callbacks([TraceEpisode, KilledOnce])
     logger = for_wandb.WandbEpisodeLogger(project="p", dir=str(tmp_path), keys=["obs/1"])
