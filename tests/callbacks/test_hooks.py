@@ -34,7 +34,7 @@ def test_every_hook_fires_as_often_as_it_should(build, log, name):
     algorithm = build(Counts.attach(evaluated(config)))
     while "on_update_end" not in (result := algorithm.train()).get("hooks", {}):
         # APPO iterates on while its learner is still starting, which a busy machine draws out.
-        assert result["training_iteration"] < 500
+        assert result["training_iteration"] < (500 if name == "APPO" else 50)
         log.take("eval")
     counts, evaluation = result["hooks"], result["evaluation"]["hooks"]
     assert len(NAMES) == len(counts) + len(evaluation) == 9
