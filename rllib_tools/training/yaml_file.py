@@ -1,11 +1,12 @@
-"""Reads YAML the way people write it."""
+"""Reads a config file as YAML 1.2, in which 050 is fifty, 3e-4 a number, and NO text."""
 
-import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, MappingNode, ScalarNode
+from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 Keys = tuple[Hashable, ...]
 
@@ -18,49 +19,37 @@ class SettingError(ValueError):
         self.keys = keys
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads YAML, and refuses a key that stands twice."""
+class _Settings(SafeConstructor):
+    """Builds a file's values as settings take them."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        # PyYAML would let the later of two equal keys win without a word.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"{key.value!r} stands twice; merge the two"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    def construct_count(self, node: ScalarNode) -> float:
+        """Makes an int of 1e6, since RLlib refuses a float as a count."""
+        number: float = self.construct_yaml_float(node)
+        is_count = "e" in node.value.lower() and number.is_integer() and abs(number) < 2**53
+        return int(number) if is_count else number
 
 
-def _exponent(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> float:
-    number = float(node.value)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
-
-
-# In YAML 1.1, which PyYAML follows, 3e-4 is text. 1e6 becomes an int, as counts must be.
-_Loader.add_implicit_resolver(
-    "!exponent", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-_Loader.add_constructor("!exponent", _exponent)
+_Settings.add_constructor("tag:yaml.org,2002:float", _Settings.construct_count)
 # No setting is a date, but a run may be named like one.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Settings.add_constructor("tag:yaml.org,2002:timestamp", _Settings.construct_yaml_str)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Returns a file's sections, or raises ValueError with the line and the fix."""
     try:
-        # As bytes, so that PyYAML finds the encoding.
-        documents = [each for each in yaml.load_all(path.read_bytes(), _Loader) if each is not None]
+        # As bytes, so that the library finds the encoding.
+        documents = [each for each in _yaml().load_all(path.read_bytes()) if each is not None]
     except OSError as error:
         raise ValueError(f"Cannot read it: {error.strerror}.") from error
-    except yaml.MarkedYAMLError as error:
+    except MarkedYAMLError as error:
         where = f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        if isinstance(error, DuplicateKeyError):
+            hint = " Merge the two."
         if "\u00a0".encode() in path.read_bytes():
             hint += " The file holds no-break spaces: replace them with plain ones."
         raise ValueError(f"{where}{error.problem}.{hint}") from error
-    except yaml.YAMLError as error:
+    except YAMLError as error:
         raise ValueError(
             f"It is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}."
         ) from error
@@ -73,12 +62,18 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def line_of(path: Path, keys: Keys) -> int:
     """The line of the last of these nested keys that the file spells out."""
-    documents = yaml.compose_all(path.read_bytes(), _Loader)
-    node: yaml.Node = next(each for each in documents if isinstance(each, yaml.MappingNode))
+    documents = _yaml().compose_all(path.read_bytes())
+    node = next(each for each in documents if isinstance(each, MappingNode))
     mark = node.start_mark
     for wanted in keys:
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        for key, value in node.value if isinstance(node, MappingNode) else ():
             if key.value == str(wanted):
                 node, mark = value, key.start_mark
                 break
-    return mark.line + 1
+    return int(mark.line) + 1
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)  # its parser in C reads YAML 1.1
+    yaml.Constructor = _Settings
+    return yaml

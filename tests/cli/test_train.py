@@ -152,7 +152,10 @@ evaluation:
         (BASE + "evaluation: {evaluation_config: {explor: false}}", "Did you mean 'explore'"),
         (BASE + "evaluation: {custom_evaluation_function: {RecordEvaluation: {sed: 1}}}", "'seed'"),
         (BASE + "training: {lr: {grid_search: 3}}", r"grid_search: \[a, b\]"),
-        (BASE + "training: {}\ntraining: {}", "Line 4: 'training' stands twice"),
+        (
+            BASE + "training: {}\ntraining: {}",
+            "Line 4: found duplicate key .training.*Merge the two",
+        ),
         (BASE + "training:\n\tlr: 1", "Line 4.*spaces, not tabs"),
         (
             BASE + "training: !!python/object/apply:os.getcwd []",
@@ -212,7 +215,7 @@ def test_values_that_are_read_as_meant(load, said):
         BASE
         + """
 run: {name: 2026-01-01, stop: {env_runners/episode_return_mean: -1.5}}
-env_runners: {rollout_fragment_length: auto, num_cpus_per_env_runner: 0.5, explore: no}
+env_runners: {rollout_fragment_length: auto, num_cpus_per_env_runner: 0.5, explore: false}
 training: {lr: [[0, 1e-3], [1000, 1e-4]], grad_clip: null}
 multi_agent: {policies: [a, b], policies_to_train: [a]}
 rl_module: {model_config: {my_width: 3}}
@@ -220,6 +223,21 @@ rl_module: {model_config: {my_width: 3}}
     )
     assert (experiment.run_config.name, experiment.config.explore) == ("2026-01-01", False)
     assert said("do not read the model_config key 'my_width'")
+
+
+def test_it_is_yaml_1_2(load):
+    experiment = load(
+        """
+algorithm: PPO
+environment: {env: CartPole-v1, env_config: {country: NO, at: 12:30, on: off, wet: False}}
+run: {stop: {training_iteration: 050}}
+"""
+    )
+    assert experiment.run_config.stop == {"training_iteration": 50}
+    expected = {"country": "NO", "at": "12:30", "on": "off", "wet": False}
+    assert experiment.config.env_config == expected
+    with pytest.raises(ValueError, match="explore must be true or false, not 'no'"):
+        load(BASE + "env_runners: {explore: no}")
 
 
 @pytest.mark.slow
