@@ -32,9 +32,9 @@ def view(
     options = replay_options(env, shared.json_object(env_config), trust)
     collect_garbage_seldom()
     with server.listen(port) as listener:
-        serving = server.build_server(listener, Answers(Follower(path, pick, options)))
+        serving, address = server.build_server(listener, Answers(Follower(path, pick, options)))
         port = listener.getsockname()[1]
-        print(f"Open http://{server.HOST}:{port}/ in a browser. Ctrl-C stops the server.")
+        print(f"Open {address} in a browser. Ctrl-C stops the server.")
         print(
             f"From another machine, first run: ssh -L {port}:{server.HOST}:{port} HOST", flush=True
         )

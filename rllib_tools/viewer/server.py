@@ -1,8 +1,9 @@
-"""Serves the page to this machine alone."""
+"""Serves the page on this machine, to those who have its token."""
 
 import gzip
 import inspect
 import logging
+import secrets
 import socket
 
 import flask
@@ -25,23 +26,32 @@ def listen(port: int) -> socket.socket:
         ) from error
 
 
-def build_server(listener: socket.socket, answers: Answers) -> BaseWSGIServer:
-    """A threaded server of the page and its answers, on an open port."""
+def build_server(listener: socket.socket, answers: Answers) -> tuple[BaseWSGIServer, str]:
+    """Returns a threaded server of the page and its answers on an open port, and its address."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    port = listener.getsockname()[1]
-    return make_server(HOST, port, _build_app(answers), threaded=True, fd=listener.fileno())
+    port, token = listener.getsockname()[1], secrets.token_hex(24)
+    app = _build_app(answers, token)
+    server = make_server(HOST, port, app, threaded=True, fd=listener.fileno())
+    return server, f"http://{HOST}:{port}/?token={token}"
 
 
-def _build_app(answers: Answers) -> flask.Flask:
+def _build_app(answers: Answers, token: str) -> flask.Flask:
     app = flask.Flask(__name__, static_folder=None)
     # With any port, since a tunnel may change it.
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]
     routes = {name: getattr(answers, name) for name in vars(Answers) if not name.startswith("_")}
 
+    @app.before_request
+    def check_token() -> None:
+        # Not in a cookie, which a browser would also send to other users' ports on this machine.
+        if not secrets.compare_digest(flask.request.args.get("token", "").encode(), token.encode()):
+            flask.abort(403, "Open the address that `rllib-tools view` printed, with its token.")
+
     @app.get("/")
     def page() -> flask.Response:
         # In another site's frame, the page itself would ask for the replay that its address names.
         headers = {"Content-Security-Policy": "frame-ancestors 'none'", "X-Frame-Options": "DENY"}
+        headers["Referrer-Policy"] = "no-referrer"
         return flask.Response(build_page(), headers=headers)
 
     @app.get("/api/<name>")
@@ -52,7 +62,8 @@ def _build_app(answers: Answers) -> flask.Flask:
         if name not in routes:
             flask.abort(404)
         try:
-            given = {key: orjson.loads(value) for key, value in flask.request.args.items()}
+            arguments = flask.request.args.items()
+            given = {key: orjson.loads(value) for key, value in arguments if key != "token"}
             inspect.signature(routes[name]).bind(**given)
         except (ValueError, TypeError):
             flask.abort(400)

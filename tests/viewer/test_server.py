@@ -15,8 +15,10 @@ from tests.helpers import ROOT
 from tests.viewer.browser import serving
 
 
-def fetch(server, path, method="GET", **headers):
-    connection = http.client.HTTPConnection(urlsplit(server.address).netloc)
+def fetch(server, path, method="GET", *, query=None, **headers):
+    address = urlsplit(server.address)
+    connection = http.client.HTTPConnection(address.netloc)
+    path += ("&" if "?" in path else "?") + (address.query if query is None else query)
     connection.request(method, path, headers={k.replace("_", "-"): v for k, v in headers.items()})
     with connection.getresponse() as response:
         return response.status, response.read().decode()
@@ -45,6 +47,17 @@ def test_it_only_reads_and_only_for_this_machine_and_this_path(experiment, tmp_p
     assert [trial["name"] for trial in overview["trials"]] == ["a", "b"]
     assert "1 files are left out, since links" in overview["notes"][0]
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_it_answers_only_to_its_token(experiment):
+    with serving(experiment) as server, serving(experiment) as other:
+        own, others = (urlsplit(each.address).query for each in (server, other))
+        assert re.fullmatch(r"token=[0-9a-f]{48}", own)
+        for path in ("/", "/api/overview", "/api/version", "/api/absent"):
+            for query in ("", "token=", others, own[:-1], "token=%C3%A9"):
+                status, text = fetch(server, path, query=query)
+                assert (status, "printed" in text, own[6:] in text) == (403, True, False)
+        assert fetch(server, "/api/overview")[0] == 200
 
 
 def test_a_mistake_ends_it_at_once(cli, experiment):
