@@ -4,6 +4,7 @@ All is seeded. The figures are rates, so a busy machine does not change them.
 """
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from benchmarks.timing import row
 from rllib_tools import Episode, JsonlWriter
 from rllib_tools.analysis.compare import comparison, dip, sides
 from rllib_tools.analysis.compare.changes import find_changes
-from rllib_tools.analysis.compare.gate import Gate
+from rllib_tools.analysis.compare.gate import OUTCOMES, Gate
 from rllib_tools.analysis.compare.learner import first_unusual_move
 from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.query.picking import Episodes, Query
@@ -24,6 +25,7 @@ from rllib_tools.episodes.naming import Selection
 NUM_SERIES, NUM_EPISODES, LENGTH = 200, 30, 10
 COUNTS, NUM_DRAWS = (5, 10, 20, 50, 100), 10_000
 MEANS = {"normal": 0.0, "log-normal": np.exp(0.5), "90% success": 0.9}
+DEVIATIONS = {"normal": 1.0, "log-normal": np.sqrt(np.e * (np.e - 1)), "90% success": 0.3}
 # Small ones, which are the hardest to hold: a twentieth of a standard deviation, or one point.
 MARGINS = {"normal": 0.05, "log-normal": 0.1, "90% success": 0.01}
 NOISE = (
@@ -115,13 +117,6 @@ def share_of_learner_moves(count, jump):
     return np.mean(found)
 
 
-class QuietGate(Gate):
-    """Leaves out the estimate of how many episodes would decide, which takes most of the time."""
-
-    def _what_would_decide(self, *_):
-        return ""
-
-
 def correlated(generator, num_sides, count, paired):
     """Standard normal values. Paired by seed, half of their variance comes from the start."""
     own = generator.normal(size=(num_sides, count))
@@ -135,8 +130,8 @@ def shaped(data, luck, worse_by=0.0):
     return (np.exp(luck) if data == "log-normal" else luck) - worse_by
 
 
-def two_samples(data, count, paired, num_draws, worse_by=0.0):
-    generator = np.random.default_rng(count)
+def two_samples(data, count, paired, num_draws, worse_by=0.0, seed=0):
+    generator = np.random.default_rng(count + seed)
     for _ in range(num_draws):
         a, b = correlated(generator, 2, count, paired)
         yield TwoSamples(shaped(data, a), shaped(data, b, worse_by), paired, data == "90% success")
@@ -162,22 +157,38 @@ def coverage_of_difference(data, count, paired, num_draws):
 def share_failing(data, count, paired, num_draws):
     """Of equal policies, at the gate without a margin."""
     draws = two_samples(data, count, paired, num_draws)
-    return np.mean([Gate().decide(each).outcome == "worse" for each in draws])
+    return np.mean([Gate().outcome(each) == "worse" for each in draws])
+
+
+def gate_outcomes(data, paired, num_draws, fall=0.0, with_success=False):
+    """The share of each outcome of the default gate on 100 episodes.
+
+    B is lower by `fall` standard deviations. With success, that is at 90% on both sides.
+    """
+    level = 0.975 if with_success else 0.95
+    judged = [two_samples(data, 100, paired, num_draws, fall * DEVIATIONS[data])]
+    if with_success:
+        judged.append(two_samples("90% success", 100, paired, num_draws, seed=1))
+    counts = Counter()
+    for draws in zip(*judged, strict=True):
+        outcomes = [Gate().outcome(each, level=level) for each in draws]
+        counts[min(outcomes, key=OUTCOMES.index)] += 1
+    return {outcome: counts[outcome] / num_draws for outcome in OUTCOMES}
 
 
 def share_passing_strict(data, count, paired, num_draws):
     """Of policies that are worse by twice the margin."""
-    gate = QuietGate(MARGINS[data], strict=True)
+    gate = Gate(MARGINS[data], strict=True)
     draws = two_samples(data, count, paired, num_draws, 2 * gate.margin)
-    return np.mean([gate.decide(each).outcome == "not worse" for each in draws])
+    return np.mean([gate.outcome(each) == "not worse" for each in draws])
 
 
 def share_passing_with_crashes(count, num_draws):
     """A always scores 500, and B scores 0 in a tenth of its episodes. The margin is 25."""
-    generator, gate = np.random.default_rng(count), QuietGate(25, strict=True)
+    generator, gate = np.random.default_rng(count), Gate(25, strict=True)
     crashing = 500.0 * (generator.random((num_draws, count)) > 0.1)
     draws = (TwoSamples(np.full(count, 500.0), b, paired=True) for b in crashing)
-    return np.mean([gate.decide(each).outcome == "not worse" for each in draws])
+    return np.mean([gate.outcome(each) == "not worse" for each in draws])
 
 
 def intervals_and_gate():
@@ -208,7 +219,25 @@ def intervals_and_gate():
     print("Where there are two figures, they are paired by seed / unpaired.\n")
 
 
+def default_gate():
+    row("The gate judges", "Equal: passes", "Equal: worse", "A deviation lower: passes")
+    cases = [(data, False) for data in MEANS] + [("normal", True), ("log-normal", True)]
+    for data, with_success in cases:
+        equal, lower = (
+            [gate_outcomes(data, paired, NUM_DRAWS, fall, with_success) for paired in (True, False)]
+            for fall in (0, 1)
+        )
+        cells = ((equal, "not worse"), (equal, "worse"), (lower, "not worse"))
+        row(
+            f"{data}, and 90% success" if with_success else data,
+            *(" / ".join(f"{each[outcome]:.1%}" for each in both) for both, outcome in cells),
+        )
+    row("Target", "90% at least", "3.5% at most", "under 1%")
+    print()
+
+
 def main():
+    default_gate()
     intervals_and_gate()
     row("Share of comparisons", "Paired by seed", "Unpaired", "Target")
     for what, measure, target in (

@@ -1,7 +1,7 @@
 """Means and their intervals, over episodes or over training runs.
 
-A mean gets Student's t interval, and a share a score interval. Only the interquartile mean and the
-probability of improvement are bootstrapped. All of it needs numpy alone, since importing scipy
+A mean gets Student's t interval, and a share a score interval. Only the probability of
+improvement is bootstrapped. All of it needs numpy alone, since importing scipy
 takes longer than listing most runs.
 """
 
@@ -17,6 +17,8 @@ Interval = tuple[float, float] | None
 Sample = Sequence[float] | np.ndarray
 
 LEVEL = 0.95
+# With fewer runs of a setting, ranks and robust statistics say nothing.
+MIN_RUNS = 5
 NOTE = "Intervals are at 95% over episodes, not over training runs."
 RUNS_NOTE = "Intervals are at 95% over training runs."
 
@@ -161,9 +163,17 @@ def interquartile_mean(values: Sequence[float]) -> float:
 
 
 def interquartile_interval(values: Sequence[float]) -> Interval:
-    """The bootstrap interval of the interquartile mean."""
-    middle = slice(len(values) // 4, len(values) - len(values) // 4)
-    return _bootstrap(lambda drawn: np.sort(drawn)[:, middle].mean(1), values)
+    """Yuen's interval of the interquartile mean. A bootstrap's is too narrow."""
+    array, count = np.sort(values), len(values)
+    cut = count // 4
+    if count < MIN_RUNS or not _can_vary(array) or all_equal(array[cut : count - cut]):
+        return None
+    num_kept = count - 2 * cut
+    spread = np.clip(array, array[cut], array[-cut - 1]).std(ddof=1)
+    error = spread * math.sqrt((count - 1) / (num_kept * (num_kept - 1)))
+    half = t_quantile((1 + LEVEL) / 2, num_kept - 1) * float(error)
+    centre = interquartile_mean(values)
+    return centre - half, centre + half
 
 
 def probability_of_beating(values: Sample, other: Sample) -> tuple[float, Interval]:
@@ -265,7 +275,7 @@ def _tango(gains: float, losses: float, count: float, level: float) -> Interval:
 def _bootstrap(statistic: Callable[..., np.ndarray], *given: Sample) -> Interval:
     """A seeded percentile interval. `statistic` gets a row for each resample of each sample."""
     samples = [np.asarray(sample, float) for sample in given]
-    if not all(map(_can_vary, samples)):
+    if not all(map(_can_vary, samples)) or min(map(len, samples)) < MIN_RUNS:
         return None
     generator = np.random.default_rng(0)
     results = []

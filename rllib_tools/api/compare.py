@@ -38,9 +38,11 @@ def compare(
         dip: Takes the largest fall from an earlier best.
         keys: Glob patterns of the series in which to look for changes.
         exclude: Glob patterns of series to leave out.
-        fail_if_worse: Adds the gate's verdict.
-        margin: By how much B may be worse and pass.
-        strict: Passes only if B is shown to be within the margin.
+        fail_if_worse: Adds the gate's verdict on the return and on success, or on the `metric` or
+            `cost` that is given.
+        margin: By how much B may be worse and pass. By default a clear fall fails, and B passes
+            if a large one is ruled out.
+        strict: Takes 50 episodes a side to pass, and makes the default margin 0.
         **pick: The options that pick and judge episodes, as in `trial=["old", "new"]`,
             `iteration=[4, 6]` or `metric="success"`.
     """
@@ -57,10 +59,13 @@ def compare(
         return compare_at_dip(episodes, episodes.pick(query), selection, query.picked_by)
 
     second = None if other is None else open_episodes(other, query)
-    gate = Gate(margin or 0, strict)
-    by_condition = compare_by_condition(episodes, second, query)
+    names_metric = pick.get("metric") is not None or pick.get("cost") is not None
+    judges_success = fail_if_worse and not names_metric
+    gate = Gate(margin, strict, judges_success)
+    by_condition = compare_by_condition(episodes, second, query, judges_success=judges_success)
     if by_condition is None:
-        result = comparison.compare(*pick_sides(episodes, second, query), selection)
+        a, b = pick_sides(episodes, second, query)
+        result = comparison.compare(a, b, selection, judges_success=judges_success)
         return gate.judge(result) if fail_if_worse else result
     if keys or exclude:
         raise ValueError(

@@ -12,6 +12,7 @@ from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_error_queue, replace_pipes
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.generators import RngState, rng_state_of
+from rllib_tools.episodes.incidents import PROCESS_DIED
 
 
 class _TappedPipe:
@@ -59,7 +60,7 @@ class _TappedPipe:
             result, success = self.pipe.recv()
         except (EOFError, ConnectionError) as error:
             if self._sent in ("reset", "step"):
-                self._slot.fail(error, "The sub-env's process has died, and left no traceback.\n")
+                self._slot.fail(error, PROCESS_DIED)
             raise
         if not success or self._sent not in ("reset", "step"):
             return result, success

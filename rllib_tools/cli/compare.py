@@ -22,10 +22,10 @@ def compare(
         bool, typer.Option("--fail-if-worse", help="Exit with 1 if B is worse, or 2 if unclear.")
     ] = False,
     margin: Annotated[
-        float | None, typer.Option(min=0, help="By how much B may be worse and pass. By default 0.")
+        float | None, typer.Option(min=0, help="By how much B may be worse and pass.")
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Pass only if B is shown to be within the margin.")
+        bool, typer.Option("--strict", help="Take 50 episodes, and no margin by default.")
     ] = False,
     as_json: shared.Json = False,
 ) -> None:

@@ -1,9 +1,7 @@
 """`rllib-tools evaluate`."""
 
-import faulthandler
 import os
 import shlex
-import sys
 from typing import Annotated
 
 import typer
@@ -77,13 +75,11 @@ def evaluate(
     plans = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
     hush()
     imports.search_also(os.getcwd())
-    # A simulator that crashes the process would otherwise do so without a word.
-    faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
 
-    from rllib_tools.analysis.query.silent_agents import SilentAgents
+    from rllib_tools.analysis.query.team_success import silent_agent_notes
     from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
-    from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
+    from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job, output_folder
     from rllib_tools.evaluation.checkpoints.table import play_all
     from rllib_tools.evaluation.options import EvaluationOptions
 
@@ -96,7 +92,7 @@ def evaluate(
         policy_outputs=True,
     )
     job = Job(
-        episodes=len(chosen.each) if chosen else episodes or 100,
+        episodes=len(chosen.each) if chosen else episodes or NUM_EPISODES,
         starts=chosen,
         explore=explore,
         env=env,
@@ -120,8 +116,8 @@ def evaluate(
     except ValueError as error:  # a metric can prove wrong only now
         raise ValueError(f"{error} The episodes are kept. See: rllib-tools ls {path}") from error
     print(listing.describe_evaluations(rows, 0))
-    with_success = [entry for entry in entries if entry.success is not None]
-    print(*table.notes, *SilentAgents.of(written, with_success).notes(), sep="\n")
+    doubts = [*written.step_doubts(entries), *silent_agent_notes(entries, entries)]
+    print(*table.notes, *doubts, sep="\n")
     can_replay = options.keeps_env or not given
     print(listing.next_steps(path, rows, can_replay))
     if require is not None:

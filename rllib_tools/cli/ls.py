@@ -58,6 +58,7 @@ def _table(
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """The rows for the JSON, and the lines for the terminal."""
     from rllib_tools.analysis.query.picking import Scope
+    from rllib_tools.analysis.query.team_success import silent_agent_notes
     from rllib_tools.analysis.tables import groups, listing
 
     picked = episodes.pick_with_steps(
@@ -69,7 +70,8 @@ def _table(
         return rows, [listing.describe_incidents(rows), "", listing.count_incidents(entries)]
     if group:
         scores = episodes.scores(entries)
-        joined, success = groups.group_runs(episodes, entries), episodes.quick_success(entries)
+        joined = groups.group_runs(episodes, episodes.copies.distinct(entries))
+        success = episodes.quick_success(entries)
         rows = groups.group_rows(joined, scores, pick.picked_by, success)
         return rows, [
             groups.describe_groups(rows),
@@ -83,4 +85,5 @@ def _table(
     lines = [listing.describe_evaluations(rows, len(episodes.superseded))]
     if pick.picked_by:
         lines.append(f"These figures are only of the episodes picked by {pick.picked_by}.")
+    lines += [*episodes.step_doubts(entries), *silent_agent_notes(entries, episodes.stored)]
     return rows, [*lines, *episodes.zero_sum_notes(entries)]

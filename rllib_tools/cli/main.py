@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
+import faulthandler
 import shlex
 import sys
 import traceback
@@ -59,6 +60,8 @@ def _group(
 def main() -> None:
     """Runs a command. An error becomes one line, and the exit status 2."""
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+    # A simulator that crashes the process would otherwise do so without a word.
+    faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
     arguments = sys.argv[1:]
     try:
         with caller.running(shlex.join(["rllib-tools", *arguments])):

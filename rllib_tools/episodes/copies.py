@@ -1,43 +1,61 @@
-"""Finds evaluations in which the envs repeat each other, as those do that ignore their seeds."""
+"""Finds the episodes that sub-envs played alike, as those do that ignore their seeds."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
-from rllib_tools.episodes.episode import Episode
+# An `Episode`, or its entry in the index.
+Summary = TypeVar("Summary", bound=Any)
 
 ADVICE = (
-    "Likely the env has a generator of its own, which the seed of reset does not reach. Call "
-    "super().reset(seed=seed), and draw from self.np_random."
+    "If the env is meant to vary, it has a generator of its own, which the seed of reset does not "
+    "reach. Call super().reset(seed=seed), and draw from self.np_random."
 )
 # An env with few starts gives equal episodes by chance too. That is ruled out below this.
-_MAX_CHANCE = 1e-4
+_MAX_CHANCE = 0.025
 
 
-def outcome(episode: Episode) -> Hashable:
+def outcome(episode: Any) -> Hashable:
     """What tells two episodes apart by their summaries. As text, NaN equals NaN."""
-    return repr(episode.episode_return), episode.length
+    return episode.start_digest, repr(episode.episode_return), episode.length
 
 
-def num_envs_alike(
-    episodes: Iterable[Episode], key: Callable[[Episode], Hashable] = outcome
-) -> int:
-    """How many envs played the same episodes in the same order, or 0 if chance may explain that.
+def repeats(episodes: Sequence[Summary]) -> dict[Summary, Summary]:
+    """Maps each episode to the one that another sub-env played in the same turn, if all did so.
+
+    It is empty unless the sub-envs agree more than chance explains. Equal episodes alone are no
+    copies: an env with few starts gives those, and how often each comes is part of the score.
 
     Args:
         episodes: Those of one evaluation, by index.
-        key: Equal for episodes that count as the same.
     """
-    by_env: dict[object, list[Hashable]] = defaultdict(list)
+    by_env: dict[object, list[Summary]] = defaultdict(list)
     for episode in episodes:
-        by_env[episode.runner, episode.env_index].append(key(episode))
-    counts = Counter(each for own in by_env.values() for each in own)
-    shares = [count / counts.total() for count in counts.values()]
-    chance = 1.0
-    for turn in range(max(map(len, by_env.values()), default=0)):
-        played = [own[turn] for own in by_env.values() if turn < len(own)]
-        if len(played) < 2 or len(set(played)) > 1:
-            break
-        chance *= sum(share ** len(played) for share in shares)
-        if chance < _MAX_CHANCE:
-            return len(by_env)
-    return 0
+        by_env[episode.runner, episode.env_index].append(episode)
+    if len(by_env) < 2:
+        return {}
+    num_turns = max(map(len, by_env.values()))
+    turns = [[own[turn] for own in by_env.values() if turn < len(own)] for turn in range(num_turns)]
+    # Where actions are sampled, only the starts are alike.
+    if not (_agree(turns, outcome) or _agree(turns, lambda episode: episode.start_digest)):
+        return {}
+    return {episode: turn[0] for turn in turns for episode in turn[1:]}
+
+
+def _agree(turns: list[list[Any]], key: Callable[[Any], Hashable]) -> bool:
+    """Whether the episodes of each turn have one key, for more turns than chance explains."""
+    keys = [list(map(key, turn)) for turn in turns]
+    if any(len(set(turn)) > 1 for turn in keys):
+        return False
+    # The orders of these episodes that keep each turn alike, as a share of all their orders.
+    by_size = defaultdict(list)
+    for turn in keys:
+        by_size[len(turn)].append(turn[0])
+    alike = sum(map(_log_num_orders, by_size.values()))
+    return alike - _log_num_orders([each for turn in keys for each in turn]) < math.log(_MAX_CHANCE)
+
+
+def _log_num_orders(items: list[Hashable]) -> float:
+    repeated = sum(math.lgamma(count + 1) for count in Counter(items).values())
+    return math.lgamma(len(items) + 1) - repeated

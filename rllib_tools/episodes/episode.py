@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rllib_tools.episodes.fields import summary, summary_fields
-from rllib_tools.episodes.infos import reported_success
+from rllib_tools.episodes.infos import reported_success, success_by_agent
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 from rllib_tools.support.checks import listing
 
@@ -87,11 +87,12 @@ class Episode:
     num_missing: int | None = summary(indexed=True)
     seed: int | None = summary(indexed=True, column="seed")
     explore: bool | None = summary(indexed=True)
-    runner: int | None = summary()
-    env_index: int | None = summary()
+    runner: int | None = summary(indexed=True)
+    env_index: int | None = summary(indexed=True)
     env_id: str | None = summary(indexed=True)
     env_digest: str | None = summary(indexed=True, optional=True)
     params_digest: str | None = summary(indexed=True, optional=True, internal=True)
+    start_digest: str | None = summary(indexed=True, optional=True, internal=True)
     length: int = summary(indexed=True, required=True, column="length")
     duration_s: float | None = summary()
     episode_return: float = summary(indexed=True, column="return")
@@ -99,6 +100,7 @@ class Episode:
     truncated: bool = summary(False, required=True)
     ending: str = summary(indexed=True, required=True, column="ending")
     success: float | None = summary(indexed=True, optional=True, column="success")
+    agent_success: dict[Hashable, float] | None = summary(optional=True, internal=True)
     spaces: dict[str, Any] | None = summary(internal=True)
     agents: dict[Hashable, dict[str, Any]] | None = summary(internal=True)
     env_config: dict[Any, Any] | None = summary(optional=True, internal=True)
@@ -106,6 +108,7 @@ class Episode:
     incident: str | None = summary(indexed=True, optional=True, column="incident")
     error: dict[str, Any] | None = summary(optional=True)
     rng_state: dict[str, Any] | None = summary(optional=True, internal=True)
+    normalisation: dict[str, Any] | None = summary(optional=True, internal=True)
     kept_from: int | None = summary(optional=True)
     branched_from: str | None = summary(indexed=True, optional=True)
     branched_at: int | None = summary(indexed=True, optional=True)
@@ -139,6 +142,8 @@ class Episode:
             known["ending"] = ending_of(self.terminated, self.truncated)
         if known["success"] is None:
             known["success"] = reported_success(self)
+        if known["agent_success"] is None:
+            known["agent_success"] = success_by_agent(self) or None
 
     def __repr__(self) -> str:
         shown = ("trial", "iteration", "index", "seed", "length", "episode_return", "ending")
@@ -192,6 +197,7 @@ class Episode:
             truncated=own["truncated"],
             ending=own["ending"],
             success=None,
+            agent_success=None,
             spaces=self.spaces and {k: v.get(str(agent_id)) for k, v in self.spaces.items()},
             agents=None,
             kept_from=self.kept_from and sum(end < self.kept_from for _, end in spans),
@@ -225,13 +231,22 @@ def with_fields(episode: Episode, **changes: object) -> Episode:
     vars(changed).update(changes)
     # Whoever gives the infos, or the agents by which they are read, need not think of this.
     if changed.infos is not None and ("infos" in changes or "agents" in changes):
-        vars(changed)["success"] = reported_success(changed)
+        vars(changed).update(
+            success=reported_success(changed), agent_success=success_by_agent(changed) or None
+        )
     return changed
 
 
 def without_steps(episode: Episode) -> Episode:
     """The episode's summary alone."""
     return with_fields(episode, **dict.fromkeys(STEP_FIELDS), policy=None)
+
+
+def without_scaled_observations(episode: Episode) -> Episode:
+    """The episode as far as another policy would see the same: each has its own normalisation."""
+    if "observations" in (episode.normalisation or {}):
+        return with_fields(episode, observations=None)
+    return episode
 
 
 def recorded_field(episode: Episode, field: str) -> Any:

@@ -10,6 +10,8 @@ FOLDER = "incidents"
 CRASHES = ("exception", "non_finite")
 REASONS = (*CRASHES, "condition")
 
+# What an incident has for a traceback if a sub-env in `async` mode ended its process.
+PROCESS_DIED = "The sub-env's process has died, and left no traceback.\n"
 _MAX_TEXT = 50_000
 
 
@@ -33,6 +35,11 @@ def failing_step(episode: Episode) -> int:
     return 0 if (episode.error or {}).get("method") == "reset" else episode.length + 1
 
 
+def ended_its_process(episode: Episode) -> bool:
+    """Whether the env ended its process in this episode, as by a segfault."""
+    return (episode.error or {}).get("traceback") == PROCESS_DIED
+
+
 def headline(episode: Episode) -> str:
     """What went wrong, in a few words."""
     if episode.error is not None:
@@ -46,6 +53,8 @@ def headline(episode: Episode) -> str:
 def _describe_error(error: dict[str, Any], step: int) -> str:
     who = f"one of {error['num_envs']} sub-envs" if "num_envs" in error else "the env"
     when = f"at step {step}" if step else "in reset"
+    if error.get("traceback") == PROCESS_DIED:
+        return f"{who} ended its process {when}"
     message = str(error.get("message", "")).partition("\n")[0][:200]
     what = f"{error.get('type')}: {message}" if message else error.get("type")
     return f"{who} raised {when}: {what}"

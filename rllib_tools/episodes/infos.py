@@ -1,7 +1,8 @@
 """What an episode's infos say at its end."""
 
+import contextlib
 import math
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -24,42 +25,54 @@ def last_infos(episode: "Episode") -> list[tuple[int, Any]]:
     return [(step, {agent: episode.infos[step][agent]}) for agent, step in last_steps.items()]
 
 
-def success(episode: "Episode", key: str = "is_success") -> float | None:
-    """The last info's flag. With several agents, that of `__common__`, or else their mean."""
-    if episode.infos is None:
-        return None
+def reported_success(episode: "Episode") -> float | None:
+    """The record's field `success`: the flag of the last info, or None if it has none.
+
+    With several agents it is the flag of `__common__`, or else the mean of the agents' flags.
+    """
     if episode.agents is None:
-        return _flag(episode.infos[-1], key)
-    flags = flags_by_agent(episode, key)
-    if COMMON in flags:
-        return flags[COMMON]
-    return sum(flags.values()) / len(flags) if flags else None
+        return None if episode.infos is None else _flag(episode.infos[-1])
+    flags = success_by_agent(episode)
+    return team_success(flags, flags, flags) if flags else None
 
 
-def flags_by_agent(episode: "Episode", key: str) -> dict[Hashable, float]:
-    """The flag in each agent's last info, for those that have it. `__common__` counts as one."""
+def success_by_agent(episode: "Episode") -> dict[Hashable, float]:
+    """The flag in each agent's last info, for the agents that have one. `__common__` is one."""
+    if episode.agents is None:
+        return {}
     flags = {
-        agent: _flag(info, key)
+        agent: _flag(info)
         for _, by_agent in last_infos(episode)
         for agent, info in by_agent.items()
     }
     return {agent: flag for agent, flag in flags.items() if flag is not None}
 
 
-def reported_success(episode: "Episode") -> float | None:
-    """The record's field `success`: the last `is_success`, or else the last `success`."""
+def team_success(
+    flags: Mapping[Any, float], agents: Iterable[Any], reporting: Container[Any]
+) -> float:
+    """One episode's success, in which an agent that reports it elsewhere and not here has failed.
+
+    Many envs set the flag only on success. An agent that never reports is left out, since it may
+    be an opponent with no goal.
+
+    Args:
+        flags: The flags that the episode has, by agent.
+        agents: The agents that took part in it.
+        reporting: The agents that have a flag in any episode.
+    """
+    if COMMON in flags:
+        return flags[COMMON]
+    judged = {*flags, *(agent for agent in agents if agent in reporting)}
+    return sum(flags.values()) / len(judged) if judged else 0.0
+
+
+def _flag(info: object) -> float | None:
+    """The first of `SUCCESS_KEYS` that holds a finite number."""
     for key in SUCCESS_KEYS:
-        flag = success(episode, key)
-        if flag is not None and math.isfinite(flag):
-            return flag
+        value = info.get(key) if isinstance(info, dict) else None
+        if value is not None and not isinstance(value, str | bytes):
+            with contextlib.suppress(TypeError, ValueError, OverflowError):
+                if math.isfinite(float(value)):
+                    return float(value)
     return None
-
-
-def _flag(info: object, key: str) -> float | None:
-    value = info.get(key) if isinstance(info, dict) else None
-    if value is None or isinstance(value, str | bytes):
-        return None
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return None

@@ -1,7 +1,7 @@
 """Lays the values that a user gives over an env's config."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 # In a given dict, this key with a true value says that the dict is whole.
@@ -60,6 +60,12 @@ def has_path(config: object, path: str) -> bool:
     if _key_in(config, path) in config:
         return True
     return bool(rest) and has_path(config.get(_key_in(config, first)), rest)
+
+
+def new_paths(given: Config, configs: Sequence[Config]) -> list[str]:
+    """The paths of the given values that none of these configs has."""
+    paths = [path for path, _ in leaves(merged({}, given))]
+    return [path for path in paths if not any(has_path(config, path) for config in configs)]
 
 
 def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, object]]:

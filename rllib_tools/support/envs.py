@@ -25,7 +25,7 @@ class EnvFactory:
     """
 
     name: str
-    creator: Creator
+    creator: Creator | EnvSpec
 
     def __call__(self, env_config: Mapping[str, object]) -> Any:
         return build(self.creator, env_config)

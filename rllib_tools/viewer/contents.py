@@ -91,7 +91,8 @@ class Contents:
         """The last evaluations by setting. There are none unless there are several runs."""
         if self.kind != "runs" or len(self.latest) < 2:
             return []
-        return group_runs(self.episodes, [entry for own in self.latest.values() for entry in own])
+        entries = [entry for own in self.latest.values() for entry in own]
+        return group_runs(self.episodes, self.episodes.copies.distinct(entries))
 
     @property
     def episodes(self) -> Index:

@@ -8,6 +8,7 @@ from typing import Any
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.query.commands import options_for
+from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import score
 from rllib_tools.analysis.query.run_names import RECORDED, Label
 from rllib_tools.analysis.query.sweep import describe_value, readable_names
@@ -158,6 +159,7 @@ def _notes_on_evaluations(contents: Contents) -> list[str]:
     ]
     if partial:
         notes.append(f"Here only in part, so that the mean is of that part: {listing(partial, 3)}.")
+    notes += describe_copies(len(entries) - len(episodes.copies.distinct(entries)))
     abandoned = episodes.abandoned.difference(entries)
     not_finite = [entry for entry in entries if not math.isfinite(entry.episode_return)]
     for text, own in (

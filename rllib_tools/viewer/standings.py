@@ -35,7 +35,7 @@ def series_in(text: str) -> list[str]:
 
 
 def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
-    point = Point.of(own, scores)
+    point = Point.of(contents.episodes.copies.distinct(own), scores)
     judged = [entry for entry in own if entry in scores.values]
     return {
         **point._asdict(),

@@ -5,12 +5,14 @@ import shlex
 import pytest
 from scipy import stats
 
+from rllib_tools import compare
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.tables import listing
 from tests.analysis.stories import labelled, returns, write
 
 NAMES = "--trial", "old", "--trial", "new"
+ON_RETURN = "--fail-if-worse", "--metric", "return"
 
 
 def played(conditions, **of_new):
@@ -48,9 +50,10 @@ def test_each_condition_is_compared_with_itself(cli, store, conditions):
     assert [each["condition"] for each in data["conditions"]] == conditions
     for each in data["conditions"]:
         old, new = (returns(found[f"{name} {each['condition']}"]) for name in ("old", "new"))
-        expected = stats.ttest_rel(new, old).confidence_interval(1 - 0.05 / len(conditions))
-        assert each["interval_over_episodes"] == pytest.approx(expected, rel=1e-4)
-    assert data["verdict"]["reason"] == f"B is clearly worse under {conditions[-1]}."
+        # The return and success are judged under each condition.
+        expected = stats.ttest_rel(new, old).confidence_interval(1 - 0.025 / len(conditions))
+        assert each["interval_over_episodes"] == pytest.approx(list(expected), rel=1e-4)
+    assert data["verdict"]["reason"].startswith(f"Under {conditions[-1]}: The return fell by")
     assert cli("compare", path, "--fail-if-worse", "--json", status=1).data == data
 
     command = cli("compare", path, *NAMES).out.splitlines()[-1].split("did worst: ")[1]
@@ -58,7 +61,7 @@ def test_each_condition_is_compared_with_itself(cli, store, conditions):
     assert (one["a"]["trial"], one["b"]["trial"]) == tuple(
         f"{n} {conditions[-1]}" for n in ("old", "new")
     )
-    cli("compare", path, "--trial", "new", "--trial", "old", "--fail-if-worse")
+    cli("compare", path, "--trial", "new", "--trial", "old", *ON_RETURN)
 
 
 def test_a_fall_that_is_clear_alone_may_not_be_among_many(cli, store):
@@ -66,31 +69,28 @@ def test_a_fall_that_is_clear_alone_may_not_be_among_many(cli, store):
     level = played(conditions)
     differences = returns(level["new wind=7"]) - returns(level["old wind=7"])
     path = store(played(conditions, shift=-differences.mean() - 2.3 * stats.sem(differences)))
-    cli(
-        "compare",
-        path,
-        "--trial",
-        "old wind=7",
-        "--trial",
-        "new wind=7",
-        "--fail-if-worse",
-        status=1,
-    )
-    cli("compare", path, *NAMES, "--fail-if-worse")
+    cli("compare", path, "--trial", "old wind=7", "--trial", "new wind=7", *ON_RETURN, status=1)
+    assert "cannot tell" in cli("compare", path, *NAMES, *ON_RETURN, status=2).out
+
+
+def test_intervals_under_three_conditions_are_called_by_their_level(cli, store):
+    out = cli("compare", store(played(["wind=0", "wind=1", "wind=2"])), *NAMES).out
+    assert "Intervals are at 98.3%" in out
+    assert "95% interval" not in out
+    for each in compare("scores", trial=["old", "new"]).conditions.values():
+        assert "98.3% interval [" in str(each)
+        assert "95% interval" not in str(each)
+        assert "luck" not in str(each)
 
 
 def test_success_strictness_and_a_condition_without_a_partner(cli, store):
     found = played(["wind=0", "wind=9"], success_rate=0.2)
-    verdict = cli("compare", store(found), *NAMES, "--fail-if-worse").out.splitlines()[0]
-    assert "But success fell under wind=9." in verdict
-    cli(*shlex.split(verdict.split("To gate on that: ")[1])[1:], status=1)
-    cli("compare", "scores", *NAMES, "--fail-if-worse", "--strict", "--margin", 2)
-    assert (
-        "Under wind=0"
-        in cli("compare", "scores", *NAMES, "--fail-if-worse", "--strict", status=2).out
-    )
+    out = cli("compare", store(found), *NAMES, "--fail-if-worse", status=1).out
+    assert out.startswith("Verdict: worse. Under wind=9: Success fell by 84 points")
+    cli("compare", "scores", *NAMES, *ON_RETURN, "--strict", "--margin", 2)
+    assert "Under wind=0" in cli("compare", "scores", *NAMES, *ON_RETURN, "--strict", status=2).out
     del found["new wind=9"]
-    assert "old wind=9" in cli("compare", store(found), *NAMES, "--fail-if-worse", status=2).out
+    assert "old wind=9" in cli("compare", store(found), *NAMES, *ON_RETURN, status=2).out
 
 
 def test_two_folders_of_one_checkpoint_each(cli, store):
@@ -141,9 +141,9 @@ def test_evaluate_suggests_like_against_like_in_the_order_given(cli, store, labe
     episodes = Episodes(path, metric=Metric("max(info/force)", lower_is_better=True))
     rows = listing.evaluation_rows(episodes, episodes.pick(Query()))
     assert [row["label"] for row in rows] == labels
-    compare, show, *_ = listing.next_steps(path, rows, can_replay=False).splitlines()[2:]
+    comparing, show, *_ = listing.next_steps(path, rows, can_replay=False).splitlines()[2:]
     a, b = expected
-    assert shlex.split(compare)[1:] == [
+    assert shlex.split(comparing)[1:] == [
         "compare",
         path,
         "--trial",
@@ -153,5 +153,5 @@ def test_evaluate_suggests_like_against_like_in_the_order_given(cli, store, labe
         "--cost",
         "max(info/force)",
     ]
-    cli(*shlex.split(compare)[1:])
+    cli(*shlex.split(comparing)[1:])
     assert "--worst --cost" in show

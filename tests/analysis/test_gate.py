@@ -38,10 +38,53 @@ def test_the_status_goes_by_the_whole_interval_and_the_margin(compare):
     # The standard error is 0.2, so the interval is about 0.4 to either side.
     assert "50 of 50 seeds got worse" in compare(-10).out
     assert "Verdict: worse" in compare(-10, "--fail-if-worse", status=1).out
-    for shift, margin, status in [(-2, 1, 1), (-2, 2, 0), (-2, 3, 0), (-0.2, 0, 0), (5, 0, 0)]:
+    for shift, margin, status in [(-2, 1, 1), (-2, 2, 2), (-2, 3, 0), (-0.2, 0, 2), (5, 0, 0)]:
         data = compare(shift, "--fail-if-worse", "--margin", margin, "--json", status=status).data
-        assert data["verdict"]["outcome"] == ["not worse", "worse"][status]
+        assert data["verdict"]["outcome"] == ["not worse", "worse", "cannot tell"][status]
     assert "goes with --fail-if-worse" in compare(0, "--margin", 1, status=2).err
+
+
+def sides(save, a, b, successes=(None, None)):
+    """Two iterations with these returns, in which that many of the first episodes succeed."""
+
+    def episode(side, index, total):
+        last = {} if successes[side] is None else {"is_success": index < successes[side]}
+        steps = {"rewards": [0.0, 0.0, float(total)], "infos": [{}, {}, {}, last]}
+        return sample(index, iteration=side, count=len(a), **steps)
+
+    return save(*(episode(n, *each) for n, own in enumerate((a, b)) for each in enumerate(own)))
+
+
+@pytest.mark.parametrize(("successes", "status"), [(0, 1), (91, 1), (99, 0), (100, 0)])
+def test_success_is_judged_with_no_option(cli, save, successes, status):
+    returns = NOISE.ravel()
+    path = sides(save, returns, returns, (100, successes))
+    verdict = cli("compare", path, "--fail-if-worse", status=status).out.splitlines()[0]
+    if status:
+        assert f"Success fell by {100 - successes} points" in verdict
+    else:
+        assert "rule out a fall of success by 10 points, which counts as large" in verdict
+        assert f"a fall of the return by {0.8 * returns.std(ddof=1):.3g}," in verdict
+
+
+def test_ten_episodes_that_allow_a_collapse_do_not_pass(cli, save):
+    collapse = [0.0] * 9 + [-100.0]
+    path = sides(save, [0.0] * 10, collapse)
+    data = cli("compare", path, "--fail-if-worse", "--json", status=2).data
+    assert data["interval_over_episodes"] == pytest.approx([-32.6, 12.6], abs=0.05)
+    needed = int(re.search(r"About (\d+) episodes a side", data["verdict"]["reason"])[1])
+    times = -(-needed // 10) + 1
+    cli("compare", sides(save, [0.0] * 10 * times, collapse * times), "--fail-if-worse", status=1)
+
+
+def test_few_episodes_pass_only_if_b_is_clearly_better(compare):
+    assert "About 30 episodes" in compare(0.3, "--fail-if-worse", count=20, status=2).out
+    compare(5, "--fail-if-worse", count=20)
+
+
+def test_a_b_that_crashes_does_not_widen_its_own_margin(cli, save):
+    path = sides(save, [500.0] * 100, [500.0] * 98 + [0.0] * 2)
+    assert "do not rule out" in cli("compare", path, "--fail-if-worse", status=2).out
 
 
 @pytest.mark.parametrize(
@@ -52,6 +95,7 @@ def test_the_status_goes_by_the_whole_interval_and_the_margin(compare):
         ({"episode_return": float("nan")}, "not finite"),
         ({"explore": True}, "Exploration differs"),
         ({"env_id": "Hopper"}, "envs differ"),
+        ({"env_digest": "env-2"}, "configs differ"),
     ],
 )
 def test_it_says_when_it_cannot_tell(compare, options, reason):
@@ -98,10 +142,10 @@ def test_sides_with_one_name_are_told_apart_by_their_paths(compare):
 def test_strict_passes_only_what_is_shown_to_be_within_the_margin(compare):
     low, high = ttest_rel(NOISE[1], NOISE[0]).confidence_interval()
     strict = "--fail-if-worse", "--strict", "--margin", 1
-    assert "lies above -1." in compare(-1 - low + 0.01, *strict).out
+    assert "rule out a fall of the return by 1." in compare(-1 - low + 0.01, *strict).out
     assert "would decide" in compare(-1 - low - 0.01, *strict, status=2).out
     compare(-1 - high - 0.01, *strict, status=1)
-    assert "50 episodes a side" in compare(9, *strict, count=49, status=2).out
+    assert "About 50 episodes a side" in compare(9, *strict, count=49, status=2).out
     compare(-9, *strict, count=49, status=1)
 
 
@@ -144,7 +188,7 @@ def test_no_verdict_comes_from_picked_episodes(cli, save, picking):
 def test_the_guides_ci_job_has_the_commands_that_are_run_with_the_guide():
     guide = (ROOT / "docs/guides/compare.md").read_text()
     in_job = re.findall(r"- run: (rllib-tools .*)", guide)
-    assert len(in_job) == 3
+    assert len(in_job) == 2
     assert "```console\n" + "\n".join(in_job) + "\n```" in guide
 
 
@@ -168,17 +212,16 @@ def test_an_agent_that_reports_only_its_successes(cli, save):
         *(race(1, i, {"a": True, "b": True}) for i in range(100)),
         *(race(2, i, {"b": True}) for i in range(100)),
     )
-    out = cli("compare", path, "--fail-if-worse", "--metric", "success", status=2).out
-    assert "agent a does not in 100 of the episodes" in out
-    (advised,) = re.findall(r"write (last\(\S+\))", out)
-    out = cli("compare", path, "--fail-if-worse", "--metric", advised, status=1).out
-    assert "fell from 100% to 0%" in out
+    out = cli("compare", path, "--fail-if-worse", status=1).out
+    assert "success fell from 100% to 50%" in out
+    assert [row["success_mean"] for row in cli("ls", path, "--json").data] == [1, 0.5]
+    assert len(cli("ls", path, "--episodes", "--where", "success < 1", "--json").data) == 100
 
 
 def test_an_opponent_that_never_reports_success_does_not_stop_the_gate(cli, save):
     path = save(*(race(n, i, {"a": n == 1}) for n in (1, 2) for i in range(100)))
     out = cli("compare", path, "--fail-if-worse", "--metric", "success", status=1).out
-    assert "agent b does not in 200 of the episodes" in out
+    assert "agent b never does" in out
 
 
 @pytest.mark.parametrize(("margin", "status"), [(0.02, 2), (0.05, 0)])

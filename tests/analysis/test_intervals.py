@@ -83,3 +83,21 @@ def test_the_error_rates_hold_at_ten_and_a_hundred(paired):
         assert error_rates.coverage_of_difference(data, 10, paired, 1000) >= least
         assert error_rates.share_failing(data, 20, paired, 1000) <= 0.035
         assert error_rates.share_passing_strict(data, 100, paired, 200) <= 0.025
+
+
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize(
+    ("data", "with_success"),
+    [("normal", False), ("log-normal", False), ("90% success", False), ("normal", True)],
+)
+def test_the_default_gates_error_rates(data, with_success, paired):
+    equal = error_rates.gate_outcomes(data, paired, 1000, 0, with_success)
+    assert equal["not worse"] >= 0.9
+    assert equal["worse"] <= 0.035
+    assert error_rates.gate_outcomes(data, paired, 300, 1, with_success)["not worse"] < 0.01
+
+
+@pytest.mark.parametrize("count", [5, 8, 20])
+def test_the_interval_of_the_interquartile_mean_holds_it(count):
+    draws = np.random.default_rng(0).normal(size=(1000, count))
+    assert np.mean([error_rates.holds(interquartile_interval(each), 0) for each in draws]) > 0.91

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import numpy as np
 import pytest
@@ -142,14 +141,13 @@ def test_an_env_that_reports_only_its_successes(cli, save):
     assert "success fell from 80% to 0%" in cli("compare", path).out
 
 
-def test_a_gate_on_the_return_warns_of_success_and_gives_the_command(cli, either_run):
+def test_the_gate_judges_success_unless_a_metric_is_named(cli, either_run):
     assert returns(HACKED).mean() > returns(GOOD).mean()
-    verdict = cli("compare", either_run, "--fail-if-worse").out.splitlines()[0]
-    before, after = succeeded(GOOD).mean(), succeeded(HACKED).mean()
-    assert verdict.startswith("Verdict: not worse.")
-    assert f"but success fell from {before:.0%} to {after:.0%}." in verdict
-    command = shlex.split(verdict.split("To gate on that: ")[1])
-    assert cli(*command[1:], status=1).out.startswith("Verdict: worse.")
+    fall = 100 * (succeeded(GOOD).mean() - succeeded(HACKED).mean())
+    out = cli("compare", either_run, "--fail-if-worse", status=1).out
+    assert out.startswith(f"Verdict: worse. Success fell by {fall:.3g} points")
+    cli("compare", either_run, "--fail-if-worse", "--margin", 100, status=1)
+    cli("compare", either_run, "--fail-if-worse", "--metric", "return")
 
 
 def test_a_cost_is_worse_when_it_rises(cli, run):
@@ -161,7 +159,8 @@ def test_a_cost_is_worse_when_it_rises(cli, run):
     assert data["worse_seeds"] == (100 + np.flatnonzero(after > before)).tolist()
     assert data["b"]["return_mean"] == pytest.approx(returns(HACKED).mean())
     cli("compare", run, "--metric", *options)
-    cli("compare", run, "--cost", *options, "--margin", paired.low + 0.01)
+    cli("compare", run, "--cost", *options, "--margin", paired.low + 0.01, status=2)
+    cli("compare", run, "--cost", *options, "--margin", paired.high + 0.01)
 
 
 def test_the_dip_is_that_of_the_metric(cli, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from ray.rllib.algorithms.algorithm import Algorithm
 
 from rllib_tools import Episode, RecordEvaluation, RecordIncidents, episodes_frame
+from rllib_tools.analysis.query.picking import Episodes, Query
 from tests.envs import Script
 from tests.helpers import evaluated, ppo
 
@@ -106,3 +107,16 @@ def test_a_run_that_was_resumed_from_a_checkpoint_counts_once(build, cli, tmp_pa
     assert (row["runs"], row["iterations"], len(row["continued"])) == (2, [2], 2)
     assert row["return_mean"] == pytest.approx(np.mean(last))
     assert "2 runs were resumed" in cli("ls", "sweep", "--group").out
+
+
+def test_picked_episodes_keep_the_order_of_time(save, cli):
+    """The best episodes are of the last iteration, and so are picked first."""
+    rising = [
+        evaluation("a", [{}] * 10, iteration=n, rewards=np.arange(10) + 3 * n) for n in (2, 6, 10)
+    ]
+    path = save(*(episode for own in rising for episode in own))
+    assert cli("compare", path, "--dip", "--best", "-n", 25, "--json").data is None
+    for picking in ("best", "worst"):
+        episodes = Episodes(path)
+        picked = episodes.pick(Query(**{picking: 28}))
+        assert [iteration for _, iteration in episodes.evaluations(picked)] == [2, 6, 10]

@@ -38,7 +38,8 @@ def test_a_registered_env_replays_with_its_recorded_config(cli, record):
         )
     )
     assert "2 of 2 episodes confirmed" in cli("replay", run).out
-    rows = cli("replay", run, "--env-config", "{}", "--json", status=1).data
+    cli("replay", run, "--env-config", "{}")
+    rows = cli("replay", run, "--env-config", '{"__replace__": true}', "--json", status=1).data
     assert [(row["difference"]["step"], row["difference"]["field"][:3]) for row in rows] == [
         (1, "obs")
     ] * 2

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_1samp, ttest_ind
+from scipy.stats import mstats, ttest_1samp, ttest_ind
 
 from rllib_tools import RecordEvaluation, episodes_frame
 from rllib_tools.analysis import statistics
@@ -86,10 +86,10 @@ def test_groups_agree_with_rliable(cli, sweep, monkeypatch):
     from rliable import library, metrics
 
     path, matrices = sweep(), {f"lr={lr}": own[:, None] for lr, own in SCORES.items()}
-    points, bounds = library.get_interval_estimates(
+    points, _ = library.get_interval_estimates(
         matrices,
         lambda scores: np.array([metrics.aggregate_mean(scores), metrics.aggregate_iqm(scores)]),
-        reps=2000,
+        reps=10,
         random_state=np.random.RandomState(0),
     )
     rows = cli("ls", path, "--group", "--json").data
@@ -98,10 +98,8 @@ def test_groups_agree_with_rliable(cli, sweep, monkeypatch):
         assert [row["return_mean"], row["return_iqm"]] == pytest.approx(points[row["group"]])
         students = ttest_1samp(matrices[row["group"]][:, 0], 0).confidence_interval()
         assert row["return_interval_over_runs"] == pytest.approx(students, rel=1e-5)
-        theirs = bounds[row["group"]].T
-        assert row["iqm_interval_over_runs"] == pytest.approx(
-            theirs[1], abs=0.15 * np.ptp(theirs[0])
-        )
+        trimmed = mstats.trimmed_mean_ci(matrices[row["group"]][:, 0], (0.25, 0.25))
+        assert row["iqm_interval_over_runs"] == pytest.approx(trimmed, abs=0.1 * np.ptp(trimmed))
 
     data = cli("compare", path, "--trial", "lr=0.1", "--trial", "lr=0.01", "--json").data
     pair = {"b,a": (matrices["lr=0.01"], matrices["lr=0.1"])}
@@ -221,3 +219,11 @@ def test_picked_episodes_put_no_setting_clearly_ahead(cli, tmp_path):
     assert "only of the episodes picked by --where 'return > 0'" in out
     assert [row["behind_best"] for row in cli(*picking, "--json").data] == [None, None]
     assert "steady is clearly ahead" in cli("ls", "sweep", "--group", "--metric", "return > 0").out
+
+
+def test_two_seeds_give_no_interval_of_the_iqm_and_equal_scores_tie(cli, sweep):
+    path = sweep({0.1: [0, 0], 0.01: [0, 0], 0.001: [0, 0], 1: [-1, -3]})
+    rows = cli("ls", path, "--group", "--json").data
+    assert [row["rank"] for row in rows] == [1, 1, 1, 4]
+    assert [row["iqm_interval_over_runs"] for row in rows] == [None] * 4
+    assert "It is a tie between" in cli("ls", path, "--group").out

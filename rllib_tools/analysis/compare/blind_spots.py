@@ -7,7 +7,6 @@ from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare.result import SetupDifference
 from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.analysis.query.metrics import Metric
-from rllib_tools.analysis.query.silent_agents import SilentAgents, is_about_success
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
 
@@ -15,12 +14,10 @@ from rllib_tools.analysis.query.where.condition import Condition
 _NEARLY_ALWAYS = 0.5
 
 
-def blind_spots(
-    a: Side, b: Side, metric: Metric, silent: SilentAgents
-) -> Iterator[SetupDifference]:
-    """Yields each series that only one side has, or that is NaN behind a comparison."""
-    if silent.sometimes_report and is_about_success(metric.text):
-        yield SetupDifference("metric", "Success leaves out an agent in some of the episodes.")
+def blind_spots(a: Side, b: Side, metric: Metric) -> Iterator[SetupDifference]:
+    """Yields each series that only one side has, that is NaN, or that one step is taken for."""
+    for doubt in a.episodes.step_doubts([*a.entries, *b.entries]):
+        yield SetupDifference("metric", doubt)
     # A statistic of NaN is NaN, which shows by itself. A comparison with it is only false.
     hides_nan = not isinstance(syntax.lone_value(metric.text), syntax.Name)
     hides_nan = hides_nan and "nan" not in metric.text.lower().split()

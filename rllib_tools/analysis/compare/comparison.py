@@ -7,7 +7,14 @@ from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import learner
 from rllib_tools.analysis.compare.blind_spots import blind_spots
 from rllib_tools.analysis.compare.explanation import explain
-from rllib_tools.analysis.compare.result import Comparison, Contrast, OverRuns, Pair, SideSummary
+from rllib_tools.analysis.compare.result import (
+    Comparison,
+    Contrast,
+    OverRuns,
+    Pair,
+    SetupDifference,
+    SideSummary,
+)
 from rllib_tools.analysis.compare.setups import (
     cut_notes,
     is_one_checkpoint,
@@ -16,35 +23,53 @@ from rllib_tools.analysis.compare.setups import (
 )
 from rllib_tools.analysis.compare.sides import Samples, Side, Unit, compare_command, export_command
 from rllib_tools.analysis.difference import parting
+from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.metrics import Scores, return_scores
-from rllib_tools.analysis.query.silent_agents import SilentAgents
-from rllib_tools.analysis.statistics import TwoSamples
-from rllib_tools.analysis.tables.groups import MIN_RUNS
+from rllib_tools.analysis.query.team_success import count_unreported_failures, silent_agent_notes
+from rllib_tools.analysis.statistics import MIN_RUNS, TwoSamples
+from rllib_tools.episodes.episode import without_scaled_observations
 from rllib_tools.episodes.naming import Selection
 
 # The order of a sum, or the size of a batch of float32, moves a return by less than this share.
 _ROUNDING = 1e-6
+_UNSEEN_SUCCESS = (
+    "The env reports success, and some episodes were recorded without it. Add infos to their "
+    "`fields`, or judge only the return with --metric return."
+)
 
 
 def compare(
-    a: Side, b: Side, selection: Selection | None, level: float = statistics.LEVEL
+    a: Side,
+    b: Side,
+    selection: Selection | None,
+    num_conditions: int = 1,
+    *,
+    judges_success: bool = False,
 ) -> Comparison:
     """Compares two sides by the metric that their episodes were opened with.
 
     Args:
         selection: The series in which to look for changes. With None, none are sought.
-        level: That of the metric's interval.
+        num_conditions: How many such comparisons are made together.
+        judges_success: Whether the gate is to judge success too, where the env reports it.
     """
     entries = [*a.entries, *b.entries]
+    if a.episodes is not b.episodes:
+        count_unreported_failures([*a.episodes.stored, *b.episodes.stored])
     scores = a.episodes.scores(entries)
     samples = Samples.of(a, b, scores)
     values = samples.values(scores)
-    returns = Contrast.of(samples.values(return_scores(entries)))
+    success = _success(a, samples)
+    # By Bonferroni, all the intervals that are judged then hold as often as one usually does.
+    num_intervals = num_conditions * (2 if judges_success and success else 1)
+    level = 1 - (1 - statistics.LEVEL) / num_intervals
+    unseen_success = []
+    if judges_success and success is None and any(entry.success is not None for entry in entries):
+        unseen_success.append(SetupDifference("metric", _UNSEEN_SUCCESS))
+    returns = Contrast.of(samples.values(return_scores(entries)), level)
     pairs, num_other_starts = _pairs(a, b, samples, scores)
     num_with_metric = len(scores.of(entries))
     with_path = a.episodes is not b.episodes
-    success = _success(a, samples, level)
-    silent = SilentAgents.of(a.episodes, entries if success else [])
     result = Comparison(
         a=_summary(a, samples.a, returns.a, with_path),
         b=_summary(b, samples.b, returns.b, with_path),
@@ -55,14 +80,17 @@ def compare(
         is_share=scores.is_share,
         level=level,
         returns=returns,
-        success=success,
+        success=Contrast.of(success, level) if success else None,
+        success_samples=success,
         setup_differences=(
             *setup_differences(a, b, num_other_starts),
-            *blind_spots(a, b, scores.metric, silent),
+            *blind_spots(a, b, scores.metric),
+            *unseen_success,
+            *(SetupDifference("copies", note) for note in describe_copies(samples.num_copies)),
         ),
         is_one_checkpoint=is_one_checkpoint(a, b),
         paired=samples.paired,
-        num_left_out=num_with_metric - len(samples.entries),
+        num_left_out=max(0, num_with_metric - samples.num_copies - len(samples.entries)),
         num_without_metric=len(entries) - num_with_metric,
         picked_by=a.picked_by,
         over_runs=_over_runs(values, scores, level) if samples.over_runs else None,
@@ -72,9 +100,8 @@ def compare(
         restores=learner.restores_between(a, b),
         notes=(
             *scores.notes(entries),
-            *scores.metric.notes(),
             *cut_notes(a, b),
-            *silent.notes(),
+            *silent_agent_notes(entries, [*a.episodes.stored, *b.episodes.stored]),
             *a.episodes.zero_sum_notes(entries),
         ),
     )
@@ -103,12 +130,12 @@ def _summary(side: Side, units: list[Unit], return_mean: float, with_path: bool)
     )
 
 
-def _success(a: Side, samples: Samples, level: float) -> Contrast | None:
+def _success(a: Side, samples: Samples) -> TwoSamples | None:
     """None unless it is known of every episode."""
     success = a.episodes.success(samples.entries)
     if success is None or len(success.of(samples.entries)) < len(samples.entries):
         return None
-    return Contrast.of(samples.values(success), level)
+    return samples.values(success)
 
 
 def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
@@ -133,7 +160,8 @@ def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pa
     )
     pairs = []
     num_other_starts = 0
-    for one, other, episodes in zip(ours, theirs, loaded, strict=True):
+    for one, other, both in zip(ours, theirs, loaded, strict=True):
+        episodes = list(map(without_scaled_observations, both))
         parted = parting(*episodes)
         num_other_starts += int(starts_differ(*episodes))
         before, after = scores.values[one], scores.values[other]

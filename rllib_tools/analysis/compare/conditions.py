@@ -1,12 +1,10 @@
 """Compares two checkpoints under each condition that `evaluate --vary` has played."""
 
 import dataclasses
-import shlex
 
-from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.result import ComparisonByCondition
-from rllib_tools.analysis.compare.sides import pick_sides, player_options
+from rllib_tools.analysis.compare.sides import pick_sides
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.support.checks import listing
@@ -14,7 +12,7 @@ from rllib_tools.support.paths import describe
 
 
 def compare_by_condition(
-    first: Episodes, second: Episodes | None, pick: Query
+    first: Episodes, second: Episodes | None, pick: Query, *, judges_success: bool
 ) -> ComparisonByCondition | None:
     """None unless each side is a checkpoint that was played under some conditions."""
     names = list(pick.trials) or _default_names(first, second)
@@ -31,13 +29,11 @@ def compare_by_condition(
             f"The two sides share no condition: A has {listing(ours, 6)}, and B has "
             f"{listing(theirs, 6)}. To compare two of them, give their whole labels as --trial."
         )
-    # By Bonferroni, all the intervals together then hold as often as one usually does.
-    level = 1 - (1 - statistics.LEVEL) / len(shared)
     comparisons = {}
     for condition in shared:
         trials = [ours[condition], theirs[condition]]
         a, b = pick_sides(first, second, dataclasses.replace(pick, trials=trials))
-        comparisons[condition] = compare(a, b, None, level)
+        comparisons[condition] = compare(a, b, None, len(shared), judges_success=judges_success)
     unmatched = [
         label
         for own in (ours, theirs)
@@ -45,15 +41,11 @@ def compare_by_condition(
         if condition not in shared
     ]
     paths = [describe(each.path) for each in (first, second) if each is not None]
-    trial_options = [word for name in pick.trials for word in ("--trial", name)]
     return ComparisonByCondition(
         a=names[0] or paths[0],
         b=names[1] or paths[-1],
         conditions=comparisons,
         unmatched=tuple(unmatched),
-        command=shlex.join(
-            ["rllib-tools", "compare", *paths, *trial_options, *player_options(first)]
-        ),
     )
 
 

@@ -13,6 +13,7 @@ from rllib_tools.analysis.compare import wording
 from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.result import Comparison, DipFacts, NoDip
 from rllib_tools.analysis.compare.sides import Side, refuse_incidents
+from rllib_tools.analysis.query.copies import without_copies
 from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.naming import Selection
@@ -54,7 +55,8 @@ def compare_at_dip(
     trials = dict.fromkeys(trial for trial, _ in found)
     if len(trials) > 1:
         raise ValueError(f"--dip is of one trial. Add --trial with one of {listing(trials, 10)}.")
-    evaluations = list(found.values())
+    picked = list(found.values())
+    evaluations = without_copies([(episodes.copies, own) for own in picked])
     zero_sum = episodes.zero_sum_notes(entries)
     if zero_sum:
         return NoDip(zero_sum[0])
@@ -76,8 +78,8 @@ def compare_at_dip(
             " ".join([wording.no_dip(scores.metric, not_finite, is_team, picked_by), *hints])
         )
 
-    a = Side.of_evaluation(episodes, evaluations[dip.best], picked_by)
-    b = Side.of_evaluation(episodes, evaluations[dip.low], picked_by)
+    a = Side.of_evaluation(episodes, picked[dip.best], picked_by)
+    b = Side.of_evaluation(episodes, picked[dip.low], picked_by)
     # Within noise, these two were picked for their luck, which all that goes with it would share.
     result = compare(a, b, selection if dip.is_clear else None)
     facts = DipFacts(

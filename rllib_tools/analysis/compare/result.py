@@ -32,7 +32,7 @@ class Contrast:
     """The mean of one quantity on each side.
 
     Attributes:
-        difference, interval: Of B less A.
+        difference, interval: Of B less A. The interval is at `level`.
         all_equal: The difference has no spread, so unless it is of shares, it has no interval.
         clear_sign: 1 if B is clearly higher, -1 if it is clearly lower, and else 0.
     """
@@ -41,6 +41,7 @@ class Contrast:
     b: float
     difference: float
     interval: Interval
+    level: float
     all_equal: bool
     clear_sign: int
 
@@ -49,7 +50,7 @@ class Contrast:
         """Sums up two samples, with an interval at this level."""
         a, b = samples.means
         interval = samples.interval(level)
-        return cls(a, b, b - a, interval, samples.all_equal, samples.clear_sign(level))
+        return cls(a, b, b - a, interval, level, samples.all_equal, samples.clear_sign(level))
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ class Comparison(_InWords):
 
     Attributes:
         scores: The metric on each side, with an interval at `level`.
-        samples: The values behind `scores`, from which the gate works out what would decide.
+        samples, success_samples: The values behind `scores` and `success`, which the gate judges.
         is_share: Each episode's metric is 0 or 1.
         is_one_checkpoint: Both sides have the same weights, so their envs are what is compared.
         num_left_out: The episodes that have no partner.
@@ -196,6 +197,7 @@ class Comparison(_InWords):
     level: float
     returns: Contrast
     success: Contrast | None
+    success_samples: TwoSamples | None = field(repr=False, compare=False)
     setup_differences: tuple[SetupDifference, ...]
     is_one_checkpoint: bool
     paired: bool
@@ -232,7 +234,8 @@ class Comparison(_InWords):
 
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
-        own = ("samples", "scores", "metric", "is_share", "is_one_checkpoint", "command")
+        own = {"samples", "success_samples", "scores", "metric", "is_share"}
+        own |= {"is_one_checkpoint", "command"}
         data = {name: _plain(value) for name, value in vars(self).items() if name not in own}
         worse_seeds = [pair.seed for pair in self.pairs if pair.worse]
         return {
@@ -250,14 +253,12 @@ class ComparisonByCondition(_InWords):
 
     Attributes:
         unmatched: The labels of the evaluations that only one side has.
-        command: One that compares these two checkpoints by their return.
     """
 
     a: str
     b: str
     conditions: dict[str, Comparison]
     unmatched: tuple[str, ...]
-    command: str
     verdict: Verdict | None = None
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.analysis.difference import find
 from rllib_tools.analysis.query.sweep import describe_value, is_hash
 from rllib_tools.analysis.text import shortened
-from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.parameters import Parameters, parameters_of
@@ -20,8 +19,6 @@ from rllib_tools.support.imports import without_locals
 _ASSIGNMENT = re.compile(r"(?:^| )([^\s=]+)=(.*?)(?= [^\s=]+=|$)")
 # Where a run's hyperparameters have the env's config. The later overrides the earlier.
 _CONFIG_PREFIXES = ("env_config/", "evaluation_config/env_config/")
-# Copies show in the first few episodes of each env.
-_MAX_TRIED_FOR_COPIES = 500
 
 
 def starts_differ(one: Episode, other: Episode) -> bool:
@@ -54,10 +51,6 @@ def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setup
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)
-        num_alike = _num_envs_alike(side)
-        if num_alike:
-            text = f"{name} holds copies: its {num_alike} envs played the same episodes in turn."
-            yield SetupDifference("copies", f"{text} {copies.ADVICE}")
 
 
 def cut_notes(a: Side, b: Side) -> list[str]:
@@ -90,16 +83,6 @@ def _cut_differences(a: Side, b: Side) -> Iterator[SetupDifference]:
                 f"{name} was cut at step {limit}, and {other_name} played up to step {longest}. "
                 "Give both the same --max-steps.",
             )
-
-
-def _num_envs_alike(side: Side) -> int:
-    """0 for a group, where a run counts once, and for picked episodes, which are out of turn."""
-    if len(side.group.runs) > 1 or side.picked_by is not None:
-        return 0
-    first = side.entries[:_MAX_TRIED_FOR_COPIES]
-    if len({(entry.episode_return, entry.length) for entry in first}) == len(first):
-        return 0  # the index shows that there are none, so nothing need be read
-    return copies.num_envs_alike(side.episodes.load(first, parts=SUMMARY))
 
 
 def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import shlex
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.copies import without_copies
 from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.query.seeds import format_seeds
@@ -72,15 +73,15 @@ class Side:
         own = f"{self.group.name} at iteration {text.span(self.group.iterations())}"
         return f"{describe_path(self.episodes.path)}: {own}" if with_path else own
 
-    def units(self, scores: Scores, by_run: bool) -> dict[object, Unit]:
-        """Its episodes that have a score, by what pairs them with those of another side."""
+    def units(self, counted: Collection[Entry], by_run: bool) -> dict[object, Unit]:
+        """Its episodes that are to count, by what pairs them with those of another side."""
         if by_run:
             runs = {
-                (trial, own[0].run_id): [entry for entry in own if entry in scores.values]
+                (trial, own[0].run_id): [entry for entry in own if entry in counted]
                 for trial, own in self.group.runs.items()
             }
             return {key: own for key, own in runs.items() if own}
-        entries = [entry for entry in self.entries if entry in scores.values]
+        entries = [entry for entry in self.entries if entry in counted]
         uses = Counter(map(self.starts.get, entries))
         units: dict[object, Unit] = {}
         for entry in entries:
@@ -91,27 +92,35 @@ class Side:
 
 @dataclass(frozen=True)
 class Samples:
-    """The units of two sides. If they are paired, those at one position belong together."""
+    """The units of two sides. If they are paired, those at one position belong together.
+
+    Attributes:
+        num_copies: The episodes that are left out as copies of others.
+    """
 
     a: list[Unit]
     b: list[Unit]
     paired: bool
     over_runs: bool
+    num_copies: int
 
     @classmethod
     def of(cls, a: Side, b: Side, scores: Scores) -> "Samples":
         """Pairs the sides by seed or by run. If any units pair, the others are left out."""
         over_runs = max(len(a.group.runs), len(b.group.runs)) > 1
-        one, other = a.units(scores, over_runs), b.units(scores, over_runs)
+        distinct = without_copies([(side.episodes.copies, side.entries) for side in (a, b)])
+        one, other = (
+            side.units(scores.values.keys() & own, over_runs)
+            for side, own in zip((a, b), distinct, strict=True)
+        )
+        num_copies = len(a.entries) + len(b.entries) - sum(map(len, distinct))
         for name, units in (("A", one), ("B", other)):
             if not units:
                 raise ValueError(f"No episode of {name} has {scores.metric.text}.")
         shared = [key for key in one if key in other]
         if shared:
-            return cls(
-                [one[key] for key in shared], [other[key] for key in shared], True, over_runs
-            )
-        return cls(list(one.values()), list(other.values()), False, over_runs)
+            one, other = ({key: units[key] for key in shared} for units in (one, other))
+        return cls(list(one.values()), list(other.values()), bool(shared), over_runs, num_copies)
 
     @property
     def paired_by_seed(self) -> bool:

@@ -82,13 +82,12 @@ def headlines(result: Comparison) -> list[str]:
         lines.append("A and B differ in more than their weights:")
         lines += [f"  {text.cell(each.text)}" for each in result.setup_differences]
     may_be_luck = result.dip is not None and result.changes is None
-    is_in_verdict = result.verdict is not None and summary(result) in result.verdict.reason
-    if not may_be_luck and not is_in_verdict:
+    if not may_be_luck:
         lines.append(summary(result))
     percent = _is_percentage(result)
     what = _metric_name(result) if percent else f"mean {_metric_name(result)}"
     for name, side, mean in (("A", result.a, result.scores.a), ("B", result.b, result.scores.b)):
-        count = f"{side.episodes} episodes"
+        count = "1 episode" if side.episodes == 1 else f"{side.episodes} episodes"
         if result.over_runs:
             count = "1 run" if side.runs == 1 else f"{side.runs} runs"
         lines.append(
@@ -198,8 +197,15 @@ def notes(result: Comparison) -> list[str]:
     """What is not shown, and what the intervals are over."""
     lines = list(map(text.cell, result.notes))
     last = statistics.RUNS_NOTE if result.over_runs else statistics.NOTE
+    if result.level != statistics.LEVEL:
+        over = "training runs" if result.over_runs else "episodes, not over training runs"
+        last = (
+            f"Intervals are over {over}. Those at {_percent(result.level)} are so wide that "
+            "together they hold at 95%."
+        )
     if result.changes is None:
-        lines.append("No changes are listed, since these two may have been picked by their luck.")
+        if result.dip is not None:
+            lines.append("No changes are listed, since these two may have been picked by luck.")
     elif all(change.section == "restated" for change in result.changes):
         lines.append("Nothing else changed clearly.")
     num_more = sum(len(_other_changes(result, each)[count:]) for each, count in _MAX_SHOWN.items())
@@ -261,8 +267,8 @@ def _describe_conditions(result: ComparisonByCondition) -> str:
     if result.unmatched:
         lines.append(f"These have no partner: {listing(map(text.cell, result.unmatched), 6)}.")
     lines.append(
-        f"Intervals are at {text.rounded(100 * first.level)}% over episodes, so that together "
-        "they hold at 95%."
+        f"Intervals are at {_percent(first.level)} over episodes, so that together they hold "
+        "at 95%."
     )
     worst = min(comparisons, key=lambda each: (not each.success_fell, _gain(each)))
     command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])
@@ -414,12 +420,16 @@ def _difference(contrast: Contrast, percent: bool, digits: int = 3) -> str:
     difference = text.rounded(scale * contrast.difference, digits) + unit
     if contrast.interval is not None:
         low, high = contrast.interval
-        return f"{difference}, {_interval((scale * low, scale * high), digits)}"
+        return f"{difference}, {_interval((scale * low, scale * high), contrast.level, digits)}"
     if contrast.all_equal:
         return f"{difference}, the same for all"
-    return f"{difference}, 95% interval not available"
+    return f"{difference}, with no interval"
 
 
-def _interval(bounds: tuple[float, float], digits: int = 3) -> str:
+def _percent(level: float) -> str:
+    return f"{text.rounded(100 * level)}%"
+
+
+def _interval(bounds: tuple[float, float], level: float = statistics.LEVEL, digits: int = 3) -> str:
     low, high = bounds
-    return f"95% interval [{text.rounded(low, digits)}, {text.rounded(high, digits)}]"
+    return f"{_percent(level)} interval [{text.rounded(low, digits)}, {text.rounded(high, digits)}]"

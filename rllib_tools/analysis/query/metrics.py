@@ -50,10 +50,6 @@ class Metric:
             return []
         return ["--cost" if self.lower_is_better else "--metric", self.text]
 
-    def notes(self) -> list[str]:
-        """Says where it asks less than it seems to. As a cost, any one step is what is meant."""
-        return [] if self.lower_is_better else syntax.any_step_notes(self.text)
-
     def to_dict(self, is_share: bool) -> dict[str, object]:
         """The keys that say in JSON what some figures are of."""
         return {"name": self.text, "lower_is_better": self.lower_is_better, "is_share": is_share}

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.copies import Copies
 from rllib_tools.analysis.query.history import History
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.metrics import (
@@ -30,8 +31,9 @@ from rllib_tools.analysis.query.metrics import (
 from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.query.run_names import Label, run_names
 from rllib_tools.analysis.query.sweep import Sweep
+from rllib_tools.analysis.query.team_success import count_unreported_failures
 from rllib_tools.analysis.query.where import syntax
-from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.analysis.query.where.search import Picked, search, step_doubts
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection
@@ -169,6 +171,8 @@ class Episodes:
         self._readers: dict[Metric, MetricReader] = {}
         self.incidents = self._catalog.incidents
         self.stored = self._catalog.entries
+        self.copies = Copies(self.stored, self.loader)
+        count_unreported_failures(self.stored)
         self._without_player = player.take_returns(self.stored) if player else set()
         history = History.of(self.stored)
         self._current = dict.fromkeys(history.current)
@@ -182,6 +186,12 @@ class Episodes:
     def sweep(self) -> Sweep:
         """The hyperparameters of the runs."""
         return Sweep(self.stored)
+
+    @functools.cached_property
+    def _places(self) -> dict[Entry, tuple[int, int]]:
+        """Each entry's place in a table: by its run, and then by time."""
+        runs = {name: place for place, name in enumerate(dict.fromkeys(self._names.values()))}
+        return {entry: (runs[self._names[entry]], place) for place, entry in enumerate(self.stored)}
 
     def trial_of(self, entry: Entry) -> str:
         """The name of an entry's run: its label, its trial's id, its folder or its `run_id`."""
@@ -277,6 +287,15 @@ class Episodes:
         is_share = set(values.values()) <= {0, 1}
         return Scores(SUCCESS, values, is_share, indexed.unreported | read.unreported)
 
+    def step_doubts(self, entries: Sequence[Entry]) -> list[str]:
+        """Says so if the metric is a condition that one step meets, and may be meant for all.
+
+        As a cost, any one step is what is meant.
+        """
+        if self.metric.lower_is_better or syntax.lone_value(self.metric.text) is not None:
+            return []
+        return list(map(text.cell, step_doubts(self.metric.text, entries, self.loader)))
+
     def zero_sum_notes(self, entries: Sequence[Entry]) -> list[str]:
         """Points to `--agent` if the agents' returns vary, and their sum never does."""
         if self.player is not None or not self.metric.is_return:
@@ -341,9 +360,9 @@ class Episodes:
         return [entry for entry in kept if not pick.trials or entry.run_id in runs]
 
     def evaluations(self, entries: Iterable[Entry]) -> dict[tuple[str, int | None], list[Entry]]:
-        """Groups entries by trial and iteration."""
+        """Groups entries by trial and iteration, in that order, however they were picked."""
         groups = defaultdict(list)
-        for entry in entries:
+        for entry in sorted(entries, key=self._places.__getitem__):
             groups[self.trial_of(entry), entry.iteration].append(entry)
         return dict(groups)
 

@@ -11,6 +11,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from rllib_tools.compat import pickles
+from rllib_tools.episodes import normalisation
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.files import EpisodeFile
@@ -52,7 +53,9 @@ class Recipe:
             env: Env = envs.build(self.env, settings)
             if self.callbacks or self.functions:
                 env = self._as_callbacks_leave_it(env, settings, episode)
-        except Exception as error:
+            if episode.normalisation:
+                normalisation.restore(env, episode.normalisation)
+        except (Exception, SystemExit) as error:
             raise ValueError(
                 f"Cannot build the env: {error!r}. See --env and --env-config."
             ) from error
@@ -63,19 +66,11 @@ class Recipe:
             )
         return env
 
-    def with_values(self, given: dict[str, Any] | None, episode: Episode) -> "Recipe":
+    def with_values(self, given: dict[str, Any] | None) -> "Recipe":
         """The recipe with the values of `--env-config` laid over its config."""
-        if given is None:
-            return self
-        alone = dataclasses.replace(self, env_config=env_configs.merged({}, given))
-        merged = dataclasses.replace(self, env_config=env_configs.merged(self.env_config, given))
-        if not given:
-            return alone
-        try:
-            merged.build(episode).close()
-        except ValueError:  # another env, or another machine, may not take the run's values
-            return alone
-        return merged
+        return dataclasses.replace(
+            self, env_config=env_configs.merged(self.env_config, given or {})
+        )
 
     def is_of(self, episode: Episode) -> bool | None:
         """Whether the config is the one that the episode had. None if the record does not say."""
@@ -126,8 +121,8 @@ class EnvOptions:
     from_checkpoint: Callable[[Episode, str | envs.Creator | None], Recipe] | None = None
 
 
-def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> tuple[Recipe, str]:
-    """Returns how to build the env, and what to try if that does not give the recorded one."""
+def own_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> tuple[Recipe, str]:
+    """Returns how the run built the env, and what to try if that is not the recorded one."""
     given = options.env_config
     kept = _kept_env(episode, file)
     from_checkpoint = options.from_checkpoint if episode.checkpoint else None
@@ -136,10 +131,10 @@ def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> t
         if options.env is not None:
             recipe = dataclasses.replace(recipe, env=_named_env(options.env))
         fix = "" if given is None else "Leave out --env-config."
-        return recipe.with_values(given, episode), fix
+        return recipe, fix
     if options.trust and from_checkpoint is not None:
         recipe = from_checkpoint(episode, options.env)
-        return recipe.with_values(given, episode), "Give the --env-config that `evaluate` had."
+        return recipe, "Give the --env-config that `evaluate` had."
 
     fix = "Name the env with --env module:factory, and its config with --env-config."
     if kept is not None or from_checkpoint is not None:
@@ -150,7 +145,7 @@ def choose_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> t
         recipe = _recorded_recipe(episode, fix, has_values=given is not None)
     else:
         recipe = Recipe(_named_env(options.env), episode.env_config or {})
-    return recipe.with_values(given, episode), fix
+    return recipe, fix
 
 
 def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:

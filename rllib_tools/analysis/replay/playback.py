@@ -2,6 +2,7 @@
 
 import copy
 import re
+import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -56,12 +57,15 @@ def action_at(episode: Episode, step: int) -> Any:
 
 def recorded_steps(episode: Episode) -> Iterator[Step]:
     """Yields what the record says that the reset and each step gave."""
+    # Statistics that were too large for the record leave the observations on an unknown scale.
+    lacks_scale = (episode.normalisation or {}).get("observations", ()) is None
+    has_observations = episode.observations is not None and not lacks_scale
     for t in range(last_step(episode) + 1):
         if episode.error is not None and t == last_step(episode):
             yield _raised(episode.error)
             return
         step: Step = {}
-        if episode.observations is not None and t >= num_dropped(episode, "observations"):
+        if has_observations and t >= num_dropped(episode, "observations"):
             step["obs"] = episode.observations[t]
         if t and episode.rewards is not None:
             step["reward"] = episode.rewards[t - 1]
@@ -81,7 +85,7 @@ def play(
     """Yields what the env gives for the recorded seed and actions, until it ends or raises."""
     for t in range(last_step(episode) + 1):
         try:
-            step = play_step(episode, env, t)
+            step = _named(play_step, f"step {t} of episode {episode.episode_id}")(episode, env, t)
         except (Exception, SystemExit) as error:  # an env may call `sys.exit`
             yield _raised(error_of(error, ""))
             return
@@ -89,6 +93,11 @@ def play(
         yield step
         if step.get("terminated") or step.get("truncated"):
             return
+
+
+def _named(function: Callable[..., Step], name: str) -> Callable[..., Step]:
+    """A function under another name. If the env segfaults, faulthandler can print only names."""
+    return types.FunctionType(function.__code__.replace(co_name=name), function.__globals__)
 
 
 def play_step(episode: Episode, env: Env, t: int) -> Step:

@@ -9,13 +9,16 @@ import traceback
 
 from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.replay import envs, playback, video
+from rllib_tools.analysis.replay import crashes, env_keys, envs, playback, video
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.analysis.replay.playback import Mismatch
 from rllib_tools.analysis.replay.result import EpisodeReplay, FirstDifference, Replay
+from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.output.user_files import check_output
+from rllib_tools.support import env_config
 from rllib_tools.support.checks import listing
 
 # How many earlier episodes to play on an env, to see whether they leave their mark.
@@ -79,7 +82,7 @@ def replay_all(
     for entry, episode in episodes.load_with_entries(entries, "Replaying"):
         why_not = obstacle(episode)
         if why_not is None:
-            recipe, fix = envs.choose_recipe(episode, entry.file, options)
+            recipe, fix = choose_recipe(episode, entry.file, options)
             replayed.append(
                 replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
             )
@@ -89,6 +92,17 @@ def replay_all(
         else:
             raise ValueError(f"Episode {episode.episode_id} cannot be replayed. {why_not}")
     return Replay(tuple(replayed), len(entries), options.video)
+
+
+def choose_recipe(
+    episode: Episode, file: EpisodeFile, options: envs.EnvOptions
+) -> tuple[Recipe, str]:
+    """Returns how to build the env with `--env-config`, and what to try if an episode differs."""
+    own, fix = envs.own_recipe(episode, file, options)
+    recipe = own.with_values(options.env_config)
+    if options.env_config and not recipe.is_of(episode):
+        env_keys.refuse_unread([recipe], env_config.new_paths(options.env_config, [own.env_config]))
+    return recipe, fix
 
 
 def replay_one(
@@ -101,8 +115,12 @@ def replay_one(
     film: video.Film | None = None,
 ) -> EpisodeReplay:
     """Replays one episode, and finds the cause if it differs. `fix` says how to name its env."""
-    mismatch, filmed = check(episode, recipe, film)
     blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
+    if incidents.ended_its_process(episode):
+        crash = crashes.play_in_another_process(episode, recipe)
+        if crash is not None:
+            return _after_crash(blank, episode, crash, skip_infos)
+    mismatch, filmed = check(episode, recipe, film)
     found = mismatch.first(skip_infos)
     if found is None:
         return dataclasses.replace(blank, confirmed=True, video=filmed)
@@ -119,10 +137,25 @@ def replay_one(
     )
 
 
+def _after_crash(
+    blank: EpisodeReplay, episode: Episode, crash: crashes.Crash, skip_infos: bool
+) -> EpisodeReplay:
+    """The result for an episode whose replay ended its process, as the recorded one did."""
+    played: list[playback.Step] = [*crash.steps, {"env": "the end of its process"}]
+    recorded = list(playback.recorded_steps(episode))
+    recorded[-1] = played[-1]
+    found = playback.compare(iter(recorded), iter(played)).first(skip_infos)
+    advice = f"The env ended its process at step {len(crash.steps)}: {crash.where}"
+    if found is None:
+        return dataclasses.replace(blank, confirmed=True, advice=advice)
+    difference = FirstDifference(found.step, found.field, found.one, found.other)
+    return dataclasses.replace(blank, difference=difference, cause="unknown", advice=advice)
+
+
 def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
     """Opens the debugger where the env raises, or else inside its last reset or step."""
     episode = episodes.load_one(entry)
-    recipe, _ = envs.choose_recipe(episode, entry.file, options)
+    recipe, _ = choose_recipe(episode, entry.file, options)
     last = playback.last_step(episode)
     with contextlib.closing(recipe.build(episode)) as env:
         try:

@@ -25,7 +25,7 @@ class EpisodeReplay:
 
     Attributes:
         incident: What went wrong in the episode, if it is an incident.
-        cause, advice: Why it is not confirmed, and what to do.
+        cause, advice: Why it is not confirmed, and what to do. For a segfault, the env's line.
         video: What its video shows, "rendered" or "observations", if one was made.
     """
 

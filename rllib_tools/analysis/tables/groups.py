@@ -10,10 +10,10 @@ from rllib_tools.analysis.query.metrics import Scores, indexed_success, return_s
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.analysis.query.sweep import describe_setting
+from rllib_tools.analysis.statistics import MIN_RUNS
 from rllib_tools.episodes.parameters import Parameters
 from rllib_tools.episodes.reading.entry import Entry
 
-MIN_RUNS = 5
 # The name of a group whose runs differ in nothing but their seed.
 ALL_RUNS = "all runs"
 TOO_FEW = f"There are too few runs to tell: that takes {MIN_RUNS} for each setting"
@@ -141,8 +141,15 @@ def group_rows(
     returns, success = return_scores(entries), success or indexed_success(entries)
     ranked = sorted(groups, key=badness)
     best = ranked[0].run_means(scores)
+    ranks: dict[float, int] = {}
+    for place, group in enumerate(ranked, 1):
+        tied = (
+            rank for other, rank in ranks.items() if statistics.all_equal([other, badness(group)])
+        )
+        ranks.setdefault(badness(group), next(tied, place))
     rows = []
-    for rank, group in enumerate(ranked, 1):
+    for group in ranked:
+        rank = ranks[badness(group)]
         values = group.run_means(scores)
         can_tell = min(len(best), len(values)) >= MIN_RUNS and math.isfinite(sum(best + values))
         is_judged = can_tell and rank > 1 and picked_by is None
@@ -218,6 +225,9 @@ def conclusions(rows: list[Row]) -> list[str]:
         )
     elif any(row["runs"] < MIN_RUNS for row in rows):
         lines.append(f"{TOO_FEW}. With fewer, the order may be luck.")
+    tied = [text.cell(row["group"]) for row in rows if row["rank"] == 1]
+    if tied[1:]:
+        lines.append(f"It is a tie between {', '.join(tied)}.")
     close = [text.cell(row["group"]) for row in others if row["behind_best"] is False]
     leader = text.cell(first["group"])
     if close:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.metrics import Metric, Scores, return_scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.results import TRAINING_RETURN, read_results
@@ -33,13 +34,15 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     success = episodes.quick_success(entries)
     training = _training_returns(episodes, evaluations)
     rows = []
-    for (trial, iteration), own in episodes.track(ordered, "Summing up evaluations"):
+    for (trial, iteration), picked in episodes.track(ordered, "Summing up evaluations"):
+        own = episodes.copies.distinct(picked)
         of_return = _figures(own, returns)
         rows.append(
             {
                 "trial": trial,
                 "iteration": iteration,
                 "episodes": len(own),
+                "num_copies": len(picked) - len(own),
                 "num_played": own[0].num_played,
                 "num_missing": own[0].num_missing,
                 "return_mean": of_return["mean"],
@@ -162,6 +165,7 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     if charts:
         lines += [*charts, ""]
     lines += [statistics.NOTE, *_metric_notes(rows)]
+    lines += describe_copies(sum(row["num_copies"] for row in rows))
     if "training return" in header:
         lines.append("Training's return is RLlib's mean over the latest episodes of training.")
     rest = [text.cell(name) for name in swept if name not in shown]
@@ -252,13 +256,11 @@ def _chart(values: list[float], percent: bool) -> str:
 
 def _metric_notes(rows: list[Row]) -> list[str]:
     metrics = [row["metric"] for row in rows]
-    lacking = text.lacking_notes(
+    return text.lacking_notes(
         metrics[0]["name"],
         num_left_out=sum(metric["num_left_out"] for metric in metrics),
         num_counted_as_0=sum(metric["num_counted_as_0"] for metric in metrics),
     )
-    metric = Metric(metrics[0]["name"], metrics[0]["lower_is_better"])
-    return [*lacking, *map(text.cell, metric.notes())]
 
 
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:

@@ -39,10 +39,14 @@ _OPTIONAL = {field.name: field.default for field in SUMMARY_TABLE if field.optio
 _ALWAYS_WRITTEN = _SUMMARY_KEYS - _OPTIONAL.keys()
 _WHOLE_NUMBERS = [field.name for field in SUMMARY_TABLE if field.kind is int]
 _DICTS = [field.name for field in SUMMARY_TABLE if field.kind is dict]
+# A replay uses the arrays in these fields, so they keep their dtype.
+_REPLAYED = frozenset({"error", "normalisation"})
 # The first key after the summary. A reader that wants no steps stops there.
 _STEPS_MARK = b',"dtypes":'
 _MAX_SUMMARY_BYTES = 2**20
 _MINUS_ZERO = re.compile(rb"-0[,\]}\s]")
+# pandas writes a time in milliseconds, as a number or as text.
+_PANDAS_TIME = re.compile(r"\d+(\.0)?|.*\.\d{3}Z")
 
 
 class ForeignRecordError(ValueError):
@@ -70,11 +74,11 @@ def encode_summary(episode: Episode, encoder: Encoder) -> bytes:
             del record[name]
     if not math.isfinite(episode.episode_return):
         record.update(episode_return=None, return_not_finite=repr(float(episode.episode_return)))
-    text = None if "error" in record else dump_plain(record)
+    text = None if _REPLAYED & record.keys() else dump_plain(record)
     if text is None:
-        # The action in an error is played again, so it keeps its dtype.
         tagged = {
-            name: encoder.encode(v, name, keep_dtype=name == "error") for name, v in record.items()
+            name: encoder.encode(v, name, keep_dtype=name in _REPLAYED)
+            for name, v in record.items()
         }
         text = orjson.dumps(tagged)
     return text[:-1]
@@ -122,10 +126,19 @@ def encode_steps(
 def parse(line: bytes) -> dict[str, Any]:
     """Parses a whole line and checks its summary fields."""
     record = orjson.loads(line)
-    if _MINUS_ZERO.search(line):
+    if isinstance(record, dict) and type(record.get("format")) is float:
+        # A tool that knows one kind of number has written 1 as 1.0, also in shapes and spaces.
+        record = json.loads(line, parse_float=_int_if_whole)
+    elif _MINUS_ZERO.search(line):
         # jq writes -0.0 as -0, which orjson reads as 0.
         record = json.loads(line, parse_int=lambda text: -0.0 if text == "-0" else int(text))
     return _checked(record)
+
+
+def _int_if_whole(text: str) -> float:
+    number = float(text)
+    is_whole = number.is_integer() and abs(number) <= arrays.MAX_SAFE_INTEGER
+    return int(number) if is_whole and repr(number) != "-0.0" else number
 
 
 def parse_start(start: bytes) -> dict[str, Any] | None:
@@ -138,15 +151,10 @@ def parse_start(start: bytes) -> dict[str, Any] | None:
     except orjson.JSONDecodeError:
         return None
     whole = isinstance(record, dict) and record.keys() >= _ALWAYS_WRITTEN
-    return _checked(record) if whole else None
+    return _checked(record) if whole and type(record["format"]) is int else None
 
 
 def _checked(record: object) -> dict[str, Any]:
-    if isinstance(record, dict) and type(record.get("format")) is float:
-        # A tool that knows one kind of number has written 1 as 1.0.
-        for name in _WHOLE_NUMBERS:
-            if type(record.get(name)) is float and record[name].is_integer():
-                record[name] = int(record[name])
     if (
         not isinstance(record, dict)
         or type(record.get("format")) is not int
@@ -163,9 +171,18 @@ def _checked(record: object) -> dict[str, Any]:
         )
     if type(record.get("seed")) is dict:  # past 2**53
         record["seed"] = Decoder().decode(record["seed"])
-    wrong = _field_of_wrong_type(tuple(map(type, map(record.get, SUMMARY_FIELDS))))
-    if wrong is not None:
-        raise ValueError(f"`{wrong}` is {record.get(wrong)!r:.60}")
+    if _was_rewritten_by_pandas(str(record.get("written_at"))):
+        raise ForeignRecordError(
+            "pandas has rewritten it, which rounds the numbers of every step. Use the original "
+            "file. To keep some of its episodes, run: rllib-tools export ORIGINAL --to jsonl "
+            "--where CONDITION"
+        )
+    while wrong := _field_of_wrong_type(tuple(map(type, map(record.get, SUMMARY_FIELDS)))):
+        value = record.get(wrong)
+        # A table holds whole numbers as floats, in a column that has gaps.
+        if wrong not in _WHOLE_NUMBERS or type(value) is not float or not value.is_integer():
+            raise ValueError(f"`{wrong}` is {value!r:.60}")
+        record[wrong] = int(value)
     if not 0 <= record["length"] <= MAX_LENGTH:
         raise ValueError(f"`length` is outside the limits of 0 and {MAX_LENGTH:,}")
     if not 0 <= (record.get("kept_from") or 0) <= record["length"]:
@@ -173,6 +190,11 @@ def _checked(record: object) -> dict[str, Any]:
     if record["ending"] not in ENDINGS:
         raise ValueError(f"`ending` is {record['ending']!r:.60}")
     return record
+
+
+@functools.lru_cache
+def _was_rewritten_by_pandas(written_at: str) -> bool:
+    return _PANDAS_TIME.fullmatch(written_at) is not None
 
 
 @functools.lru_cache

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rllib_tools.episodes.codec import record
-from rllib_tools.episodes.codec.values import may_have_tag
+from rllib_tools.episodes.codec.values import Encoder, may_have_tag
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import (
     EpisodeFileError,
@@ -124,7 +124,7 @@ class Catalog:
                 seen.add(identity)
                 kept.append(entry)
         for file, count in copies.items():
-            self.complain(f"{file} repeats {count} episodes. Each is read once.")
+            self._scanner.warn(f"{file} repeats {count} episodes. Each is read once.")
         return kept
 
     def complain(self, message: str) -> None:
@@ -260,11 +260,21 @@ def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, A
     if line.number == 1 and text.startswith(b"["):
         raise record.ForeignRecordError("it starts a JSON array. Make lines of it: jq -c '.[]'")
     summary = record.parse_start(text) if line.looks_whole else None
-    if summary:
+    if summary and not _lacks_agent_success(summary):
         return summary
     if line.size > len(line.start):
         text = cursor.read(file, line.offset, line.size)
-    return record.parse(text.strip(BLANK))
+    whole = record.parse(text.strip(BLANK))
+    if _lacks_agent_success(whole):
+        flags = record.decode(whole, record.Parts(("infos",))).agent_success
+        whole["agent_success"] = Encoder().encode(flags, "agent_success")
+    return whole
+
+
+def _lacks_agent_success(summary: dict[str, Any]) -> bool:
+    """Files of 0.3.0 have each agent's success only in the infos."""
+    is_reported = summary.get("agents") is not None and summary.get("success") is not None
+    return is_reported and "agent_success" not in summary
 
 
 def _raise_unless_damage(file: EpisodeFile, error: Exception) -> None:

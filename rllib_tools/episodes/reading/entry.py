@@ -37,6 +37,7 @@ class Entry(_IndexedFields):  # type: ignore[misc]
     offset: int
     size: int
     agents: tuple[AgentSummary, ...] | None
+    agent_success: dict[str, float] | None
 
     @classmethod
     def of(cls, file: EpisodeFile, line: Line, summary: dict[str, Any]) -> "Entry":
@@ -49,7 +50,10 @@ class Entry(_IndexedFields):  # type: ignore[misc]
         agents = summary.get("agents")
         if agents is not None:
             agents = agent_summaries(Decoder().decode_if_tagged(agents))
-        values += file, line.number, line.offset, line.size, agents
+        flags = summary.get("agent_success")
+        if flags is not None:
+            flags = {segment(k): float(v) for k, v in Decoder().decode_if_tagged(flags).items()}
+        values += file, line.number, line.offset, line.size, agents, flags
         entry = cls(*values)
         entry.episode_return = record.return_of(summary)
         return entry

@@ -18,8 +18,7 @@ from rllib_tools.support.paths import describe
 
 NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
 NO_EPISODES = (
-    "There are no evaluation episodes. watch(config) records them every 5 iterations, and --play "
-    "plays a checkpoint."
+    "There are no evaluation episodes. watch(config) records them, and --play plays a checkpoint."
 )
 
 
@@ -139,7 +138,10 @@ class Evidence:
         found: dict[object, list[Entry]] = {}
         for entry in self.entries:
             found.setdefault((entry.iteration, entry.evaluation_id), []).append(entry)
-        return list(found.values())
+        assert self.evaluated is not None
+        # An env that plays one episode has no noise, so there its copies mislead no check.
+        distinct = [(self.evaluated.index.copies.distinct(own), own) for own in found.values()]
+        return [own if len(own) > 1 else played for own, played in distinct]
 
     @property
     def _why_no_episodes(self) -> str:

@@ -15,6 +15,7 @@ from rllib_tools.analysis.checks.result import (
     Unknown,
     figure,
 )
+from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.reading.entry import Entry
 
 RANK = 160
@@ -34,9 +35,13 @@ class _Score(NamedTuple):
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Sets the latest evaluation beside training at that time, or beside the sampling policy."""
+    has_two_scales = _has_unscaled_rewards(evidence)
     if evidence.checkpoint is not None:
-        yield from _of_checkpoint(evidence, evidence.checkpoint.training_return)
+        training_return = None if has_two_scales else evidence.checkpoint.training_return
+        yield from _of_checkpoint(evidence, training_return)
         return
+    if has_two_scales:
+        raise Unknown("NormalizeReward scales training's returns, and not the evaluation's.")
     for module, curve in evidence.curves().items():
         score = _latest(evidence, module)
         iteration = score.pointer.iteration or 0
@@ -46,6 +51,13 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         score = score._replace(error=score.error if evidence.entries else stage.spread / 10**0.5)
         if _is_far_below(score, training):
             yield _finding(evidence, score, training, "training", _differences(evidence), module)
+
+
+def _has_unscaled_rewards(evidence: Evidence) -> bool:
+    if evidence.evaluated is None or not evidence.entries:
+        return False
+    latest = evidence.evaluated.index.load_one(evidence.entries[-1], SUMMARY)
+    return "unscaled_rewards" in (latest.normalisation or {})
 
 
 def _of_checkpoint(evidence: Evidence, training_return: float | None) -> Iterator[Finding]:

@@ -28,8 +28,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     if len(stages) >= 2:
         pointer = evidence.at_result(f"{RUNNERS}episode_stats/success_rate", stages[-1].last)
     else:
-        judged = [[e for e in own if e.success is not None] for own in _evaluations(evidence)]
-        stages, source = [_stage(own) for own in judged if own], "evaluation"
+        stages, source = _evaluation_stages(evidence), "evaluation"
     if len(stages) < 2:
         raise Unknown(
             "It needs success at two times. Have the env put `is_success` into its last info, "
@@ -58,17 +57,20 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     )
 
 
-def _evaluations(evidence: Evidence) -> list[list[Entry]]:
-    """A checkpoint's two evaluations are of one time."""
-    if evidence.checkpoint is not None or not evidence.entries:
+def _evaluation_stages(evidence: Evidence) -> list[Stage]:
+    """A checkpoint has none, since its two evaluations are of one time."""
+    if evidence.checkpoint is not None or evidence.evaluated is None or not evidence.entries:
         return []
-    return evidence.evaluations()
+    success = evidence.evaluated.index.quick_success(evidence.entries)
+    if success is None:
+        return []
+    return [_stage(own, success.of(own)) for own in evidence.evaluations() if success.of(own)]
 
 
-def _stage(entries: list[Entry]) -> Stage:
+def _stage(entries: list[Entry], successes: list[float]) -> Stage:
     returns = np.array([entry.episode_return for entry in entries])
     iteration = entries[0].iteration or 0
-    success = float(np.mean([entry.success for entry in entries]))
+    success = float(np.mean(successes))
     spread, highest = float(returns.std()), float(returns.max())
     return Stage(
         iteration, iteration, len(entries), float(returns.mean()), spread, highest, success

@@ -58,6 +58,41 @@ class Condition:
         """Says which of these episodes meet the condition."""
         return self._judge(self._tree, subjects)
 
+    def doubts(self, subjects: Subjects) -> list[Comparison]:
+        """The comparisons by which an episode meets the condition at some steps, but not all.
+
+        A user who wrote `info/speed < 2` may have meant every step.
+        """
+        meets = self.judge(subjects).holds
+        partly = {each: self._holds_in_part(each, subjects) for each in syntax.on_steps(self._tree)}
+
+        def at_every_step(node: Node) -> np.ndarray:
+            if node in partly:
+                return np.asarray(self._compare(node, subjects).holds & ~partly[node])
+            if isinstance(node, Comparison) or node.word == "not":
+                return self._judge(node, subjects).holds
+            return _joined(node.word, list(map(at_every_step, node.parts)))
+
+        differs = meets & ~at_every_step(self._tree)
+        return [each for each, in_part in partly.items() if (in_part & differs).any()]
+
+    def _holds_in_part(self, node: Comparison, subjects: Subjects) -> np.ndarray:
+        """Whether a comparison is false at some step of each episode, and is no event there.
+
+        An event is a flag that starts at 0, such as success, and nobody means that of every step.
+        """
+        in_part = np.zeros(len(subjects), bool)
+        for operands in self._combinations(node, subjects):
+            owners, rows = _where_all_have_values(operands, subjects)
+            _, true_rows = _where_true(operands, node.signs, subjects)
+            assert rows is not None and true_rows is not None
+            is_true = np.isin(rows, true_rows)
+            if _is_raised_flag(operands, rows, is_true):
+                _, firsts = np.unique(owners, return_index=True)
+                is_true |= ~np.isin(owners, owners[firsts[is_true[firsts]]])
+            in_part[owners[~is_true]] = True
+        return in_part
+
     def values(self, operand: Name | Share, subjects: Subjects) -> list[Values]:
         """What a part of the condition stands for in these episodes."""
         if isinstance(operand, Share):
@@ -132,15 +167,18 @@ class Condition:
         self, node: Comparison, subjects: Subjects
     ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         """Yields where a comparison is true, for each series that its patterns match."""
-        choices = [self._choices(operand, subjects) for operand in node.operands]
-        for operands in itertools.product(*choices):
-            mixes_text_with_numbers = len({_is_text(each) for each in operands}) > 1
-            if mixes_text_with_numbers:
-                continue
+        for operands in self._combinations(node, subjects):
             is_assumed = any(isinstance(each, Values) and each.is_assumed for each in operands)
             if node in self._unjudged and not is_assumed:
                 self._unjudged.remove(node)
             yield _where_true(operands, node.signs, subjects)
+
+    def _combinations(self, node: Comparison, subjects: Subjects) -> Iterator[tuple[Any, ...]]:
+        """Yields the operands for each series that they match, unless text would meet numbers."""
+        choices = [self._choices(operand, subjects) for operand in node.operands]
+        for operands in itertools.product(*choices):
+            if len({_is_text(each) for each in operands}) == 1:
+                yield operands
 
     def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:
         if not isinstance(operand, Name | Share):
@@ -156,6 +194,14 @@ def _names(comparison: Comparison) -> list[Name]:
 
 def _is_text(operand: Values | str | float) -> bool:
     return operand.is_text if isinstance(operand, Values) else isinstance(operand, str)
+
+
+def _is_raised_flag(operands: tuple[Any, ...], rows: np.ndarray, is_true: np.ndarray) -> bool:
+    """Whether a comparison is true at just those rows at which its one series is 1 and not 0."""
+    series = [each for each in operands if isinstance(each, Values)]
+    if len(series) > 1 or series[0].is_text:
+        return False
+    return bool((series[0].values[np.searchsorted(series[0].at, rows)] == is_true).all())
 
 
 def _joined(word: str, parts: list[np.ndarray]) -> np.ndarray:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 from rllib_tools.analysis.query.loading import Loader
+from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition, Matches
 from rllib_tools.analysis.query.where.subjects import Subjects, selection_for
 from rllib_tools.analysis.query.where.syntax import FIELDS
@@ -34,6 +35,19 @@ def search(text: str, entries: Sequence[Entry], every: Sequence[Entry], loader: 
     if not condition.is_understood:
         raise condition.mistake(names_in(every, loader))
     return found
+
+
+def step_doubts(text: str, entries: Sequence[Entry], loader: Loader) -> list[str]:
+    """Says so if it matters for one of these episodes whether a condition means every step."""
+    condition = Condition(text)
+    if not syntax.on_steps(syntax.parse(text)):
+        return []
+    for subjects in loader.subjects(entries, condition.selection, "Searching"):
+        for comparison in condition.doubts(subjects):
+            rule = condition.text[comparison.place : comparison.end]
+            spellings = syntax.spell_both_meanings(text, comparison)
+            return [f"`{rule}` holds at some steps of an episode, and not at others. {spellings}"]
+    return []
 
 
 def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) -> None:

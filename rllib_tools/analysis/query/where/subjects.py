@@ -83,6 +83,7 @@ class Subjects:
             for position, row in enumerate(rows)
             if row.success is not None or getattr(row, "infos", None) is not None
         }
+        known |= self._team_success()
         if not known:
             return []
         is_assumed = all(row.success is None for row in rows)
@@ -104,12 +105,18 @@ class Subjects:
     def _episodes(self) -> Sequence[Episode]:
         return self.batch.episodes if self.batch else ()
 
+    def _team_success(self) -> dict[int, float]:
+        """Unlike its record, an entry counts the agents that report only in other episodes."""
+        return {at: each.success for at, each in enumerate(self.entries) if each.agent_success}
+
     def _read_field(self, field: str) -> list[Values]:
         rows: Sequence[Entry | Episode] = self._episodes or self.entries
         if field == "episode_return" and self.entries:
             rows = self.entries  # with --agent or --module, these have that side's return
         values = (getattr(row, field) for row in rows)
         known = {position: value for position, value in enumerate(values) if value is not None}
+        if field == "success":
+            known |= self._team_success()
         return [_by_episode(field, known)] if known else []
 
     def _read_series(self, name: Name) -> list[Values]:

@@ -89,6 +89,7 @@ class Comparison:
     operands: tuple[Operand, ...]
     signs: tuple[str, ...]
     place: int
+    end: int | None
 
 
 @dataclass(frozen=True)
@@ -141,27 +142,26 @@ def comparisons(node: Node) -> list[Comparison]:
     return [*found, node]
 
 
-def any_step_notes(text: str) -> list[str]:
-    """Says so if one step is enough to meet a condition that reads like a rule for all steps."""
-    tree = parse(text)
-    names = _compared_at_any_step(tree)
-    if not names:
-        return []
-    rule = text.strip() if isinstance(tree, Comparison) else "..."
-    return [
-        f"A comparison of {quoted(names[0].text)} holds if it does at any one step. To ask it of "
-        f"every step, write `share({rule}) == 1`."
-    ]
-
-
-def _compared_at_any_step(node: Node) -> list[Name]:
-    """Leaves out what is under `not`, which is about all steps, and flags, which are events."""
+def on_steps(node: Node) -> list[Comparison]:
+    """The comparisons that one step is enough to meet. Under `not`, one is about all steps."""
     if isinstance(node, Junction):
         parts = () if node.word == "not" else node.parts
-        return [name for part in parts for name in _compared_at_any_step(part)]
-    is_flag = (node.signs, node.operands[1]) in ((("!=",), 0), ((">",), 0), (("==",), 1))
-    names = [each for each in node.operands if isinstance(each, Name) and not is_flag]
-    return [name for name in names if name.is_series and name.statistic is None]
+        return [comparison for part in parts for comparison in on_steps(part)]
+    names = [each for each in node.operands if isinstance(each, Name)]
+    return [node] if any(name.is_series and name.statistic is None for name in names) else []
+
+
+def spell_both_meanings(text: str, comparison: Comparison) -> str:
+    """Says how to write a comparison of a condition so that it asks for every step, or for some."""
+    rule = text.strip()[comparison.place : comparison.end]
+    every, some = f"share({rule}) == 1", f"share({rule}) > 0"
+    match comparison.operands, comparison.signs:
+        case (Name(), float() | int()), ("<" | "<=" | ">" | ">=" as sign,):
+            # Unlike a share, these also suit a series that only some steps have.
+            series, _, limit = (part.strip() for part in rule.rpartition(sign))
+            worst, best = ("max", "min") if sign.startswith("<") else ("min", "max")
+            every, some = (f"{each}({series}) {sign} {limit}" for each in (worst, best))
+    return f"For every step, write `{every}`. For some step, write `{some}`."
 
 
 class _Parser:
@@ -217,13 +217,13 @@ class _Parser:
             case ast.Compare(left, ops, rest) if all(type(op) in _SIGNS for op in ops):
                 signs = tuple(_SIGNS[type(op)] for op in ops)
                 return self._comparison([left, *rest], signs)
-        return Comparison((self.value(node), 0), ("!=",), node.col_offset)
+        return Comparison((self.value(node), 0), ("!=",), node.col_offset, node.end_col_offset)
 
     def _containment(self, left: ast.expr, right: ast.expr) -> Comparison:
         part, whole = self._operand(left), self._operand(right)
         if not isinstance(part, str) or not isinstance(whole, Name):
             raise self._error(left, 'Write `in` as "text" in info/key.')
-        return Comparison((part, whole), ("in",), left.col_offset)
+        return Comparison((part, whole), ("in",), left.col_offset, right.end_col_offset)
 
     def _comparison(self, nodes: list[ast.expr], signs: tuple[str, ...]) -> Comparison:
         operands = tuple(map(self._operand, nodes))
@@ -237,7 +237,7 @@ class _Parser:
                 if isinstance(operand, str) and operand not in choices:
                     problem = f"No {first.text} is {operand!r}. {suggestion(operand, choices)}"
                     raise self._error(node, problem)
-        return Comparison(operands, signs, nodes[0].col_offset)
+        return Comparison(operands, signs, nodes[0].col_offset, nodes[-1].end_col_offset)
 
     def _operand(self, node: ast.expr) -> Operand:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd):

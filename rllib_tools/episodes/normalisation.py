@@ -1,0 +1,189 @@
+"""Reads and freezes the running statistics of gymnasium's normalising wrappers.
+
+`NormalizeObservation` is part of the policy: the network has learnt on its scale. Yet each env
+has statistics of its own, which RLlib neither shares nor saves.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rllib_tools.episodes.wrappers import chain, layers
+
+# The `mean`, `var` and `count` of one wrapper. It is a plain dict, since checkpoints hold it.
+Moments = dict[str, Any]
+# The moments of each `NormalizeObservation`, outermost first: under "vector" for those around the
+# vector env, and under "env" for those of a sub-env.
+Statistics = dict[str, list[Moments]]
+
+_OBSERVATIONS, _REWARDS = "obs_rms", "return_rms"
+_DEFAULT_EPSILON = 1e-8
+# A record holds the statistics of observations with up to this many numbers.
+_MAX_RECORDED = 4096
+
+
+@dataclass(frozen=True)
+class _Frozen:
+    """Takes the place of a wrapper's `RunningMeanStd`, and learns nothing."""
+
+    mean: Any
+    var: Any
+    count: float
+
+    def update(self, batch: object) -> None:
+        """Ignores the new values."""
+
+
+class _Normaliser(NamedTuple):
+    """One wrapper, in all sub-envs at once."""
+
+    read: Callable[[], Sequence[Any]]
+    replace: Callable[[_Frozen], None]
+    learns: bool
+    epsilon: float = _DEFAULT_EPSILON
+
+
+def read_statistics(vector: Any) -> Statistics:
+    """The statistics of a runner's env, pooled over its sub-envs. Empty if no wrapper learns."""
+    found = _normalisers(vector, _OBSERVATIONS)
+    if not any(each.learns for own in found.values() for each in own):
+        return {}
+    return {
+        level: [_pooled(map(_moments, each.read())) for each in own] for level, own in found.items()
+    }
+
+
+def merged(several: Sequence[Statistics]) -> Statistics:
+    """Pools the statistics of several runners."""
+    known = [each for each in several if each]
+    levels = known[0] if known else {}
+    return {
+        level: list(map(_pooled, zip(*(each[level] for each in known), strict=False)))
+        for level in levels
+    }
+
+
+def has_seen_anything(statistics: Statistics) -> bool:
+    """Whether the statistics are of any observation. A new wrapper's count is a small fraction."""
+    return any(moments["count"] >= 1 for own in statistics.values() for moments in own)
+
+
+def misfit(vector: Any, statistics: Statistics) -> str | None:
+    """Why the env's observations cannot be put on training's scale, if they cannot."""
+    found = _normalisers(vector, _OBSERVATIONS)
+    if not statistics:
+        if not any(each.learns for own in found.values() for each in own):
+            return None
+        return (
+            "the env has a NormalizeObservation wrapper, and training's statistics for it are not "
+            "known. RLlib does not save them. Train with watch(config), whose checkpoints do."
+        )
+    shapes = {level: [np.shape(e.read()[0].mean) for e in own] for level, own in found.items()}
+    trained = {level: [np.shape(m["mean"]) for m in own] for level, own in statistics.items()}
+    if shapes == trained:
+        return None
+    return (
+        "the policy was trained behind a NormalizeObservation wrapper, and this env does not have "
+        "the same one. Wrap both envs alike."
+    )
+
+
+def freeze(vector: Any, statistics: Statistics) -> dict[str, Any] | None:
+    """Gives a runner's env training's statistics for good, and has its rewards left unscaled.
+
+    Returns the record's field `normalisation`, with which `restore` does the same to one env.
+    """
+    found = _normalisers(vector, _OBSERVATIONS)
+    for level, own in statistics.items():
+        _freeze(found[level], own)
+    scaling = _normalisers(vector, _REWARDS)
+    _unscale([*scaling["vector"], *scaling["env"]])
+    record: dict[str, Any] = {"unscaled_rewards": True} if any(scaling.values()) else {}
+    if statistics.get("env"):
+        is_small = sum(np.size(each["mean"]) for each in statistics["env"]) <= _MAX_RECORDED
+        record["observations"] = statistics["env"] if is_small else None
+    return record or None
+
+
+def restore(env: Any, record: dict[str, Any]) -> None:
+    """Sets one env's wrappers as they were in a recorded episode."""
+    _freeze(_in_process([env], _OBSERVATIONS), record.get("observations") or [])
+    _unscale(_in_process([env], _REWARDS))
+
+
+def scales_rewards(vector: Any) -> bool:
+    """Whether a runner's env has a `NormalizeReward` wrapper."""
+    return any(_normalisers(vector, _REWARDS).values())
+
+
+def _freeze(normalisers: list[_Normaliser], statistics: list[Moments]) -> None:
+    for normaliser, moments in zip(normalisers, statistics, strict=False):
+        normaliser.replace(_Frozen(moments["mean"], moments["var"], moments["count"]))
+
+
+def _unscale(normalisers: list[_Normaliser]) -> None:
+    """On a scale that moves with training, the scores of two evaluations could not be compared."""
+    for normaliser in normalisers:
+        normaliser.replace(_Frozen(0.0, 1 - normaliser.epsilon, 1.0))
+
+
+def _moments(running: Any) -> Moments:
+    return {"mean": running.mean, "var": running.var, "count": running.count}
+
+
+def _pooled(several: Iterable[Moments]) -> Moments:
+    """The moments of all observations together."""
+    parts = list(several)
+    counts = [float(part["count"]) for part in parts]
+    means, variances = (np.array([part[name] for part in parts]) for name in ("mean", "var"))
+    mean = np.average(means, axis=0, weights=counts)
+    variance = np.average(variances + (means - mean) ** 2, axis=0, weights=counts)
+    return {
+        "mean": np.asarray(mean, means.dtype),
+        "var": np.asarray(variance, variances.dtype),
+        "count": sum(counts),
+    }
+
+
+def _normalisers(vector: Any, attribute: str) -> dict[str, list[_Normaliser]]:
+    """The wrappers that keep statistics in this attribute, around a vector env and within it."""
+    around = [_of_wrappers([each], attribute) for each in chain(vector) if attribute in vars(each)]
+    inner = vector.unwrapped
+    if hasattr(inner, "parent_pipes"):
+        return {"vector": around, "env": _in_subprocesses(inner, attribute)}
+    return {"vector": around, "env": _in_process(getattr(inner, "envs", ()), attribute)}
+
+
+def _in_process(envs: Iterable[Any], attribute: str) -> list[_Normaliser]:
+    by_env = [[each for each in layers(env) if attribute in vars(each)] for env in envs]
+    return [_of_wrappers(alike, attribute) for alike in zip(*by_env, strict=False)]
+
+
+def _of_wrappers(wrappers: Sequence[Any], attribute: str) -> _Normaliser:
+    def replace(frozen: _Frozen) -> None:
+        for wrapper in wrappers:
+            setattr(wrapper, attribute, frozen)
+
+    return _Normaliser(
+        lambda: [getattr(wrapper, attribute) for wrapper in wrappers],
+        replace,
+        getattr(wrappers[0], "update_running_mean", True),
+        getattr(wrappers[0], "epsilon", _DEFAULT_EPSILON),
+    )
+
+
+def _in_subprocesses(vector: Any, attribute: str) -> list[_Normaliser]:
+    """Calls reach only the outermost wrapper with an attribute."""
+    if not all(vector.call("has_wrapper_attr", attribute)):
+        return []
+    can_stop = all(vector.call("has_wrapper_attr", "update_running_mean"))
+    learns = not can_stop or any(vector.get_attr("update_running_mean"))
+    return [
+        _Normaliser(
+            lambda: vector.get_attr(attribute),
+            lambda frozen: vector.set_attr(attribute, frozen),
+            learns,
+        )
+    ]
