@@ -11,6 +11,7 @@ import warnings
 PARTS = (
     "sampling",
     "training",
+    "watching",
     "evaluation",
     "checkpoints",
     "handover",

@@ -1,6 +1,7 @@
 """Awkward envs that keep their own log, against which tests check what we show and store."""
 
 import copy
+import ctypes
 import enum
 import os
 import pickle
@@ -317,6 +318,8 @@ class Mishap:
             return observation, reward, *rest
         if how == "die":
             os._exit(1)
+        if how == "segfault":
+            ctypes.string_at(0)
         if how == "reward":
             reward = dict.fromkeys(reward, -np.inf) if isinstance(reward, dict) else np.inf
         if how == "observation":

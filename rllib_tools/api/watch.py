@@ -14,14 +14,17 @@ from rllib_tools.callbacks.options import OutputSettings, is_kind_of, settings_o
 from rllib_tools.callbacks.record_incidents import IncidentSettings, RecordIncidents
 from rllib_tools.callbacks.save_best_checkpoint import SaveBestCheckpoint
 from rllib_tools.callbacks.trace_episode import TraceEpisode
+from rllib_tools.compat import patches, private
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.function import RecordEvaluation
+from rllib_tools.evaluation.options import MAX_STEPS
 from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.runtime.lifecycle import OLD_API_STACK
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
 
-EVALUATION_INTERVAL = 5
+# The share of training's env steps that evaluations may take, where the user sets no interval.
+EVALUATION_BUDGET = 0.03
 
 
 def watch(
@@ -33,8 +36,9 @@ def watch(
 
     It attaches `TraceEpisode`, `LogEpisodeStats`, `LogResults`, `RecordIncidents` and
     `SaveBestCheckpoint`, and sets `RecordEvaluation(policy_outputs=True)`. Unless the config says
-    otherwise, it evaluates greedily, every 5 iterations. What the config has already stays, and
-    what is left out for that reason is logged. Call it last, since `.callbacks(...)` replaces.
+    otherwise, it evaluates greedily: early, then within a budget of env steps, and at `stop()`.
+    What the config has stays, and what is left out for that reason is logged. Callbacks that you
+    set afterwards run beside ours.
 
     Args:
         config: An `AlgorithmConfig`, which is changed in place.
@@ -42,7 +46,16 @@ def watch(
         when: Also keeps training episodes that meet this condition, as for `RecordIncidents`.
     """
     if not isinstance(config, AlgorithmConfig):
-        raise TypeError(f"watch takes an AlgorithmConfig such as PPOConfig(), not {config!r:.60}.")
+        raise TypeError(
+            f"watch takes an AlgorithmConfig such as PPOConfig(), not {config!r:.60}. Write: "
+            "algorithm = watch(config).build_algo()"
+        )
+    if private.is_frozen(config):
+        raise ValueError(
+            "This config belongs to an algorithm that is already built. Watch it before that: "
+            "algorithm = watch(config).build_algo(). To go on from an algorithm, build "
+            "watch(algorithm.config.copy(copy_frozen=False)), and restore its checkpoint."
+        )
     if not config.enable_env_runner_and_connector_v2:
         raise ValueError(OLD_API_STACK)
     # This raises for a bad argument, before the config has changed.
@@ -51,6 +64,7 @@ def watch(
     watcher.set_up()
     for remark in dict.fromkeys(watcher.remarks):
         logger.warning("watch %s", remark)
+    patches.screen_settings(config, watcher.screen)
     return config
 
 
@@ -62,6 +76,7 @@ class _Watcher:
         self._config = config
         self._output_dir = output_dir
         self._when = when
+        self._wanted: dict[Any, dict[str, object]] = {}
 
     def set_up(self) -> None:
         """Sets the evaluation up, and then the callbacks, of which one depends on it."""
@@ -70,7 +85,17 @@ class _Watcher:
             self.remarks.append("evaluates nothing, since there is no env. Set .environment(...).")
         else:
             self._set_up_evaluation()
+        self._wanted = self._callbacks_that_suit()
         config.callbacks_class = _over_grid(self._callbacks, config.callbacks_class)
+
+    def screen(self, key: str, value: Any) -> object:
+        """What a setting that is made after `watch` becomes, so that it leaves ours in place."""
+        if key == "callbacks_class":
+            return _over_grid(self._callbacks, value)
+        is_ours = all(is_kind_of(each, RecordEvaluation) for each in _choices(value))
+        if key == "custom_evaluation_function" and is_ours:
+            return _over_grid(self._evaluation_function, value)
+        return value
 
     def _set_up_evaluation(self) -> None:
         config = self._config
@@ -79,8 +104,6 @@ class _Watcher:
         # What a function of the user's plays, and when, is the user's choice.
         if any(isinstance(each, RecordEvaluation) for each in _choices(function)):
             config.evaluation_config = _over_grid(_greedy, config.evaluation_config)
-            if config.evaluation_interval is None:
-                config.evaluation(evaluation_interval=EVALUATION_INTERVAL)
 
     def _evaluation_function(self, present: Any) -> object:
         if present is None:
@@ -89,7 +112,7 @@ class _Watcher:
             except ValueError as error:
                 self.remarks.append(f"records no evaluation episodes. {error}")
                 return None
-            return RecordEvaluation(policy_outputs=True, output_dir=self._output_dir)
+            present = RecordEvaluation(policy_outputs=True)
         if isinstance(present, type) and issubclass(present, RecordEvaluation):
             present = present()
         if not isinstance(present, RecordEvaluation):
@@ -103,7 +126,12 @@ class _Watcher:
                 "keeps your RecordEvaluation, which records no policy outputs. To have them, "
                 "give it policy_outputs=True."
             )
-        return dataclasses.replace(present, **self._lacking_folder(present, present))
+        return dataclasses.replace(
+            present,
+            budget=present.budget or EVALUATION_BUDGET,
+            max_steps="auto" if present.max_steps == MAX_STEPS else present.max_steps,
+            **self._lacking_folder(present, present),
+        )
 
     def _callbacks(self, present: object) -> list[object]:
         """One choice of the config's callbacks, with ours added."""
@@ -111,12 +139,12 @@ class _Watcher:
         theirs = [self._completed(each) for each in force_list(present) if each is not default]
         ours = [
             kind.options(output_dir=self._output_dir, **options)
-            for kind, options in self._wanted().items()
+            for kind, options in self._wanted.items()
             if not any(is_kind_of(each, kind) for each in theirs)
         ]
         return [*theirs, *ours]
 
-    def _wanted(self) -> dict[Any, dict[str, object]]:
+    def _callbacks_that_suit(self) -> dict[Any, dict[str, object]]:
         """The callbacks that suit the config, with their options."""
         wanted: dict[type[Callback], dict[str, object]] = {
             TraceEpisode: {},
@@ -126,7 +154,10 @@ class _Watcher:
         }
         if self._config.is_offline:
             wanted[TraceEpisode] = {"source": "evaluation"}
-        if all(_choices(self._config.evaluation_interval)):
+        functions = _choices(self._config.custom_evaluation_function)
+        is_scheduled = all(isinstance(each, RecordEvaluation) for each in functions)
+        intervals = _choices(self._config.evaluation_interval)
+        if all(each or (each is None and is_scheduled) for each in intervals):
             wanted[SaveBestCheckpoint] = {}
         else:
             self.remarks.append("keeps no best checkpoint, since there is no evaluation_interval.")

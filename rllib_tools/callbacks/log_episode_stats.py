@@ -1,7 +1,7 @@
 """`LogEpisodeStats`."""
 
-import importlib.util
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,15 +10,15 @@ import numpy as np
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source
-from rllib_tools.compat.types import Result, Runner
+from rllib_tools.compat.types import Result, Runner, State
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.infos import success
-from rllib_tools.episodes.naming import FIELD_OF, Selection
+from rllib_tools.episodes.infos import COMMON, team_success
+from rllib_tools.episodes.naming import FIELD_OF, Selection, segment
 from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
-from rllib_tools.output.mlflow_names import is_refused
+from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.results import merge_into
 from rllib_tools.runtime.run import Run
@@ -73,12 +73,29 @@ class _SeriesTotals(NamedTuple):
         return {**means, "min": self.lowest, "max": self.highest}
 
 
+class _Outcome(NamedTuple):
+    """What an episode says of its success: who took part, and the flags of those who have one."""
+
+    agents: frozenset[str]
+    flags: frozenset[tuple[str, float]]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "_Outcome":
+        """The outcome of an episode whose infos were copied."""
+        flags = episode.agent_success or {}
+        if episode.agents is None and episode.success is not None:
+            flags = {COMMON: episode.success}
+        named = frozenset((segment(agent), flag) for agent, flag in flags.items())
+        return cls(frozenset(map(segment, episode.agents or ())), named)
+
+
 @dataclass
 class _Totals:
     """Sums over finished episodes, which merge exactly whichever runner played them."""
 
     rows: list[str] = field(default_factory=list)
-    counts: dict[str, float] = field(default_factory=Counter)  # type: ignore[arg-type]
+    endings: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[_Outcome] = field(default_factory=Counter)
     series: dict[str, _SeriesTotals] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
 
@@ -86,8 +103,8 @@ class _Totals:
         """Adds the totals of other episodes."""
         self.rows += other.rows
         self.warnings.update(other.warnings)
-        for name, count in other.counts.items():
-            self.counts[name] += count
+        self.endings += other.endings
+        self.outcomes += other.outcomes
         for name, new in other.series.items():
             if name in self.series:
                 self.series[name] = self.series[name].merged(new)
@@ -99,24 +116,33 @@ class _Totals:
                     "them with keys= or exclude=."
                 )
 
-    def as_result(self) -> Result:
-        """The statistics, nested as they stand in the result."""
-        counts, total = self.counts, len(self.rows)
-        result: Result = {f"{end}_rate": counts[end] / total for end in ("terminated", "truncated")}
-        if counts["judged"]:
-            result["success_rate"] = counts["successes"] / counts["judged"]
+    def as_result(self, reporting: Collection[str]) -> Result:
+        """The statistics, nested as they stand in the result.
+
+        Args:
+            reporting: Who has reported success in this run so far.
+        """
+        total = len(self.rows)
+        result: Result = {f"{e}_rate": self.endings[e] / total for e in ("terminated", "truncated")}
+        if reporting and self.outcomes:
+            successes = sum(
+                count * team_success(dict(outcome.flags), outcome.agents, reporting)
+                for outcome, count in self.outcomes.items()
+            )
+            result["success_rate"] = successes / self.outcomes.total()
+        paths = result_paths(self.series)
         # Shorter names first, so that info/a has its statistics before info/a/last needs a place.
-        for name in sorted(self.series, key=len):
-            _place(result, name).update(self.series[name].as_result())
+        for name in sorted(self.series, key=lambda name: len(paths[name])):
+            _place(result, paths[name]).update(self.series[name].as_result())
         return result
 
 
 def _place(result: Result, name: str) -> Result:
-    """The nested dict at a slash path. Where a number is in the way, the rest stays one key."""
+    """The nested dict at a slash path. Where a number is in the way, the rest becomes one key."""
     head, _, rest = name.partition("/")
     inner = result.setdefault(head, {})
     if not isinstance(inner, dict):
-        inner = result.setdefault(f"{name}/", {})
+        inner = result.setdefault(f"{name.replace('/', '.')}.series", {})
     elif "/" in name:
         inner = _place(inner, rest)
     place: Result = inner
@@ -146,12 +172,9 @@ class _Summer(Listener):
             f"{episode.runner},{episode.env_index},{episode.length},{episode.duration_s:.6f},"
             f"{episode.episode_return},{episode.ending},{source}"
         )
-        totals.counts[episode.ending] += 1
-        succeeded = success(episode)
-        if succeeded is not None:
-            totals.counts["judged"] += 1
-            totals.counts["successes"] += succeeded
+        totals.endings[episode.ending] += 1
         if episode.infos is not None:
+            totals.outcomes[_Outcome.of(episode)] += 1
             self._waiting.append(episode)
             self._num_steps += episode.length
         # Short episodes are flattened together, which is several times faster.
@@ -175,8 +198,11 @@ class _Summer(Listener):
 class _EpisodeLog(Feature):
     """Merges the runners' totals, puts them into the result, and appends their rows to the log."""
 
-    def __init__(self, run: Run, root: Folder) -> None:
+    def __init__(self, run: Run, channel: str, root: Folder) -> None:
         self._run = run
+        # Once an env has reported success, an iteration without the flag has had no success.
+        self._saved: State = {"reporting": []}
+        run.saved[channel] = self._saved
         self._journal = CsvJournal(root, "episode_log", _COLUMNS)
         self._totals: dict[Source, _Totals] = {}
 
@@ -188,23 +214,12 @@ class _EpisodeLog(Feature):
         self._run.warn.each(totals.warnings)
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
-            merge_into(stats, totals.as_result())
-            self._warn_of_mlflow(totals)
+            flagged = (agent for outcome in totals.outcomes for agent, _ in outcome.flags)
+            self._saved["reporting"] = sorted({*self._saved["reporting"], *flagged})
+            merge_into(stats, totals.as_result(set(self._saved["reporting"])))
             iteration, tally = self._run.iteration, self._run.faults.callbacks[source]
             rows = "".join(f"{iteration},{row}\n" for row in totals.rows).encode()
             self._run.writes.submit(Append(self._journal, rows, "the episode log", tally))
-
-    def _warn_of_mlflow(self, totals: _Totals) -> None:
-        longest = "evaluation/env_runners/episode_stats/{}/episode_max"
-        refused = next((name for name in totals.series if is_refused(longest.format(name))), None)
-        if refused is not None and importlib.util.find_spec("mlflow"):
-            self._run.warn(
-                "mlflow",
-                f"LogEpisodeStats has put {refused!r} into the result. MLflow refuses that name, "
-                "and Ray's MLflowLoggerCallback then ends the experiment. If you use that, change "
-                "it for rllib_tools.integrations.mlflow.MLflowEpisodeLogger, or leave the series "
-                f"out with LogEpisodeStats.options(exclude=[{refused!r}]).",
-            )
 
 
 class LogEpisodeStats(Callback):
@@ -219,4 +234,4 @@ class LogEpisodeStats(Callback):
     def _feature(self, run: Run, channel: str) -> Feature:
         root = run.writable_folder(self._settings.output_dir)
         run.claim(root / "episode_log.csv", repr(self), "Use one, with the keys of both.")
-        return _EpisodeLog(run, root)
+        return _EpisodeLog(run, channel, root)

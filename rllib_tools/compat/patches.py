@@ -5,12 +5,14 @@ of these methods, or if an object is patched anywhere else.
 """
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.connector_pipeline_v2 import ConnectorPipelineV2
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
@@ -42,8 +44,10 @@ def _on_exception(failed: Act) -> Iterator[None]:
         raise
 
 
-def around_iteration(algorithm: Algorithm, before: Act, failed: Act) -> None:
-    """Calls `before` as each iteration starts, and `failed` if it raises.
+def around_iteration(
+    algorithm: Algorithm, before: Act, after: Callable[[Result], None], failed: Act
+) -> None:
+    """Calls `before` and `after` around each iteration's work, or `failed` if it raises.
 
     RLlib has no such hooks.
     """
@@ -52,7 +56,9 @@ def around_iteration(algorithm: Algorithm, before: Act, failed: Act) -> None:
     def step() -> Result:
         before()
         with _on_exception(failed):
-            return original()
+            result: Result = original()
+            after(result)
+        return result
 
     _replace(algorithm, step)
 
@@ -173,6 +179,11 @@ def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], 
     _replace(metrics, aggregate)
 
 
+def set_evaluation_group(algorithm: Algorithm, group: EnvRunnerGroup) -> None:
+    """Gives an algorithm its evaluation runners. RLlib builds none without an interval."""
+    algorithm.eval_env_runner_group = group
+
+
 def skip_connector_sync(group: EnvRunnerGroup) -> None:
     """Turns off RLlib's sync of connector states to a group.
 
@@ -183,6 +194,36 @@ def skip_connector_sync(group: EnvRunnerGroup) -> None:
         pass
 
     _replace(group, sync_env_runner_states)
+
+
+def screen_settings(config: AlgorithmConfig, screen: Callable[[str, Any], object]) -> None:
+    """Passes each setting that a config or a copy of it gets from now on through `screen`.
+
+    A method such as `callbacks` replaces what was set. A config's own attributes are all settings,
+    so the config gets a subclass, which is left out of every pickle and checkpoint.
+    """
+    base: Any = vars(type(config)).get("_unscreened", type(config))
+
+    class Screened(base):  # type: ignore[misc]
+        _unscreened = base
+
+        def __setattr__(self, key: str, value: object) -> None:
+            super().__setattr__(key, screen(key, value))
+
+        def __deepcopy__(self, memo: dict[int, object]) -> object:
+            memo[id(self)] = copied = object.__new__(type(self))
+            copied.__dict__.update(copy.deepcopy(vars(self), memo))
+            return copied
+
+        def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
+            return object.__new__, (base,), vars(self)
+
+        def get_state(self) -> State:
+            return {**super().get_state(), "class": base}
+
+    for name in ("__module__", "__name__", "__qualname__"):
+        setattr(Screened, name, getattr(base, name))
+    config.__class__ = Screened
 
 
 def gate_episode_hooks(runner: Runner, gate: EpisodeHook) -> EpisodeHook:

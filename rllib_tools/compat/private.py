@@ -24,7 +24,7 @@ from ray.rllib.utils.metrics import (
 )
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools.compat.types import Runner, State
+from rllib_tools.compat.types import Result, Runner, State
 
 
 class TrialStorage(NamedTuple):
@@ -153,6 +153,22 @@ def drop_finished_episodes(runner: Runner) -> None:
 def device(runner: Runner) -> str:
     """The device of a runner's modules. `MultiRLModule.add_module` leaves a new one on the CPU."""
     return str(runner._device)
+
+
+def filter_learns(connector: MeanStdFilter) -> bool:
+    """Whether a filter updates its statistics."""
+    return connector._update_stats
+
+
+def is_frozen(config: AlgorithmConfig) -> bool:
+    """Whether a config belongs to an algorithm that is built, and so can no longer change."""
+    return config._is_frozen
+
+
+def run_one_evaluation(algorithm: Algorithm) -> Result:
+    """Evaluates as part of an iteration, as RLlib does only for an `evaluation_interval`."""
+    result: Result = algorithm._run_one_evaluation()
+    return result
 
 
 def set_filter_learns(connector: MeanStdFilter, learns: bool) -> bool:

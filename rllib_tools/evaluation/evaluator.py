@@ -8,22 +8,26 @@ import cloudpickle
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.compat import patches, private
+from rllib_tools.compat.types import Result
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY
 from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.own_group import build_group
 from rllib_tools.evaluation.parameters import ParameterFiles
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
-from rllib_tools.evaluation.policy.training_connectors import training_connectors
+from rllib_tools.evaluation.policy.running_state import RunningState
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
-from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation
+from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation, why_cut
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
 from rllib_tools.evaluation.pools.starts import Start, compare_starts
 from rllib_tools.evaluation.saving import EvaluationWrite
+from rllib_tools.evaluation.schedule import Schedule
 from rllib_tools.evaluation.settings import check_settings
+from rllib_tools.evaluation.step_limit import StepLimit
 from rllib_tools.output.episode_files import Stamp, env_write
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
@@ -37,10 +41,6 @@ class Evaluator(Feature):
         check_settings(run.config)
         if options.write_episodes != 0:
             run.writable_folder(options.output_dir)
-        group = run.algorithm.eval_env_runner_group
-        # A function of the user's that calls ours may count on RLlib's sync.
-        if group is not None and run.config.custom_evaluation_function in (options, type(options)):
-            patches.skip_connector_sync(group)
         self._run = run
         self._generators = Generators()
         self._starts: dict[int, Start] = {}
@@ -48,45 +48,86 @@ class Evaluator(Feature):
         self._with_critic = options.policy_outputs
         self._kept_envs: set[str] = set()
         self._parameters = ParameterFiles(run)
-        self._num_manual = 0
+        self._num_counted = 0
+        self._running = RunningState(run)
+        self._limit = StepLimit(run)
+        self._saved = run.saved[SAVED_KEY] = {}
+        self._has_own_group = run.has_budget and self._build_group()
+        self._schedule: Schedule | None = None
+        group = run.algorithm.eval_env_runner_group
+        if group is not None and run.has_budget and options.budget:
+            self._schedule = run.add(Schedule(run, options.budget, self._limit))
+        # A function of the user's that calls ours may count on RLlib's sync.
+        if group is not None and run.config.custom_evaluation_function in (options, type(options)):
+            patches.skip_connector_sync(group)
+
+    def _build_group(self) -> bool:
+        """Gives an algorithm that has no evaluation runner one, and returns whether it did."""
+        algorithm = self._run.algorithm
+        if algorithm.eval_env_runner_group is not None:
+            return False
+        with self._generators.in_use():  # a runner seeds the global generators
+            group = build_group(self._run)
+        if group is not None:
+            patches.set_evaluation_group(algorithm, group)
+        return group is not None
 
     def before_iteration(self) -> None:
         """Copies the policy for a parallel evaluation, before training goes on changing it."""
         run, interval = self._run, self._run.config.evaluation_interval
         is_due = interval and (run.iteration + 1) % interval == 0
         if is_due and run.config.evaluation_parallel_to_training:
-            self._early_policy = PolicyState.of(run, with_critic=self._with_critic)
+            self._early_policy = self._running.policy(with_critic=self._with_critic)
+        self._saved.clear()
+        self._running.restore({})
+
+    def watch_sampling(self, logged: Result) -> None:
+        self._limit.note(logged)
 
     def before_save(self) -> None:
         """Adds to a checkpoint what `evaluate_checkpoint` needs and RLlib does not save."""
         run = self._run
+        self._saved.clear()
         try:
-            run.saved[SAVED_KEY] = {
-                "env_creators": _pickled_creators(run.evaluation_config.env),
-                "connectors": connectors.to_plain(training_connectors(run, merge_is_due=False)),
-            }
+            self._saved.update(self._running.to_save())
+            self._saved["env_creators"] = _pickled_creators(run.evaluation_config.env)
         except Exception:  # the checkpoint is worth more than these
-            run.saved.pop(SAVED_KEY, None)
             run.warn(
                 "before save", describe_failure("Adding the env and connectors to a checkpoint")
             )
 
+    def after_restore(self) -> None:
+        self._running.restore(self._saved)
+
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
         """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
         run = self._run
+        if_cut, is_cut_early = why_cut(options.max_steps), False
+        if options.max_steps == "auto":
+            if_cut, is_cut_early = self._limit.explain(), self._limit.is_a_guess
+            options = dataclasses.replace(options, max_steps=self._limit.steps)
         policy = self._policy_to_play(options)
-        spec = EvaluationSpec.of(options, write=self._is_due(options.write_every))
-        spec = dataclasses.replace(spec, kept_envs=frozenset(self._kept_envs))
+        spec = dataclasses.replace(
+            EvaluationSpec.of(options, write=self._is_due(options.write_every)),
+            kept_envs=frozenset(self._kept_envs),
+        )
         with self._open_pool(spec, policy) as pool:
             played = play_evaluation(pool, run.config, options, run.receive)
-        states = connectors.nested(policy.connectors) if policy.connectors else None
-        run.latest_evaluation = RecordedEvaluation(policy.weights, states)
+        run.latest_evaluation = RecordedEvaluation(
+            policy.weights,
+            connectors.nested(policy.connectors) if policy.connectors else None,
+            saved={SAVED_KEY: {"normalisation": policy.normalisation}},
+        )
         self._write(played, options, spec, policy.env_steps, run.latest_evaluation.file)
-        played.warn(run.warn, options)
+        played.warn(run.warn, if_cut)
         compare_starts(self._starts, played.starts, run.warn, fresh_envs=options.fresh_envs)
         self._starts = played.starts
+        if self._schedule is not None:
+            self._schedule.note(sum(episode.length for episode in played.episodes))
         self._check_shortfall(played)
         faults = {"num_episodes_missing": played.num_missing, **run.faults.of_episodes()}
+        num_cut = sum(episode.ending == "cut" for episode in played.episodes)
+        faults["num_episodes_cut_early"] = num_cut if is_cut_early else 0
         metrics.report(run.metrics, played.episodes, played.logged, faults)
         return played.episodes
 
@@ -95,20 +136,22 @@ class Evaluator(Feature):
         lacks_critic = options.policy_outputs and not self._with_critic
         if early is not None and self._run.is_inside_train and not lacks_critic:
             return early
-        return PolicyState.of(self._run, with_critic=options.policy_outputs)
+        return self._running.policy(with_critic=options.policy_outputs)
 
     def _is_due(self, write_every: int) -> bool:
         """Whether to write this evaluation. It counts by iteration, which a restore keeps."""
         interval = self._run.config.evaluation_interval
         if interval and self._run.is_inside_train:
             return bool(self._run.iteration // interval % write_every == 0)
-        self._num_manual += 1
-        return self._num_manual % write_every == 0
+        self._num_counted += 1
+        return self._num_counted % write_every == 0
 
     @contextlib.contextmanager
     def _open_pool(self, spec: EvaluationSpec, policy: PolicyState) -> Iterator[RunnerPool]:
         config, group = self._run.evaluation_config, self._run.algorithm.eval_env_runner_group
         if group is not None and group.num_remote_env_runners():
+            # Nobody has set a timeout for our own runner, whose episodes may well be slow.
+            spec = dataclasses.replace(spec, exits_when_hung=self._has_own_group)
             yield RemotePool(group, config, lambda: self._restore_runners(group), spec, policy)
             return
         with self._generators.in_use(), contextlib.ExitStack() as stack:

@@ -21,7 +21,8 @@ class RecordEvaluation(EvaluationOptions, EvaluationFunction):
     Args:
         seed: Episode i is reset with `seed + i`. "fresh" draws new seeds for each evaluation,
             and None leaves the env's generator alone.
-        max_steps: An episode is cut after this many steps.
+        max_steps: An episode is cut after this many steps. "auto" goes by the longest episode of
+            training, so that an env that never ends does not stall the run.
         fields: Which of "observations", "actions", "rewards", "infos" and "env_config" to write.
             By default the first four. The summary always is.
         write_every: Writes only each Nth evaluation.
@@ -31,6 +32,8 @@ class RecordEvaluation(EvaluationOptions, EvaluationFunction):
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
         fresh_envs: Builds the env anew for each episode, for envs that keep state between them.
         policy_outputs: Also records what the policy thought: its entropy, probabilities and values.
+        budget: With no `evaluation_interval`, evaluates early, and then whenever that takes no
+            more than this share of training's env steps. The config needs one of our callbacks.
     """
 
     def __new__(cls, *args: Any, **options: object) -> Any:

@@ -12,6 +12,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result
+from rllib_tools.episodes import copies
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.runtime.faults import RESULT_KEY
 
@@ -40,7 +41,8 @@ def report(
     ours = MetricsLogger()
     _log_counts(ours, episodes)
     if episodes:
-        _log_means(ours, episodes)
+        repeats = copies.repeats(episodes)
+        _log_means(ours, [episode for episode in episodes if episode not in repeats])
     theirs = [{k: v for k, v in stats.items() if k not in _REPLACED} for stats in logged]
     private.forget_latest_round(metrics, EVALUATION_RESULTS)
     metrics.aggregate([*theirs, ours.reduce()], key=(EVALUATION_RESULTS, ENV_RUNNER_RESULTS))

@@ -11,13 +11,15 @@ from rllib_tools.output.compression import check_compression
 from rllib_tools.support import checks
 from rllib_tools.support.paths import PathLike, absolute
 
+MAX_STEPS = 100_000
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class EvaluationOptions:
     """The options of `RecordEvaluation`, whose docstring says what each means."""
 
     seed: int | Literal["fresh"] | None = 1_000_000
-    max_steps: int = 100_000
+    max_steps: int | Literal["auto"] = MAX_STEPS
     fields: Sequence[str] | None = None
     write_every: int = 1
     write_episodes: int | None = None
@@ -26,6 +28,7 @@ class EvaluationOptions:
     output_dir: "PathLike | None" = None
     fresh_envs: bool = False
     policy_outputs: bool = False
+    budget: float | None = None
 
     @property
     def keeps_env(self) -> bool:
@@ -38,7 +41,10 @@ class EvaluationOptions:
             checks.one_of("seed", self.seed, ("fresh",))
         elif self.seed is not None:
             own["seed"] = checks.whole_number("seed", self.seed, least=0)
-        if checks.whole_number("max_steps", self.max_steps) > MAX_LENGTH:
+        if (
+            self.max_steps != "auto"
+            and checks.whole_number("max_steps", self.max_steps) > MAX_LENGTH
+        ):
             raise ValueError(f"max_steps must be {MAX_LENGTH:,} or less, not {self.max_steps:,}.")
         checks.whole_number("write_every", self.write_every)
         if self.write_episodes is not None:
@@ -48,6 +54,8 @@ class EvaluationOptions:
         check_compression(self.compression)
         checks.flag("fresh_envs", self.fresh_envs)
         checks.flag("policy_outputs", self.policy_outputs)
+        if self.budget is not None and checks.finite_number("budget", self.budget) <= 0:
+            raise ValueError(f"budget must be a share above 0, such as 0.05, not {self.budget!r}.")
         if self.writer is not None and not callable(self.writer):
             raise TypeError(
                 "writer must be a function from a folder to an OutputWriter, as in "

@@ -81,6 +81,12 @@ class Feature:
     def watch_update(self, by_module: Result) -> None:
         """Gets what a learner logged in one round of updates, before it is averaged."""
 
+    def watch_sampling(self, logged: Result) -> None:
+        """Gets what a training runner logged in one round of sampling, before it is merged."""
+
+    def after_training(self, result: Result) -> None:
+        """Gets RLlib's result of an iteration, before the iteration is counted as finished."""
+
     def add_to_result(self, source: Source, result: Result) -> None:
         """Gets an iteration's or an evaluation's result, to add values for others to see."""
 
@@ -95,6 +101,9 @@ class Feature:
 
     def after_failure(self) -> None:
         """Is called when an iteration or an evaluation has raised. The process may soon end."""
+
+    def after_last_iteration(self) -> None:
+        """Is called when the run is stopped, while all features still work."""
 
     def before_stop(self) -> None:
         """Is called when the run ends, before its writes get their last try."""

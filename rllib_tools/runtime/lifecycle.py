@@ -1,12 +1,14 @@
 """What happens when, in the Algorithm's process. The methods stand in the order of a run."""
 
 import copy
+import math
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils import force_list
-from ray.rllib.utils.metrics import LEARNER_RESULTS
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EPISODE_RETURN_MEAN, LEARNER_RESULTS
 
 from rllib_tools.capture import messages
 from rllib_tools.capture.listener import Source
@@ -21,6 +23,8 @@ from rllib_tools.support.log import logger
 
 _ATTRIBUTE = "_rllib_tools_lifecycle"
 STATE_KEY = "rllib_tools"
+TRAINING_KEY = "training"
+_OUTPUT_DIR = re.compile(r"""output_dir=(['"]).*?\1|, """)
 OLD_API_STACK = (
     "rllib_tools needs RLlib's new API stack. Set config.api_stack("
     "enable_rl_module_and_learner=True, enable_env_runner_and_connector_v2=True)."
@@ -64,6 +68,7 @@ class Lifecycle:
 
     def _new_run(self, algorithm: Algorithm) -> None:
         self.run = Run(algorithm)
+        self.run.saved[TRAINING_KEY] = {}
         self._last_trained: int | None = None
         self._has_stale_weights = False
         self._evaluation_is_open = False
@@ -71,7 +76,9 @@ class Lifecycle:
 
     def _start(self) -> None:
         run, algorithm = self.run, self.run.algorithm
-        patches.around_iteration(algorithm, self._before_iteration, self._after_failure)
+        patches.around_iteration(
+            algorithm, self._before_iteration, self._after_training, self._after_failure
+        )
         patches.before_aggregate(run.metrics, self._receive)
         patches.around_evaluation(
             algorithm,
@@ -120,7 +127,18 @@ class Lifecycle:
         if key == LEARNER_RESULTS:
             for feature in self.run.features:
                 feature.watch_update(rest)
+        elif key == ENV_RUNNER_RESULTS:
+            for feature in self.run.features:
+                feature.watch_sampling(rest)
         return rest
+
+    def _after_training(self, result: Result) -> None:
+        # A checkpoint's own metrics have only the last round, which may have ended no episode.
+        mean = result.get(ENV_RUNNER_RESULTS, {}).get(EPISODE_RETURN_MEAN, math.nan)
+        if math.isfinite(mean):
+            self.run.saved[TRAINING_KEY]["return"] = float(mean)
+        for feature in self.run.features:
+            feature.after_training(result)
 
     def _before_evaluation(self) -> None:
         algorithm = self.run.algorithm
@@ -204,14 +222,15 @@ class Lifecycle:
     def _save(self, state: State) -> None:
         for feature in self.run.features:
             feature.before_save()
-        if self.run.saved:
-            state[STATE_KEY] = copy.deepcopy(self.run.saved)
+        state[STATE_KEY] = copy.deepcopy(self.run.saved)
 
     def _restore(self, state: State) -> None:
         self._has_stale_weights = True
-        for key, values in state.get(STATE_KEY, {}).items():
-            if key in self.run.saved:
-                self.run.saved[key].update(copy.deepcopy(values))
+        stored = state.get(STATE_KEY, {})
+        # A callback's key lists its options, and one that writes elsewhere now is still the same.
+        elsewhere = {_OUTPUT_DIR.sub("", key): values for key, values in stored.items()}
+        for key, own in self.run.saved.items():
+            own.update(copy.deepcopy(stored.get(key, elsewhere.get(_OUTPUT_DIR.sub("", key), {}))))
         for feature in self.run.features:
             feature.after_restore()
 
@@ -239,6 +258,8 @@ class Lifecycle:
                 self.add_callback(*member)
 
     def _stop(self) -> None:
+        for feature in self.run.features:
+            feature.after_last_iteration()
         for feature in self.run.features:
             feature.before_stop()
         self.run.writes.close()

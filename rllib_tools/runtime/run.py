@@ -52,11 +52,16 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class RecordedEvaluation:
-    """What an evaluation played, in the form of a checkpoint, and the file of its episodes."""
+    """What an evaluation played, in the form of a checkpoint, and the file of its episodes.
+
+    Attributes:
+        saved: The values that stand for this policy in `Run.saved`.
+    """
 
     weights: Weights
     connectors: State | None = None
     file: StoredFile = field(default_factory=StoredFile)
+    saved: dict[str, State] = field(default_factory=dict)
 
 
 def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
@@ -133,6 +138,12 @@ class Run:
             return "default"
         found = TRIAL_ID.search(storage.trial_name)
         return found[1] if found else storage.trial_name
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the evaluation function chooses its own iterations, for lack of an interval."""
+        budget = getattr(self.config.custom_evaluation_function, "budget", None)
+        return budget is not None and self.config.evaluation_interval is None
 
     @property
     def has_remote_runners(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.faults import RESULT_KEY
 from rllib_tools.runtime.feature import Report
 from rllib_tools.runtime.results import scalars
@@ -50,14 +51,16 @@ class WatchedMetric:
     """Reads one slash path from each result of a run, and reports a path that is misspelt."""
 
     def __init__(self, path: str, run: Run, channel: str) -> None:
-        self.path = path
+        # A series may be spelt as in traces, though a result has it in a form that MLflow takes.
+        self.path = result_paths([path])[path] if "/episode_stats/" in path else path
         self._run = run
         # "judged": whether we have seen that the path is, or is not, in the result.
         self._state = run.saved[f"{channel} metric"] = {"judged": False}
         method, setting = "evaluate", "evaluation_interval"
         if path.startswith(_OFFLINE):
             method, setting = "evaluate_offline", "offline_evaluation_interval"
-        if path.startswith("evaluation/") and not getattr(run.config, setting):
+        is_scheduled = run.has_budget and is_of_episodes(path)
+        if path.startswith("evaluation/") and not getattr(run.config, setting) and not is_scheduled:
             run.warn(
                 f"no interval {path}",
                 f"{path} gets a value only when you call {method}(). To evaluate while training, "
@@ -74,7 +77,8 @@ class WatchedMetric:
         if not report.ends_iteration and not self.path.startswith("evaluation/"):
             return None
         values = dict(scalars(report.fresh))
-        is_short = values.get(f"evaluation/{RESULT_KEY}/num_episodes_missing")
+        lacks = ("num_episodes_missing", "num_episodes_cut_early")
+        is_short = any(values.get(f"evaluation/{RESULT_KEY}/{name}") for name in lacks)
         if is_short and is_of_episodes(self.path):
             return None
         if self.path in values:

@@ -252,3 +252,25 @@ def test_a_restored_trial_goes_on_in_its_log_and_another_run_does_not(tmp_path):
         journal.write_waiting()
     assert (tmp_path / "log.csv").read_text() == "a,b\n1,2\n5,6\n"
     assert (tmp_path / "log_2.csv").read_text() == "a,b\n7,8\n"
+
+
+class Lucky(Script):
+    """Succeeds in the episodes that `wins` numbers, and says nothing in the others."""
+
+    count = 0
+
+    def begin(self):
+        self.count += 1
+        return super().begin()
+
+    def advance(self, action):
+        won = {self.config["key"]: True} if self.count in self.config["wins"] else {}
+        return *super().advance(action)[:4], won
+
+
+@pytest.mark.parametrize("key", ["is_success", "success"])
+def test_an_env_that_reports_only_its_successes(build, key):
+    config = ppo(Lucky, batch=100, infos=[{}] * 2, key=key, wins=range(10, 33))
+    algorithm = build(config.callbacks(LogEpisodeStats))
+    rates = [algorithm.train()["env_runners"]["episode_stats"]["success_rate"] for _ in range(2)]
+    assert rates == [0.23, 0]

@@ -20,7 +20,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from rllib_tools import RecordIncidents, StopOnEpisode, StopOnNonFinite, read_episodes
 from rllib_tools.capture import inbox
 from tests.envs import BrittleTeam, BrittleWalk, NativeBrittleWalks, Spaces, Walk
-from tests.helpers import assert_same, by_agent, disk_full, evaluated, ppo, python
+from tests.helpers import ROOT, assert_same, by_agent, disk_full, evaluated, ppo, python
 
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
@@ -331,6 +331,22 @@ def test_a_sub_envs_process_that_dies_is_kept(build):
     assert (episode.length, episode.error["type"]) == (2, "EOFError")
     assert "process has died" in episode.error["traceback"]
     algorithm.env_runner.env.unwrapped.closed = True  # gymnasium cannot close it now
+
+
+def test_the_replay_of_a_segfault_names_the_episode_the_step_and_the_line(build):
+    config = brittle(how="segfault", share=1, restart=False)
+    algorithm = build(config.env_runners(gym_env_vectorize_mode="async"))
+    with pytest.raises(RuntimeError):
+        algorithm.train()
+    algorithm.env_runner.env.unwrapped.closed = True
+
+    (episode,) = incidents(algorithm)
+    source = (ROOT / "tests/envs.py").read_text().splitlines()
+    line = source.index("            ctypes.string_at(0)") + 1
+    out = python("-m", "rllib_tools", "replay", algorithm.logdir, "--incidents", "--trust").stdout
+    assert episode.episode_id[:8] in out
+    assert "ended its process at step 3: Segmentation fault, in advance at" in out
+    assert f"tests/envs.py:{line}." in out
 
 
 @pytest.mark.slow

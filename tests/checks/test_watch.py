@@ -1,8 +1,13 @@
 """What `watch` does to a config."""
 
+import copy
+import pickle
+
+import cloudpickle
 import pytest
 from ray import tune
 from ray.rllib.algorithms.bc import BCConfig
+from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from rllib_tools import (
@@ -41,7 +46,9 @@ def test_it_turns_everything_on_in_one_folder(tmp_path, said):
     assert folders(config) == {str(tmp_path)}
     assert settings_of(config.callbacks_class[3]).when == "length > 3"
     assert config.custom_evaluation_function.policy_outputs
-    assert (config.evaluation_interval, config.get_evaluation_config_object().explore) == (5, False)
+    assert config.custom_evaluation_function.budget == 0.03
+    assert config.evaluation_interval is None
+    assert config.get_evaluation_config_object().explore is False
     assert names(watch(config).callbacks_class) == names(OURS)
     assert not said()
 
@@ -104,6 +111,26 @@ def test_each_choice_of_a_grid_is_watched():
     assert config.evaluation_config == tune.grid_search([{"explore": True}, {"explore": False}])
 
 
+def test_callbacks_that_are_set_afterwards_stand_beside_ours(tmp_path):
+    watched = watch(ppo(), tmp_path)
+    for config in (watched.copy(), copy.deepcopy(watched), watched):
+        assert names(config.callbacks(Mine).callbacks_class) == ["Mine", *names(OURS)]
+        config.callbacks([Mine, TraceEpisode.options(select="worst")])
+        assert names(config.callbacks_class) == ["Mine", *names(OURS)]
+        assert settings_of(config.callbacks_class[1]).select == "worst"
+        assert folders(config) == {str(tmp_path)}
+    unpickled = pickle.loads(cloudpickle.dumps(watched))
+    assert (type(unpickled), len(unpickled.callbacks_class)) == (PPOConfig, 6)
+
+
+def test_an_algorithm_that_is_built_gets_the_line_to_write(build):
+    algorithm = build(ppo())
+    for given, error in ((algorithm, TypeError), (algorithm.config, ValueError)):
+        with pytest.raises(error, match=r"algorithm = watch\(config\)\.build_algo\(\)"):
+            watch(given)
+    assert len(watch(algorithm.config.copy(copy_frozen=False)).callbacks_class) == 5
+
+
 def test_a_mistake_changes_nothing():
     config = ppo()
     with pytest.raises(ValueError, match="length >"):
@@ -121,8 +148,8 @@ def test_it_is_a_section_in_yaml(tmp_path):
         return build_experiment(sections | {"callbacks": ["StopOnNonFinite"]}).config
 
     assert names(built(None).callbacks_class) == ["StopOnNonFinite", *names(OURS)]
-    assert built(True).evaluation_interval == 5
-    assert built(False).evaluation_interval is None
+    assert isinstance(built(True).custom_evaluation_function, RecordEvaluation)
+    assert built(False).custom_evaluation_function is None
     function = built({"output_dir": str(tmp_path)}).custom_evaluation_function
     assert function.output_dir == str(tmp_path)
     with pytest.raises(Exception, match="output_dir"):

@@ -20,6 +20,8 @@ class Cliff(gym.Env):
     def __init__(self, config):
         self.length, self.how = config.get("length", 50), config.get("how", "fail")
         self.offset, self.ice = config.get("offset", 0), config.get("ice", False)
+        if self.how == "exit at once":
+            sys.exit(0)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

@@ -24,6 +24,7 @@ from rllib_tools import (
     evaluate_checkpoint,
     hand_over,
     read_episodes,
+    watch,
 )
 from tests.envs import Walk
 from tests.evaluation.policies import ByHand, stacking_frames
@@ -90,10 +91,31 @@ def test_a_checkpoint_that_was_trained_without_us(saved, log, tmp_path, setup):
         assert len(episode.policy["value"]) == episode.length
 
 
-def test_a_filter_that_rllib_did_not_save_gets_a_warning(saved, said):
-    config = configure(Case("PPO", ("filter", "filter"), evaluation="none"))
-    evaluate_checkpoint(saved(config.evaluation(custom_evaluation_function=None)), episodes=1)
-    assert len(said("RLlib saves only the last")) == 1
+@pytest.mark.parametrize(
+    ("pieces", "runners", "cause"),
+    [
+        (("filter", "filter"), 0, "RLlib saves only the last"),
+        (("flatten", "filter"), 1, "its MeanStdFilter lacks training's statistics"),
+    ],
+)
+def test_a_filter_that_rllib_did_not_save_is_refused(saved, cli, pieces, runners, cause):
+    config = configure(Case("PPO", pieces, runners=runners, evaluation="none"))
+    checkpoint = saved(config.evaluation(custom_evaluation_function=None))
+    assert cause in cli("evaluate", checkpoint, "-n", 1, status=2).err
+
+
+@pytest.mark.parametrize("is_watched", [True, pytest.param(False, marks=slow)])
+def test_dqn_has_the_return_of_training(saved, cli, is_watched, tmp_path):
+    config = configure(Case("DQN", ("halve",), evaluation="none"))
+    config.evaluation(custom_evaluation_function=None).env_runners(rollout_fragment_length=3)
+    if is_watched:
+        checkpoint, result = saved(watch(config.evaluation(evaluation_interval=0))), saved.result
+    else:
+        run_config = tune.RunConfig(storage_path=str(tmp_path), stop={"training_iteration": 1})
+        (trial,) = tune.Tuner("DQN", param_space=config, run_config=run_config).fit()
+        checkpoint, result = trial.checkpoint.path, trial.metrics
+    expected = result["env_runners"]["episode_return_mean"]
+    assert f"Training's return was {expected:.4g}" in cli("evaluate", checkpoint, "-n", 1).out
 
 
 @slow

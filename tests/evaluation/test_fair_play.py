@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ray.rllib.env.multi_agent_env import make_multi_agent
+from scipy import stats
 
 from rllib_tools import Episode, RecordIncidents, compare, evaluate_checkpoint, read_episodes
-from rllib_tools.episodes.copies import num_envs_alike
+from rllib_tools.episodes.copies import repeats
 from rllib_tools.episodes.episode import with_fields
 from tests.evaluation.cliff import FATAL, SAFE, Cliff, by_hand, cliff, save_policy
 from tests.evaluation.test_hard_starts import write
-from tests.helpers import by_agent, ppo
+from tests.helpers import by_agent, evaluated, ppo
 
 GATE = ["--fail-if-worse", "--strict", "--margin", 0.5]
 
@@ -34,6 +35,11 @@ class Lottery(Cliff):
     def step(self, action):
         observation, _, *rest = super().step(action)
         return observation, self.luck + action, *rest
+
+
+class Reseeding(Lottery):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=0)
 
 
 class Wearing(Cliff):
@@ -60,8 +66,7 @@ def test_checkpoints_of_two_configs(policy, cli):
     out = cli("evaluate", "short", "long", "-n", 50, "-o", "own").out
     assert "long and short were not played on one env: the configs differ in length." in out
     assert "configs differ" in cli("compare", "own", *GATE, status=2).out.splitlines()[0]
-    verdict = cli("compare", "own", "--fail-if-worse").out.splitlines()[0]
-    assert "may not be due to the weights" in verdict
+    assert "--env-config" in cli("compare", "own", "--fail-if-worse", status=2).out.splitlines()[0]
 
     one = ["--env-config", '{"length": 2}']
     assert "not played on" not in cli("evaluate", "short", "long", "-n", 50, *one, "-o", "one").out
@@ -74,12 +79,12 @@ def test_checkpoints_of_two_configs(policy, cli):
 def test_sides_that_were_cut(policy, cli):
     policy("safe", cliff(length=8))
     for name, limit in (("four", 4), ("again", 4), ("six", 6), ("whole", 100)):
-        cli("evaluate", "safe", "-n", 10, "--max-steps", limit, "-o", name)
+        cli("evaluate", "safe", "-n", 50, "--max-steps", limit, "-o", name)
     for other, longest in (("six", 6), ("whole", 8)):
         out = cli("compare", other, "four", "--fail-if-worse", status=2).out
         assert f"cannot tell. B was cut at step 4, and A played up to step {longest}." in out
     out = cli("compare", "four", "again", "--fail-if-worse").out
-    assert "max_steps cut 10 episodes of A and 10 of B." in out
+    assert "max_steps cut 50 episodes of A and 50 of B." in out
 
 
 def test_an_env_that_ignores_its_seeds(policy, cli, said):
@@ -92,23 +97,58 @@ def test_an_env_that_ignores_its_seeds(policy, cli, said):
 
     own = ["--env-config", '{"own": true}']
     cli(*both, *own, "--envs", 8, "-o", "own")
-    assert len({episode.episode_return for episode in read_episodes("own")}) == 7
-    assert said("8 envs met the same episodes")
-    assert "A holds copies" in cli("compare", "own", *GATE, status=2).out
+    returns = {episode.episode_return for episode in read_episodes("own")}
+    assert len(returns) == 7
+    assert said("43 of 50 are copies")
+    expected = stats.ttest_1samp(list(returns), 0).confidence_interval()
+    for row in cli("ls", "own", "--json").data:
+        assert (row["episodes"], row["num_copies"]) == (7, 43)
+        assert row["return_interval_over_episodes"] == pytest.approx(list(expected), rel=1e-4)
+    assert "and one has 7" in cli("compare", "own", *GATE, status=2).out
+    result = evaluate_checkpoint("a", 50, env_config={"own": True}, num_envs=8)
+    assert result.episode_return_mean == pytest.approx(np.mean(list(returns)))
     cli("evaluate", "a", *own, "--envs", 5, "--explore", "-n", 20)
-    assert said("5 envs met the same episodes")
-    cli("evaluate", "a", *own, "--fresh-envs", "-n", 10)
-    assert said("All 10 episodes had the same start")
+    assert said("16 of 20 are copies")
 
 
-@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.5, 0.5], [0.2] * 5])
-@pytest.mark.parametrize(("num_envs", "count"), [(2, 20), (4, 12), (16, 40)])
-def test_few_outcomes_are_not_taken_for_copies(shares, num_envs, count):
-    episodes = [
-        Episode(index=i, env_index=i % num_envs, length=1, rewards=[0]) for i in range(count)
+def test_an_env_that_reseeds_itself_gives_one_episode(policy, cli):
+    config = ppo(Reseeding).environment(disable_env_checking=True)
+    policy("high", config, 1)
+    policy("low", config, 0)
+    out = cli("evaluate", "high", "low", "-o", "scores", "--require", "return > 0").out
+    assert "All 2 episodes that were played meet" in out
+    assert [row["episodes"] for row in cli("ls", "scores", "--json").data] == [1, 1]
+    out = cli("compare", "scores", "--fail-if-worse", status=2).out
+    assert "All seeds give one episode" in out
+    assert "1 of 1 seeds got worse" in out
+
+
+def test_the_result_of_an_evaluation_counts_copies_once(build):
+    config = ppo(Lottery, own=True).environment(disable_env_checking=True)
+    algorithm = build(evaluated(config, episodes=10, overrides={"num_envs_per_env_runner": 8}))
+    mean = algorithm.evaluate()["env_runners"]["episode_return_mean"]
+    returns = {episode.episode_return for episode in read_episodes(algorithm.logdir)}
+    assert (len(returns), mean) == (2, pytest.approx(np.mean(list(returns))))
+
+
+def in_turn(outcomes, num_envs):
+    return [
+        Episode(env_index=i % num_envs, start_digest=str(each), length=1, episode_return=each)
+        for i, each in enumerate(outcomes)
     ]
+
+
+@pytest.mark.parametrize("shares", [[0.9, 0.1], [0.8, 0.2], [0.5, 0.5], [0.2] * 5, [1.0]])
+@pytest.mark.parametrize(("num_envs", "count"), [(2, 20), (4, 12), (5, 10), (8, 10), (16, 40)])
+def test_few_outcomes_are_seldom_taken_for_copies(shares, num_envs, count):
     draws = np.random.default_rng(0).choice(len(shares), (500, count), p=shares)
-    assert not any(num_envs_alike(episodes, lambda e, d=draw: d[e.index]) for draw in draws)
+    assert np.mean([bool(repeats(in_turn(draw, num_envs))) for draw in draws]) <= 0.01
+
+
+@pytest.mark.parametrize("num_envs", range(2, 9))
+def test_copies_show_among_ten_episodes(num_envs):
+    outcomes = np.arange(10) // num_envs
+    assert len(repeats(in_turn(outcomes, num_envs))) == 10 - len(set(outcomes))
 
 
 def test_starts_of_an_env_with_hidden_state_are_no_pass(policy, cli):
@@ -140,16 +180,19 @@ def test_what_makes_a_start_another_one_after_the_reset(policy):
         assert result.num_other_starts == expected, number
 
 
-def test_a_comparison_that_one_step_meets_is_pointed_out(policy, cli):
+def test_a_comparison_that_only_some_steps_meet_cannot_be_told(policy, cli):
     policy("reckless", cliff(length=8), FATAL)
-    advice = "To ask it of every step, write `share(obs/1 < 0.9) == 1`."
+    advice = "For every step, write `max(obs/1) < 0.9`. For some step, write `min(obs/1) < 0.9`."
     play = ["evaluate", "reckless", "--seeds", "0-9"]
-    assert advice in cli(*play, "--require", "obs/1 < 0.9", "-o", "a").out
+    assert advice in cli(*play, "--require", "obs/1 < 0.9", "-o", "a", status=2).out
+    cli(*play, "--require", "min(obs/1) < 0.9")
+    cli(*play, "--require", "obs/1 < 9")
     num_above = sum(by_hand(s, 0, length=8).observations[1:, 1].max() >= 0.9 for s in range(10))
     out = cli(*play, "--require", "share(obs/1 < 0.9) == 1", "-o", "b", status=1).out
     assert f"{num_above} of 10 episodes do not meet" in out
     assert advice in cli("ls", "a", "--metric", "obs/1 < 0.9").out
-    assert advice in cli("compare", "a", "b", "--metric", "obs/1 < 0.9", "--fail-if-worse").out
+    gate = ["compare", "a", "b", "--metric", "obs/1 < 0.9", "--fail-if-worse"]
+    assert advice in cli(*gate, status=2).out
     for metric in ("info/collision > 0", "max(obs/1) < 0.9", "not obs/1 >= 0.9"):
         assert "every step" not in cli("ls", "a", "--metric", metric).out
     assert "every step" not in cli("ls", "a", "--cost", "obs/1 > 0.9").out
@@ -189,5 +232,5 @@ def test_success_that_leaves_out_an_agent_meets_no_requirement(saved, cli):
 
     checkpoint = saved(by_agent(ppo(Race)).environment(disable_env_checking=True))
     play = ["evaluate", checkpoint, "-n", 2, "--require"]
-    assert "agent 1 does not in 2 of the episodes" in cli(*play, "success >= 0", status=2).out
-    assert "agent 1 does not in 2 of the episodes" in cli(*play, "last(info/0/is_success) >= 0").out
+    assert "agent 1 never does" in cli(*play, "success >= 0", status=2).out
+    assert "agent 1 never does" in cli(*play, "last(info/0/is_success) >= 0").out

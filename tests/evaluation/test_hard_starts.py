@@ -119,6 +119,22 @@ def test_another_start_or_none_is_never_a_pass(cli):
 
 
 @pytest.mark.usefixtures("policies")
+@pytest.mark.filterwarnings("ignore:.*repeats 2 episodes")
+def test_starts_that_stand_twice_or_are_only_seeds(cli):
+    cli("evaluate", "safe", "--seeds", "3,17", "-o", "scores")
+    (path,) = Path("scores").rglob("*.jsonl")
+    Path("twice.jsonl").write_bytes(2 * path.read_bytes())
+    out = cli("evaluate", "safe", "--starts", "twice.jsonl", "--require", "success").out
+    assert "All 2 episodes" in out
+    Path("half.jsonl").write_bytes(path.read_bytes().splitlines()[0])
+    assert "export --to jsonl" in cli("evaluate", "safe", "--starts", "half.jsonl", status=2).err
+    for name, text in (("seeds.txt", "3\n17\n"), ("seeds.json", "[3, 17]"), ("3,17", None)):
+        if text:
+            Path(name).write_text(text)
+        assert "--seeds 3,17" in cli("evaluate", "safe", "--starts", name, status=2).err
+
+
+@pytest.mark.usefixtures("policies")
 def test_each_start_is_played_under_the_condition_that_it_failed_under(cli):
     """Ice does not show in the first observation."""
     cli("evaluate", "safe", "--seeds", "0-1", "--vary", "ice=0,1,2", "-o", "varied")
@@ -161,8 +177,9 @@ def test_a_return_of_nan_is_no_pass(saved, cli):
 
 
 @pytest.mark.usefixtures("policies")
-def test_an_env_that_exits_is_no_pass(cli):
-    exits = ["--env-config", '{"how": "exit"}']
+@pytest.mark.parametrize("how", ["exit", "exit at once"])
+def test_an_env_that_exits_is_no_pass(cli, how):
+    exits = ["--env-config", f'{{"how": "{how}"}}']
     error = cli("evaluate", "reckless", *exits, "--require", "length > 0", status=2).err
     assert "called sys.exit(0)" in error
 

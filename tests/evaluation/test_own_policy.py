@@ -140,14 +140,13 @@ def pieces(env, spaces, device):
     return [kind() for kind in PIECES]
 
 
-def test_connectors_whose_code_has_changed(saved, said, monkeypatch):
+def test_connectors_whose_code_has_changed(saved, monkeypatch):
     monkeypatch.setitem(globals(), "PIECES", [MeanStdFilter, Halve])
     checkpoint = saved(ppo(Sensor).env_runners(env_to_module_connector=pieces))
     played(checkpoint)
-    assert not said("connectors differ")
     PIECES[:] = [MeanStdFilter]
-    played(checkpoint)
-    assert said("connectors differ from training's in Halve")
+    with pytest.raises(ValueError, match="connectors differ from training's in Halve"):
+        played(checkpoint)
     PIECES[:] = [Halve]
     with pytest.raises(ValueError, match="connectors differ from training's in MeanStdFilter"):
         played(checkpoint)
@@ -409,8 +408,8 @@ def test_action_masking_with_several_agents_has_values(saved):
         assert not episode.policy[agent]["probs"][:, ::2].any()
 
 
-@pytest.mark.parametrize("mean", [0.9, 1.1, 12.0])
-def test_greedy_sac_has_the_density_at_its_squashed_mean(saved, mean):
+@pytest.mark.parametrize("mean", [0.98, 1.1, 12.0])
+def test_greedy_sac_says_what_it_plays_and_has_the_density_of_that(saved, cli, mean):
     checkpoint = saved(configure(Case("SAC", ("halve",), evaluation="none")))
     weights = saved.algorithm.learner_group.get_weights()["default_policy"]
     *_, weight, bias = (key for key in weights if key.startswith("pi.net"))
@@ -421,10 +420,13 @@ def test_greedy_sac_has_the_density_at_its_squashed_mean(saved, mean):
 
     means = torch.tensor([mean, -mean], dtype=torch.float64)
     squash = torch.distributions.TanhTransform(cache_size=1)
-    normal = torch.distributions.Normal(means, np.exp(-1))
-    expected = torch.distributions.TransformedDistribution(normal, squash).log_prob(squash(means))
+    normal = torch.distributions.Normal(means, np.exp(-1), validate_args=False)
+    density = torch.distributions.TransformedDistribution(normal, squash, validate_args=False)
     (episode,) = played(checkpoint, 1)
-    np.testing.assert_allclose(episode.policy["log_prob"], float(expected.sum()), atol=1e-4)
+    # The env's actions go from -2 to 2.
+    np.testing.assert_allclose(episode.actions[0], 2 * means.clamp(-1, 1), atol=1e-6)
+    np.testing.assert_allclose(episode.policy["log_prob"], density.log_prob(means).sum(), rtol=1e-3)
+    assert "greedy SAC plays its mean clipped" in cli("evaluate", checkpoint, "-n", 1).out
     (sampled,) = played(checkpoint, 1, explore=True)
     assert np.isnan(sampled.policy["log_prob"]).tolist() == [mean == 12] * 8
 

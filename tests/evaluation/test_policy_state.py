@@ -5,8 +5,6 @@ import json
 import re
 from pathlib import Path
 
-import gymnasium as gym
-import numpy as np
 import pytest
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -182,23 +180,6 @@ def test_a_connector_that_learns_from_the_sub_env_beside_it_is_named(build, said
     config = ppo(Sensor, envs=envs).env_runners(env_to_module_connector=lambda *_: Centre())
     build(evaluated(config)).train()
     assert len(said("Centre changes its state")) == envs - 1
-
-
-@pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.slow)])
-@pytest.mark.parametrize(
-    ("wrapper", "advice"),
-    [("NormalizeObservation", "MeanStdFilter"), ("NormalizeReward", "Leave the wrapper out")],
-)
-def test_wrappers_with_running_statistics_are_named(build, said, wrapper, advice, mode):
-    class Wrapped(gym.Wrapper):
-        def __init__(self, config):
-            super().__init__(getattr(gym.wrappers, wrapper)(Sign()))
-
-    algorithm = build(evaluated(ppo(Wrapped).env_runners(gym_env_vectorize_mode=mode)))
-    for _ in range(2):
-        assert np.isfinite(mean_return(algorithm.evaluate()))
-    (warning,) = said(f"has a {wrapper} wrapper")
-    assert advice in warning
 
 
 def test_going_on_with_the_last_evaluations_episodes_is_refused_by_name(build):

@@ -18,6 +18,7 @@ from rllib_tools.callbacks.best.scratch import ScratchFolder
 from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Heartbeat, Tally, Write
+from rllib_tools.runtime.lifecycle import STATE_KEY
 from rllib_tools.runtime.run import RecordedEvaluation, Run
 
 
@@ -107,6 +108,8 @@ def _as_played(state: State, played: RecordedEvaluation | None) -> State:
         if unknown:
             raise ValueError(f"the learner has no place for the evaluated weights {unknown}")
         modules[module].update(played.weights[module])
+    for key, values in played.saved.items():
+        state[STATE_KEY].setdefault(key, {}).update(values)
     if played.connectors:
         state.get(COMPONENT_ENV_RUNNER, state).update(played.connectors)
     return state

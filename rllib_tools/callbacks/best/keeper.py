@@ -39,7 +39,8 @@ class BestKeeper(Feature):
         self._settings = settings
         asynchronous = private.is_asynchronous(run.config)
         of_evaluation = is_of_episodes(settings.metric)
-        if asynchronous and (not of_evaluation or run.algorithm.eval_env_runner_group is None):
+        has_runners = run.algorithm.eval_env_runner_group is not None or run.has_budget
+        if asynchronous and not (of_evaluation and has_runners):
             raise ValueError(
                 "This algorithm's learner never pauses, so only evaluation runners know which "
                 f"weights earned a score. Set evaluation_interval, and use {DEFAULT_METRIC}."

@@ -19,14 +19,15 @@ from rllib_tools.compat import pickles, private
 from rllib_tools.compat.checkpoints import specs_of
 from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes.codec.fingerprint import fingerprint
+from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.completeness import UNMERGED
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.output.best import Best
 from rllib_tools.output.episode_files import Stamp
 from rllib_tools.output.folder import Folder
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support import envs
-from rllib_tools.support.log import logger
 
 # What `evaluate_checkpoint` needs and RLlib does not save, is under this key of a checkpoint.
 SAVED_KEY = "evaluation"
@@ -46,6 +47,7 @@ class Checkpoint:
         connector_paths: Those of training's connectors, in order. Empty if it was offline.
         rllibs_connectors: The states that RLlib saved, by the path of a `ConnectorKey`.
         our_connectors: The states that `RecordEvaluation` saved.
+        normalisation: The statistics of the env's wrappers, which it saved too.
     """
 
     folder: Folder
@@ -63,6 +65,7 @@ class Checkpoint:
     connector_paths: list[tuple[str, ...]]
     rllibs_connectors: Mapping[tuple[str, ...], State]
     our_connectors: connectors.States
+    normalisation: Statistics
 
     def new_stamp(self) -> Stamp:
         """The stamp of episodes that this checkpoint plays, as a run of their own."""
@@ -112,7 +115,7 @@ class Checkpoint:
                 states[key] = self._state_of_twin(key, connector)
             else:
                 states[key] = self._state_of(key, connector)
-        return PolicyState(self.weights, self.env_steps, states)
+        return PolicyState(self.weights, self.env_steps, states, normalisation=self.normalisation)
 
     def _spec_for(self, names: Iterable[str]) -> MultiRLModuleSpec:
         """The learner's modules. Any other gets a stand-in, which `verifying` keeps from acting."""
@@ -130,17 +133,22 @@ class Checkpoint:
             is_blank = not connectors.agents_seen(state)
         else:
             is_blank = not state or fingerprint(state) == fingerprint(connector.get_state())
+            # After training on remote runners, a state that is as new is one that was not merged.
+            was_remote = self.env_steps and self.training_config.num_env_runners
+            if is_blank and state and was_remote and key not in self.our_connectors:
+                raise self._lacks(key, UNMERGED)
         return self.our_connectors.get(key, state) if is_blank else state
 
     def _state_of_twin(self, key: connectors.ConnectorKey, connector: ConnectorV2) -> State:
         if key in self.our_connectors:
             return self.our_connectors[key]
-        logger.warning(
-            "Of several %s in one pipeline, RLlib saves only the last. The others play "
-            "without training's state, so the scores may be too low.",
-            key.name,
-        )
+        if self.env_steps and self.training_config.is_online:
+            why = "Of several in one pipeline, RLlib saves only the last. Train with watch(config)."
+            raise self._lacks(key, why)
         return connector.get_state()
+
+    def _lacks(self, key: connectors.ConnectorKey, why: str) -> ValueError:
+        return ValueError(f"Cannot play {self.folder}: it lacks the state of a {key.name}. {why}")
 
     def _own_env(self, env: object) -> object:
         """The checkpoint's env. A name gets its function here, since another may have that name."""
@@ -167,14 +175,10 @@ class Checkpoint:
         try:
             creator: envs.Creator = pickles.loads(self.env_creators[name])
         except Exception as error:
-            problem = f"Cannot load the function of the env {name!r} from {self.folder}: {error!r}."
-            if self.registered_env is None:
-                raise ValueError(
-                    f"{problem} Run this from the folder that holds its module, or name it with "
-                    "--env module:factory."
-                ) from error
-            logger.warning("%s The one that now has that name is played.", problem)
-            return None
+            raise ValueError(
+                f"Cannot load the function of the env {name!r} from {self.folder}: {error!r}. Run "
+                "this from the folder that holds its module, or name it with --env module:factory."
+            ) from error
         return creator
 
 

@@ -5,7 +5,7 @@ import math
 from rllib_tools.analysis.difference import Difference, parting
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.codec.record import Parts
-from rllib_tools.episodes.episode import Episode, without_steps
+from rllib_tools.episodes.episode import Episode, without_scaled_observations, without_steps
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob
 
 # Infos are left out, since they often hold a clock.
@@ -42,7 +42,7 @@ def other_courses(finished: FinishedJob) -> list[Episode]:
 def _env_answered_otherwise(now: Episode, before: Episode) -> bool:
     if now.actions is None or before.actions is None:
         return False
-    parted = parting(now, before)
+    parted = parting(now, without_scaled_observations(before))
     if parted is None or parted.field == "length":
         if "cut" in (now.ending, before.ending):
             return False

@@ -1,6 +1,7 @@
 """Reads all that playing a checkpoint needs, with no Algorithm and no Ray instance."""
 
 import contextlib
+import math
 import posixpath
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
+from rllib_tools.analysis.query.results import TRAINING_RETURN, tunes_rows
 from rllib_tools.compat import checkpoints, private
 from rllib_tools.compat.checkpoints import (
     MODULES,
@@ -23,10 +25,12 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
-from rllib_tools.runtime.lifecycle import STATE_KEY
+from rllib_tools.runtime.lifecycle import STATE_KEY, TRAINING_KEY
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support import envs
 from rllib_tools.support.log import logger
+
+_ENV_STEPS = "env_runners/num_env_steps_sampled_lifetime"
 
 
 def load_checkpoint(path: CheckpointPath) -> Checkpoint:
@@ -66,7 +70,7 @@ def _load(folder: Folder) -> Checkpoint:
             ray_version=ray_version,
             iteration=state["training_iteration"],
             env_steps=checkpoints.env_steps(state, offline=not config.is_online),
-            training_return=checkpoints.training_return(state),
+            training_return=_training_return(folder, state),
             best=_pointer_to(folder),
             training_config=config,
             env_spaces=files.env_spaces() if config.is_online else None,
@@ -76,8 +80,23 @@ def _load(folder: Folder) -> Checkpoint:
             weights=_read_weights(files, module_spec),
             connector_paths=[connector.path for connector in saved_connectors],
             rllibs_connectors=_read_connectors(files, saved_connectors),
+            normalisation=ours.get("normalisation", {}),
             our_connectors=connectors.from_plain(ours.get("connectors", [])),
         )
+
+
+def _training_return(folder: Folder, state: State) -> float | None:
+    """RLlib's own state has the return of the last round, which in DQN and SAC is a few steps."""
+    ours: float | None = state.get(STATE_KEY, {}).get(TRAINING_KEY, {}).get("return")
+    if ours is not None:
+        return ours
+    iteration, env_steps = state["training_iteration"], checkpoints.env_steps(state, offline=False)
+    with contextlib.suppress(OSError):
+        for row in tunes_rows(parent_of(folder), [TRAINING_RETURN, _ENV_STEPS], [iteration]):
+            is_its_own = (row.iteration, row.numbers.get(_ENV_STEPS)) == (iteration, env_steps)
+            if is_its_own and math.isfinite(row.numbers.get(TRAINING_RETURN, math.nan)):
+                return row.numbers[TRAINING_RETURN]
+    return checkpoints.training_return(state)
 
 
 def _read_weights(files: CheckpointFiles, module_spec: MultiRLModuleSpec) -> Weights:

@@ -17,7 +17,7 @@ from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
 from rllib_tools.evaluation.checkpoints.remarks import Score
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
-from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation
+from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation, why_cut
 from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.output.episode_files import env_write
 from rllib_tools.output.folder import Folder
@@ -25,6 +25,8 @@ from rllib_tools.output.write import Tally
 from rllib_tools.runtime.run import StoredFile
 from rllib_tools.support import checks, env_config, envs
 from rllib_tools.support.log import WarnOnce, logger
+
+NUM_EPISODES = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,7 @@ class Job:
         checks.whole_number("num_env_runners", self.num_env_runners, least=0)
         if self.num_envs is not None:
             checks.whole_number("num_envs", self.num_envs)
+        checks.whole_number("max_steps", self.options.max_steps)
         checks.flag("explore", self.explore)
         if not isinstance(self.label, str) or not isinstance(self.env_config, Mapping | None):
             raise TypeError("label must be text, and env_config a dict.")
@@ -80,7 +83,7 @@ class Job:
         """The episodes to play, if they are not those of the usual seeds."""
         if self.starts is None:
             return None
-        max_steps = self.options.max_steps
+        max_steps = int(self.options.max_steps)
         return [start.assignment(index, max_steps) for index, start in enumerate(self.starts.each)]
 
 
@@ -139,19 +142,14 @@ def play_checkpoint(
     ) as (pool, unstored):
         if spec.write_below:
             folder.check_writable()
-        try:
-            played = play_evaluation(
-                pool, config, job.options, receive, progress, job.assignments()
-            )
-        except SystemExit as error:  # with a status of 0, a gate would take it for a pass
-            raise ValueError(f"The env or a callback called sys.exit({error.code!r}).") from error
+        played = play_evaluation(pool, config, job.options, receive, progress, job.assignments())
     with contextlib.closing(played.spool):
         if not played.episodes:
             raise ValueError(f"No episode could be played: {played.problem}")
         verifying.check_who_played(checkpoint, played.episodes, unstored)
         if job.starts is not None:
             _check_starts(job.starts, played)
-        played.warn(warn, job.options)
+        played.warn(warn, why_cut(job.options.max_steps))
         if played.num_missing:
             logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
         path = _write(played, checkpoint, job, spec, folder)

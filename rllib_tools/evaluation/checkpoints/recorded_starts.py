@@ -8,8 +8,13 @@ from rllib_tools.analysis.query.seeds import parse_seeds
 from rllib_tools.capture.assignment import Assignment
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import Parts
-from rllib_tools.episodes.episode import Episode, num_dropped, without_steps
-from rllib_tools.episodes.errors import OnlyIncidentsError
+from rllib_tools.episodes.episode import (
+    Episode,
+    num_dropped,
+    without_scaled_observations,
+    without_steps,
+)
+from rllib_tools.episodes.errors import EpisodeFileError, OnlyIncidentsError
 from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.snapshot import snapshot
@@ -41,7 +46,8 @@ class RecordedStart:
         if episode.seed is None and not episode.rng_state:
             return None
         rng_state = episode.rng_state if episode.seed is None else None
-        observation, info = _first(episode, "observations"), _first(episode, "infos")
+        observation = _first(without_scaled_observations(episode), "observations")
+        info = _first(episode, "infos")
         return cls(episode.seed, rng_state, observation, info, without_steps(episode))
 
     @property
@@ -117,13 +123,24 @@ def _check_seeds(seeds: Iterable[int]) -> list[int]:
     return checked
 
 
-def _read_starts(path: Readable) -> Starts:
-    # Strictly: a test suite that has lost a line must not pass on the rest.
+def _open_whole(path: Readable) -> Episodes:
+    """Reads strictly: a test suite that has lost a line must not pass on the rest."""
     try:
         episodes = Episodes(path, strict=True)
     except OnlyIncidentsError:
         episodes = Episodes(path, strict=True, incidents=True)
     episodes.check_whole(episodes.stored)
+    return episodes
+
+
+def _read_starts(path: Readable) -> Starts:
+    try:
+        episodes = _open_whole(path)
+    except EpisodeFileError as error:
+        raise EpisodeFileError(
+            f"{error} --starts takes a whole file of episodes, as `rllib-tools export --to jsonl` "
+            "writes. Give plain seeds as --seeds 3,17,40-49."
+        ) from error
     starts: dict[object, RecordedStart] = {}
     num_unusable = 0
     parts = Parts(("observations", "infos"))

@@ -5,8 +5,12 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gymnasium import spaces
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.algorithms.sac import SACConfig
 
+from rllib_tools.compat.checkpoints import specs_of
+from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import metrics
@@ -18,6 +22,10 @@ _EVALUATION_RETURN = "evaluation/env_runners/episode_return_mean"
 # Two means are far apart if they differ by this share of the larger, and by this much noise.
 _FAR_SHARE = 0.2
 _FAR_STANDARD_ERRORS = 3
+_GREEDY_SAC = (
+    "As in RLlib, greedy SAC plays its mean clipped to the action space, and not the tanh of it "
+    "that training's samples centre on."
+)
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,17 @@ class Score:
     @property
     def mean(self) -> float:
         """The mean return."""
-        return metrics.mean([episode.episode_return for episode in self.episodes])
+        return metrics.mean(self.returns)
+
+    @property
+    def returns(self) -> list[float]:
+        """The return of each episode that does not repeat another sub-env's."""
+        repeats = copies.repeats(self.episodes)
+        return [episode.episode_return for episode in self.episodes if episode not in repeats]
 
     def is_far_from(self, other: float) -> bool:
         """Whether another mean return differs by much, and by more than noise would explain."""
-        returns = [episode.episode_return for episode in self.episodes]
+        returns = self.returns
         if not all(map(math.isfinite, returns)):
             return True
         gap = abs(self.mean - other)
@@ -60,6 +74,8 @@ class Score:
 def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
     """What training, and best.json if there is one, had as this checkpoint's return."""
     found = [_beside_training(checkpoint, score)]
+    if not score.config.explore and _squashes_actions(checkpoint):
+        found.insert(0, Remark(_GREEDY_SAC))
     best = checkpoint.best
     if best is None or best.metric != _EVALUATION_RETURN:
         return found
@@ -68,11 +84,19 @@ def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
     return found
 
 
+def _squashes_actions(checkpoint: Checkpoint) -> bool:
+    specs = specs_of(checkpoint.module_spec).values()
+    is_continuous = any(isinstance(spec.action_space, spaces.Box) for spec in specs)
+    return is_continuous and isinstance(checkpoint.training_config, SACConfig)
+
+
 def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
     trained = checkpoint.training_return
     if trained is None:
-        return Remark("Training had reported no return at this checkpoint.")
+        return Remark("The checkpoint does not hold a return of training.")
     fact = f"Training's return was {trained:.4g} at this checkpoint"
+    if "unscaled_rewards" in (score.episodes[0].normalisation or {}):
+        return Remark(f"{fact}, on the scale of NormalizeReward. This score is unscaled.")
     if not score.is_far_from(trained):
         return Remark(f"{fact}.")
     is_lower = not score.mean > trained

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rllib_tools.analysis import text
 from rllib_tools.analysis.query.commands import command_for
+from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.silent_agents import SilentAgents, is_about_success
+from rllib_tools.analysis.query.team_success import is_about_success, silent_agent_notes
 from rllib_tools.analysis.query.where.condition import Condition
-from rllib_tools.analysis.query.where.search import check_names, search
-from rllib_tools.analysis.query.where.syntax import any_step_notes
+from rllib_tools.analysis.query.where.search import check_names, search, step_doubts
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
@@ -42,7 +42,8 @@ class Requirement:
         num_other_starts: Those that did not begin as their record did, and so prove nothing.
         num_not_finite: Those whose return is NaN, of which no comparison holds.
         has_unseen_name: No episode that was played has a name that the condition is about.
-        doubts: Why the condition may not cover all agents.
+        doubts: Why the condition may not cover all agents, or all steps.
+        num_copies: The episodes that are left out as copies of others.
     """
 
     condition: str
@@ -53,6 +54,7 @@ class Requirement:
     num_not_finite: int
     has_unseen_name: bool
     doubts: tuple[str, ...]
+    num_copies: int
 
     @property
     def exit_status(self) -> int:
@@ -71,6 +73,8 @@ class Requirement:
         if self.failures:
             lines = [f"{len(self.failures)} of {self.num_played} episodes do not meet {condition}:"]
             lines += [f"  {failure}" for failure in self.failures[:_MAX_LISTED]]
+        elif self.doubts:
+            lines = [f"This cannot tell whether the episodes meet {condition}."]
         else:
             lines = [f"All {self.num_played} episodes that were played meet {condition}."]
         if len(self.failures) > _MAX_LISTED:
@@ -84,13 +88,10 @@ class Requirement:
                 f"But {self.num_other_starts} had another start, so this cannot tell whether the "
                 "recorded starts meet it. To judge them as they are, give them as --seeds."
             )
-        if self.exit_status == 2:
-            lines += [f"But this cannot tell. {doubt}" for doubt in self.doubts]
+        lines += map(text.cell, self.doubts)
         if self.has_unseen_name:
             lines.append("It names a series that only the recorded starts have, and none of these.")
-        if len(self.failures) < self.num_played:
-            lines += map(text.cell, any_step_notes(self.condition))
-        return "\n".join(lines)
+        return "\n".join([*lines, *describe_copies(self.num_copies)])
 
 
 def check_recorded(condition: str, job: Job) -> None:
@@ -119,19 +120,24 @@ def judge(condition: str, finished: Sequence[FinishedJob], written: Episodes) ->
     meeting = search(condition, entries, [*entries, *recorded], written.loader)
     on_its_own = Condition(condition)
     check_names(on_its_own, entries, written.loader)
+    failing = [entry for entry in entries if entry not in meeting]
+    distinct = written.copies.distinct([*failing, *meeting])  # a failure stands for its copies
     failures = [
         Failure(entry.label, entry.seed, entry.episode_id, command_for("show", written, entry))
-        for entry in entries
+        for entry in distinct
         if entry not in meeting
     ]
-    silent = SilentAgents.of(written, entries if is_about_success(condition) else [])
+    doubts = step_doubts(condition, entries, written.loader)
+    if is_about_success(condition):
+        doubts += silent_agent_notes(entries, entries)
     return Requirement(
         condition=condition,
-        num_played=len(entries),
+        num_played=len(distinct),
         failures=tuple(failures),
         num_missing=sum(each.num_missing for each in finished) + num_played - len(entries),
         num_other_starts=sum(each.num_other_starts for each in finished),
         num_not_finite=sum(math.isnan(entry.episode_return) for entry in entries),
         has_unseen_name=not on_its_own.is_understood,
-        doubts=tuple(silent.notes()),
+        doubts=tuple(doubts),
+        num_copies=len(entries) - len(distinct),
     )

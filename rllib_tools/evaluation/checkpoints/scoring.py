@@ -12,10 +12,10 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
-from rllib_tools.evaluation.checkpoints.playing import Job, output_folder
+from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job, output_folder
 from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
 from rllib_tools.evaluation.checkpoints.requirement import Requirement, check_recorded, judge
-from rllib_tools.evaluation.checkpoints.table import play_job, remarks_under
+from rllib_tools.evaluation.checkpoints.table import check_given_keys, play_job, remarks_under
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.support.log import logger
@@ -29,7 +29,7 @@ class CheckpointEvaluation:
     Attributes:
         path: The file of the episodes, which `read_episodes` takes. None if none was written,
             and their folder if `starts` has several conditions.
-        episode_return_mean: Over all episodes that were played.
+        episode_return_mean: Over the episodes that were played, with copies counted once.
         num_missing: Episodes that could not be played, and are not in the mean.
         training_return: The mean return that training had reported at this checkpoint, if any.
         num_other_starts: Episodes of `starts` whose first observation is not the recorded one, or
@@ -47,7 +47,7 @@ class CheckpointEvaluation:
 
 def evaluate_checkpoint(
     checkpoint: Readable,
-    episodes: int = 100,
+    episodes: int | None = None,
     *,
     seed: int | Literal["fresh"] | None = 1_000_000,
     seeds: Iterable[int] | str | None = None,
@@ -75,7 +75,7 @@ def evaluate_checkpoint(
 
     Args:
         checkpoint: A checkpoint, a trial's folder for its latest one, or best/; local or a URI.
-        episodes: How many to play.
+        episodes: How many to play. By default 100.
         seeds: The seeds to play, in place of `episodes` and `seed`.
         starts: A file or folder of episodes whose starts are played, in place of those.
         require: A condition, as for `--where`, that each episode is to meet.
@@ -99,9 +99,9 @@ def evaluate_checkpoint(
         policy_outputs=policy_outputs,
     )
     found = find_checkpoint(checkpoint)
-    chosen = choose_starts(seeds, starts, names_a_number=episodes != 100)
+    chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
     job = Job(
-        episodes=len(chosen.each) if chosen else episodes,
+        episodes=len(chosen.each) if chosen else (NUM_EPISODES if episodes is None else episodes),
         starts=chosen,
         explore=explore,
         env=env,
@@ -116,13 +116,14 @@ def evaluate_checkpoint(
     # The caller's own random numbers go on as if nothing had been played.
     with Generators().in_use():
         loaded = load_checkpoint(found)
+        check_given_keys([loaded], job)
         folder = output_folder(options)
         rows = play_job(loaded, job, folder, lambda *_: contextlib.nullcontext(lambda done: None))
     for row_label, remark in remarks_under(loaded, rows):
         if remark.is_warning:
             logger.warning("%s scored %.4g. %s", row_label, rows[row_label].score.mean, remark.text)
     finished = list(rows.values())
-    returns = [episode.episode_return for each in finished for episode in each.score.episodes]
+    returns = [value for each in finished for value in each.score.returns]
     requirement = None
     if require is not None:
         requirement = judge(require, finished, Episodes(folder.uri))

@@ -68,7 +68,10 @@ def start_notes(finished: FinishedJob) -> list[str]:
         notes.append(f"{num_elsewhere} starts were recorded on another env or config than this.")
     num_unknown = sum(start.observation is None for start in starts.each)
     if num_unknown:
-        notes.append(f"{num_unknown} starts are not confirmed, as their records lack observations.")
+        notes.append(
+            f"{num_unknown} starts are not confirmed, as their records lack observations, or have "
+            "them as another policy's NormalizeObservation left them."
+        )
     return notes
 
 

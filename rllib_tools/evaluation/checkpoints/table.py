@@ -5,6 +5,9 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from rllib_tools.analysis.replay import env_keys
+from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.evaluation.checkpoints import starting
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.courses import other_courses
@@ -15,7 +18,6 @@ from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.checks import listing
-from rllib_tools.support.log import logger
 
 # Takes what is being done and the number of episodes, and yields a function for those done.
 ShowProgress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
@@ -36,6 +38,9 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
     checkpoints = [load_checkpoint(plan.checkpoint) for plan in plans]
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
         _check_values(checkpoint, plan, shared)
+    check_given_keys(
+        checkpoints, dataclasses.replace(shared, varied=plans[0].variations[-1].values)
+    )
     rows = {}
     notes = ["Actions were sampled." if shared.explore else "Actions were greedy."]
     first_rows = []
@@ -48,6 +53,20 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
         first_rows.append(next(iter(own.values())))
         notes += [f"{label}: {remark.text}" for label, remark in remarks_under(checkpoint, own)]
     return Table(rows, [*notes, *_env_notes(first_rows)])
+
+
+def check_given_keys(checkpoints: Sequence[Checkpoint], job: Job) -> None:
+    """Raises ValueError for a key of `--env-config` or `--vary` that no checkpoint's env reads.
+
+    `--env-config` may set any key that a checkpoint has, so that all get one config.
+    """
+    own = [checkpoint.evaluation_config().env_config for checkpoint in checkpoints]
+    new = env_config.new_paths(job.env_config or {}, own)
+    if not new and not job.varied:
+        return
+    configs = map(job.config_for, checkpoints)
+    recipes = (Recipe(**recipe_of(config, dict(config.env_config))) for config in configs)
+    env_keys.refuse_unread(recipes, [*new, *job.varied])
 
 
 def play_job(
@@ -97,16 +116,10 @@ def _nearest_to_training(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -
 
 
 def _check_values(checkpoint: Checkpoint, plan: Plan, shared: Job) -> None:
-    """Warns of a key of `--vary` that the config lacks, and refuses text in the place of a bool."""
+    """Refuses text in the place of a bool among the values of `--vary`."""
     known = env_config.merged(checkpoint.evaluation_config().env_config, shared.env_config or {})
     before = dict(env_config.leaves(known))
     for path in plan.variations[0].values:
-        if not env_config.has_path(known, path):
-            logger.warning(
-                "The checkpoint's env_config has no key %r. If the rows are all alike, the env may "
-                "ignore it.",
-                path,
-            )
         for variation in plan.variations:
             value = variation.values[path]
             if isinstance(before.get(path), bool) and str(value).lower() in _NOT_BOOLS:

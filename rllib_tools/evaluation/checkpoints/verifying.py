@@ -27,18 +27,19 @@ from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, other_ray
 from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.completeness import lacking_state
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.modules import modules_of
+from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support.checks import listing
-from rllib_tools.support.log import logger
 
 # A mapping may draw lots, so it is asked this often which module plays an agent.
 _NUM_DRAWS = 32
 _MAX_KEYS = 6
 
 
-def verify(checkpoint: Checkpoint, runner: Runner, states: connectors.States) -> set[str]:
+def verify(checkpoint: Checkpoint, runner: Runner, policy: PolicyState) -> set[str]:
     """Raises ValueError unless the env fits, and each module that will act has its stored weights.
 
     Returns the modules of which nothing is stored, for `check_who_played`.
@@ -54,7 +55,9 @@ def verify(checkpoint: Checkpoint, runner: Runner, states: connectors.States) ->
             for name in sorted(names & checkpoint.weights.keys()):
                 _check_spaces(checkpoint, runner, agent, name)
     _check_connectors(checkpoint, runner)
-    refuse(checkpoint, [*weight_problems(runner, checkpoint.weights), *_bad_filters(states)])
+    problems = [*weight_problems(runner, checkpoint.weights), *_bad_statistics(policy)]
+    lacking = lacking_state(runner, policy)
+    refuse(checkpoint, [*problems, lacking] if lacking else problems)
     return unstored
 
 
@@ -142,41 +145,42 @@ def _not_finite(module: RLModule) -> set[str]:
 
 
 def _check_connectors(checkpoint: Checkpoint, runner: Runner) -> None:
-    """Refuses a runner whose connectors with state are not training's, and warns of others."""
+    """Refuses a runner whose connectors are not training's."""
     if not checkpoint.connector_paths or checkpoint.evaluation_overrides("connector"):
         return
+    if _changed_connectors(checkpoint, runner):
+        with contextlib.suppress(Exception):  # a callback may add one at the first episode
+            runner.sample(num_timesteps=1, explore=False)
+    changed = _changed_connectors(checkpoint, runner)
+    if changed:
+        problem = (
+            f"its connectors differ from training's in {_some(path[-1] for path in changed)}. The "
+            "code that builds them has changed since training, or a callback of the Algorithm "
+            "changed them. Build them as training had them."
+        )
+        refuse(checkpoint, [problem])
+
+
+def _changed_connectors(checkpoint: Checkpoint, runner: Runner) -> set[tuple[str, ...]]:
     pipelines = connectors.pipelines_of(runner)
     changed = set(checkpoint.connector_paths) ^ set(connectors.paths(pipelines))
-    with_state = {
-        *checkpoint.rllibs_connectors,
-        *(key.path for key in connectors.stateful(pipelines)),
-    }
-    cause = (
-        "The code that builds them has changed since training, or a callback of the Algorithm "
-        "changed them."
-    )
-    if changed & with_state:
-        names = _some(path[-1] for path in changed & with_state)
-        problem = f"its connectors differ from training's in {names}. {cause}"
-        refuse(checkpoint, [f"{problem} Build them as training had them."])
-    # Another Ray has other connectors of its own.
-    if changed and not other_ray(checkpoint.ray_version):
-        names = _some(path[-1] for path in changed)
-        logger.warning(
-            "The connectors differ from training's in %s, so this may be another policy. %s",
-            names,
-            cause,
-        )
+    if other_ray(checkpoint.ray_version):  # which has other stateless connectors of its own
+        with_state = (key.path for key in connectors.stateful(pipelines))
+        changed &= {*checkpoint.rllibs_connectors, *with_state}
+    return changed
 
 
-def _bad_filters(states: connectors.States) -> Iterator[str]:
-    for key, state in states.items():
-        if key.name != MeanStdFilter.__name__:
-            continue
-        statistics = _arrays({agent: own["running_stats"] for agent, own in state.items()})
-        if not all(np.isfinite(each).all() for each in statistics.values()):
+def _bad_statistics(policy: PolicyState) -> Iterator[str]:
+    by_name: list[tuple[str, Mapping[Any, Any]]] = [("NormalizeObservation", policy.normalisation)]
+    for key, state in (policy.connectors or {}).items():
+        if key.name == MeanStdFilter.__name__:
+            by_name.append(
+                (key.name, {agent: own["running_stats"] for agent, own in state.items()})
+            )
+    for name, statistics in by_name:
+        if not all(np.isfinite(each).all() for each in _arrays(statistics).values()):
             yield (
-                f"its {key.name} has statistics that are NaN or infinite, so the module would see "
+                f"its {name} has statistics that are NaN or infinite, so the module would see "
                 "no observation. Give a checkpoint from before the env returned such a value."
             )
 

@@ -52,6 +52,11 @@ def paths(pipelines: Pipelines) -> list[tuple[str, ...]]:
     return [path for name, pipeline in pipelines.items() for path, _ in _leaves(pipeline, (name,))]
 
 
+def every(pipelines: Pipelines) -> list[ConnectorV2]:
+    """All connectors, in order."""
+    return [each for pipeline in pipelines.values() for _, each in _leaves(pipeline, ())]
+
+
 def has_state(kind: type[ConnectorV2]) -> bool:
     """Whether connectors of this class can have state."""
     return kind.get_state is not ConnectorV2.get_state

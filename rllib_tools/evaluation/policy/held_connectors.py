@@ -92,6 +92,5 @@ class HeldConnectors:
                 "empty filter",
                 "Training's MeanStdFilter has seen nothing, so it is not frozen, and learns from "
                 "the evaluation's own episodes. That is expected before the first iteration and "
-                "in offline training. After a restore, the checkpoint lacks the statistics, and "
-                "the scores may not be those of the trained policy.",
+                "in offline training.",
             )

@@ -208,8 +208,7 @@ class PolicyRecorder:
         with torch.no_grad(), Generators().in_use():
             if waiting.dist_inputs:
                 logits = convert_to_torch_tensor(np.array(waiting.dist_inputs), device)
-                explored = bool(runner.config.explore)
-                found |= distribution_outputs(module, logits, actions, explored=explored)
+                found |= distribution_outputs(module, logits, actions)
             if isinstance(module, ValueFunctionAPI | QNetAPI):
                 values = self._tap.listeners.guard(self._ask_critic, name, module, waiting, actions)
                 found |= values or {}

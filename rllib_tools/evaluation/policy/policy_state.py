@@ -13,6 +13,7 @@ from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy.connectors import States
 from rllib_tools.evaluation.policy.training_connectors import training_connectors
 from rllib_tools.runtime.run import Run
@@ -29,6 +30,7 @@ class PolicyState:
         connectors: None leaves the runner's connectors their own state.
         added_modules: Those that a runner built from the evaluation config lacks.
         mapping: Which module plays which agent. None leaves the runner its own.
+        normalisation: The statistics of the env's `NormalizeObservation` wrappers.
     """
 
     weights: Weights
@@ -36,6 +38,7 @@ class PolicyState:
     connectors: States | None = None
     added_modules: dict[str, RLModuleSpec] = field(default_factory=dict)
     mapping: Callable[..., str] | None = None
+    normalisation: Statistics = field(default_factory=dict)
 
     @classmethod
     def of(cls, run: Run, *, with_critic: bool) -> "PolicyState":
@@ -51,6 +54,7 @@ class PolicyState:
         ):
             merge_is_due = (
                 run.is_inside_train
+                and bool(config.evaluation_interval)  # `Schedule` evaluates after the merge
                 and not config.evaluation_parallel_to_training
                 and not private.is_asynchronous(config)
             )

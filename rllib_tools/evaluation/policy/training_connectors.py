@@ -6,10 +6,10 @@ then only the runners that sample have its state.
 """
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import ray
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Runner, State
@@ -18,6 +18,8 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.connectors import ConnectorKey, Pipelines, States
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.runtime.run import Run
+
+T = TypeVar("T")
 
 
 def training_connectors(run: Run, *, merge_is_due: bool) -> States:
@@ -53,7 +55,7 @@ def training_connectors(run: Run, *, merge_is_due: bool) -> States:
     if not merge_is_due and all(key in shared and has_learnt(central, key) for key in central):
         return central
 
-    sampled = _ask_runners(run, group, runner_ids if merge_is_due else runner_ids[:1])
+    sampled = ask_runners(run, runner_ids if merge_is_due else runner_ids[:1], _states_of)
     if sampled and merge_is_due:
         connectors.set_states(scratch, central)
         merged = _merge(scratch, sampled)
@@ -116,13 +118,14 @@ def _states_of(runner: Runner) -> States:
     return connectors.get_states(connectors.pipelines_of(runner))
 
 
-def _ask_runners(run: Run, group: EnvRunnerGroup, runner_ids: list[int]) -> list[States]:
-    """Not through the group, which would take a slow runner out of training."""
-    timeout = run.config.evaluation_sample_timeout_s
-    calls = [private.remote_runner(group, index).apply.remote(_states_of) for index in runner_ids]
+def ask_runners(run: Run, runner_ids: list[int], question: Callable[[Runner], T]) -> list[T]:
+    """Asks remote training runners. The group's own call would take a slow one out of training."""
+    group, timeout = run.algorithm.env_runner_group, run.config.evaluation_sample_timeout_s
+    assert group is not None
+    calls = [private.remote_runner(group, index).apply.remote(question) for index in runner_ids]
     arrived, _ = ray.wait(calls, num_returns=len(calls), timeout=timeout)
     answers = []
-    for call in arrived:
+    for call in filter(arrived.__contains__, calls):  # in order, so that sums round alike
         try:
             answers.append(ray.get(call))
         except ray.exceptions.RayError:
@@ -130,7 +133,7 @@ def _ask_runners(run: Run, group: EnvRunnerGroup, runner_ids: list[int]) -> list
     if len(answers) < len(calls):
         run.warn(
             "no connector state",
-            "A training runner did not give its connectors' state within "
-            "evaluation_sample_timeout_s, so an evaluation went without its latest statistics.",
+            "A training runner did not give its running statistics within "
+            "evaluation_sample_timeout_s, so an evaluation went without them.",
         )
     return answers

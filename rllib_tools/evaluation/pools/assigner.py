@@ -1,6 +1,7 @@
 """Hands the episodes of one batch to a runner's sub-envs."""
 
 from collections import deque
+from typing import Any
 
 from rllib_tools.analysis.difference import find
 from rllib_tools.capture.assignment import Assignment
@@ -24,7 +25,13 @@ class InterruptionError(Exception):
 class BatchAssigner(Listener):
     """Assigns one batch's episodes to sub-envs as they come free, and gathers them."""
 
-    def __init__(self, tap: Tap, spec: EvaluationSpec, assignments: list[Assignment]) -> None:
+    def __init__(
+        self,
+        tap: Tap,
+        spec: EvaluationSpec,
+        assignments: list[Assignment],
+        normalisation: dict[str, Any] | None,
+    ) -> None:
         self.queue = deque(assignments)
         self.batch = PlayedEpisodes()
         self._assignments: dict[int | None, Assignment] = {each.index: each for each in assignments}
@@ -33,7 +40,9 @@ class BatchAssigner(Listener):
         self._adapter = tap.attach()
         # As they are now, since a failure of the env has it rebuilt before the batch ends.
         self._env_config, self._env_digest = tap.env_config, tap.env_digest
-        self._env_version = tap.env_version
+        self._normalisation = normalisation
+        # Other statistics give a seed another first observation, as another env does.
+        self._env_version = f"{tap.env_version} {fingerprint(normalisation)}"
         self._first_observations: dict[int | None, object] = {}
         self._differences: dict[int | None, ResetPart | None] = {}
 
@@ -79,14 +88,18 @@ class BatchAssigner(Listener):
         if episode.index is not None and episode.index < self._spec.write_below:
             steps = self._tap.listeners.guard(self._encode, episode)
         assignment = self._assignments[episode.index]
+        first = fingerprint(self._first_observations[episode.index])
         summary = with_fields(
-            without_steps(episode), env_digest=self._env_digest, rng_state=assignment.rng_state
+            without_steps(episode),
+            env_digest=self._env_digest,
+            start_digest=f"start-{first}",
+            rng_state=assignment.rng_state,
+            normalisation=self._normalisation,
         )
         if steps is not None and "env_config" in self._spec.fields:
             summary = with_fields(summary, env_config=snapshot(self._env_config))
         modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
-        first = self._first_observations[episode.index]
-        start = Start(self._env_version, fingerprint(first), modules)
+        start = Start(self._env_version, first, modules)
         self.batch.played.append(Played(summary, steps, start, self._differences[episode.index]))
 
     def _encode(self, episode: Episode) -> bytes:

@@ -86,7 +86,12 @@ class PlayedEpisodes:
 
 @dataclass(frozen=True)
 class Ready:
-    """A prepared runner's answer: how many episodes to send it at once, at least and at most."""
+    """A prepared runner's answer: how many episodes to send it at once, at least and at most.
+
+    Attributes:
+        refusal: Why it cannot play the policy as training had it, if it cannot.
+    """
 
     num_envs: int
     max_batch: int
+    refusal: str | None = None

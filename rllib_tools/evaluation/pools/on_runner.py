@@ -10,6 +10,8 @@ from rllib_tools.capture.env_pickle import pickle_env
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
+from rllib_tools.episodes import normalisation
+from rllib_tools.evaluation.policy.completeness import lacking_state
 from rllib_tools.evaluation.policy.held_connectors import HeldConnectors
 from rllib_tools.evaluation.policy.modules import seed_action_spaces
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
@@ -17,7 +19,6 @@ from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools.assigner import BatchAssigner, InterruptionError
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes, Ready
 from rllib_tools.evaluation.pools.hangs import watching_for_hangs
-from rllib_tools.evaluation.pools.wrappers import running_statistics
 
 _PREPARED = "_rllib_tools_prepared_for"
 
@@ -30,6 +31,7 @@ class _Prepared:
     connectors: HeldConnectors
     recorder: PolicyRecorder | None
     kept_envs: set[str]
+    normalisation: normalisation.Statistics
 
 
 def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
@@ -39,16 +41,17 @@ def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
     if getattr(runner, _PREPARED, None) is not None:
         # The last evaluation gave up on this runner, and what it logged then is not ours.
         finish(runner)
+    refusal = lacking_state(runner, policy)
+    if refusal is not None:
+        return Ready(0, 0, refusal)
     policy.load_modules(runner)
     if spec.seed is not None:
         seed_action_spaces(runner, spec.seed)
     connectors = HeldConnectors(runner, policy.connectors, tap.listeners.warn)
     recorder = PolicyRecorder(tap, policy.weights) if spec.policy_outputs else None
-    setattr(
-        runner, _PREPARED, _Prepared(spec.evaluation_id, connectors, recorder, set(spec.kept_envs))
-    )
-    for topic, warning in running_statistics(tap.env):
-        tap.listeners.warn(topic, warning)
+    kept_envs = set(spec.kept_envs)
+    prepared = _Prepared(spec.evaluation_id, connectors, recorder, kept_envs, policy.normalisation)
+    setattr(runner, _PREPARED, prepared)
     if spec.fresh_envs or connectors.may_drift or not adapter.refills:
         return Ready(runner.num_envs, max_batch=runner.num_envs)
     # RLlib holds all episodes of a `sample()` call in memory, so a batch is kept small.
@@ -74,7 +77,9 @@ def play(runner: Runner, spec: EvaluationSpec, assignments: list[Assignment]) ->
     if spec.fresh_envs:
         tap.renew_env()
     prepared.connectors.set_back()
-    assigner = BatchAssigner(tap, spec, assignments)
+    # For each batch, since the env may have been built anew.
+    frozen = normalisation.freeze(tap.env, prepared.normalisation)
+    assigner = BatchAssigner(tap, spec, assignments, frozen)
     if spec.keep_env and tap.env_digest not in prepared.kept_envs:
         prepared.kept_envs.add(tap.env_digest)
         pickled = tap.listeners.guard(pickle_env, tap)

@@ -3,7 +3,7 @@
 import math
 import secrets
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -21,9 +21,6 @@ from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
-
-# Fewer episodes than this are often all alike by chance.
-_MIN_ALIKE = 10
 
 
 @dataclass
@@ -67,41 +64,35 @@ class PlayedEvaluation:
             logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
         return num_lost
 
-    def warn(self, warn: WarnOnce, options: EvaluationOptions) -> None:
+    @property
+    def distinct(self) -> list[Episode]:
+        """The episodes, without those that repeat another sub-env's."""
+        repeats = copies.repeats(self.episodes)
+        return [episode for episode in self.episodes if episode not in repeats]
+
+    def warn(self, warn: WarnOnce, if_cut: str) -> None:
         """Warns of an env_config that cannot be stored whole, and of cut or copied episodes."""
         if self.episodes:
             encoder = Encoder()
             encoder.encode(self.episodes[0].env_config, "env_config")
             warn.each(encoder.warnings())
         if any(episode.ending == "cut" for episode in self.episodes):
-            warn(
-                "cut",
-                f"An evaluation episode was cut at max_steps={options.max_steps}. Give the env a "
-                "time limit, or raise max_steps.",
-            )
-        self._warn_of_copies(warn, fresh_envs=options.fresh_envs)
-
-    def _warn_of_copies(self, warn: WarnOnce, *, fresh_envs: bool) -> None:
-        distinct = {(copies.outcome(each), self._first_observation(each)) for each in self.episodes}
-        if fresh_envs and len(self.episodes) >= _MIN_ALIKE and len(distinct) == 1:
+            warn("cut", if_cut)
+        num_copies = len(self.episodes) - len(self.distinct)
+        if num_copies:
             warn(
                 "copies",
-                f"All {len(self.episodes)} episodes had the same start, length and return. If the "
-                f"env is meant to vary, they are copies of one. {copies.ADVICE}",
-            )
-        num_alike = copies.num_envs_alike(self.episodes) or copies.num_envs_alike(
-            self.episodes, self._first_observation
-        )
-        if num_alike:
-            warn(
-                "copies",
-                f"{num_alike} envs met the same episodes in the same order, so an evaluation holds "
-                f"copies, and its intervals are too narrow. {copies.ADVICE}",
+                f"The evaluation's envs met the same episodes in the same order, so {num_copies} "
+                f"of {len(self.episodes)} are copies, which count once. {copies.ADVICE}",
             )
 
-    def _first_observation(self, episode: Episode) -> Hashable:
-        """Shows copies also where actions are sampled. It is kept only for seeded episodes."""
-        return episode.index if episode.seed is None else self.starts[episode.seed].observation
+
+def why_cut(max_steps: object) -> str:
+    """The warning for episodes that reached a `max_steps` which the user can set."""
+    return (
+        f"An evaluation episode was cut at max_steps={max_steps}. Give the env a time limit, or "
+        "raise max_steps."
+    )
 
 
 def play_evaluation(
@@ -124,7 +115,7 @@ def play_evaluation(
     rounds = _rounds(config, options, played.episodes) if given is None else [given]
     for assignments in rounds:
         num_planned += len(assignments)
-        for batch in pool.play(assignments):
+        for batch in () if pool.refusal else pool.play(assignments):
             for message in batch.messages:
                 receive(message)
             for episode in batch.played:
@@ -141,7 +132,7 @@ def play_evaluation(
     played.episodes.sort(key=lambda episode: episode.index or 0)
     played.logged = pool.finish()
     played.num_missing = num_planned - len(played.episodes)
-    played.problem = pool.problem or "no runner was left"
+    played.problem = pool.refusal or pool.problem or "no runner was left"
     return played
 
 
@@ -155,7 +146,7 @@ def _rounds(
 
     def assignment(index: int) -> Assignment:
         seed = None if first_seed is None else int(first_seed) + index
-        return Assignment(index, seed, options.max_steps)
+        return Assignment(index, seed, int(options.max_steps))
 
     def assignments(start: int, count: int) -> list[Assignment]:
         return [assignment(index) for index in range(start, start + count)]

@@ -121,6 +121,7 @@ class RemotePool(RunnerPool):
     def _prepare(self, indices: list[int]) -> None:
         for index, ready in self._ask(indices, on_runner.prepare, self._spec, self._policy).items():
             self._remotes[index] = _Remote(index, ready, ready.num_envs)
+            self.refusal = self.refusal or ready.refusal
 
     def _revive(self) -> bool:
         """Waits for a lost runner to come back."""

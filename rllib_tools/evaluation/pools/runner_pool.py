@@ -22,10 +22,12 @@ class RunnerPool:
 
     Attributes:
         problem: Why an episode was last not finished.
+        refusal: Why the policy cannot be played at all, if it cannot.
     """
 
     def __init__(self, spec: EvaluationSpec) -> None:
         self.problem: str | None = None
+        self.refusal: str | None = None
         self._spec = spec
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Assignment] = deque()
@@ -81,6 +83,7 @@ class LocalPool(RunnerPool):
         super().__init__(spec)
         self._runner = runner
         self._ready = on_runner.prepare(runner, spec, policy)
+        self.refusal = self._ready.refusal
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
         """Plays one batch after the other."""

@@ -16,12 +16,12 @@ from rllib_tools.analysis import text
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.silent_agents import SilentAgents, is_about_success
-from rllib_tools.analysis.replay import playback, replaying
+from rllib_tools.analysis.query.team_success import is_about_success, silent_agent_notes
+from rllib_tools.analysis.replay import env_keys, playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, without_scaled_observations
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.evaluation.checkpoints import recipes, runners, verifying
@@ -32,7 +32,7 @@ from rllib_tools.evaluation.checkpoints.handover.branches import BranchPlayer
 from rllib_tools.evaluation.checkpoints.handover.folder import BranchFolder
 from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
-from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.log import logger
@@ -65,13 +65,17 @@ def hand_over(request: Request) -> Handover:
         raise ValueError(f"Episode {episode.episode_id} cannot be handed over. {obstacle}")
     checkpoint = load_checkpoint(request.to)
     config = _config(checkpoint, episode, request)
-    _check_replay(request, episode, Recipe(**recipe_of(config, dict(config.env_config))))
+    recipe = Recipe(**recipe_of(config, dict(config.env_config)))
+    own = checkpoint.evaluation_config().env_config, checkpoint.training_config.env_config
+    if not recipe.is_of(episode):
+        env_keys.refuse_unread([recipe], env_config.new_paths(request.env_config or {}, own))
+    _check_replay(request, episode, recipe)
     player = request.episodes.player
     folder = BranchFolder(request.output, episode, checkpoint, request.metric, player)
 
     options = EvaluationOptions(fresh_envs=True, policy_outputs=True, output_dir=folder.path)
     was_cut = episode.ending == "cut" and episode.incident is None
-    max_steps = episode.length if was_cut else max(options.max_steps, last)
+    max_steps = episode.length if was_cut else max(MAX_STEPS, last)
     actions: dict[int, object] = {}
     with (
         runners.verified_runner(checkpoint, config, most_envs=last) as verified,
@@ -92,7 +96,7 @@ def hand_over(request: Request) -> Handover:
 
         drop = search.find_last_good_step(last, play)
     if folder.metric is not None and is_about_success(folder.metric.text):
-        for note in SilentAgents.of(request.episodes, [request.entry]).notes():
+        for note in silent_agent_notes([request.entry], request.episodes.stored):
             logger.warning("%s", note)
     digest = env_digest(envs.name_of(config.env), dict(config.env_config))
     is_another_env = episode.env_digest not in (None, digest)
@@ -128,7 +132,9 @@ def _check_replay(request: Request, episode: Episode, recipe: Recipe) -> None:
 
 def _confirm(episode: Episode, branch: Episode, step: int) -> None:
     """Raises ValueError unless a branch is the episode, up to the step at which it takes over."""
-    recorded = itertools.islice(playback.recorded_steps(episode), step + 1)
+    recorded = itertools.islice(
+        playback.recorded_steps(without_scaled_observations(episode)), step + 1
+    )
     found = playback.compare(recorded, playback.recorded_steps(branch)).course
     if found is not None:
         raise ValueError(
