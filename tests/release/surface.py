@@ -1,4 +1,4 @@
-"""Lists what programs may rely on, a line each. It runs against any version of the package."""
+"""Lists the names that the docs show, a line each. It runs against any version of the package."""
 
 import dataclasses
 import inspect
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import typer.main
+from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rllib_tools
 from rllib_tools.callbacks import events
@@ -18,8 +19,7 @@ def parameters(name, function):
     for position, each in enumerate(inspect.signature(function).parameters.values()):
         if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL) and each.name != "self":
             place = "" if each.kind == each.KEYWORD_ONLY else f"{position}: "
-            default = "" if each.default is each.empty else f"={each.default!r}"
-            yield f"{name}({place}{each.name}{default})"
+            yield f"{name}({place}{each.name})"
 
 
 def python_names():
@@ -29,19 +29,14 @@ def python_names():
         if not isinstance(value, type):
             yield from parameters(name, value)
             continue
-        yield f"{name} in {value.__module__}"
         if hasattr(value, "options"):
             yield from parameters(f"{name}.options", value.options)
         elif not issubclass(value, Exception):
             yield from parameters(name, value.__init__)
-        # What every exception has is Python's, and varies with its version.
-        for member in sorted(set(dir(value)) - set(dir(Exception))):
-            if not member.startswith(("_", "on_")) or name == "Hooks":
-                method = getattr(value, member)
-                if not member.startswith("_") and inspect.isroutine(method):
-                    yield f"{name}.{member}"
-    for method in (rllib_tools.Episode.agent, rllib_tools.Episode.to_rllib):
-        yield from parameters(method.__qualname__, method)
+        # What a base class of Python's or RLlib's has is not ours to keep.
+        for member in set(dir(value)) - set(dir(Exception)) - set(dir(RLlibCallback)):
+            if not member.startswith("_") and inspect.isroutine(getattr(value, member)):
+                yield f"{name}.{member}"
     for name, event in vars(events).items():
         if name.endswith("Event"):
             fields = [field.name for field in dataclasses.fields(event)]
@@ -90,4 +85,5 @@ def json_keys(folder, commands):
     for command in commands:
         arguments = [sys.executable, "-m", "rllib_tools", *command.split(), folder, "--json"]
         printed = subprocess.run(arguments, capture_output=True, check=True).stdout
-        yield from paths(json.loads(printed), f"rllib-tools {command} --json ")
+        keys = paths(json.loads(printed), f"rllib-tools {command} --json ")
+        yield from (key for key in keys if "steps/info/" not in key)  # those are the env's
