@@ -28,7 +28,6 @@ nav:
   - Start:
       - Tutorial: start/tutorial.md
       - Migrating: start/migrating.md
-      - start/upgrading.md
   - Guides:
       - Watching a run: guides/watch.md
       - guides/does-not-learn.md

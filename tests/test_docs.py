@@ -10,7 +10,7 @@ from rllib_tools.training.experiment import build_experiment
 from rllib_tools.training.yaml_file import read_yaml
 from tests.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # Only `make test-all` runs these.
 SLOW = {"trackers.md"}
 # Commands that wait for a person or a browser, by the test that takes them from the page.
