@@ -26,7 +26,7 @@ def read_rng_state(env: Any) -> RngState:
     env = getattr(env, "unwrapped", env)
     ale = env.ale.cloneState(include_rng=True) if hasattr(env, "ale") else None
     state = rng_state_of(getattr(env, "np_random", None), ale)
-    inner = inner_envs(env)
+    inner = _inner_envs(env)
     if inner:
         state["envs"] = list(map(read_rng_state, inner))
     return state
@@ -54,7 +54,7 @@ def restore_rng_state(env: Any, state: RngState) -> None:
         env.np_random.set_state(state["random_state"])
     if "ale" in state:
         env.ale.restoreState(type(env.ale.cloneState())(state["ale"]))
-    for inner, own in zip(inner_envs(env), state.get("envs", ()), strict=False):
+    for inner, own in zip(_inner_envs(env), state.get("envs", ()), strict=False):
         restore_rng_state(inner, own)
 
 
@@ -73,7 +73,7 @@ def _restore_generator(env: Any, state: dict[str, Any]) -> None:
     env.np_random.bit_generator.state = state
 
 
-def inner_envs(env: Any) -> list[Any]:
+def _inner_envs(env: Any) -> list[Any]:
     """The envs within an env that have their own generators, as in `make_multi_agent`."""
     held = pettingzoo_env(env)
     if held is not None:

@@ -2,8 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 if TYPE_CHECKING:
     from rllib_tools.episodes.episode import Episode
@@ -26,26 +28,31 @@ def last_infos(episode: "Episode") -> list[tuple[int, Any]]:
 
 
 def reported_success(episode: "Episode") -> float | None:
-    """The record's field `success`: the flag of the last info, or None if it has none.
+    """The record's field `success`: the latest flag that a step gave, or None if none gave one.
 
     With several agents it is the flag of `__common__`, or else the mean of the agents' flags.
     """
     if episode.agents is None:
-        return None if episode.infos is None else _flag(episode.infos[-1])
+        flags_back = map(_flag, _latest_first(episode))
+        return next((flag for flag in flags_back if flag is not None), None)
     flags = success_by_agent(episode)
     return team_success(flags, flags, flags) if flags else None
 
 
 def success_by_agent(episode: "Episode") -> dict[Hashable, float]:
-    """The flag in each agent's last info, for the agents that have one. `__common__` is one."""
-    if episode.agents is None:
-        return {}
-    flags = {
-        agent: _flag(info)
-        for _, by_agent in last_infos(episode)
-        for agent, info in by_agent.items()
-    }
-    return {agent: flag for agent, flag in flags.items() if flag is not None}
+    """The latest flag of each agent that has one. `__common__` counts as an agent."""
+    flags: dict[Hashable, float] = {}
+    for by_agent in () if episode.agents is None else _latest_first(episode):
+        for agent, info in by_agent.items():
+            if agent not in flags and (flag := _flag(info)) is not None:
+                flags[agent] = flag
+    return flags
+
+
+def _latest_first(episode: "Episode") -> Iterator[dict[Any, Any]]:
+    """The infos of the steps. That of the reset may still hold the last episode's flag."""
+    infos = () if episode.infos is None else episode.infos[:0:-1]
+    return (info for info in infos if info and isinstance(info, dict))
 
 
 def team_success(
@@ -68,11 +75,14 @@ def team_success(
 
 
 def _flag(info: object) -> float | None:
-    """The first of `SUCCESS_KEYS` that holds a finite number."""
-    for key in SUCCESS_KEYS:
-        value = info.get(key) if isinstance(info, dict) else None
-        if value is not None and not isinstance(value, str | bytes):
-            with contextlib.suppress(TypeError, ValueError, OverflowError):
-                if math.isfinite(float(value)):
-                    return float(value)
+    """The first of `SUCCESS_KEYS` that holds one finite number, or a bool also as text."""
+    for key in SUCCESS_KEYS if isinstance(info, dict) else ():
+        value = info.get(key)  # type: ignore[attr-defined]
+        if isinstance(value, str):
+            value = {"true": 1, "false": 0}.get(value.lower())
+        if value is not None and not isinstance(value, bytes):
+            with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+                number = float(np.asarray(value).item())
+                if math.isfinite(number):
+                    return number
     return None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from rllib_tools.episodes.wrappers import chain, layers
@@ -71,7 +72,12 @@ def has_seen_anything(statistics: Statistics) -> bool:
 
 
 def misfit(vector: Any, statistics: Statistics) -> str | None:
-    """Why the env's observations cannot be put on training's scale, if they cannot."""
+    """Why the env's wrappers cannot be set as an evaluation needs them, if they cannot."""
+    if _hides_reward_wrapper(vector):
+        return (
+            "a wrapper changes the rewards that NormalizeReward has scaled, which cannot be undone "
+            "in async mode. Give evaluation_config gym_env_vectorize_mode='sync'."
+        )
     found = _normalisers(vector, _OBSERVATIONS)
     if not statistics:
         if not any(each.learns for own in found.values() for each in own):
@@ -100,6 +106,8 @@ def freeze(vector: Any, statistics: Statistics) -> dict[str, Any] | None:
         _freeze(found[level], own)
     scaling = _normalisers(vector, _REWARDS)
     _unscale([*scaling["vector"], *scaling["env"]])
+    if any(scaling.values()):
+        _bypass_reward_wrappers(vector, getattr(vector.unwrapped, "envs", ()))
     record: dict[str, Any] = {"unscaled_rewards": True} if any(scaling.values()) else {}
     if statistics.get("env"):
         is_small = sum(np.size(each["mean"]) for each in statistics["env"]) <= _MAX_RECORDED
@@ -111,6 +119,7 @@ def restore(env: Any, record: dict[str, Any]) -> None:
     """Sets one env's wrappers as they were in a recorded episode."""
     _freeze(_in_process([env], _OBSERVATIONS), record.get("observations") or [])
     _unscale(_in_process([env], _REWARDS))
+    _bypass_reward_wrappers(None, [env])
 
 
 def scales_rewards(vector: Any) -> bool:
@@ -127,6 +136,28 @@ def _unscale(normalisers: list[_Normaliser]) -> None:
     """On a scale that moves with training, the scores of two evaluations could not be compared."""
     for normaliser in normalisers:
         normaliser.replace(_Frozen(0.0, 1 - normaliser.epsilon, 1.0))
+
+
+def _bypass_reward_wrappers(vector: Any, envs: Iterable[Any]) -> None:
+    """A wrapper around `NormalizeReward`, such as a clip, is meant for scaled rewards alone."""
+    for env in envs or [None]:
+        outside_in = [*chain(vector), *layers(env)]
+        scalers = [at for at, each in enumerate(outside_in) if _REWARDS in vars(each)]
+        for wrapper in outside_in[: max(scalers, default=0)]:
+            if isinstance(wrapper, gymnasium.RewardWrapper | gymnasium.vector.VectorRewardWrapper):
+                vars(wrapper).update(reward=_unchanged, rewards=_unchanged)
+
+
+def _unchanged(reward: object) -> object:
+    return reward
+
+
+def _hides_reward_wrapper(vector: Any) -> bool:
+    """Of a sub-env in another process, only the names of the wrappers can be seen."""
+    if not hasattr(vector.unwrapped, "parent_pipes"):
+        return False
+    outside, scaler, _ = vector.unwrapped.call("__str__")[0].partition("<NormalizeReward")
+    return bool(scaler) and "Reward" in outside
 
 
 def _moments(running: Any) -> Moments:

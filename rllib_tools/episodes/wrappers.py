@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rllib_tools.episodes.generators import inner_envs
+import gymnasium
 
 
 def chain(env: Any) -> Iterator[Any]:
@@ -15,10 +15,23 @@ def chain(env: Any) -> Iterator[Any]:
         env = vars(env).get("env")
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """Like `chain`, but it goes on into the envs within, such as those of `make_multi_agent`."""
-    outer = list(chain(env))
-    yield from outer
-    for inner in inner_envs(outer[-1]) if outer else ():
-        if all(inner is not each for each in outer):
-            yield from layers(inner)
+def layers(env: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Like `chain`, but it goes on into the envs that a layer holds, as an adapter does."""
+    seen = set() if seen is None else seen
+    for layer in chain(env):
+        if id(layer) in seen:
+            return
+        seen.add(id(layer))
+        yield layer
+        for name, value in list(vars(layer).items()):
+            for inner in () if name == "env" else _envs_in(value):
+                yield from layers(inner, seen)
+
+
+def _envs_in(value: Any) -> list[Any]:
+    """The value if it is an env, or its items if it is a list or a dict of envs."""
+    items = value.values() if isinstance(value, dict) else value
+    if not isinstance(value, dict | list | tuple):
+        items = [value]
+    is_of_envs = isinstance(next(iter(items), None), gymnasium.Env | gymnasium.vector.VectorEnv)
+    return list(items) if is_of_envs else []

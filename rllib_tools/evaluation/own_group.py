@@ -6,6 +6,7 @@ import gymnasium
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils import force_list
 
@@ -23,7 +24,8 @@ _RUNNERS_HOOKS = (
     "on_sample_end",
 )
 _MOST_ENVS = 16
-_SECONDS_TO_START = 300
+_SECONDS_IN_SILENCE = 30
+_SECONDS_TO_START = 120
 
 
 def build_group(run: Run) -> EnvRunnerGroup | None:
@@ -33,7 +35,7 @@ def build_group(run: Run) -> EnvRunnerGroup | None:
     try:
         if _runs_no_code_of_the_users(config):
             return _in_this_process(config, run.config.evaluation_config or {})
-        return _in_another_process(config)
+        return _in_another_process(config, run.config.num_env_runners + 1)
     except Exception as error:
         # The last line of a remote traceback names the cause.
         cause = str(error).strip().rpartition("\n")[2] or repr(error)
@@ -76,7 +78,7 @@ def _in_this_process(config: AlgorithmConfig, overrides: Any) -> EnvRunnerGroup:
     return EnvRunnerGroup(config=config.env_runners(num_env_runners=0))
 
 
-def _in_another_process(config: AlgorithmConfig) -> EnvRunnerGroup:
+def _in_another_process(config: AlgorithmConfig, worker_index: int) -> EnvRunnerGroup:
     """It reserves nothing, so that it fits into any trial's resources."""
     config.env_runners(
         num_env_runners=1,
@@ -86,6 +88,8 @@ def _in_another_process(config: AlgorithmConfig) -> EnvRunnerGroup:
         validate_env_runners_after_construction=False,
     )
     config.fault_tolerance(restart_failed_env_runners=True)
+    # An env may choose its port or its folder by this index, so no training runner may have it.
+    config.env_config = EnvContext(config.env_config, worker_index, num_workers=worker_index)
     spec = gymnasium.registry.get(config.env) if isinstance(config.env, str) else None
     if spec is not None and spec.entry_point and private.registered_env(spec.id) is None:
         # The other process does not know the ids that the user's script has registered.
@@ -95,8 +99,17 @@ def _in_another_process(config: AlgorithmConfig) -> EnvRunnerGroup:
     group = EnvRunnerGroup(config=config, local_env_runner=False, pg_offset=-1)
     runner = private.remote_runner(group, 1)
     try:
-        ray.get(runner.assert_healthy.remote(), timeout=_SECONDS_TO_START)
+        _wait_for(runner.assert_healthy.remote())
     except BaseException:
         ray.kill(runner)
         raise
     return group
+
+
+def _wait_for(started: Any) -> None:
+    """A simulator may be slow to start, or may wait for ever for a licence that training holds."""
+    if not ray.wait([started], timeout=_SECONDS_IN_SILENCE)[0]:
+        logger.warning("Waiting up to %d s for the evaluation's env to start.", _SECONDS_TO_START)
+        if not ray.wait([started], timeout=_SECONDS_TO_START - _SECONDS_IN_SILENCE)[0]:
+            raise TimeoutError(f"it had not started after {_SECONDS_TO_START} s.")
+    ray.get(started)

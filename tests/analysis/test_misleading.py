@@ -120,3 +120,19 @@ def test_picked_episodes_keep_the_order_of_time(save, cli):
         episodes = Episodes(path)
         picked = episodes.pick(Query(**{picking: 28}))
         assert [iteration for _, iteration in episodes.evaluations(picked)] == [2, 6, 10]
+
+
+@pytest.mark.parametrize(
+    ("infos", "success"),
+    [
+        ([{}, {}, {"is_success": np.array([True])}], 1),
+        ([{}, {}, {"success": "False"}], 0),
+        ([{}, {"is_success": True}, {"x": 1}], 1),
+        ([{}, {"is_success": True}, {"is_success": False}], 0),
+        ([{"is_success": True}, {}, {}], None),
+        ([{}, {}, {"is_success": np.ones(2), "success": "perhaps"}], None),
+    ],
+)
+def test_success_is_the_latest_flag_of_a_step_in_any_form(infos, success):
+    assert Episode(infos=infos).success == success
+    assert Episode(infos=[{"red": each} for each in infos], agents={"red": {}}).success == success

@@ -118,7 +118,7 @@ def test_keys_reach_beyond_infos_and_a_name_may_be_a_statistics(build):
     stats = build(ppo(Script, infos=infos).callbacks(callback)).train()["env_runners"][
         "episode_stats"
     ]
-    assert (stats["info"]["a"]["last"], stats["info"]["a"]["last/"]["last"]) == (1, 5)
+    assert (stats["info"]["a"]["last"], stats["info"]["a"]["last.series"]["last"]) == (1, 5)
     assert stats["reward"]["step"]["sum"] == 1
     assert set(stats["info"]) == {"a"}
 
@@ -138,7 +138,9 @@ def test_multi_agent_statistics_and_curves(build, log):
 
 def test_odd_values_fail_nothing(build, said):
     algorithm = build(ppo(Odd, lock=False).callbacks([LogEpisodeStats, LogPerEnv, LogResults]))
-    assert algorithm.train()["env_runners"]["episode_stats"]["info"]["a%2Fb"]["max"] == 12
+    stats = algorithm.train()["env_runners"]["episode_stats"]["info"]
+    (apart,) = (key for key in stats if key.startswith("a_b-"))
+    assert (stats[apart]["max"], stats["a"]["b"]["max"]) == (12, 13)
     assert "env_runners/episode_stats/info/crème brûlée/last" in curves(
         Path(algorithm.logdir, "results")
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 
 from rllib_tools import read_episodes
@@ -44,6 +45,15 @@ def by_attributes(config):
     settings = Settings()
     vars(settings).update({f"{key}"[:9]: value for key, value in config.items()})
     return Windy({"wind": settings.gust})
+
+
+def unseeded(config):
+    return Windy({"wind": config.get("wind", 0) + np.random.default_rng().random()})
+
+
+def test_an_env_that_ignores_its_seed_does_not_hide_a_misspelt_key():
+    with pytest.raises(ValueError, match="Did you mean 'wind'"):
+        refuse_unread([Recipe(unseeded, {"wnid": 5})], ["wnid"])
 
 
 def test_a_misspelt_key_is_refused_with_the_near_name(saved, cli):

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward
+from gymnasium.wrappers import ClipReward, NormalizeObservation, NormalizeReward, TransformReward
 
 from rllib_tools import evaluate_checkpoint, read_episodes, replay, watch
 from tests.evaluation.policies import Sign
@@ -110,3 +110,46 @@ def test_two_policies_meet_the_same_starts_behind_their_own_statistics(saved, cl
     assert cli("compare", "scores", "--json").data["setup_differences"] == []
     cli("export", "scores", "--trial", "old", "--to", "jsonl", "-o", "starts.jsonl")
     cli("evaluate", new, "--starts", "starts.jsonl", "--require", "length == 10")
+
+
+class Adapter(gym.Env):
+    def __init__(self, config):
+        self.held = {"sign": NormalizeObservation(Sign())}
+        self.observation_space = self.held["sign"].observation_space
+        self.action_space = Sign.action_space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.held["sign"].reset(seed=seed)
+
+    def step(self, action):
+        return self.held["sign"].step(action)
+
+
+def test_a_wrapper_within_an_adapter(saved):
+    checkpoint = saved(evaluated(ppo(Adapter)))
+    running = saved.algorithm.env_runner.env.unwrapped.envs[0].unwrapped.held["sign"].obs_rms
+    episodes = read_episodes(evaluate_checkpoint(checkpoint, 5).path)
+    assert_played_as_trained(episodes, saved.algorithm.get_module(), running.mean, running.var)
+
+
+class Clipped(gym.Wrapper):
+    """Pays 100 for a right action, of which the learner gets a scaled and clipped amount."""
+
+    def __init__(self, config):
+        paying = TransformReward(Sign(), lambda reward: 100 * reward)
+        super().__init__(ClipReward(NormalizeReward(paying), -10, 10))
+
+
+def test_a_clip_of_scaled_rewards_does_not_clip_the_score(build):
+    algorithm = build(evaluated(ppo(Clipped)))
+    algorithm.train()
+    assert {r for e in read_episodes(algorithm.logdir) for r in e.rewards} == {0, 100}
+    assert all(each.confirmed for each in replay(algorithm.logdir, trust=True).episodes)
+
+
+@pytest.mark.slow
+@pytest.mark.expects_fault("cannot be undone in async mode")
+def test_in_async_mode_such_a_clip_is_refused(build, said):
+    build(evaluated(ppo(Clipped).env_runners(gym_env_vectorize_mode="async"))).evaluate()
+    assert said("gym_env_vectorize_mode='sync'")

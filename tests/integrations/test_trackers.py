@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import socket
 import threading
 from collections import defaultdict
@@ -96,10 +97,9 @@ def test_a_trial_that_dies_in_both_trackers(client, log, tmp_path, said):
     mean_key = "evaluation/env_runners/episode_return_mean"
     assert history(client, run, mean_key) == list(enumerate(means, 1))
     metrics = run.data.metrics
-    odd = [
-        v for k, v in metrics.items() if k.startswith("env_runners/") and "--" in k and "/mean" in k
-    ]
-    assert sorted(odd) == [1, 2, 3]
+    stats = "env_runners/episode_stats/info/"
+    odd = [v for k, v in metrics.items() if re.fullmatch(rf"{stats}.*-[0-9a-f]{{8}}.*/mean", k)]
+    assert (metrics[f"{stats}reward/alive/mean"], sorted(odd)) == (1, [2, 3])
     assert [v for k, v in run.data.params.items() if k.startswith("env_config/wind")] == ["3"]
     assert {key[-1] for key in metrics if key.startswith("episode/")} == {"1", "2", "4"}
     files = Path(client.download_artifacts(run.info.run_id, "", str(tmp_path)))
@@ -331,24 +331,6 @@ def test_a_server_that_does_not_answer_holds_up_nothing(tmp_path, monkeypatch, s
         if thread.name == "rllib_tools MLflow":
             thread.join()
     mlflow.set_tracking_uri(None)
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("ray_instance")
-def test_rays_own_logger_still_ends_the_experiment(client, tmp_path):
-    from ray.air.integrations.mlflow import MLflowLoggerCallback
-
-    logger = MLflowLoggerCallback(client.tracking_uri, experiment_name="e")
-    with pytest.raises(Exception, match="Names may only contain"):
-        fit(ppo(OddWalk).callbacks(LogEpisodeStats), tmp_path, 1, callbacks=[logger])
-
-
-def test_log_episode_stats_warns_once(build, said):
-    algorithm = build(ppo(OddWalk).callbacks(LogEpisodeStats))
-    stats = [algorithm.train()["env_runners"]["episode_stats"] for _ in range(2)]
-    (warning,) = said("MLflow")
-    assert stats[1]["info"]["reward%2Falive"]["mean"] == 1
-    assert "MLflowEpisodeLogger" in warning and "exclude=['info/reward%2Falive']" in warning
 
 
 @given(st.lists(st.text("a/.%2F (é", max_size=5) | st.text(min_size=245, max_size=255)))

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools import episodes_frame, evaluate_checkpoint, read_episodes
+from tests.analysis.stories import labelled, write
 from tests.helpers import ROOT, curves, skip_if_numpy_is_too_old, traces
 from tests.release import setup, surface
 
@@ -22,13 +23,16 @@ since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: pa
 
 
 @each_release
-def test_nothing_public_has_gone(build, release):
+def test_nothing_public_has_gone(build, release, tmp_path):
     algorithm = build(setup.configure())
     for _ in range(4):
         result = algorithm.train()
     now = {*surface.python_names(), *surface.flags(), *surface.run_keys(result, algorithm.logdir)}
     if release in RELEASES[1:]:
         now.update(surface.stored_keys(release))
+        # The stored scores are copies of one episode, between which no change can show.
+        write(tmp_path / "scores.jsonl", [*labelled("old", 0), *labelled("new", 1, force=3)])
+        now.update(surface.json_keys(tmp_path, ["compare --trial old --trial new"]))
     released = set((release / "surface.txt").read_text().splitlines())
     assert len(released) > 300
     assert released - now == set()

@@ -48,6 +48,19 @@ class OneInstance(Walk):
         self.licence.unlink(missing_ok=True)
 
 
+class ByIndex(Walk):
+    """Keeps its state in a file that it names by its index, and pays nothing once that is lost."""
+
+    def begin(self):
+        self.file = Path(self.config["log"], f"scratch_{self.worker}")
+        self.file.write_text(self.name)
+        return super().begin()
+
+    def advance(self, action):
+        observation, reward, *rest = super().advance(action)
+        return observation, reward * (self.file.read_text() == self.name), *rest
+
+
 def cartpole():
     return ppo("CartPole-v1", batch=120)
 
@@ -74,7 +87,7 @@ def train(config, iterations):
         pytest.param(lambda log: ppo(OneInstance, log), id="one instance"),
         pytest.param(lambda log: cartpole(), id="Gymnasium's own"),
         pytest.param(lambda log: by_agent(ppo(Team, log)), id="a team", marks=pytest.mark.slow),
-        pytest.param(lambda log: ppo(Walk, log, runners=1), id="remote", marks=pytest.mark.slow),
+        pytest.param(lambda log: ppo(ByIndex, log, runners=1), id="remote"),
     ],
 )
 def test_training_takes_the_same_steps_to_the_same_weights(config, log, tmp_path):

@@ -53,8 +53,7 @@ def refuse_unread(recipes: Iterable[Recipe], paths: Sequence[str]) -> None:
         if not unread:
             return
     for path in unread[:1]:
-        key = path.rpartition("/")[2]
-        near = difflib.get_close_matches(key, sorted(names - {key}), n=1)
+        near = _nearest(path, names)
         hint = f"Did you mean {near[0]!r}?" if near else "Check its spelling, or leave it out."
         raise ValueError(f"The env does not read {path!r} from its config. {hint}")
 
@@ -69,14 +68,26 @@ def _try_out(recipe: Recipe, paths: list[str]) -> tuple[list[str], set[str]]:
         return [], set()
     trees = list(_sources([*code, getattr(recipe.env, "creator", recipe.env), *recipe.callbacks]))
     looked_up = {name for tree in trees for name in _looked_up(tree)}
+    own = (path.rpartition("/")[2] for path, _ in env_config.leaves(recipe.env_config))
+    names = {*own, *looked_up, *(name for tree in trees for name in _names(tree))}
+
+    def has_no_effect(path: str) -> bool:
+        if _play(recipe, _changed(recipe.env_config, [path], lambda *_: None))[0] == course:
+            return True
+        # An env that ignores its seed plays otherwise each time, so only a near name tells.
+        return bool(_nearest(path, names)) and _play(recipe, marked)[0] != course
+
     unread = []
     for path, key in keys.items():
         if not key.is_read and str.__str__(key) not in looked_up:
             with contextlib.suppress(ValueError):
-                if _play(recipe, _changed(recipe.env_config, [path], lambda *_: None))[0] == course:
-                    unread.append(path)
-    own = (path.rpartition("/")[2] for path, _ in env_config.leaves(recipe.env_config))
-    return unread, {*own, *looked_up, *(name for tree in trees for name in _names(tree))}
+                unread += [path] if has_no_effect(path) else []
+    return unread, names
+
+
+def _nearest(path: str, names: set[str]) -> list[str]:
+    key = path.rpartition("/")[2]
+    return difflib.get_close_matches(key, sorted(names - {key}), n=1)
 
 
 def _changed(

@@ -135,7 +135,8 @@ def _finding(
     if _GREEDY in differences:
         advice = (
             'Try evaluation_config={"explore": True}. A policy that has learnt little needs its '
-            "randomness, and so do some that have learnt."
+            "randomness, and so do some that have learnt. If the gap stays, look for a callback "
+            "or a global variable that changes only training's envs."
         )
     if any(each != _GREEDY for each in differences):
         advice = "Evaluate once with training's env. If the gap closes, train on both."
