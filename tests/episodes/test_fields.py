@@ -51,8 +51,8 @@ def test_each_field_is_in_the_docs():
         ({}, None),
     ],
 )
-def test_success_is_what_the_last_info_says(last, expected):
-    record = json.loads(line(sample(infos=[{}, {"is_success": True}, {}, last])))
+def test_success_is_what_the_info_says(last, expected):
+    record = json.loads(line(sample(infos=[{"is_success": True}, {}, {}, last])))
     assert record.get("success") == expected
 
 

@@ -167,14 +167,9 @@ class ByHand:
             self.modules = copy.deepcopy(algorithm.env_runner.module)
         else:
             self.modules = {"default_policy": copy.deepcopy(algorithm.env_runner.module)}
-        self.has_empty_filter = False
         for connector in self.to_module.connectors:
             if isinstance(connector, MeanStdFilter):
                 connector._update_stats = False
-                states = connector.get_state().values()
-                self.has_empty_filter |= not any(
-                    s["running_stats"][0]["num_pushes"] for s in states
-                )
 
     def actions(self, recorded, agents=None, watch=lambda batch: None):
         """The greedy actions for a recorded episode's observations, or for some agents' of them.

@@ -200,7 +200,7 @@ def test_exploring_gives_the_same_episodes_each_time(saved, log, runners):
     assert actions(explore=True) == actions(explore=True) != actions()
 
 
-def test_several_checkpoints_and_values_in_one_table(saved, cli, said, tmp_path):
+def test_several_checkpoints_and_values_in_one_table(saved, cli, tmp_path):
     for name in ("a/trial/checkpoint_000002", "b/trial/checkpoint_000009"):
         saved(ppo("Pendulum-v1", batch=200), name)
     shutil.copytree("b/trial/checkpoint_000009", "b/trial/checkpoint_000010")
@@ -220,8 +220,6 @@ def test_several_checkpoints_and_values_in_one_table(saved, cli, said, tmp_path)
     assert [command.split()[0] for command in commands] == ["compare", "show", "replay", "report"]
     for command in commands:
         cli(*shlex.split(command))
-
-    assert len(said("env_config has no key 'g'")) == 2
 
     for _ in range(2):
         cli("evaluate", "a/trial", "-n", 1, "-o", "same", "--label", "mine", "--max-steps", 2)

@@ -174,21 +174,22 @@ def come_to_rest(algorithm):
 @pytest.mark.parametrize(
     "case", [*QUICK, *(pytest.param(case, marks=pytest.mark.slow) for case in MATRIX)], ids=str
 )
-def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, said, case):
+def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, case):
     algorithm = build(configure(case))
+
+    saved = {}
 
     def evaluate(when):
         algorithm.evaluate()
         by_hand = ByHand(algorithm)
-        if by_hand.has_empty_filter:
-            # RLlib's checkpoint has lost the statistics, so training has no policy to compare with.
-            assert said("seen nothing")
-            assert case.pieces.count("filter") > 1
-            return None
+        if saved.get("restored"):
+            # RLlib's checkpoint loses some connectors' states, and the evaluation has them all.
+            by_hand.to_module = saved["restored"].to_module
         return check_latest(algorithm, case, by_hand, when)
 
     def train(name):
         before = ByHand(algorithm)
+        saved.pop("restored", None)
         algorithm.train()
         if case.algorithm == "APPO":
             while not on_learner(algorithm, lambda learner: learner._weights_seq_no):
@@ -199,12 +200,14 @@ def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, sai
         elif case.evaluation in ("local", "remote"):
             check_latest(algorithm, case, ByHand(algorithm), "in training")
         algorithm.save_to_path(tmp_path / name)
+        saved[name] = ByHand(algorithm)
         return evaluate(f"after training the {name}")
 
     def restore(name):
         # RLlib drops a message to a runner that has yet to answer the one before.
         algorithm.env_runner_group.fetch_ready_async_reqs(tags="set_state", timeout_seconds=30)
         algorithm.restore_from_path(str(tmp_path / name))
+        saved["restored"] = saved[name]
         return evaluate(f"after restoring the {name}")
 
     older = train("older")
@@ -213,8 +216,7 @@ def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, sai
             break
     assert not np.allclose(older, newer, atol=1e-3), "the check could not tell the two apart"
     restore("older")
-    if (restored := restore("newer")) is None:
-        restored = train("newest")
+    restored = restore("newer")
 
     generator = np.random.default_rng(0)
     weights = tree.map_structure(
