@@ -53,6 +53,7 @@ nav:
       - reference/conditions.md
       - reference/statistics.md
       - Format: reference/format.md
+      - The run's record: reference/run.md
       - reference/storage.md
       - reference/support.md
       - reference/performance.md

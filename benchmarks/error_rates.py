@@ -21,6 +21,7 @@ from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.statistics import Estimate, TwoSamples
 from rllib_tools.episodes.naming import Selection
+from rllib_tools.runs.iterations import Column
 
 NUM_SERIES, NUM_EPISODES, LENGTH = 200, 30, 10
 COUNTS, NUM_DRAWS = (5, 10, 20, 50, 100), 10_000
@@ -112,7 +113,7 @@ def share_of_learner_moves(count, jump):
     for seed in range(count):
         steps = np.random.default_rng(seed).normal(size=30)
         steps[11] += jump
-        curve = dict(enumerate(steps.cumsum(), 1))
+        curve = Column("", np.arange(1, 31), steps.cumsum())
         found.append(first_unusual_move(curve, (10, 15), by_factor=False) is not None)
     return np.mean(found)
 

@@ -6,6 +6,8 @@ Names are imported when first used, so that reading episodes loads neither Ray n
 import importlib
 from typing import TYPE_CHECKING
 
+from rllib_tools.support.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.reader import read_episodes
     from rllib_tools.analysis.tables.frames import episodes_frame, steps_frame
@@ -32,7 +34,6 @@ if TYPE_CHECKING:
     from rllib_tools.evaluation.function import RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter
 
-__version__ = "0.3.0"
 
 __all__ = [
     "Episode",

@@ -4,13 +4,14 @@ import json
 import statistics
 
 from benchmarks.zoo.training import DONE, zoo_folder
-from rllib_tools.analysis.checks.checking import NothingToCheckError, check_path
+from rllib_tools import check
+from rllib_tools.analysis.checks.checking import NothingToCheckError
 
 
 def findings_of(folder):
     """Each finding's check and level, gravest first."""
     try:
-        return [(each.check, each.level) for each in check_path(folder).findings]
+        return [(each.check, each.level) for each in check(folder).findings]
     except NothingToCheckError:
         return []
 

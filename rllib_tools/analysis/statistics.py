@@ -1,8 +1,7 @@
 """Means and their intervals, over episodes or over training runs.
 
 A mean gets Student's t interval, and a share a score interval. Only the probability of
-improvement is bootstrapped. All of it needs numpy alone, since importing scipy
-takes longer than listing most runs.
+improvement is bootstrapped.
 """
 
 import functools
@@ -171,7 +170,7 @@ def interquartile_interval(values: Sequence[float]) -> Interval:
     num_kept = count - 2 * cut
     spread = np.clip(array, array[cut], array[-cut - 1]).std(ddof=1)
     error = spread * math.sqrt((count - 1) / (num_kept * (num_kept - 1)))
-    half = t_quantile((1 + LEVEL) / 2, num_kept - 1) * float(error)
+    half = _t_quantile(LEVEL, num_kept - 1) * float(error)
     centre = interquartile_mean(values)
     return centre - half, centre + half
 
@@ -189,17 +188,15 @@ def probability_of_beating(values: Sample, other: Sample) -> tuple[float, Interv
 
 
 @functools.lru_cache
-def t_quantile(probability: float, freedom: float) -> float:
-    """A quantile above the median of Student's t.
+def is_far_from(mean: float, reference: float, error: float) -> bool:
+    """Whether a mean return is off by half of a reference, and by three standard errors."""
+    return abs(mean - reference) > max(0.5 * abs(reference), 3 * error)
 
-    With t = sqrt(freedom) * tan(angle), the angle has the density cos(angle) ** (freedom - 1).
-    That is summed up on a grid.
-    """
-    widest = min(math.pi / 2, 10 / math.sqrt(freedom))
-    edges = np.linspace(0, widest, 10_001)
-    density = np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)
-    cumulative = np.append(0, density.cumsum()) / density.sum()
-    return math.sqrt(freedom) * math.tan(np.interp(2 * probability - 1, cumulative, edges))
+
+def _t_quantile(level: float, freedom: float) -> float:
+    from scipy.special import stdtrit  # only now, since many commands give no interval
+
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 def _can_vary(values: np.ndarray) -> bool:
@@ -217,7 +214,7 @@ def _t_interval(
     if not 0 < total < math.inf:
         return None
     freedom = 1 / float(((variances / total) ** 2 / (counts - 1)).sum())
-    half = t_quantile((1 + level) / 2, freedom) * math.sqrt(total)
+    half = _t_quantile(level, freedom) * math.sqrt(total)
     return centre - half, centre + half
 
 

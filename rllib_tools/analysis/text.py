@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import orjson
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 60
@@ -93,3 +96,13 @@ def span(numbers: Sequence[int]) -> str:
 def shortened(text: str, limit: int) -> str:
     """The text, cut with an ellipsis if it has more characters than the limit."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def brief(number: float) -> str:
+    """A measured number in a sentence, to three digits."""
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e6 else rounded(number)
+
+
+def as_json(value: object) -> Any:
+    """A value as JSON gives it back: dataclasses are dicts, and NaN and infinity are None."""
+    return orjson.loads(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))

@@ -4,17 +4,14 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from rllib_tools.analysis.checks.checking import check_runs, checks_without
+from rllib_tools.analysis.checks.evidence.gathering import evidence_under
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.evidence.search import runs_under
 from rllib_tools.analysis.checks.result import CheckResult
-from rllib_tools.api.caller import typed_command
-from rllib_tools.api.picking import collect_garbage_seldom
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath, find_checkpoint
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
 from rllib_tools.support import checks
 from rllib_tools.support.paths import Place, Readable, Trainer, describe, locate, locate_record
-from rllib_tools.support.quiet import hush
 
 
 def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = ()) -> CheckResult:
@@ -31,8 +28,6 @@ def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = (
     """
     checks.flag("play", play)
     names = checks_without(checks.strings("ignore", ignore, "['same_episodes']") if ignore else ())
-    if typed_command() is not None:
-        collect_garbage_seldom()
     return check_runs(_evidence(path, play), names, describe(path))
 
 
@@ -41,16 +36,15 @@ def _evidence(path: Readable, play: bool) -> Iterator[Evidence]:
     if named is not None:
         yield _played(named, posixpath.basename(named.given.path))
     elif play:
-        runs = runs_under(path, _run_id(path))
+        runs = evidence_under(path, _run_id(path))
         run = next(runs, None)
         if next(runs, None) is not None:
             raise ValueError(f"--play takes one trial, and {describe(path)} holds several.")
         if run is not None:
             yield run
-        if run is None or not run.is_of_old_api_stack:
-            yield _played(_latest_checkpoint(path, run), run.trial if run else "checkpoint")
+        yield _played(_latest_checkpoint(path, run), run.trial if run else "checkpoint")
     else:
-        yield from runs_under(path, _run_id(path))
+        yield from evidence_under(path, _run_id(path))
 
 
 def _named_checkpoint(path: Readable) -> CheckpointPath | None:
@@ -89,8 +83,6 @@ def _run_id(path: Readable) -> str | None:
 
 
 def _played(found: CheckpointPath, trial: str) -> Evidence:
-    if typed_command() is not None:
-        hush()
     from rllib_tools.api.checkpoint_evidence import play_for_evidence  # loads Ray
 
     return play_for_evidence(found, trial)

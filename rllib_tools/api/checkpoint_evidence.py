@@ -1,21 +1,18 @@
 """Plays a checkpoint, greedy and sampling, for `check`."""
 
-import json
-
-import numpy as np
 from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR
-from ray.tune.utils.util import SafeFallbackEncoder
 
 from rllib_tools.analysis.checks.evidence.run import CheckpointFacts, Evidence, Stored
-from rllib_tools.analysis.checks.evidence.settings import Settings
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.episodes.parameters import parameters_of
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import Job, output_folder, play_checkpoint
+from rllib_tools.evaluation.checkpoints.verifying import broken_weights
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
+from rllib_tools.runs.settings import Settings
+from rllib_tools.runtime.settings import parameters_in
 from rllib_tools.support.log import logger
 
 EPISODES = 16
@@ -27,7 +24,7 @@ def play_for_evidence(found: CheckpointPath, trial: str) -> Evidence:
     # The caller's own random numbers go on as if nothing had been played.
     with Generators().in_use():
         loaded = load_checkpoint(found)
-        facts = CheckpointFacts(loaded.iteration, loaded.training_return, _not_finite(loaded))
+        facts = CheckpointFacts(loaded.iteration, loaded.training_return, broken_weights(loaded))
         evidence = Evidence(
             trial=trial, folders=[loaded.folder], settings=_settings(loaded), checkpoint=facts
         )
@@ -46,7 +43,7 @@ def _play(loaded: Checkpoint, evidence: Evidence) -> None:
             explore=explore,
             env=None,
             env_config={},
-            label=label,
+            name=label,
             num_env_runners=0,
             num_envs=None,
             options=options,
@@ -62,18 +59,9 @@ def _play(loaded: Checkpoint, evidence: Evidence) -> None:
 
 
 def _settings(loaded: Checkpoint) -> Settings:
-    config = json.dumps(loaded.training_config.to_dict(), cls=SafeFallbackEncoder, skipkeys=True)
     paths = [
         path for path in loaded.connector_paths if path[0] == COMPONENT_ENV_TO_MODULE_CONNECTOR
     ]
-    return Settings(parameters_of(json.loads(config)), [path[-1] for path in paths], [])
-
-
-def _not_finite(loaded: Checkpoint) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for module, weights in loaded.weights.items():
-        for name, values in weights.items():
-            array = np.asarray(values)
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
-                found.setdefault(module, []).append(name)
-    return found
+    return Settings(
+        parameters_in(loaded.training_config.to_dict()), [path[-1] for path in paths], []
+    )

@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from rllib_tools.api.caller import typed_command
 from rllib_tools.api.picking import open_episodes, query_of
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Handover
 from rllib_tools.support import envs
 from rllib_tools.support.paths import PathLike, Readable
-from rllib_tools.support.quiet import hush
 
 
 def hand_over(
@@ -38,8 +36,6 @@ def hand_over(
     checkpoint = find_checkpoint(to)
     episodes = open_episodes(path, query)
     entry, _ = episodes.pick_one(query)
-    if typed_command() is not None:
-        hush()
     # Only now are Ray and torch loaded, so that a mistake above shows at once.
     from rllib_tools.evaluation.checkpoints.handover import handing_over
     from rllib_tools.evaluation.policy.generators import Generators

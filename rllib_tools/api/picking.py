@@ -1,6 +1,5 @@
 """The options that pick and judge episodes, as the commands and the functions share them."""
 
-import gc
 import inspect
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +8,6 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials, several
 from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.query.seeds import parse_seeds
-from rllib_tools.api.caller import typed_command
 from rllib_tools.support import checks
 from rllib_tools.support.paths import Readable
 
@@ -30,22 +28,13 @@ def query_of(options: dict[str, Any], *, judges: bool = True) -> Query:
 
 def open_episodes(path: Readable, query: Query) -> Episodes:
     """Indexes the episodes under a path, with the player and the metric of a query."""
-    # A user's program has its own garbage collector, and may lack the guard that spawning needs.
-    is_command = typed_command() is not None
-    if is_command:
-        collect_garbage_seldom()
     return Episodes(
         path,
         incidents=query.incidents,
         player=query.player,
         metric=query.metric,
-        may_spawn=is_command,
+        may_spawn=query.parallel,
     )
-
-
-def collect_garbage_seldom() -> None:
-    """Slows the garbage collector, which would take a quarter of the time of parsing."""
-    gc.set_threshold(100_000)
 
 
 def _query(
@@ -63,6 +52,7 @@ def _query(
     incidents: bool = False,
     metric: str | None = None,
     cost: str | None = None,
+    parallel: bool = False,
 ) -> Query:
     for name, flag in (("best", best), ("worst", worst), ("incidents", incidents)):
         checks.flag(name, flag)
@@ -83,6 +73,7 @@ def _query(
         player=_player(agent, module),
         where=where,
         metric=_metric(metric, cost),
+        parallel=parallel,
     )
 
 

@@ -6,12 +6,10 @@ from typing import Any
 from rllib_tools.analysis.replay import replaying
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.analysis.replay.result import Replay
-from rllib_tools.api.caller import typed_command
 from rllib_tools.api.picking import open_episodes, query_of
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.support import envs
 from rllib_tools.support.paths import PathLike, Readable
-from rllib_tools.support.quiet import hush
 
 
 def replay(
@@ -40,7 +38,9 @@ def replay(
     """
     query = query_of(pick, judges=False)
     video = None if video is None else os.fspath(video)
-    options = replay_options(env, env_config, trust, skip_infos=skip_infos, video=video)
+    options = replay_options(
+        env, env_config, trust, skip_infos=skip_infos, video=video, to_trust="trust=True"
+    )
     episodes = open_episodes(path, query)
     return replaying.replay_all(episodes, episodes.pick(query), options)
 
@@ -49,20 +49,16 @@ def replay_options(
     env: str | envs.Creator | None, env_config: dict[str, Any] | None, trust: bool, **more: Any
 ) -> replaying.Options:
     """The options with which `replay` and the viewer rebuild an env."""
-    command = typed_command()
     return replaying.Options(
         env=env,
         env_config=env_config,
         trust=trust,
-        to_trust="trust=True" if command is None else f"{command} --trust",
         from_checkpoint=_recipe_from_checkpoint,
         **more,
     )
 
 
 def _recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> Recipe:
-    if typed_command() is not None:
-        hush()
     from rllib_tools.evaluation.checkpoints.recipes import recipe_from_checkpoint  # loads Ray
 
     return recipe_from_checkpoint(episode, env)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis.tables.step_table import Flattener
-from rllib_tools.api.caller import typed_command
-from rllib_tools.api.picking import collect_garbage_seldom, query_of
+from rllib_tools.api.picking import query_of
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.user_files import check_output
 from rllib_tools.support.paths import PathLike, Readable, absolute, locate_record
@@ -71,8 +70,6 @@ def report(
     query = query_of(pick)
     flattener, name = Flattener(keys, exclude), os.fspath(output)
     check_output(name)
-    if typed_command() is not None:
-        collect_garbage_seldom()
     if not isinstance(path, str | os.PathLike):
         path = locate_record(path)
     size, notes = write_report(path, query, flattener, name)

@@ -19,7 +19,7 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.lifecycle import Lifecycle
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support.reprs import describe_options
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
@@ -135,7 +135,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         """Returns what is to watch this runner's envs."""
         return None
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         """Returns this callback's part in the Algorithm's process. What it raises ends the build.
 
         Args:
@@ -158,7 +158,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
     def _on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: object) -> None:
         Lifecycle.of(algorithm).add_callback(self, self._join_run)
 
-    def _join_run(self, run: Run) -> None:
+    def _join_run(self, run: LiveRun) -> None:
         self._channel = messages.free_channel(self._name, run.receivers)
         run.receivers[self._channel] = run.add(self._feature(run, self._channel))
 

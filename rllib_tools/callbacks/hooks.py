@@ -14,7 +14,7 @@ from rllib_tools.callbacks.hooking.on_runner import RunnerHooks
 from rllib_tools.capture.listener import Listener
 from rllib_tools.compat.types import Runner
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
 
@@ -75,7 +75,7 @@ class Hooks(Callback):
         listener = RunnerHooks(self)
         return listener if listener.is_needed else None
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         if needs_learner(self) and not issubclass(run.config.learner_class, HookedLearner):
             raise ValueError(
                 f"The update hooks of {type(self).__name__} run in the Learner. Write "

@@ -1,7 +1,5 @@
 """`LogEpisodeStats`."""
 
-from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,11 +7,11 @@ import numpy as np
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
+from rllib_tools.callbacks.outcomes import Outcome, OutcomeFigures
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source
-from rllib_tools.compat.types import Result, Runner, State
+from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.infos import COMMON, team_success
-from rllib_tools.episodes.naming import FIELD_OF, Selection, segment
+from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.folder import Folder
@@ -21,7 +19,7 @@ from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.results import merge_into
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 
 MAX_SERIES = 1000
 _COLUMNS = ("iteration", "runner", "env", "length", "seconds", "return", "ending", "source")
@@ -73,29 +71,12 @@ class _SeriesTotals(NamedTuple):
         return {**means, "min": self.lowest, "max": self.highest}
 
 
-class _Outcome(NamedTuple):
-    """What an episode says of its success: who took part, and the flags of those who have one."""
-
-    agents: frozenset[str]
-    flags: frozenset[tuple[str, float]]
-
-    @classmethod
-    def of(cls, episode: Episode) -> "_Outcome":
-        """The outcome of an episode whose infos were copied."""
-        flags = episode.agent_success or {}
-        if episode.agents is None and episode.success is not None:
-            flags = {COMMON: episode.success}
-        named = frozenset((segment(agent), flag) for agent, flag in flags.items())
-        return cls(frozenset(map(segment, episode.agents or ())), named)
-
-
 @dataclass
 class _Totals:
     """Sums over finished episodes, which merge exactly whichever runner played them."""
 
     rows: list[str] = field(default_factory=list)
-    endings: Counter[str] = field(default_factory=Counter)
-    outcomes: Counter[_Outcome] = field(default_factory=Counter)
+    outcomes: list[Outcome] = field(default_factory=list)
     series: dict[str, _SeriesTotals] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
 
@@ -103,7 +84,6 @@ class _Totals:
         """Adds the totals of other episodes."""
         self.rows += other.rows
         self.warnings.update(other.warnings)
-        self.endings += other.endings
         self.outcomes += other.outcomes
         for name, new in other.series.items():
             if name in self.series:
@@ -116,20 +96,10 @@ class _Totals:
                     "them with keys= or exclude=."
                 )
 
-    def as_result(self, reporting: Collection[str]) -> Result:
-        """The statistics, nested as they stand in the result.
-
-        Args:
-            reporting: Who has reported success in this run so far.
-        """
-        total = len(self.rows)
-        result: Result = {f"{e}_rate": self.endings[e] / total for e in ("terminated", "truncated")}
-        if reporting and self.outcomes:
-            successes = sum(
-                count * team_success(dict(outcome.flags), outcome.agents, reporting)
-                for outcome, count in self.outcomes.items()
-            )
-            result["success_rate"] = successes / self.outcomes.total()
+    def as_result(self, figures: dict[str, float]) -> Result:
+        """The statistics, nested as they stand in the result, given the figures of `outcomes`."""
+        shares = ("terminated", "truncated", "success")
+        result: Result = {f"{name}_rate": figures[name] for name in shares if name in figures}
         paths = result_paths(self.series)
         # Shorter names first, so that info/a has its statistics before info/a/last needs a place.
         for name in sorted(self.series, key=lambda name: len(paths[name])):
@@ -172,9 +142,8 @@ class _Summer(Listener):
             f"{episode.runner},{episode.env_index},{episode.length},{episode.duration_s:.6f},"
             f"{episode.episode_return},{episode.ending},{source}"
         )
-        totals.endings[episode.ending] += 1
+        totals.outcomes.append(Outcome.of(episode))
         if episode.infos is not None:
-            totals.outcomes[_Outcome.of(episode)] += 1
             self._waiting.append(episode)
             self._num_steps += episode.length
         # Short episodes are flattened together, which is several times faster.
@@ -198,11 +167,9 @@ class _Summer(Listener):
 class _EpisodeLog(Feature):
     """Merges the runners' totals, puts them into the result, and appends their rows to the log."""
 
-    def __init__(self, run: Run, channel: str, root: Folder) -> None:
+    def __init__(self, run: LiveRun, channel: str, root: Folder) -> None:
         self._run = run
-        # Once an env has reported success, an iteration without the flag has had no success.
-        self._saved: State = {"reporting": []}
-        run.saved[channel] = self._saved
+        self._figures = OutcomeFigures(run, channel)
         self._journal = CsvJournal(root, "episode_log", _COLUMNS)
         self._totals: dict[Source, _Totals] = {}
 
@@ -214,9 +181,7 @@ class _EpisodeLog(Feature):
         self._run.warn.each(totals.warnings)
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
-            flagged = (agent for outcome in totals.outcomes for agent, _ in outcome.flags)
-            self._saved["reporting"] = sorted({*self._saved["reporting"], *flagged})
-            merge_into(stats, totals.as_result(set(self._saved["reporting"])))
+            merge_into(stats, totals.as_result(self._figures.of(totals.outcomes)))
             iteration, tally = self._run.iteration, self._run.faults.callbacks[source]
             rows = "".join(f"{iteration},{row}\n" for row in totals.rows).encode()
             self._run.writes.submit(Append(self._journal, rows, "the episode log", tally))
@@ -231,7 +196,7 @@ class LogEpisodeStats(Callback):
     def _listener(self, runner: Runner) -> Listener:
         return _Summer(self._settings.selection)
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         root = run.writable_folder(self._settings.output_dir)
         run.claim(root / "episode_log.csv", repr(self), "Use one, with the keys of both.")
         return _EpisodeLog(run, channel, root)

@@ -17,7 +17,7 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, EventJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
 # TensorBoard has seven colours, and selects no run once there are 500.
@@ -134,7 +134,7 @@ class _Clock(NamedTuple):
 class _Curves(Feature):
     """Appends the runners' points to one TensorBoard run for each sub-env."""
 
-    def __init__(self, run: Run, channel: str, folder: Folder) -> None:
+    def __init__(self, run: LiveRun, channel: str, folder: Folder) -> None:
         self._run = run
         self._folder = folder
         self._journals: dict[str, EventJournal] = {}
@@ -183,6 +183,6 @@ class LogPerEnv(Callback):
     def _listener(self, runner: Runner) -> Listener:
         return _Sampler(self._settings, runner)
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         folder = run.writable_folder(self._settings.output_dir) / "per_env"
         return _Curves(run, channel, run.claim(folder, repr(self)))

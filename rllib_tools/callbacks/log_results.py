@@ -8,13 +8,17 @@ from ray.rllib.utils.metrics import NUM_MODULE_STEPS_TRAINED
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, OutputSettings
+from rllib_tools.callbacks.outcomes import Outcome
+from rllib_tools.callbacks.run_record import OutcomeCollector, RunRecord
+from rllib_tools.capture.listener import Listener, Source
+from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.naming import printable
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, EventJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runtime.feature import Feature, Report
 from rllib_tools.runtime.results import scalars
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 
 _HOUSEKEEPING = {"done", "pid", "timestamp"}
 
@@ -29,11 +33,15 @@ class ResultsSettings(OutputSettings):
 
 
 class _ResultLog(Feature):
-    """Appends the numbers of each result to an event file."""
+    """Appends the numbers of each result to an event file, and to the run's record."""
 
-    def __init__(self, run: Run, folder: Folder) -> None:
+    def __init__(self, run: LiveRun, folder: Folder, record: RunRecord) -> None:
         self._run = run
         self._folder = folder
+        self._record = record
+
+    def receive(self, source: Source, contents: list[Outcome]) -> None:
+        self._record.receive(source, contents)
 
     @functools.cached_property
     def _journal(self) -> EventJournal:
@@ -49,6 +57,8 @@ class _ResultLog(Feature):
         event = events.point(self._run.env_steps, values)
         tally = self._run.faults.callbacks[report.source]
         self._run.writes.submit(Append(self._journal, event, "the results", tally))
+        if report.ends_iteration:
+            self._record.write(values)
 
 
 def _is_data(path: str, numbers: dict[str, float]) -> bool:
@@ -60,12 +70,21 @@ def _is_data(path: str, numbers: dict[str, float]) -> bool:
 
 
 class LogResults(Callback):
-    """Writes each result's numbers to TensorBoard, over env steps. A plain loop writes none."""
+    """Writes the run's record for `check` and the other commands, and its results to TensorBoard.
+
+    The record is run.json and results.jsonl, with exact figures of all training episodes.
+    """
 
     options = Options(ResultsSettings)
     _settings: ResultsSettings
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _listener(self, runner: Runner) -> Listener:
+        return OutcomeCollector()
+
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
+        output_dir = self._settings.output_dir
+        root = run.writable_folder(output_dir)
         # Not beside Tune's event file: TensorBoard follows only one live file in a folder.
-        folder = run.writable_folder(self._settings.output_dir) / "results"
-        return _ResultLog(run, run.claim(folder, repr(self)))
+        folder = run.claim(root / "results", repr(self))
+        record = run.add(RunRecord(run, root, has_output_dir=output_dir is not None))
+        return _ResultLog(run, folder, record)

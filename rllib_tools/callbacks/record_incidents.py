@@ -16,7 +16,7 @@ from rllib_tools.episodes.codec.record import check_fields
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 from rllib_tools.output.compression import check_compression
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
 
@@ -71,7 +71,7 @@ class RecordIncidents(Callback):
         new_judge = judge_factory(settings.when, tap.listeners.warn)
         return IncidentSender(tap, new_judge, fields, settings.compression, keeps_env=keeps_env)
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         if run.find(IncidentStore) is not None:
             raise ValueError(
                 "A run takes one RecordIncidents. Give it a `when` that holds for both conditions."

@@ -6,7 +6,7 @@ from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.best.keeper import BestKeeper
 from rllib_tools.callbacks.options import Options, OutputSettings
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import (
     DEFAULT_METRIC,
     MetricSettings,
@@ -39,6 +39,6 @@ class SaveBestCheckpoint(Callback):
     options = Options(BestSettings)
     _settings: BestSettings
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         settings = self._settings
         return BestKeeper(run, channel, settings, settings.output_dir, repr(self))

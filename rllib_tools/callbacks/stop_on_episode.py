@@ -14,7 +14,7 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.runtime.feature import Feature, Report
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
 
@@ -114,6 +114,6 @@ class StopOnEpisode(Callback):
     def _listener(self, runner: Runner) -> Listener:
         return _Counter(self._settings, Tap.of(runner).listeners)
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         # One counter for each source: with parallel evaluation they count on two threads.
         return _Rule(run, channel, self._settings, None, {"train": 0, "evaluation": 0})

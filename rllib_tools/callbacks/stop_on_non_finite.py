@@ -11,7 +11,7 @@ from rllib_tools.callbacks.options import Options
 from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.compat.types import Result
 from rllib_tools.runtime.feature import Feature, Report
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import WatchedMetric, check_metric
 
 
@@ -83,5 +83,5 @@ class StopOnNonFinite(Callback):
     options = Options(NonFiniteSettings)
     _settings: NonFiniteSettings
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         return _Rule(run, channel, self._settings, self._settings.metric, {})

@@ -6,7 +6,7 @@ from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options
 from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.runtime.feature import Feature, Report
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import MetricSettings
 from rllib_tools.support import checks
 
@@ -59,6 +59,6 @@ class StopOnPlateau(Callback):
     options = Options(PlateauSettings)
     _settings: PlateauSettings
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         counters = {"best": None, "seen": 0, "waited": 0}
         return _Rule(run, channel, self._settings, self._settings.metric, counters)

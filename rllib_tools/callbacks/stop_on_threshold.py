@@ -6,7 +6,7 @@ from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options
 from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.runtime.feature import Feature, Report
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import MetricSettings
 from rllib_tools.support import checks
 
@@ -54,5 +54,5 @@ class StopOnThreshold(Callback):
     options = Options(ThresholdSettings)
     _settings: ThresholdSettings
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         return _Rule(run, channel, self._settings, self._settings.metric, {"streak": 0})

@@ -18,7 +18,7 @@ from rllib_tools.output.tensorboard.retention import Retention
 from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 from rllib_tools.support.log import logger
 
@@ -161,7 +161,7 @@ def _num_always_kept(settings: TraceSettings) -> float:
 class _Traces(Feature):
     """Picks the best of the runners' candidates, and has it written."""
 
-    def __init__(self, run: Run, channel: str, settings: TraceSettings, owner: str) -> None:
+    def __init__(self, run: LiveRun, channel: str, settings: TraceSettings, owner: str) -> None:
         self._run = run
         self._channel = channel
         self._settings = settings
@@ -245,5 +245,5 @@ class TraceEpisode(Callback):
     def _listener(self, runner: Runner) -> Listener:
         return _Selector(self._settings)
 
-    def _feature(self, run: Run, channel: str) -> Feature:
+    def _feature(self, run: LiveRun, channel: str) -> Feature:
         return _Traces(run, channel, self._settings, repr(self))

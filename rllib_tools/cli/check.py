@@ -25,6 +25,7 @@ def check(
     """
     from rllib_tools.api.check import check
 
+    shared.prepare_for_reading()
     result = check(path, play, ignore=ignore or ())
     shared.print_result(result, as_json)
     raise typer.Exit(1 if result.problems else 0)

@@ -97,7 +97,7 @@ def evaluate(
         explore=explore,
         env=env,
         env_config=given,
-        label="",
+        name="",
         num_env_runners=runners,
         num_envs=envs,
         options=options,

@@ -9,6 +9,7 @@ from rllib_tools.cli import shared
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Episodes, Query
+    from rllib_tools.runs.run import Runs
 
 
 @shared.judges_episodes
@@ -21,36 +22,71 @@ def ls(
     ] = False,
     as_json: shared.Json = False,
 ) -> None:
-    """List evaluations, their episodes, or the settings of a sweep.
+    """List evaluations, their episodes, runs that have none, or the settings of a sweep.
 
     Example: rllib-tools ls runs/my_run --episodes --iteration last
     """
+    from rllib_tools.analysis.query.picking import NoMatchError
+    from rllib_tools.analysis.query.sweep import Sweep
+    from rllib_tools.analysis.query.trials import of_trials
     from rllib_tools.analysis.tables import listing
-    from rllib_tools.episodes.errors import OnlyIncidentsError
+    from rllib_tools.episodes.errors import NoEpisodesError, OnlyIncidentsError
+    from rllib_tools.runs.finding import open_runs
 
     if group and (each or pick.best or pick.worst or pick.incidents):
         raise ValueError("--group does not go with --episodes, --best, --worst or --incidents.")
     if group and not pick.iterations:
         pick = dataclasses.replace(pick, iterations=["last"])
+    rows: list[dict[str, Any]] = []
+    lines: list[str] = []
+    runs = lack = None
     try:
         episodes = shared.open_episodes(path, pick)
-    except OnlyIncidentsError:
-        episodes = shared.open_episodes(path, dataclasses.replace(pick, incidents=True))
-        print("[]" if as_json else "There are no evaluations.")
-    else:
+        runs = episodes.runs
         # A mean of the best few would pass for an evaluation's.
         rows, lines = _table(episodes, pick, each or bool(pick.best or pick.worst), group)
         if pick.player:
             lines.append(f"Returns are those of {pick.player}.")
-        if as_json:
-            shared.print_json(rows)
-        else:
-            print(*lines, sep="\n")
-        if episodes.incidents:
-            return
-    kept = [] if as_json else episodes.incidents_beside(pick)
-    if kept:
-        print(f"\n{listing.count_incidents(kept)} To list them, add --incidents.")
+    except (NoEpisodesError, NoMatchError) as error:
+        lack = error
+    lists_incidents = lack is None and episodes.incidents
+    runs = runs or open_runs(path)
+    if not each and not lists_incidents:
+        more_rows, more_lines = _by_training(runs, pick, group)
+        rows, lines = rows + more_rows, lines + [""] * bool(lines and more_lines) + more_lines
+    if lack is not None and not lines:
+        if not isinstance(lack, OnlyIncidentsError):
+            raise lack
+        lines = ["There are no evaluations."]
+    picked = of_trials(list(runs), pick.trials, runs, Sweep(runs))
+    kept = [entry for run in picked for entry in run.incidents]
+    if kept and not lists_incidents:
+        lines.append(f"\n{listing.count_incidents(kept)} To list them, add --incidents.")
+    if as_json:
+        shared.print_json(rows)
+    else:
+        print(*lines, sep="\n")
+
+
+def _by_training(
+    runs: "Runs", pick: "Query", group: bool
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """Like `_table`, if some runs have no evaluation episodes. A ranking is then of all runs."""
+    from rllib_tools.analysis.tables import groups, training
+
+    lacking = training.progress_of(runs, pick, only_unevaluated=True)
+    if not lacking:
+        return [], []
+    if not group:
+        rows = training.training_rows(runs, lacking)
+        return rows, [training.describe_training(rows, lacking)]
+    rows = []
+    if any(each.chart for each in lacking):
+        rows = training.ranked_rows(runs, training.progress_of(runs, pick, only_unevaluated=False))
+    return rows, [
+        *([groups.describe_groups(rows)] if rows else []),
+        *training.describe_errors(lacking),
+    ]
 
 
 def _table(

@@ -1,7 +1,6 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
 import faulthandler
-import shlex
 import sys
 import traceback
 import warnings
@@ -9,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from rllib_tools.api import caller
 from rllib_tools.cli import (
     check,
     compare,
@@ -64,8 +62,7 @@ def main() -> None:
     faulthandler.enable(sys.__stderr__ or 2, all_threads=False)
     arguments = sys.argv[1:]
     try:
-        with caller.running(shlex.join(["rllib-tools", *arguments])):
-            app([each for each in arguments if each != "--debug"])
+        app([each for each in arguments if each != "--debug"])
     except Exception as error:
         if "--debug" in arguments:
             traceback.print_exc()

@@ -30,29 +30,20 @@ def replay(
     """
     from rllib_tools.analysis.replay import replaying
     from rllib_tools.api.picking import open_episodes, query_of
-    from rllib_tools.api.replay import replay, replay_options
+    from rllib_tools.api.replay import replay_options
 
     values = shared.json_object(env_config)
     if debugger and as_json:
         raise ValueError("--pdb talks to you on the terminal, so it does not go with --json.")
+    query = query_of(pick, judges=False)
+    options = replay_options(
+        env, values, trust, skip_infos=skip_infos, video=video, to_trust=shared.trusting_command()
+    )
+    episodes = open_episodes(path, query)
+    entries = [episodes.pick_one(query)[0]] if debugger else episodes.pick(query)
+    with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
+        result = replaying.replay_all(episodes, entries, options)
+    shared.print_result(result, as_json)
     if debugger:
-        query = query_of(pick, judges=False)
-        options = replay_options(env, values, trust, skip_infos=skip_infos, video=video)
-        episodes = open_episodes(path, query)
-        entry, _ = episodes.pick_one(query)
-        result = replaying.replay_all(episodes, [entry], options)
-        print(result)
-        replaying.debug(episodes, entry, options)
-    else:
-        with contextlib.redirect_stdout(sys.stderr):  # some envs print as they are imported
-            result = replay(
-                path,
-                trust=trust,
-                env=env,
-                env_config=values,
-                skip_infos=skip_infos,
-                video=video,
-                **pick,
-            )
-        shared.print_result(result, as_json)
+        replaying.debug(episodes, entries[0], options)
     raise typer.Exit(result.exit_status)

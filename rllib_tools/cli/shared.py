@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from rllib_tools.support.progress import ProgressLine
+from rllib_tools.support.quiet import hush
 
 if TYPE_CHECKING:
     from rllib_tools.analysis.query.picking import Episodes, Query
@@ -102,11 +105,12 @@ def passes_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        prepare_for_reading()
         pick = {name: given.pop(name) for name in shared}
         conditions = pick["where"] or [None]
         if len(conditions) > 1:
             raise ValueError("Give --where once, and join conditions with `and` or `or`.")
-        command(pick={**pick, "where": conditions[0]}, **given)
+        command(pick={**pick, "where": conditions[0], "parallel": True}, **given)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
@@ -159,6 +163,17 @@ def print_result(result: Any, as_json: bool) -> None:
         print_json(result.to_dict())
     else:
         print(result)
+
+
+def prepare_for_reading() -> None:
+    """Does to this process what a library function must not do to its caller's."""
+    gc.set_threshold(100_000)  # the collector would take a quarter of the time of parsing
+    hush()
+
+
+def trusting_command() -> str:
+    """The command that was typed, with `--trust` added."""
+    return shlex.join(["rllib-tools", *sys.argv[1:], "--trust"])
 
 
 def print_json(data: object) -> None:

@@ -23,14 +23,14 @@ def view(
 
     Example: rllib-tools view runs/my_run
     """
-    from rllib_tools.api.picking import collect_garbage_seldom
     from rllib_tools.api.replay import replay_options
     from rllib_tools.viewer import server
     from rllib_tools.viewer.answers import Answers
     from rllib_tools.viewer.follower import Follower
 
-    options = replay_options(env, shared.json_object(env_config), trust)
-    collect_garbage_seldom()
+    options = replay_options(
+        env, shared.json_object(env_config), trust, to_trust=shared.trusting_command()
+    )
     with server.listen(port) as listener:
         serving, address = server.build_server(listener, Answers(Follower(path, pick, options)))
         port = listener.getsockname()[1]

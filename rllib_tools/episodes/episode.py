@@ -74,6 +74,8 @@ class Episode:
     run_id: str | None = summary(indexed=True)
     trial: str | None = summary(indexed=True)
     label: str | None = summary(indexed=True, optional=True)
+    condition: str | None = summary(indexed=True, optional=True)
+    varied: dict[str, Any] | None = summary(optional=True, internal=True)
     checkpoint: str | None = summary(optional=True)
     evaluation_id: str | None = summary(indexed=True)
     iteration: int | None = summary(indexed=True, column="iteration")

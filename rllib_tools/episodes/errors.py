@@ -13,5 +13,9 @@ class StorageError(EpisodeFileError):
     """Storage or memory has failed, which says nothing about the file. It is never passed over."""
 
 
-class OnlyIncidentsError(EpisodeFileError):
+class NoEpisodesError(EpisodeFileError):
+    """A path holds no evaluation episodes. It may hold runs all the same."""
+
+
+class OnlyIncidentsError(NoEpisodesError):
     """A path holds incidents and nothing else, as after a crash before the first evaluation."""

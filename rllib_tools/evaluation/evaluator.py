@@ -14,7 +14,7 @@ from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.own_group import build_group
-from rllib_tools.evaluation.parameters import ParameterFiles
+from rllib_tools.evaluation.parameters import keep_parameters
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
@@ -30,14 +30,14 @@ from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.evaluation.step_limit import StepLimit
 from rllib_tools.output.episode_files import Stamp, env_write
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
+from rllib_tools.runtime.run import LiveRun, RecordedEvaluation, StoredFile
 from rllib_tools.support.log import describe_failure, logger
 
 
 class Evaluator(Feature):
     """Plays, writes and reports the evaluations of one run, for `RecordEvaluation`."""
 
-    def __init__(self, run: Run, options: EvaluationOptions) -> None:
+    def __init__(self, run: LiveRun, options: EvaluationOptions) -> None:
         check_settings(run.config)
         if options.write_episodes != 0:
             run.writable_folder(options.output_dir)
@@ -47,7 +47,7 @@ class Evaluator(Feature):
         self._early_policy: PolicyState | None = None
         self._with_critic = options.policy_outputs
         self._kept_envs: set[str] = set()
-        self._parameters = ParameterFiles(run)
+        self._kept_parameters: set[str] = set()
         self._num_counted = 0
         self._running = RunningState(run)
         self._limit = StepLimit(run)
@@ -187,7 +187,9 @@ class Evaluator(Feature):
         summaries = played.summaries_to_write(
             Stamp(run.run_id, run.trial, env_steps),
             evaluation_id=spec.evaluation_id,
-            params_digest=self._parameters.keep(options) if spec.write_below else None,
+            params_digest=keep_parameters(run, options, self._kept_parameters)
+            if spec.write_below
+            else None,
             iteration=run.iteration,
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,

@@ -10,7 +10,7 @@ from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.evaluator import Evaluator
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.runtime.lifecycle import OLD_API_STACK, Lifecycle
-from rllib_tools.runtime.run import EvaluationFunction, Run
+from rllib_tools.runtime.run import EvaluationFunction, LiveRun
 from rllib_tools.support.reprs import describe_options
 
 
@@ -56,6 +56,6 @@ class RecordEvaluation(EvaluationOptions, EvaluationFunction):
         agent_steps = sum(map(metrics.agent_steps, episodes))
         return {"num_episodes": len(episodes)}, max(1, env_steps), max(1, agent_steps)
 
-    def join(self, run: Run) -> Evaluator:
+    def join(self, run: LiveRun) -> Evaluator:
         """Returns the run's evaluator. It is internal: the run's life cycle calls it."""
         return run.find(Evaluator) or run.add(Evaluator(run, self))

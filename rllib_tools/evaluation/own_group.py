@@ -11,7 +11,7 @@ from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils import force_list
 
 from rllib_tools.compat import private
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import envs
 from rllib_tools.support.log import logger
 
@@ -28,7 +28,7 @@ _SECONDS_IN_SILENCE = 30
 _SECONDS_TO_START = 120
 
 
-def build_group(run: Run) -> EnvRunnerGroup | None:
+def build_group(run: LiveRun) -> EnvRunnerGroup | None:
     """A group with one runner. If that cannot be built, it logs why and returns None."""
     config: AlgorithmConfig = run.evaluation_config.copy(copy_frozen=False)
     config.output = None

@@ -7,7 +7,7 @@ from rllib_tools.compat import private
 from rllib_tools.compat.types import Result
 from rllib_tools.evaluation.step_limit import StepLimit
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support.log import describe_failure
 
 # An evaluation also costs a checkpoint and some files, however few steps it takes.
@@ -21,7 +21,7 @@ _SHARE_FOR_A_LAST = 0.1
 class Schedule(Feature):
     """Evaluates a run early, then within a budget of env steps, and when it stops."""
 
-    def __init__(self, run: Run, budget: float, limit: StepLimit) -> None:
+    def __init__(self, run: LiveRun, budget: float, limit: StepLimit) -> None:
         self._run = run
         self._budget = budget
         self._limit = limit

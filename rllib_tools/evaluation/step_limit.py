@@ -6,7 +6,7 @@ import gymnasium
 
 from rllib_tools.compat.types import Result
 from rllib_tools.evaluation.options import MAX_STEPS
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 
 # A greedy policy can circle for ever in an env whose episodes exploration does end.
 _TIMES_THE_LONGEST = 10
@@ -18,7 +18,7 @@ _WITHOUT_TRAINING = 10_000
 class StepLimit:
     """The limit of one run's evaluation episodes, which follows the longest of its training."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LiveRun) -> None:
         self._run = run
         self._saved = run.saved["step limit"] = {"longest": 0}
         config = run.evaluation_config

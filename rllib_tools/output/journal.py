@@ -1,6 +1,8 @@
 """A file that grows with training. An object store cannot append, so there it comes in parts."""
 
 import contextlib
+import dataclasses
+import functools
 import os
 from collections import deque
 
@@ -107,6 +109,31 @@ class CsvJournal(Journal):
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
         return self.folder / self._name, f"part_{number:06d}", ".csv"
+
+
+class RecordJournal(Journal):
+    """A run's results.jsonl, before whose first line it writes run.json.
+
+    If the folder has a record already, both names get a mark, as in run_2.json.
+    """
+
+    def __init__(self, folder: Folder, description: bytes) -> None:
+        super().__init__(folder, b"")
+        self._description = description
+
+    @functools.cached_property
+    def _name(self) -> str:
+        is_taken = self.folder.exists("results.jsonl") and not self.folder.exists("run.json")
+        with self.folder.publish("run_1" if is_taken else "run", ".json") as draft:
+            draft.file.write(self._description)
+        return f"results{draft.name.removeprefix('run').removesuffix('.json')}"
+
+    def _new_file(self) -> str:
+        return (self.folder / f"{self._name}.jsonl").path
+
+    def _part_name(self, number: int) -> tuple[Folder, str, str]:
+        folder = dataclasses.replace(self.folder / self._name, shared=False)
+        return folder, f"part_{number:06d}", ".jsonl"
 
 
 class Append(Write):

@@ -17,7 +17,7 @@ from rllib_tools.compat import patches, private
 from rllib_tools.compat.types import Result, State
 from rllib_tools.episodes.episode import timestamp
 from rllib_tools.runtime.feature import Report
-from rllib_tools.runtime.run import EvaluationFunction, Resumption, Run
+from rllib_tools.runtime.run import EvaluationFunction, LiveRun, Resumption
 from rllib_tools.runtime.weights import resend_weights
 from rllib_tools.support.log import logger
 
@@ -35,7 +35,7 @@ class _Member(NamedTuple):
     """One of our callbacks, and what adds its feature to a run."""
 
     callback: object
-    join: Callable[[Run], None]
+    join: Callable[[LiveRun], None]
 
 
 def run_id_of(algorithm: object) -> str | None:
@@ -67,7 +67,7 @@ class Lifecycle:
         self._members_before_reset: list[_Member] = []
 
     def _new_run(self, algorithm: Algorithm) -> None:
-        self.run = Run(algorithm)
+        self.run = LiveRun(algorithm)
         self.run.saved[TRAINING_KEY] = {}
         self._last_trained: int | None = None
         self._has_stale_weights = False
@@ -105,7 +105,7 @@ class Lifecycle:
         if isinstance(function, EvaluationFunction):
             function.join(run)  # so that a mistake shows now, and not at the first evaluation
 
-    def add_callback(self, callback: object, join: Callable[[Run], None]) -> None:
+    def add_callback(self, callback: object, join: Callable[[LiveRun], None]) -> None:
         """Calls `join` with this run, and with each later one that the callback lives to see."""
         self._members.append(_Member(callback, join))
         join(self.run)

@@ -23,10 +23,11 @@ from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Call, Tally
 from rllib_tools.output.write_queue import WriteQueue
+from rllib_tools.runs.sources.tune import trial_id
 from rllib_tools.runtime.faults import Faults
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.notices import Notices
-from rllib_tools.runtime.run_id import TRIAL_ID, trial_run_id
+from rllib_tools.runtime.run_id import trial_run_id
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support.log import WarnOnce, describe_failure
 from rllib_tools.support.paths import PathLike
@@ -55,7 +56,7 @@ class RecordedEvaluation:
     """What an evaluation played, in the form of a checkpoint, and the file of its episodes.
 
     Attributes:
-        saved: The values that stand for this policy in `Run.saved`.
+        saved: The values that stand for this policy in `LiveRun.saved`.
     """
 
     weights: Weights
@@ -72,7 +73,7 @@ def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
     return int(metrics.peek(key, default=0))
 
 
-class Run:
+class LiveRun:
     """The state of one Algorithm object, or of one trial if Tune reuses the object.
 
     It cannot be kept on the config's objects: RLlib copies those into every result.
@@ -132,12 +133,9 @@ class Run:
 
     @property
     def trial(self) -> str:
-        """Tune's trial id. RLlib drops it, so it is read from the name of the trial's folder."""
+        """Tune's trial id, or "default" in a plain loop."""
         storage = private.trial_storage(self.algorithm)
-        if storage is None:
-            return "default"
-        found = TRIAL_ID.search(storage.trial_name)
-        return found[1] if found else storage.trial_name
+        return "default" if storage is None else trial_id(storage.trial_name)
 
     @property
     def has_budget(self) -> bool:
@@ -245,5 +243,5 @@ class EvaluationFunction(abc.ABC):
     """A `custom_evaluation_function` that takes part in the life cycle."""
 
     @abc.abstractmethod
-    def join(self, run: Run) -> Feature:
+    def join(self, run: LiveRun) -> Feature:
         """Checks the set-up, and returns the run's feature for evaluations."""

@@ -9,10 +9,10 @@ import pyarrow.fs
 
 from rllib_tools.episodes.episode import id_from
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.sources.tune import TRIAL_ID
 from rllib_tools.support.log import logger
 
 MARKER = "rllib_tools_run.json"
-TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_\d+_")
 _TUNES_TIME = "%Y-%m-%d_%H-%M-%S"
 _ENDS_IN_TIME = re.compile(r"_\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d(_[0-9a-f]{4})?$")
 _OUR_OUTPUT = ("episodes", "best", "traces", "results", "per_env", "episode_log", "episode_log.csv")

@@ -11,7 +11,7 @@ from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.faults import RESULT_KEY
 from rllib_tools.runtime.feature import Report
 from rllib_tools.runtime.results import scalars
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
 DEFAULT_METRIC = "evaluation/env_runners/episode_return_mean"
@@ -50,7 +50,7 @@ class MetricSettings:
 class WatchedMetric:
     """Reads one slash path from each result of a run, and reports a path that is misspelt."""
 
-    def __init__(self, path: str, run: Run, channel: str) -> None:
+    def __init__(self, path: str, run: LiveRun, channel: str) -> None:
         # A series may be spelt as in traces, though a result has it in a form that MLflow takes.
         self.path = result_paths([path])[path] if "/episode_stats/" in path else path
         self._run = run

@@ -55,7 +55,7 @@ class Answers:
 
     def training(self, figure: str, trials: list[str]) -> Data:
         """By trial, one of those figures at each iteration."""
-        return training.curves(self._follower.contents, [figure], trials).get(figure, {})
+        return training.curves(self._follower.contents, figure, trials).get(figure, {})
 
     def rows(self, filters: Data, statistic: str, limit: int | None) -> Data:
         """The table's first rows, and how many there are."""

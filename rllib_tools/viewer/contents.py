@@ -7,13 +7,18 @@ from collections import Counter
 from typing import Any
 
 from rllib_tools.analysis.query.metrics import SUCCESS, Metric
-from rllib_tools.analysis.query.picking import Query
+from rllib_tools.analysis.query.picking import NoMatchError, Query
+from rllib_tools.analysis.query.sweep import Sweep
+from rllib_tools.analysis.query.trials import of_trials
 from rllib_tools.analysis.tables.groups import Group, group_runs
+from rllib_tools.analysis.tables.training import Progress, progress_of
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import OnlyIncidentsError
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.finding import open_runs
+from rllib_tools.runs.run import Run
 from rllib_tools.support.progress import Track
 from rllib_tools.viewer.index import Index, Memory
 from rllib_tools.viewer.scanner import CachingScanner
@@ -28,13 +33,14 @@ class Contents:
         evaluations: The entries by trial and iteration.
         keys: What stands for each episode in the page's address.
         latest: The entries of each trial's last evaluation.
-        runs: An entry of each trial, also of one that has only incidents.
+        runs: The runs that the page shows, by name. Some may have no evaluation yet.
     """
 
     def __init__(self, scanner: CachingScanner, pick: Query, track: Track, memory: Memory) -> None:
         self.scanner = scanner
         self.memory = memory
         self.files = scanner.found.files
+        self.all_runs = open_runs(scanner.path, scanner, names=memory.names)
         self.pick = pick
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []
@@ -45,7 +51,6 @@ class Contents:
         # A branch of `handover` that crashed has an `incident` too, and is none of these.
         self._kept = set(self.incidents)
         self.evaluations = self.episodes.evaluations(self.entries) if self.entries else {}
-        self._trials = {own[0].run_id: trial for (trial, _), own in self.evaluations.items()}
         every = [*self.entries, *self.incidents]
         uses = Counter(entry.episode_id for entry in every)
         self.keys: dict[Entry, str] = {}
@@ -54,9 +59,22 @@ class Contents:
             self.keys[entry] = entry.episode_id if has_own_id else _key_by_place(entry)
         self._by_key = {key: entry for entry, key in self.keys.items()}
         self.latest = {trial: own for (trial, _), own in self.evaluations.items()}
-        self.runs = {trial: own[0] for trial, own in self.latest.items()}
-        for entry in self.incidents:
-            self.runs.setdefault(self.trial_of(entry), entry)
+        shown = [self.all_runs.of(own[0]) for own in self.latest.values()]
+        shown += map(self.all_runs.of, self.incidents)
+        if not (pick.picked_by or pick.incidents) and self.kind == "runs":
+            shown += (run for run in self._picked_runs if run.has_results and not run.episodes)
+        self.runs = {run.name: run for run in shown}
+
+    @functools.cached_property
+    def _picked_runs(self) -> list[Run]:
+        return of_trials(list(self.all_runs), self.pick.trials, self.all_runs, Sweep(self.all_runs))
+
+    def progress(self) -> list[Progress]:
+        """How far training has come, if some run has no evaluation. It is read anew each time."""
+        if self.runs.keys() <= self.latest.keys():
+            return []
+        every = progress_of(self.all_runs, Query(trials=self.pick.trials), only_unevaluated=False)
+        return [each for each in every if each.run.name in self.runs]
 
     @property
     def takes_all(self) -> bool:
@@ -106,10 +124,8 @@ class Contents:
         return self._opened[entry in self._kept]
 
     def trial_of(self, entry: Entry) -> str:
-        """The name of an entry's run. An incident's run is named as among the evaluations."""
-        if entry in self._kept and entry.run_id in self._trials:
-            return self._trials[entry.run_id]
-        return self.episodes_of(entry).trial_of(entry)
+        """The name of an entry's run."""
+        return self.all_runs.of(entry).name
 
     def has(self, key: str | None) -> bool:
         """Whether an episode has this key."""
@@ -131,6 +147,7 @@ class Contents:
     def _open(self, track: Track) -> None:
         path, pick, scanner = self.scanner.path, self.pick, self.scanner
         options: dict[str, Any] = {"player": pick.player, "metric": pick.metric, "scanner": scanner}
+        options["runs"] = self.all_runs
         try:
             first = Index(self.memory, path, track, incidents=pick.incidents, **options)
         except OnlyIncidentsError:
@@ -139,14 +156,23 @@ class Contents:
         if first.incidents:
             self.incidents = first.pick(pick)
             return
-        self.entries = first.pick(pick)
+        try:
+            self.entries = first.pick(pick)
+        except NoMatchError:
+            if (
+                not any(run.has_results and not run.episodes for run in self._picked_runs)
+                or pick.picked_by
+            ):
+                raise
         if any(file.holds_incidents and scanner.scan(file)[0] for file in self.files):
             kept = self._opened[True] = Index(
-                self.memory, path, track, incidents=True, scanner=scanner
+                self.memory, path, track, incidents=True, scanner=scanner, runs=self.all_runs
             )
-            runs = {entry.run_id for entry in self.entries}
+            runs = set(map(self.all_runs.of, self.entries))
             takes_all = self.takes_all
-            self.incidents = [entry for entry in kept.stored if takes_all or entry.run_id in runs]
+            self.incidents = [
+                entry for entry in kept.stored if takes_all or kept.runs.of(entry) in runs
+            ]
 
 
 def _key_by_place(entry: Entry) -> str:

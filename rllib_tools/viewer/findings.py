@@ -1,13 +1,12 @@
 """What `check` finds, with the place on the page that shows each finding."""
 
-import dataclasses
 from collections.abc import Collection, Iterator
 
 from rllib_tools.analysis.checks.checking import NothingToCheckError, check_runs, checks_without
+from rllib_tools.analysis.checks.evidence.gathering import evidence_of
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.evidence.search import runs_under
 from rllib_tools.analysis.checks.result import Finding
-from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.finding import open_runs
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
@@ -19,57 +18,42 @@ def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
     nothing: Data = {"findings": [], "remarks": [], "not_checked": []}
     if contents.kind == "branches":
         return {**nothing, "summary": "Branches are no run, so they are not checked."}
-    names: dict[str, list[str]] = {}
+    names = trials or (list(contents.runs) if contents.pick.trials else ())
     try:
         result = check_runs(
-            _runs(contents, trials, names), checks_without(()), describe(contents.scanner.path)
+            _evidence(contents, names), checks_without(()), describe(contents.scanner.path)
         )
     except NothingToCheckError:
         return {**nothing, "summary": "There is nothing to check yet."}
     summary = result.summary()
     if contents.pick.trials and not trials:
-        summary += f" That is of {listing(names)} alone."
+        summary += f" That is of {listing(result.trials)} alone."
     if not contents.takes_all:
         summary += " Runs are checked whole, whichever of their episodes were picked."
     return {
         "summary": summary,
-        "findings": [_described(contents, each, names) for each in result.findings],
+        "findings": [_described(contents, each) for each in result.findings],
         "remarks": list(result.remarks),
         "not_checked": result.not_checked_lines(),
     }
 
 
-def _runs(
-    contents: Contents, wanted: Collection[str], names: dict[str, list[str]]
-) -> Iterator[Evidence]:
-    """Yields the runs that were asked for. `names` gets the page's trials that each stands for."""
-    trials: dict[object, dict[str, None]] = {}
-    firsts = [own[0] for own in contents.evaluations.values()]
-    for entry in (*firsts, *contents.incidents):
-        trials.setdefault(_run_of(entry), {})[contents.trial_of(entry)] = None
-    # With a player, the page's entries hold that side's returns, and the checks need the whole.
-    scanner = contents.scanner.anew() if contents.pick.player else contents.scanner
-    for run in runs_under(scanner.path, scanner=scanner):
-        entries = [*run.entries[:1], *run.incidents[:1]]
-        own = list(trials.get(_run_of(entries[0]), ())) if entries else []
-        if wanted:
-            own = [name for name in own if name in wanted]
-        if own or not (wanted or contents.pick.trials):
-            name = own[0] if own else run.trial
-            names[name] = own or [name]
-            yield dataclasses.replace(run, trial=name)
+def _evidence(contents: Contents, names: Collection[str]) -> Iterator[Evidence]:
+    """That of the runs with these names, or with none of all."""
+    scanner, runs = contents.scanner, contents.all_runs
+    if contents.pick.player:  # the page's entries hold that side's returns, and not the whole
+        scanner = scanner.anew()
+        runs = open_runs(scanner.path, scanner, names=contents.memory.names)
+    wanted = [run for run in runs if not names or run.name in names]
+    return evidence_of(wanted, scanner.path, scanner, runs)
 
 
-def _run_of(entry: Entry) -> object:
-    return entry.file.run_folder, entry.run_id
-
-
-def _described(contents: Contents, finding: Finding, names: dict[str, list[str]]) -> Data:
+def _described(contents: Contents, finding: Finding) -> Data:
     pointer = finding.evidence
     shown = ("check", "level", "text", "measured", "advice", "command", "module")
     return {
         **{name: getattr(finding, name) for name in shown},
-        "trials": [name for trial in finding.trials for name in names[trial]],
+        "trials": list(finding.trials),
         "trial": finding.trials[0],
         "iteration": None if pointer.iteration is None else int(pointer.iteration),
         "step": None if pointer.step is None else int(pointer.step),

@@ -9,6 +9,7 @@ from rllib_tools.analysis.query.picking import Query
 from rllib_tools.analysis.replay import replaying
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.finding import files_of_training
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, untracked
 from rllib_tools.viewer.contents import Contents
@@ -19,7 +20,6 @@ from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.pictures import Recorded
 from rllib_tools.viewer.replays import Replays
 from rllib_tools.viewer.scanner import CachingScanner
-from rllib_tools.viewer.training import sizes_of_results
 
 _NUM_OPEN_EPISODES = 8
 _NUM_PICTURES = 3
@@ -41,7 +41,7 @@ class Follower:
         progress = ProgressLine()
         self.contents = Contents(self._scanner, pick, progress, self._memory)
         progress.silence()
-        self._sizes = sizes_of_results(self.contents)
+        self._sizes = files_of_training(self._scanner.found)
         self.version = uuid.uuid4().hex
         self._due = 0.0
         self._refreshing, self._checking = threading.Lock(), threading.Lock()
@@ -57,10 +57,12 @@ class Follower:
             if start < self._due and not at_once:
                 return
             self._scanner.refresh()
-            if self._scanner.found.files != self.contents.files:
+            sizes = files_of_training(self._scanner.found)
+            # A file that has only grown leaves the runs and their episodes as they are.
+            has_news = _begun(sizes) != _begun(self._sizes)
+            if has_news or self._scanner.found.files != self.contents.files:
                 self.contents = Contents(self._scanner, self.contents.pick, untracked, self._memory)
                 self.version = uuid.uuid4().hex
-            sizes = sizes_of_results(self.contents)
             if sizes != self._sizes:
                 self._sizes, self.version = sizes, uuid.uuid4().hex
             self._due = start + _REST_FACTOR * (time.monotonic() - start)
@@ -83,3 +85,7 @@ class Follower:
 
     def _recorded(self, entry: Entry, name: str) -> Recorded:
         return Recorded(self.contents, entry, name)
+
+
+def _begun(sizes: dict[str, int]) -> set[str]:
+    return {path for path, size in sizes.items() if size}

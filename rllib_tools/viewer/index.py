@@ -6,10 +6,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from rllib_tools.analysis.query.history import RunKey
 from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.names import Names
 
 _NUM_METRICS = 4
 
@@ -23,29 +23,17 @@ class Memory:
     """
 
     def __init__(self) -> None:
-        self.names: dict[RunKey, str] = {}
+        self.names: Names = {}
         self.reader = functools.lru_cache(_NUM_METRICS)(MetricReader)
         self.measuring = threading.Lock()
 
-    def name(self, entry: Entry, proposed: str) -> str:
-        """The name that an entry's run has had so far, or else one that no other run has."""
-        run = RunKey.of(entry)
-        if run not in self.names:
-            if proposed in self.names.values():
-                proposed += f" ({entry.run_id})"
-            self.names[run] = proposed
-        return self.names[run]
-
 
 class Index(Episodes):
-    """`Episodes` in which a run keeps its name when another appears. Threads may share it."""
+    """`Episodes` that remembers the metrics of an earlier index. Threads may share it."""
 
     def __init__(self, memory: Memory, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._memory = memory
-        examples = {name: entry for entry, name in self._names.items()}
-        kept = {name: memory.name(entry, name) for name, entry in examples.items()}
-        self._names = {entry: kept[name] for entry, name in self._names.items()}
 
     def judged_by(self, metric: Metric) -> "Index":
         """The same episodes, with another metric as the default."""

@@ -10,12 +10,13 @@ from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.query.commands import options_for
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import score
-from rllib_tools.analysis.query.run_names import RECORDED, Label
-from rllib_tools.analysis.query.sweep import describe_value, readable_names
+from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
+from rllib_tools.analysis.tables.training import describe_errors
 from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.names import RECORDED, Label
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
@@ -35,6 +36,11 @@ def overview(contents: Contents) -> Data:
     counts = Counter(map(contents.trial_of, contents.incidents))
     params = _params(contents)
     arrivals = {name: position for position, name in enumerate(contents.memory.names.values())}
+    progress = contents.progress()
+    training = {
+        each.run.name: {"iteration": each.iteration, "mean": exact(each.episode_return)}
+        for each in progress
+    }
     player, metric = contents.pick.player, contents.metric
     return {
         "path": describe(contents.scanner.path),
@@ -53,36 +59,39 @@ def overview(contents: Contents) -> Data:
                 "iterations": iterations[name],
                 "incidents": counts[name],
                 "opening": opening_key(contents, name),
-                **_role(name, entry),
+                "training": training.get(name),
+                **_role(name, next(iter(run.episodes or run.incidents), None)),
             }
-            for name, entry in contents.runs.items()
+            for name, run in contents.runs.items()
         ],
         "settings": [list(group.runs) for group in contents.groups],
         "incidents": _incident_marks(contents),
         "interval_note": statistics.NOTE,
-        "notes": _notes(contents),
+        "notes": [*_notes(contents), *describe_errors(progress)],
     }
 
 
-def _role(name: str, entry: Entry) -> Data:
+def _role(name: str, entry: Entry | None) -> Data:
     """What a trial is as a scored checkpoint, or as a branch."""
-    label = Label.of(entry.label or name)
+    if entry is None or entry.label is None:
+        return {"checkpoint": name, "condition": "", "branched_at": None}
+    label = Label.of(entry)
     return {
         # Where two runs have one label, their names go on to tell them apart.
-        "checkpoint": label.checkpoint + name.removeprefix(entry.label or name),
-        "condition": label.condition,
+        "checkpoint": label.checkpoint + name.removeprefix(entry.label) or name,
+        "condition": label.condition if label.checkpoint else "",
         "branched_at": entry.branched_at,
         "is_recorded": entry.branched_at is not None and label.checkpoint == RECORDED,
         "crash": entry.incident if entry.incident in CRASHES else None,
     }
 
 
-def opening_key(contents: Contents, trial: str) -> str:
+def opening_key(contents: Contents, trial: str) -> str | None:
     """Where a trial opens: at the lowest return of its last evaluation, or its latest incident."""
     if trial in contents.latest:
         return contents.keys[min(contents.latest[trial], key=score)]
     own = [entry for entry in contents.incidents if contents.trial_of(entry) == trial]
-    return contents.keys[max(own, key=lambda entry: entry.written_at or "")]
+    return contents.keys[max(own, key=lambda entry: entry.written_at or "")] if own else None
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
@@ -112,8 +121,10 @@ def num_due(own: list[Entry]) -> int:
 
 def _params(contents: Contents) -> dict[str, dict[str, str]]:
     """By trial, the hyperparameters in which the trials differ."""
+    sweep = Sweep(contents.all_runs)
     shown = {
-        name: contents.episodes.sweep.shown_of(own[0]) for name, own in contents.latest.items()
+        name: sweep.shown_of(contents.latest[name][0] if name in contents.latest else run)
+        for name, run in contents.runs.items()
     }
     columns = readable_names(list(shown.values())) if shown else []
     return {
@@ -142,6 +153,11 @@ def _notes(contents: Contents) -> list[str]:
     notes = []
     if not contents.keys:
         notes.append("There are no episodes yet. They will show here as they come.")
+    lacking = [name for name, run in contents.runs.items() if run.has_results and not run.episodes]
+    if lacking:
+        notes.append(
+            f"No evaluation episodes, so shown by training's return: {listing(lacking, 3)}."
+        )
     warnings = list(contents.scanner.warnings)
     notes += warnings[:_MAX_WARNINGS]
     if len(warnings) > _MAX_WARNINGS:

@@ -39,9 +39,9 @@ def write_report(
     scanner = CachingScanner(path)
     track = track or ProgressLine()
     selection = flatten.selection
-    if not scanner.found.files:
-        Episodes(path, incidents=pick.incidents)  # raises, and names the fix
     contents = Contents(scanner, pick, track, Memory())
+    if not contents.runs:
+        Episodes(path, incidents=pick.incidents)  # raises, and names the fix
     if selection.keys and contents.entries:
         flatten.require(contents.load(contents.entries[0], Parts.of(selection)))
     trials = list(dict.fromkeys(trial for trial, _ in contents.evaluations))
@@ -113,7 +113,7 @@ def _training(contents: Contents) -> dict[str, str | None]:
     """Each figure of training, or None for one for which there is no room."""
     found: dict[str, str | None] = {}
     room = _MAX_TRAINING_POINTS
-    for name, by_trial in training.curves(contents, training.FIGURES, ()).items():
+    for name, by_trial in training.curves(contents, None, ()).items():
         room -= sum(len(curve["values"]) for curve in by_trial.values())
         found[name] = held.packed(by_trial) if room >= 0 else None
     return found

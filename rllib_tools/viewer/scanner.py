@@ -5,7 +5,6 @@ import os
 import pyarrow.fs
 
 from rllib_tools.episodes.reading.catalog import Scanner
-from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile, Found, find_files
 from rllib_tools.support.paths import Readable, locate
 
@@ -18,11 +17,11 @@ class CachingScanner(Scanner):
     """
 
     def __init__(self, path: Readable, *, confined: bool = False) -> None:
+        super().__init__()
         self.path = path
-        self.found = Found([], is_file=False)
+        self.found = Found([], False, {})
         self.warnings: dict[str, None] = {}
         self._confined = confined
-        self._scans: dict[EpisodeFile, tuple[list[Entry], list[str]]] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -42,13 +41,6 @@ class CachingScanner(Scanner):
     def find(self, path: Readable) -> Found:
         """The files as of the last `refresh`."""
         return self.found
-
-    def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
-        """A file's episodes and problems, which are read only once."""
-        scans = self._scans  # another thread may refresh meanwhile
-        if file not in scans:
-            scans[file] = super().scan(file)
-        return scans[file]
 
     def anew(self) -> "CachingScanner":
         """One like it that has read nothing yet."""

@@ -3,7 +3,7 @@
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.metrics import Metric, Scores
 from rllib_tools.analysis.query.where.condition import Condition
-from rllib_tools.analysis.tables import groups
+from rllib_tools.analysis.tables import groups, training
 from rllib_tools.analysis.tables.curves import Point
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
@@ -17,7 +17,7 @@ def standings(contents: Contents, scores: Scores) -> Data:
         "name": scores.metric.text,
         "series": series_in(scores.metric.text),
         "points": [_point(contents, own, scores) for own in contents.evaluations.values()],
-        "groups": _groups(contents, scores) if contents.groups else None,
+        "groups": _groups(contents, scores),
         "notes": scores.notes(contents.entries),
     }
 
@@ -49,8 +49,16 @@ def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
     }
 
 
-def _groups(contents: Contents, scores: Scores) -> Data:
-    found = groups.group_rows(contents.groups, scores, contents.pick.picked_by)
+def _groups(contents: Contents, scores: Scores) -> Data | None:
+    """By the evaluations, or by training's return until two runs have been evaluated."""
+    if contents.groups:
+        found = groups.group_rows(contents.groups, scores, contents.pick.picked_by)
+    elif (
+        len(contents.runs) < 2
+        or not scores.metric.is_return
+        or not (found := training.ranked_rows(contents.all_runs, contents.progress()))
+    ):
+        return None
     return {
         "rows": [
             {

@@ -1,66 +1,56 @@
 """The figures that training reported at each iteration, for the charts under the evaluations."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 
-import pyarrow.fs
+import numpy as np
 
-from rllib_tools.analysis.checks.evidence.results import PATHS
-from rllib_tools.analysis.query.results import TRAINING_RETURN, TUNES_FILE, read_results
-from rllib_tools.support.paths import locate_record
+from rllib_tools.runs.figures import REPORTED_RETURN
+from rllib_tools.runs.iterations import Iterations
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact
+from rllib_tools.viewer.numbers import exact_list
 from rllib_tools.viewer.overview import Data
 
-_OF_LEARNERS = ("policy_loss", "curr_kl_coeff", "curr_entropy_coeff", "td_error_mean")
-FIGURES = (
-    *(path for path in PATHS if "/" in path),  # a finding may point to these
-    *(f"learners/*/{name}" for name in _OF_LEARNERS),
-    "env_runners/episode_len_mean",
-    "incidents/*",
-)
-
-_ENV_STEPS = "env_runners/num_env_steps_sampled_lifetime"
+# The old API stack has other keys, and one chart is to hold the runs of both.
+TRAINING_RETURN = "env_runners/episode_return_mean"
+_ORDER = (REPORTED_RETURN, "learner/", "rllib/", "evaluation/", "incidents/")
 
 
 def figure_names(contents: Contents, trials: Collection[str]) -> list[str]:
     """The figures of the first of these trials that has any, or of the first of all."""
-    for trial in contents.runs:
-        if not trials or trial in trials:
-            found = curves(contents, FIGURES, [trial])
-            if found:
-                return list(found)
-    return []
+    by_trial = (list(_figures(iterations)) for _, iterations in _read(contents, trials))
+    return next(filter(None, by_trial), [])
 
 
-def curves(contents: Contents, paths: Sequence[str], trials: Collection[str]) -> dict[str, Data]:
-    """By figure and trial, the value at each iteration. With no trials, it takes all."""
+def curves(contents: Contents, figure: str | None, trials: Collection[str]) -> dict[str, Data]:
+    """By figure and trial, the value at each iteration. None and no trials stand for all."""
     found: dict[str, Data] = {}
-    for trial, entry in contents.runs.items():
-        if trials and trial not in trials:
-            continue
-        results = read_results(entry, [*paths, _ENV_STEPS])
-        axes = {
-            "iterations": list(results),
-            "env_steps": [row.get(_ENV_STEPS) for row in results.values()],
-        }
-        for name in {name for row in results.values() for name in row} - {_ENV_STEPS}:
-            values = [exact(row.get(name)) for row in results.values()]
-            found.setdefault(name, {})[trial] = {**axes, "values": values}
-    return {name: found[name] for name in sorted(found, key=_order)}
+    for trial, iterations in _read(contents, trials):
+        for key, name in _figures(iterations).items():
+            if figure in (None, key):
+                has_value = ~np.isnan(iterations[name])
+                found.setdefault(key, {})[trial] = {
+                    "iterations": iterations.numbers[has_value].tolist(),
+                    "env_steps": [_known(each) for each in iterations["env_steps"][has_value]],
+                    "values": exact_list(iterations[name][has_value].tolist()),
+                }
+    return found
 
 
-def sizes_of_results(contents: Contents) -> list[tuple[str, int | None]]:
-    """The size of each file of results, which grows with each iteration."""
-    filesystem, root = locate_record(contents.scanner.path)
-    folders = {entry.file.run_folder for entry in contents.runs.values()} - {""}
-    if not contents.scanner.found.is_file:
-        folders.add(root)
-    infos = filesystem.get_file_info([f"{folder}/{TUNES_FILE}" for folder in folders])
-    for info in filesystem.get_file_info([f"{folder}/results" for folder in folders]):
-        if info.type == pyarrow.fs.FileType.Directory:
-            infos += filesystem.get_file_info(pyarrow.fs.FileSelector(info.path))
-    return sorted((info.path, info.size) for info in infos if info.is_file)
+def _read(contents: Contents, trials: Collection[str]) -> Iterator[tuple[str, Iterations]]:
+    for trial, run in contents.runs.items():
+        if not trials or trial in trials:
+            yield trial, run.read().iterations
 
 
-def _order(name: str) -> tuple[bool, bool, str]:
-    return name != TRAINING_RETURN, not name.startswith("learners/"), name
+def _figures(iterations: Iterations) -> dict[str, str]:
+    """Our name for each figure that has a value, by its key in RLlib's results."""
+    names = [name for start in _ORDER for name in sorted(iterations.keys) if name.startswith(start)]
+    return {
+        TRAINING_RETURN if name == REPORTED_RETURN else iterations.keys[name]: name
+        for name in names
+        if not np.isnan(iterations[name]).all()
+    }
+
+
+def _known(env_steps: float) -> float | None:
+    return None if np.isnan(env_steps) else float(env_steps)

@@ -6,18 +6,11 @@ from scipy import optimize, stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from benchmarks import error_rates
-from rllib_tools.analysis.statistics import Estimate, TwoSamples, interquartile_interval, t_quantile
+from rllib_tools.analysis.statistics import Estimate, TwoSamples, interquartile_interval
 
 
 def flags(ones, count):
     return (np.arange(count) < ones).astype(float)
-
-
-@pytest.mark.parametrize("freedom", [1, 1.3, 2, 4.7, 9, 99, 1e4, 1e6])
-def test_the_quantile_is_scipys(freedom):
-    for probability in (0.975, 0.9975, 0.9995):
-        expected = stats.t.ppf(probability, freedom)
-        assert t_quantile(probability, freedom) == pytest.approx(expected, rel=5e-4)
 
 
 @pytest.mark.parametrize("count", [2, 5, 30])

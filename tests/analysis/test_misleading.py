@@ -104,7 +104,7 @@ def test_a_run_that_was_resumed_from_a_checkpoint_counts_once(build, cli, tmp_pa
         last.append(resumed.train()["evaluation"]["env_runners"]["episode_return_mean"])
         resumed.stop()
     (row,) = cli("ls", "sweep", "--group", "--json").data
-    assert (row["runs"], row["iterations"], len(row["continued"])) == (2, [2], 2)
+    assert (row["runs"], row["iterations"]) == (2, [2])
     assert row["return_mean"] == pytest.approx(np.mean(last))
     assert "2 runs were resumed" in cli("ls", "sweep", "--group").out
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from rllib_tools import LogResults, RecordEvaluation, read_episodes
-from rllib_tools.episodes.parameters import without_secrets
 from rllib_tools.episodes.reading import streams
+from rllib_tools.runs.parameters import without_secrets
 from tests.analysis.stories import evaluation, write
 from tests.episodes.samples import line, sample
 from tests.helpers import evaluated, ppo
@@ -246,8 +246,8 @@ def test_a_zero_sum_game_points_to_agent(cli, save):
 
 
 def test_a_compressed_file_is_opened_no_more_often_for_more_episodes(cli, tmp_path, monkeypatch):
-    opened, open_text = [], streams.open_text
-    monkeypatch.setattr(streams, "open_text", lambda *at: opened.append(at) or open_text(*at))
+    opened, open_text = [], streams.open_utf8
+    monkeypatch.setattr(streams, "open_utf8", lambda *at: opened.append(at) or open_text(*at))
     counts = []
     for count in (20, 80):
         episodes = evaluation(1, 1.0, count)

@@ -11,7 +11,7 @@ from gymnasium.wrappers import TimeAwareObservation, TransformObservation, Trans
 
 from rllib_tools import check
 from rllib_tools.analysis.checks.evidence import sample
-from rllib_tools.analysis.checks.evidence.search import runs_under
+from rllib_tools.analysis.checks.evidence.gathering import evidence_under
 from tests.checks.runs import (
     balance,
     cartpole,
@@ -110,7 +110,7 @@ def test_an_image_is_judged_as_a_whole(tmp_path, is_blank):
 def test_the_sample_is_bounded(tmp_path, monkeypatch):
     for iteration in range(3):
         evaluate(tmp_path, cartpole(12), iteration=iteration, count=40)
-    (evidence,) = runs_under(tmp_path)
+    (evidence,) = evidence_under(tmp_path)
     assert len(evidence.sample) <= sample.MAX_EPISODES
     assert {each.entry.iteration for each in evidence.sample} == {0, 1, 2}
     monkeypatch.setattr(sample, "MAX_STORED_BYTES", 100)

@@ -43,7 +43,8 @@ def test_a_watched_run_is_checked_from_its_algorithm_and_its_best_checkpoint(bui
     algorithm = build(watched(ppo(Barometer), tmp_path / "run"))
     results = [algorithm.train() for _ in range(2)]
     written = {path.name for path in (tmp_path / "run").iterdir()}
-    assert written == {"best", "episode_log.csv", "episodes", "params", "results", "traces"}
+    folders = {"best", "episodes", "params", "results", "traces"}
+    assert written == {*folders, "episode_log.csv", "results.jsonl", "run.json"}
 
     result = check(algorithm)
     (problem,) = result.problems

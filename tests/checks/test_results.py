@@ -117,9 +117,7 @@ def test_a_run_whose_learner_has_not_begun_is_told_so(tmp_path):
 
 def test_a_fall_comes_with_what_the_learner_did():
     (fall,) = found(RESULTS / "ppo_lr_jump", "return_fell")
-    assert (
-        "At iteration 12, default_optimizer_learning_rate went from 0.002 to 0.5" in fall.measured
-    )
+    assert "At iteration 12, the learning rate went from 0.002 to 0.5" in fall.measured
     assert (fall.level, fall.figures["restores"]) == ("problem", [])
 
 
@@ -257,7 +255,8 @@ def test_a_damaged_config_is_named_and_the_results_own_is_taken(tmp_path):
 
 def test_a_trial_that_raised_does_not_pass_for_healthy(tmp_path):
     (trial("ppo_cartpole", tmp_path) / "error.txt").write_text("Failure\nKeyError: 'wind'\n")
-    assert "has raised: KeyError: 'wind'" in str(check(tmp_path))
+    assert levels(tmp_path) == [("trial_died", "problem")]
+    assert "After iteration 20: KeyError: 'wind'" in str(check(tmp_path))
 
 
 def test_what_needs_episodes_is_listed_with_how_to_record_them():
@@ -278,11 +277,6 @@ def test_nothing_to_check_is_one_line(tmp_path, cli):
     write_rows(tmp_path, [{"training_iteration": 1, "accuracy": 0.9}])
     (tmp_path / "other.jsonl").write_text('{"a": 1}\n')
     assert "nothing to check" in cli("check", tmp_path, status=2).err
-
-
-def test_the_old_api_stack_is_refused(tmp_path, cli):
-    trial("ppo_cartpole", tmp_path, enable_env_runner_and_connector_v2=False)
-    assert "old API stack" in cli("check", tmp_path, status=2).err
 
 
 def test_play_needs_one_trial_with_a_checkpoint(tmp_path, cli):

@@ -15,6 +15,7 @@ import ray
 import torch
 import tree
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
@@ -23,7 +24,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.examples.rl_modules.classes.action_masking_rlm import ActionMaskingTorchRLModule
 from ray.rllib.examples.rl_modules.classes.random_rlm import RandomRLModule
 
-from rllib_tools import RecordEvaluation, evaluate_checkpoint, read_episodes
+from rllib_tools import RecordEvaluation, check, evaluate_checkpoint, read_episodes
 from rllib_tools.compat import pickles
 from tests.evaluation.other_versions import FOLDER
 from tests.evaluation.policies import READING, ByHand, Halve, Sensor, Sensors
@@ -481,3 +482,14 @@ def test_all_real_code_of_this_python_is_taken_for_its_own():
         source = Path(__import__(name, fromlist=["_"]).__file__).read_text()
         for code in with_inner(compile(source, name, "exec")):
             assert_same(pickles.loads(ray.cloudpickle.dumps(code)).co_code, code.co_code)
+
+
+class Masked(DefaultPPOTorchRLModule):
+    def setup(self):
+        super().setup()
+        self.register_buffer("mask", torch.tensor([0, -np.inf]))
+
+
+def test_a_buffer_of_minus_infinity_is_no_finding(saved):
+    checkpoint = saved(ppo().rl_module(rl_module_spec=RLModuleSpec(Masked)))
+    assert "not_finite" not in [each.check for each in check(checkpoint).findings]

@@ -9,9 +9,9 @@ import pytest
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 
-from rllib_tools import RecordEvaluation, watch
+from rllib_tools import RecordEvaluation, check, watch
 from tests.episodes.samples import evaluation, sample
-from tests.helpers import evaluated, ppo
+from tests.helpers import evaluated, ppo, python
 from tests.viewer.browser import Page, chromium, serving
 from tests.viewer.samples import write_run
 
@@ -172,3 +172,61 @@ def test_after_each_random_step_the_page_equals_a_fresh_load(opener, build, log,
     shown = page.go(exact=1, sort="return", page=0).table("#rows")["return"]
     logged = sorted(episode.total for episode in log.episodes(mode="eval"))
     assert list(map(float, shown)) == pytest.approx(logged[:50])
+
+
+SWEEP = """
+import sys, time
+from pathlib import Path
+import ray
+from ray import tune
+from rllib_tools import watch
+from tests.helpers import ppo
+
+folder = Path(sys.argv[1])
+
+def wait(*, result, **_):
+    while result["training_iteration"] == 3 and not (folder / "go on").exists():
+        time.sleep(0.2)
+
+config = ppo().training(lr=tune.grid_search([0.01, 0.001])).evaluation(evaluation_interval=4)
+config = watch(config.callbacks(on_train_result=wait))
+ray.init(num_cpus=4, include_dashboard=False)
+run_config = tune.RunConfig("sweep", str(folder / "runs"), stop={"training_iteration": 8})
+tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
+"""
+
+
+@pytest.mark.slow
+def test_a_live_sweep_from_before_its_first_evaluation_to_its_end(opener, tmp_path, cli):
+    def wait_for(iteration):
+        deadline = time.monotonic() + 180
+        while time.monotonic() < deadline:
+            with contextlib.suppress(StaleElementReferenceException, KeyError, IndexError):
+                if page.table("#trials")["iteration"] == [str(iteration)] * 2:
+                    return page.rest()
+            time.sleep(0.5)
+        return pytest.fail(f"The page never showed iteration {iteration}: {page.text('#trials')}")
+
+    (tmp_path / "runs").mkdir()
+    page = opener("view", tmp_path / "runs")
+    with ThreadPoolExecutor() as pool:
+        sweep = pool.submit(python, "-c", SWEEP, tmp_path)
+        try:
+            wait_for(2)
+            rows, table = cli("ls", "runs", "--json").data, page.table("#trials")
+            assert table["trial"] == [row["trial"] for row in rows]
+            assert list(map(float, table["training's return"])) == pytest.approx(
+                [row["training_return_mean"] for row in rows], rel=1e-3
+            )
+            assert "shown by training's return" in page.text("#notes")
+            assert "ranking is by training's return" in page.text("#groups")
+            assert page.pixels("#figures canvas").any()
+            assert "in 4 iterations of 2 trials" in page.text("#verdict")
+        finally:
+            (tmp_path / "go on").touch()
+        sweep.result()
+    wait_for(8)
+    page.until(lambda: "16 iterations" in page.text("#verdict"))
+    assert page.text("#verdict") == check(tmp_path / "runs").summary()
+    assert page.table("#trials")["trial"] == table["trial"]
+    assert "training" not in page.text("#groups").partition("\n")[0]

@@ -12,10 +12,10 @@ import numpy as np
 
 from rllib_tools.analysis.checks import rules
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.evidence.search import runs_under
 from rllib_tools.analysis.checks.result import CheckResult, Finding, NotChecked, Unknown, count
+from rllib_tools.episodes.errors import StorageError
 from rllib_tools.support import checks
-from rllib_tools.support.paths import Readable, describe
+from rllib_tools.support.log import logger
 
 
 class NothingToCheckError(ValueError):
@@ -37,12 +37,6 @@ def checks_without(ignore: Collection[str]) -> list[str]:
     return [name for name in all_checks() if name not in ignore]
 
 
-def check_path(path: Readable, ignore: Collection[str] = ()) -> CheckResult:
-    """Checks the runs under a path. It loads neither Ray nor torch, and no pickle."""
-    names = checks_without(ignore)
-    return check_runs(runs_under(path), names, describe(path))
-
-
 def check_runs(runs: Iterable[Evidence], names: list[str], where: str) -> CheckResult:
     """Checks one run at a time, so that only its evidence is held.
 
@@ -50,17 +44,10 @@ def check_runs(runs: Iterable[Evidence], names: list[str], where: str) -> CheckR
     """
     tally = _Tally()
     for evidence in runs:
-        if evidence.is_of_old_api_stack:
-            tally.old_trials.append(evidence.trial)
-        elif not evidence.is_empty:
+        if not evidence.is_empty:
             tally.add(evidence, names)
         else:
             tally.remarks += [f"{evidence.trial} has no result or episode.", *evidence.remarks]
-    if tally.old_trials and not tally.trials:
-        raise NothingToCheckError(
-            f"{where} was trained on RLlib's old API stack, whose results cannot be checked. "
-            "Train on the new stack, which is the default since Ray 2.40."
-        )
     if not tally.trials:
         raise NothingToCheckError(
             " ".join([f"{where} holds nothing to check.", *tally.remarks[:2]])
@@ -74,7 +61,6 @@ class _Tally:
     """What the checks have said of the runs so far."""
 
     trials: dict[str, None] = field(default_factory=dict)
-    old_trials: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     findings: dict[object, Finding] = field(default_factory=dict)
     # By check and trial, why it could not be made, or None if it was.
@@ -94,16 +80,23 @@ class _Tally:
                         self._keep(name, finding, evidence)
             except Unknown as unknown:
                 self.reasons.setdefault((name, evidence.trial), str(unknown))
+            except StorageError:
+                raise
+            except Exception as error:  # the other checks' findings are worth having without it
+                logger.debug("The check %s failed.", name, exc_info=True)
+                self.reasons[name, evidence.trial] = (
+                    f"The check itself failed, with {error!r:.200}."
+                )
             else:
                 self.reasons[name, evidence.trial] = None
         self.remarks += evidence.remarks
-        self.num_iterations += len(evidence.results.iterations)
+        self.num_iterations += len(evidence.iterations)
         self.num_episodes += len(evidence.entries)
         self.num_incidents += len(evidence.incidents)
 
     def _keep(self, name: str, finding: Finding, evidence: Evidence) -> None:
         module = finding.module if evidence.has_several_modules else None
-        key = name, finding.level, finding.text, module
+        key = name, finding.level, finding.subject, module
         kept = self.findings.get(key)
         if kept is None:
             command = finding.command or evidence.command_for(finding.evidence)
@@ -121,10 +114,7 @@ class _Tally:
             if reason is not None:
                 unchecked.setdefault((name, reason), []).append(trial)
         not_checked = [NotChecked(*key, tuple(trials)) for key, trials in unchecked.items()]
-        remarks = list(dict.fromkeys(self.remarks))
-        if self.old_trials:
-            old = checks.listing(self.old_trials, 5)
-            remarks.append(f"Trials on RLlib's old API stack are left out: {old}.")
+        remarks = dict.fromkeys(self.remarks)
         return CheckResult(
             tuple(findings), tuple(not_checked), tuple(self.trials), self._read(), tuple(remarks)
         )
@@ -135,7 +125,8 @@ class _Tally:
             "evaluation episode": self.num_episodes,
             "kept incident": self.num_incidents,
         }
-        read = " and ".join(count(number, noun) for noun, number in amounts.items() if number)
+        counted = [count(number, noun) for noun, number in amounts.items() if number]
+        read = " and ".join(counted) or "no iterations"
         if len(self.trials) > 1:
             read += f" of {len(self.trials)} trials"
         return read

@@ -1,7 +1,6 @@
 """What `check` returns."""
 
 import dataclasses
-import math
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -46,6 +45,7 @@ class Finding:
 
     Attributes:
         level: A "problem" is almost surely a fault. A "note" may be by design.
+        subject: What tells it from other findings of its check, such as a series or a line of code.
         text: What was found, and why it matters.
         measured: The figures behind it, as a sentence.
         figures: The same by name.
@@ -56,6 +56,7 @@ class Finding:
 
     check: str = ""
     level: Level
+    subject: str = ""
     text: str
     measured: str
     advice: str
@@ -97,7 +98,7 @@ class CheckResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The command's JSON, in which a number that is not finite is null."""
-        data: dict[str, Any] = _as_json(dataclasses.asdict(self))
+        data: dict[str, Any] = text.as_json(dataclasses.asdict(self))
         return data
 
     def __repr__(self) -> str:
@@ -161,13 +162,6 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s" if number else f"no {noun}s"
 
 
-def figure(number: float) -> str:
-    """A measured number, to three digits."""
-    if 1000 <= abs(number) < 1e6:
-        return f"{number:,.0f}"
-    return text.rounded(number)
-
-
 def iterations(first: int, last: int) -> str:
     """The start of a sentence about these iterations."""
     if first == last:
@@ -184,13 +178,3 @@ def _wrapped(sentence: str, first: str = "", later: str = "") -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_json(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(each) for each in value]
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value

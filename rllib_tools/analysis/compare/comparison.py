@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.compare import learner
+from rllib_tools.analysis.compare import learner, wording
 from rllib_tools.analysis.compare.blind_spots import blind_spots
 from rllib_tools.analysis.compare.explanation import explain
 from rllib_tools.analysis.compare.result import (
@@ -70,7 +70,9 @@ def compare(
     pairs, num_other_starts = _pairs(a, b, samples, scores)
     num_with_metric = len(scores.of(entries))
     with_path = a.episodes is not b.episodes
+    moves, restores = learner.between(a, b)
     result = Comparison(
+        describe=wording.describe,
         a=_summary(a, samples.a, returns.a, with_path),
         b=_summary(b, samples.b, returns.b, with_path),
         player=str(a.episodes.player) if a.episodes.player else None,
@@ -97,7 +99,7 @@ def compare(
         pairs=pairs,
         command=compare_command(a, b),
         export_command=export_command(b, [pair.seed for pair in pairs if pair.worse]),
-        restores=learner.restores_between(a, b),
+        restores=restores,
         notes=(
             *scores.notes(entries),
             *cut_notes(a, b),
@@ -113,7 +115,7 @@ def compare(
         changes=explanation.changes,
         num_more_changes=explanation.num_more_changes,
         reward_terms=explanation.reward_terms,
-        learner=learner.moves_between(a, b),
+        learner=moves,
         notes=result.notes + explanation.notes,
     )
 

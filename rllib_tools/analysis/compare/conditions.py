@@ -2,11 +2,12 @@
 
 import dataclasses
 
+from rllib_tools.analysis.compare import wording
 from rllib_tools.analysis.compare.comparison import compare
 from rllib_tools.analysis.compare.result import ComparisonByCondition
 from rllib_tools.analysis.compare.sides import pick_sides
 from rllib_tools.analysis.query.picking import Episodes, Query
-from rllib_tools.analysis.query.run_names import Label
+from rllib_tools.runs.names import Label
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import describe
 
@@ -46,26 +47,27 @@ def compare_by_condition(
         b=names[1] or paths[-1],
         conditions=comparisons,
         unmatched=tuple(unmatched),
+        describe=wording.describe,
     )
 
 
-def _labels(episodes: Episodes) -> list[str]:
-    """Those under a path, in the order in which they were played."""
-    labelled = {entry.label: entry.written_at or "" for entry in episodes.stored if entry.label}
-    return sorted(labelled, key=labelled.__getitem__)
+def _labels(episodes: Episodes, has_name: bool = True) -> dict[str, Label]:
+    """The labels under a path with their parts, in the order in which they were played."""
+    labelled = {entry.label: entry for entry in episodes.stored if entry.label}
+    in_order = sorted(labelled.values(), key=lambda entry: entry.written_at or "")
+    return {entry.label: Label.of(entry, has_name=has_name) for entry in in_order}
 
 
 def _default_names(first: Episodes, second: Episodes | None) -> list[str]:
     """The two checkpoints of one path. Two paths of one checkpoint each need no names."""
     if second is not None:
         return ["", ""]
-    return list(dict.fromkeys(Label.of(label).checkpoint for label in _labels(first)))
+    return list(dict.fromkeys(label.checkpoint for label in _labels(first).values()))
 
 
 def _labels_of(episodes: Episodes, checkpoint: str) -> dict[str, str]:
     """A checkpoint's labels by their condition. Empty if its name is itself a label."""
-    labels = _labels(episodes)
+    labels = _labels(episodes, has_name=bool(checkpoint))
     if checkpoint in labels:
         return {}
-    own = {Label.condition_after(checkpoint, label): label for label in labels}
-    return {condition: label for condition, label in own.items() if condition is not None}
+    return {own.condition: label for label, own in labels.items() if own.checkpoint == checkpoint}

@@ -1,11 +1,12 @@
 """What a comparison finds. The text, the JSON and the page are all made from these."""
 
-import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples
+from rllib_tools.analysis.text import as_json
 
 # The last is for what only restates the return, which is in the JSON and not in the text.
 Section = Literal["outcome", "behaviour", "policy", "restated"]
@@ -160,13 +161,14 @@ class Pair:
     parts_in: str | None
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
 class _InWords:
     """Prints as `compare` does, also as the last line of a notebook's cell."""
 
-    def __repr__(self) -> str:
-        from rllib_tools.analysis.compare.wording import describe  # it imports this module
+    describe: Callable[[Any], str]
 
-        return describe(self)  # type: ignore[arg-type]
+    def __repr__(self) -> str:
+        return self.describe(self)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -235,14 +237,14 @@ class Comparison(_InWords):
     def to_dict(self) -> dict[str, Any]:
         """What `compare --json` prints."""
         own = {"samples", "success_samples", "scores", "metric", "is_share"}
-        own |= {"is_one_checkpoint", "command"}
-        data = {name: _plain(value) for name, value in vars(self).items() if name not in own}
+        own |= {"is_one_checkpoint", "command", "describe"}
+        data = {name: as_json(value) for name, value in vars(self).items() if name not in own}
         worse_seeds = [pair.seed for pair in self.pairs if pair.worse]
         return {
             **data,
-            "metric": {**self.metric.to_dict(self.is_share), **_plain(self.scores)},
+            "metric": {**self.metric.to_dict(self.is_share), **as_json(self.scores)},
             "difference": self.scores.difference,
-            "interval_over_episodes": None if self.over_runs else _plain(self.scores.interval),
+            "interval_over_episodes": None if self.over_runs else as_json(self.scores.interval),
             "worse_seeds": [seed for seed in worse_seeds if seed is not None],
         }
 
@@ -268,25 +270,19 @@ class ComparisonByCondition(_InWords):
                 {"condition": name, **each.to_dict()} for name, each in self.conditions.items()
             ],
             "unmatched": list(self.unmatched),
-            "verdict": _plain(self.verdict),
+            "verdict": as_json(self.verdict),
         }
 
 
 @dataclass(frozen=True, repr=False)
-class NoDip(_InWords):
+class NoDip:
     """The answer of `--dip` where there is no fall to look at."""
 
     text: str
     verdict: None = None
 
+    def __repr__(self) -> str:
+        return self.text
+
     def to_dict(self) -> None:
         """`compare --json` prints null."""
-
-
-def _plain(value: Any) -> Any:
-    """Turns dataclasses into dicts, and tuples into lists."""
-    if dataclasses.is_dataclass(value):
-        return {name: _plain(inner) for name, inner in vars(value).items()}
-    if isinstance(value, tuple):
-        return list(map(_plain, value))
-    return value

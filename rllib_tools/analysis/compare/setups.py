@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from rllib_tools.analysis.compare.result import SetupDifference
 from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.analysis.difference import find
-from rllib_tools.analysis.query.sweep import describe_value, is_hash
+from rllib_tools.analysis.query.sweep import describe_value
 from rllib_tools.analysis.text import shortened
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.parameters import Parameters, parameters_of
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.names import Label
+from rllib_tools.runs.parameters import Parameters, is_hash, parameters_of
 from rllib_tools.support.checks import listing
 from rllib_tools.support.imports import without_locals
 
@@ -137,7 +138,7 @@ def _config_in_parameters(side: Side) -> Parameters | None:
 
 def _config_in_label(side: Side) -> Parameters | None:
     """The values that `evaluate --vary` has put into the label."""
-    return dict(_ASSIGNMENT.findall(side.entries[0].label or "")) or None
+    return dict(_ASSIGNMENT.findall(Label.of(side.entries[0], has_name=False).condition)) or None
 
 
 def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:

@@ -15,7 +15,6 @@ from rllib_tools.analysis.compare.result import (
     Contrast,
     DipFacts,
     Example,
-    NoDip,
     Pair,
     Section,
     Verdict,
@@ -44,10 +43,8 @@ _SHARES = {
 _LEVELS = {"mean": "mean", "max": "highest", "min": "lowest", "last": "last", "value": "mean"}
 
 
-def describe(result: Comparison | ComparisonByCondition | NoDip) -> str:
+def describe(result: Comparison | ComparisonByCondition) -> str:
     """What `compare` prints."""
-    if isinstance(result, NoDip):
-        return result.text
     if isinstance(result, ComparisonByCondition):
         return _describe_conditions(result)
     outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]

@@ -1,13 +1,10 @@
 """The one way to pick episodes, which the readers and all commands share."""
 
 import enum
-import fnmatch
 import functools
 import heapq
 import math
 import numbers
-import posixpath
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -16,7 +13,7 @@ from typing import Any, TypeAlias
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.copies import Copies
-from rllib_tools.analysis.query.history import History
+from rllib_tools.analysis.query.history import Standing
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.metrics import (
     RETURN,
@@ -29,17 +26,19 @@ from rllib_tools.analysis.query.metrics import (
     return_scores,
 )
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.run_names import Label, run_names
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.query.team_success import count_unreported_failures
+from rllib_tools.analysis.query.trials import of_trials, spans_of
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.search import Picked, search, step_doubts
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.episodes.reading.catalog import Catalog, Scanner, incidents_under
+from rllib_tools.episodes.reading.catalog import Catalog, Scanner
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.joined import JoinedEpisodes
+from rllib_tools.runs.finding import open_runs
+from rllib_tools.runs.run import Run, Runs
 from rllib_tools.support.checks import listing
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
@@ -72,6 +71,7 @@ class Query:
         incidents, player, metric: Whether to pick among the incidents, whose return counts, and
             what episodes are judged by. `Episodes` is opened with these.
         where: A condition, as text.
+        parallel: Whether much reading may be spread over new processes.
     """
 
     trials: Sequence[str] = ()
@@ -84,6 +84,7 @@ class Query:
     player: Player | None = None
     where: str | None = None
     metric: Metric = RETURN
+    parallel: bool = False
 
     def __post_init__(self) -> None:
         if self.where is not None:
@@ -140,6 +141,7 @@ class Episodes:
 
     Args:
         strict, incidents, scanner: As for `Catalog`.
+        runs: The runs under the path, if they were opened with this scanner already.
         player, metric: As for `Query`.
         may_spawn: As for `Loader`.
     """
@@ -154,18 +156,20 @@ class Episodes:
         player: Player | None = None,
         metric: Metric = RETURN,
         scanner: Scanner | None = None,
+        runs: Runs | None = None,
         may_spawn: bool = False,
     ) -> None:
         self.path = path
         self.player = player
         self.metric = metric
         self.track = track or ProgressLine()
+        self._scanner = scanner or Scanner()
         self._catalog = Catalog(
             path,
             strict=strict,
             incidents=incidents,
             track=lambda f: self.track(f, "Reading files"),
-            scanner=scanner,
+            scanner=self._scanner,
         )
         self.loader = Loader(self._catalog.complain, self.track, may_spawn)
         self._readers: dict[Metric, MetricReader] = {}
@@ -174,28 +178,29 @@ class Episodes:
         self.copies = Copies(self.stored, self.loader)
         count_unreported_failures(self.stored)
         self._without_player = player.take_returns(self.stored) if player else set()
-        history = History.of(self.stored)
-        self._current = dict.fromkeys(history.current)
-        self.abandoned = set(history.abandoned)
-        self.superseded = history.superseded
-        examples = {run: entry for entry, run in history.runs.items()}
-        names = run_names({run: entry.file.run_folder for run, entry in examples.items()})
-        self._names = {entry: names[run] for entry, run in history.runs.items()}
-
-    @functools.cached_property
-    def sweep(self) -> Sweep:
-        """The hyperparameters of the runs."""
-        return Sweep(self.stored)
+        self.runs = runs or open_runs(path, self._scanner, only_incidents=self.incidents)
+        self.sweep = Sweep(self.runs)
+        if any(run.stints[1:] for run in self.runs):  # a continuation may have another trial id
+            self.stored.sort(
+                key=lambda e: (self.runs.of(e).stints[0].key.trial or "", e.order()[1:])
+            )
+        standing = Standing.of(self.stored, self.runs)
+        self._current = dict.fromkeys(standing.current)
+        self.abandoned = set(standing.abandoned)
+        self.superseded = standing.superseded
 
     @functools.cached_property
     def _places(self) -> dict[Entry, tuple[int, int]]:
         """Each entry's place in a table: by its run, and then by time."""
-        runs = {name: place for place, name in enumerate(dict.fromkeys(self._names.values()))}
-        return {entry: (runs[self._names[entry]], place) for place, entry in enumerate(self.stored)}
+        runs: dict[Run, int] = {}
+        return {
+            entry: (runs.setdefault(self.runs.of(entry), place), place)
+            for place, entry in enumerate(self.stored)
+        }
 
     def trial_of(self, entry: Entry) -> str:
         """The name of an entry's run: its label, its trial's id, its folder or its `run_id`."""
-        return self._names[entry]
+        return self.runs.of(entry).name
 
     def pick(self, pick: Query, scope: Scope = Scope.CURRENT) -> list[Entry]:
         """The entries that pass the filters. Raises `NoMatchError` if none does."""
@@ -228,7 +233,7 @@ class Episodes:
         try:
             return search(where, entries, self.stored, self.loader)
         except syntax.UnknownNameError as error:
-            if self.incidents or not incidents_under(self.path):
+            if self.incidents or not any(run.incidents for run in self.runs):
                 raise
             hint = "The incidents were not searched. For those, add --incidents."
             raise ValueError(f"{error} {hint}") from error
@@ -334,14 +339,14 @@ class Episodes:
 
     def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
         """Applies the filters that need only the index."""
-        entries = self._of_trials(self._in_scope(pick, scope), pick.trials)
+        entries = of_trials(self._in_scope(pick, scope), pick.trials, self.runs, self.sweep)
         if pick.seeds:
             entries = [entry for entry in entries if entry.seed in pick.seeds]
         if pick.ids:
             entries = [e for e in entries if (e.episode_id or "").startswith(tuple(pick.ids))]
         by_trial: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
-            by_trial[self._names[entry]].append(entry)
+            by_trial[self.trial_of(entry)].append(entry)
         return [entry for own in by_trial.values() for entry in self._at(own, pick.iterations)]
 
     def _in_scope(self, pick: Query, scope: Scope) -> list[Entry]:
@@ -352,12 +357,6 @@ class Episodes:
             named = {int(str(each)) for each in pick.iterations if str(each).isdecimal()}
             abandoned = {entry for entry in abandoned if entry.iteration in named}
         return [entry for entry in self.stored if entry in self._current or entry in abandoned]
-
-    def incidents_beside(self, pick: Query) -> list[Entry]:
-        """The incidents under the same path, of the trials that are asked for."""
-        runs = {entry.run_id for entry in self._of_trials(self.stored, pick.trials)}
-        kept = incidents_under(self.path)
-        return [entry for entry in kept if not pick.trials or entry.run_id in runs]
 
     def evaluations(self, entries: Iterable[Entry]) -> dict[tuple[str, int | None], list[Entry]]:
         """Groups entries by trial and iteration, in that order, however they were picked."""
@@ -408,40 +407,6 @@ class Episodes:
         """Reads one episode, and raises if it is damaged."""
         return next(self.load_each([entry], parts=parts))
 
-    def _of_trials(self, entries: list[Entry], wanted: Sequence[str]) -> list[Entry]:
-        if not wanted:
-            return entries
-
-        def key(entry: Entry) -> object:
-            return self._names[entry], entry.file, entry.params_digest
-
-        examples = {key(entry): entry for entry in entries}
-        fitting = set()
-        for name in wanted:
-            # A label from `evaluate --vary` may look like a value, or hold a `*`.
-            for fits in (self._is_shown_as, self._is_called, self._fits, _is_of_checkpoint):
-                found = {own for own, entry in examples.items() if fits(entry, name)}
-                if found:
-                    fitting |= found
-                    break
-        return [entry for entry in entries if key(entry) in fitting]
-
-    def _names_of(self, entry: Entry) -> list[str]:
-        folder = posixpath.basename(entry.file.run_folder)
-        names = (entry.trial, entry.run_id, entry.label, self._names[entry], folder)
-        return [name for name in names if name]
-
-    def _is_shown_as(self, entry: Entry, name: str) -> bool:
-        return name == self._names[entry]
-
-    def _is_called(self, entry: Entry, name: str) -> bool:
-        # Tune names a trial's folder <algorithm>_<env>_<trial id>_<parameters>_<time>.
-        return name.rstrip("/") in self._names_of(entry) or f"_{entry.trial}_" in f"{name}_"
-
-    def _fits(self, entry: Entry, pattern: str) -> bool:
-        by_name = any(fnmatch.fnmatchcase(name, pattern) for name in self._names_of(entry))
-        return by_name or ("=" in pattern and self.sweep.has(entry, pattern))
-
     def _contents(self) -> str:
         """Says what there is to pick from."""
         trials = dict.fromkeys(map(self.trial_of, self._current))
@@ -460,7 +425,7 @@ class Episodes:
         entries = [entry for entry in entries if entry.iteration is not None]
         standing = [entry for entry in entries if entry in self._current] or entries
         present = [entry.iteration for entry in standing] or [0]
-        spans = [_span(each, min(present), max(present)) for each in wanted]
+        spans = spans_of(wanted, min(present), max(present))
         return [entry for entry in entries if any(entry.iteration in span for span in spans)]
 
 
@@ -468,24 +433,3 @@ def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
     value: float = entry.episode_return
     return -math.inf if math.isnan(value) else value
-
-
-def _is_of_checkpoint(entry: Entry, name: str) -> bool:
-    """Whether the entry is of the checkpoint of this name, under any values of `--vary`."""
-    return bool(name and Label.condition_after(name, entry.label or ""))
-
-
-def _span(wanted: int | range | str, first: int, last: int) -> range:
-    if isinstance(wanted, range):
-        return wanted
-    if not isinstance(wanted, str):
-        return range(wanted, wanted + 1)
-    end = r"(\d+|first|last)"
-    found = re.fullmatch(rf"{end}(?:(?:-|:|\.\.){end})?", str(wanted))
-    if found is None:
-        raise ValueError(
-            f"An iteration is a number, a range such as 5-10, first or last, not {wanted!r}."
-        )
-    words = {"first": first, "last": last}
-    start, stop = (int(words.get(word, word)) for word in found.groups(default=found[1]))
-    return range(start, stop + 1)

@@ -2,21 +2,25 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.metrics import Scores, indexed_success, return_scores
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.run_names import Label
-from rllib_tools.analysis.query.sweep import describe_setting
+from rllib_tools.analysis.query.sweep import Sweep, describe_setting
 from rllib_tools.analysis.statistics import MIN_RUNS
-from rllib_tools.episodes.parameters import Parameters
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.names import Label
+from rllib_tools.runs.parameters import Parameters
+from rllib_tools.runs.run import Run
 
 # The name of a group whose runs differ in nothing but their seed.
 ALL_RUNS = "all runs"
 TOO_FEW = f"There are too few runs to tell: that takes {MIN_RUNS} for each setting"
+
+BY_TRAINING = "This ranking is by training's return, since some runs have no evaluation episodes."
 
 Row = dict[str, Any]
 
@@ -50,27 +54,40 @@ class Group:
 
 
 def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
-    """Joins the runs that have one setting.
-
-    A run whose parameters are not known, or have changed as under PBT, stays by itself.
-    """
-    runs: dict[str, list[Entry]] = defaultdict(list)
+    """Joins the runs that have one setting, with these episodes of each."""
+    runs: dict[Run, list[Entry]] = defaultdict(list)
     for entry in entries:
-        runs[episodes.trial_of(entry)].append(entry)
-    settings: dict[str, set[str]] = defaultdict(set)
-    examples = {(episodes.trial_of(e), e.params_digest): e for e in episodes.stored}
-    for (trial, _), entry in examples.items():
-        settings[trial].add(repr(episodes.sweep.setting_of(entry)))
-    apart = _scored_apart({trial: own[-1] for trial, own in runs.items()})
-    groups: dict[tuple[str, str], Group] = {}
-    for trial, own in runs.items():
-        setting = episodes.sweep.setting_of(own[-1])
-        if setting is None or len(settings[trial]) > 1 or trial in apart:
-            groups["trial", trial] = Group(trial, setting, {trial: own})
-        else:
-            new = Group(describe_setting(setting) or ALL_RUNS, setting, {})
-            groups.setdefault(("setting", repr(setting)), new).runs[trial] = own
-    return [_without_continued(episodes, group) for group in groups.values()]
+        runs[episodes.runs.of(entry)].append(entry)
+    apart = _scored_apart({run.name: own[-1] for run, own in runs.items()})
+    settings = {run: episodes.sweep.setting_of(own[-1]) for run, own in runs.items()}
+    return join_runs(runs, settings, episodes.sweep, apart)
+
+
+def join_runs(
+    runs: dict[Run, list[Entry]],
+    settings: dict[Run, Parameters | None],
+    sweep: Sweep,
+    apart: Container[str] = (),
+) -> list[Group]:
+    """A run whose parameters are not known, or have changed as under PBT, stays by itself.
+
+    A run that others of its group branched from counts by those.
+    """
+    members: dict[object, list[Run]] = defaultdict(list)
+    for run in runs:
+        examples = {entry.params_digest: entry for entry in run.episodes}.values()
+        has_changed = len({repr(sweep.setting_of(entry)) for entry in examples}) > 1
+        is_alone = settings[run] is None or has_changed or run.name in apart
+        members[run if is_alone else repr(settings[run])].append(run)
+    groups = []
+    for key, own in members.items():
+        setting = settings[own[0]]
+        name = key.name if isinstance(key, Run) else describe_setting(setting or {}) or ALL_RUNS
+        ancestors = {stint for run in own for stint in run.ancestors}
+        continued = tuple(run.name for run in own if run.stints[-1] in ancestors)
+        counted = {run.name: runs[run] for run in own if run.name not in continued}
+        groups.append(Group(name, setting, counted, continued))
+    return groups
 
 
 def _scored_apart(runs: dict[str, Entry]) -> set[str]:
@@ -80,47 +97,12 @@ def _scored_apart(runs: dict[str, Entry]) -> set[str]:
     else that is picked does, and if all are under the same values of `--vary`.
     """
     per_folder = Counter(entry.file.run_folder for entry in runs.values())
-    conditions = {Label.condition_in(entry.label) for entry in runs.values()}
+    conditions = {Label.of(entry, has_name=False).condition for entry in runs.values()}
     return {
         name
         for name, entry in runs.items()
         if entry.label and (per_folder[entry.file.run_folder] > 1 or len(conditions) > 1)
     }
-
-
-def _without_continued(episodes: Episodes, group: Group) -> Group:
-    """Counts a run once that `from_checkpoint` has given a second id.
-
-    No record names the run that another continues. It is taken to be the latest to have ended
-    before, with the same setting and seed.
-    """
-    if len(group.runs) < 2 or all(not own[0].resumed_from for own in group.runs.values()):
-        return group
-    first: dict[str, Entry] = {}
-    last: dict[str, Entry] = {}
-    for entry in sorted(episodes.stored, key=lambda entry: entry.written_at or ""):
-        first.setdefault(episodes.trial_of(entry), entry)
-        last[episodes.trial_of(entry)] = entry
-
-    def seed_of(name: str) -> object:
-        return (episodes.sweep.all_of(last[name]) or {}).get("seed")
-
-    runs = dict(group.runs)
-    for name in sorted(group.runs, key=lambda name: first[name].written_at or ""):
-        start = first[name]
-        if not start.resumed_from or start.trial != "default":  # Tune keeps a trial's id
-            continue
-        earlier = [
-            other
-            for other in runs
-            if seed_of(other) == seed_of(name)
-            and (first[other].resumed_from or 0) < start.resumed_from
-            and (last[other].written_at or "") < start.resumed_at
-        ]
-        if earlier:
-            del runs[max(earlier, key=lambda other: last[other].written_at or "")]
-    continued = tuple(name for name in group.runs if name not in runs)
-    return Group(group.name, group.setting, runs, continued)
 
 
 def group_rows(
@@ -158,6 +140,7 @@ def group_rows(
         rows.append(
             {
                 "rank": rank,
+                "source": "evaluation",
                 "group": group.name,
                 "params": group.setting,
                 "runs": len(group.runs),
@@ -216,7 +199,7 @@ def describe_groups(rows: list[Row]) -> str:
 def conclusions(rows: list[Row]) -> list[str]:
     """Says how sure the ranking is."""
     first, *others = rows
-    lines = []
+    lines = [BY_TRAINING] if first["source"] == "training" else []
     if first["picked_by"]:
         lines.append(
             f"These figures are only of the episodes picked by {text.cell(first['picked_by'])}, "
@@ -238,7 +221,7 @@ def conclusions(rows: list[Row]) -> list[str]:
         lines.append("These figures are from several iterations. To take one, give --iteration.")
     num_continued = sum(len(row["continued"]) for row in rows)
     if num_continued:
-        lines.append(f"{num_continued} runs were resumed under a new id, and count by that one.")
+        lines.append(f"{num_continued} runs count by the runs that went on from their checkpoints.")
     if any(row["params"] is None for row in rows):
         lines.append("Runs whose parameters were not recorded are not joined.")
     return lines

@@ -8,13 +8,15 @@ from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.metrics import Metric, Scores, return_scores
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.results import TRAINING_RETURN, read_results
-from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.analysis.query.sweep import describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.episodes import incidents
+from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.figures import REPORTED_RETURN
+from rllib_tools.runs.names import Label
 from rllib_tools.support.checks import listing
+from rllib_tools.support.log import logger
 
 Row = dict[str, Any]
 Evaluations = dict[tuple[str, int | None], list[Entry]]
@@ -54,6 +56,7 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
                 "label": own[0].label,
+                "condition": Label.of(own[0]).condition,
                 "abandoned": own[0] in episodes.abandoned,
                 "params": episodes.sweep.shown_of(own[0]),
             }
@@ -83,19 +86,19 @@ def _success(entries: list[Entry], success: Scores | None) -> Row:
 def _training_returns(
     episodes: Episodes, evaluations: Evaluations
 ) -> dict[tuple[str, int | None], float]:
-    """RLlib's mean return in training, at each evaluation for which the results were kept."""
+    """RLlib's mean return in training, by run and iteration, where the results were kept."""
     if episodes.player is not None:  # it is that of all agents together
         return {}
-    by_trial: dict[str, dict[int, Entry]] = defaultdict(dict)
-    for (trial, iteration), own in evaluations.items():
-        if iteration is not None and own[0] not in episodes.abandoned:
-            by_trial[trial][iteration] = own[0]
     found: dict[tuple[str, int | None], float] = {}
-    for trial, at in by_trial.items():
-        results = read_results(at[max(at)], [TRAINING_RETURN], at.keys())
-        for iteration in at.keys() & results.keys():
-            if TRAINING_RETURN in results[iteration]:
-                found[trial, iteration] = results[iteration][TRAINING_RETURN]
+    standing = {key for key, own in evaluations.items() if own[0] not in episodes.abandoned}
+    for run in {episodes.runs.of(own[0]) for own in evaluations.values()}:
+        try:
+            _, at, values = run.read().iterations.column(REPORTED_RETURN)
+        except (OSError, StorageError) as error:  # the episodes are worth showing without them
+            logger.warning("The results of training of %s cannot be read: %s", run.name, error)
+            continue
+        pairs = zip(at.tolist(), values.tolist(), strict=True)
+        found |= {(run.name, n): value for n, value in pairs if (run.name, n) in standing}
     return found
 
 
@@ -282,7 +285,7 @@ def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
 
 def _to_compare(rows: list[Row]) -> tuple[str, str]:
     """Two names for `--trial` that differ in the checkpoint or in the condition, not in both."""
-    labels = [Label.of(row["label"] or row["trial"]) for row in rows]
+    labels = [Label.split(row["label"] or row["trial"], row["condition"]) for row in rows]
     last = labels[-1]
     others = [
         position

@@ -19,7 +19,7 @@ from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Heartbeat, Tally, Write
 from rllib_tools.runtime.lifecycle import STATE_KEY
-from rllib_tools.runtime.run import RecordedEvaluation, Run
+from rllib_tools.runtime.run import LiveRun, RecordedEvaluation
 
 
 class CheckpointWrite(Write):
@@ -34,7 +34,7 @@ class CheckpointWrite(Write):
 
     def __init__(
         self,
-        run: Run,
+        run: LiveRun,
         played: Callable[[], RecordedEvaluation | None],
         store: Callable[[Folder, Heartbeat], None],
         what: str,
@@ -80,7 +80,7 @@ class CheckpointWrite(Write):
             self._files.remove()
 
 
-def held_by_runners(run: Run) -> RecordedEvaluation:
+def held_by_runners(run: LiveRun) -> RecordedEvaluation:
     """The weights that the evaluation runners hold.
 
     With RLlib's own loop, those earned the score, also if training has gone on meanwhile.

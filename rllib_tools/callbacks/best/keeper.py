@@ -12,7 +12,7 @@ from rllib_tools.output.best import Best, BestFolder, Lineage
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Heartbeat
 from rllib_tools.runtime.feature import Feature, Report, Stage
-from rllib_tools.runtime.run import RecordedEvaluation, Run, StoredFile
+from rllib_tools.runtime.run import LiveRun, RecordedEvaluation, StoredFile
 from rllib_tools.runtime.watched_metric import (
     DEFAULT_METRIC,
     MetricSettings,
@@ -29,7 +29,7 @@ class BestKeeper(Feature):
 
     def __init__(
         self,
-        run: Run,
+        run: LiveRun,
         channel: str,
         settings: MetricSettings,
         output_dir: "PathLike | None",

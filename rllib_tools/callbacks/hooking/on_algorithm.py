@@ -1,16 +1,13 @@
 """The hooks of `Hooks` that run in the Algorithm's process."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rllib_tools.callbacks import events
 from rllib_tools.callbacks.hooking.output import HookOutput
 from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import Result
 from rllib_tools.runtime.feature import Feature, Report, Stage
-from rllib_tools.runtime.run import Run
-
-if TYPE_CHECKING:
-    from rllib_tools.callbacks.hooks import Hooks
+from rllib_tools.runtime.run import LiveRun
 
 
 class AlgorithmHooks(Feature):
@@ -18,7 +15,7 @@ class AlgorithmHooks(Feature):
 
     stage = Stage.HOOKS
 
-    def __init__(self, run: Run, hooks: "Hooks") -> None:
+    def __init__(self, run: LiveRun, hooks: Any) -> None:
         self._run = run
         self._hooks = hooks
         self._outputs: dict[Source, HookOutput] = {

@@ -1,21 +1,18 @@
 """The hooks of `Hooks` that run on an env runner."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import Any
 
 from rllib_tools.callbacks import events
 from rllib_tools.callbacks.hooking.output import HookOutput
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source, Step
 from rllib_tools.episodes.episode import Episode, without_steps
 
-if TYPE_CHECKING:
-    from rllib_tools.callbacks.hooks import Hooks
-
 
 class RunnerHooks(Listener):
     """Calls the hooks that run on an env runner."""
 
-    def __init__(self, hooks: "Hooks") -> None:
+    def __init__(self, hooks: Any) -> None:
         self._hooks = hooks
         self._output = HookOutput()
         train_steps = hooks._overrides("on_train_step")

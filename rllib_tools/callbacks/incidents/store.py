@@ -20,7 +20,7 @@ from rllib_tools.output.episode_files import Stamp, env_write, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support.log import describe_failure, logger
 from rllib_tools.support.paths import PathLike
 
@@ -40,7 +40,7 @@ class IncidentStore(Feature):
 
     def __init__(
         self,
-        run: Run,
+        run: LiveRun,
         channel: str,
         limit: int,
         compression: str | None,

@@ -4,7 +4,7 @@ from typing import Generic, TypeVar
 
 from rllib_tools.compat.types import State
 from rllib_tools.runtime.feature import Feature, Report, Stage
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import WatchedMetric
 
 Settings = TypeVar("Settings")
@@ -21,7 +21,7 @@ class StopRule(Feature, Generic[Settings]):
     stage = Stage.STOP_RULES
 
     def __init__(
-        self, run: Run, channel: str, settings: Settings, metric: str | None, counters: State
+        self, run: LiveRun, channel: str, settings: Settings, metric: str | None, counters: State
     ) -> None:
         self._run = run
         self._settings = settings

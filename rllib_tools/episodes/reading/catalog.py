@@ -15,6 +15,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import (
     EpisodeFileError,
     EpisodeFileWarning,
+    NoEpisodesError,
     OnlyIncidentsError,
     StorageError,
 )
@@ -31,15 +32,23 @@ _READ_AHEAD_BYTES = 2**25
 
 
 class Scanner:
-    """Lists files and goes through them. The viewer's own remembers what it has seen."""
+    """Lists the episode files under one path, and goes through each only once."""
+
+    def __init__(self) -> None:
+        self._found: Found | None = None
+        self._scans: dict[EpisodeFile, tuple[list[Entry], list[str]]] = {}
 
     def find(self, path: Readable) -> Found:
-        """Lists the episode files under a path."""
-        return find_files(path)
+        """Lists the files under the path."""
+        self._found = self._found or find_files(path)
+        return self._found
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
         """Returns the file's episodes, and what is wrong with it."""
-        return _scan(file)
+        scans = self._scans  # the viewer may replace them in another thread
+        if file not in scans:
+            scans[file] = _scan(file)
+        return scans[file]
 
     def warn(self, message: str) -> None:
         """Reports damage that a lenient read passes over."""
@@ -70,7 +79,7 @@ class Catalog:
     ) -> None:
         self._strict = strict
         self._scanner = scanner or Scanner()
-        every, is_file = self._scanner.find(path)
+        every, is_file, _ = self._scanner.find(path)
         inside = is_file or posixpath.basename(locate(path)[1]) == FOLDER
         files = [file for file in every if file.holds_incidents == incidents]
         if not files and (incidents or inside):
@@ -88,7 +97,7 @@ class Catalog:
             for problem in problems:
                 self.complain(problem)
         if not found:
-            raise EpisodeFileError(
+            raise NoEpisodesError(
                 refusals[0] if is_file else f"{describe(path)} holds no episodes. {refusals[0]}"
             )
         for refusal in refusals:
@@ -201,12 +210,6 @@ def _are_in_file_order(entries: Sequence[Entry]) -> bool:
     return True
 
 
-def incidents_under(path: Readable) -> list[Entry]:
-    """The incidents that `RecordIncidents` has put under a path."""
-    files = [file for file in find_files(path).files if file.holds_incidents]
-    return [entry for file in files for entry in _scan(file)[0]]
-
-
 def _nothing_there(
     path: Readable, incidents: bool, has_incidents: bool = False
 ) -> EpisodeFileError:
@@ -219,7 +222,7 @@ def _nothing_there(
         return OnlyIncidentsError(
             f"{name} holds incidents, and no other episodes. Add --incidents, or incidents=True."
         )
-    return EpisodeFileError(
+    return NoEpisodesError(
         f"{name} holds no episode files (*.jsonl, *.jsonl.gz, *.jsonl.zst). They are written "
         "by .evaluation(evaluation_interval=1, custom_evaluation_function=RecordEvaluation())."
     )
@@ -231,7 +234,7 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
     number = 0
     # Damage can surface as nearly any exception of zlib, pyarrow or numpy, so all are caught.
     try:
-        with streams.open_text(file.filesystem, file.path) as stream, Cursor() as cursor:
+        with streams.open_utf8(file.filesystem, file.path) as stream, Cursor() as cursor:
             for line in _records(stream, functools.partial(cursor.read, file)):
                 number = line.number
                 try:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ from rllib_tools.episodes.reading import streams
 from rllib_tools.support.paths import Readable, describe, display, locate_record
 
 _NAME = re.compile(r"[^.].*\.(jsonl|ndjson)(\.gz|\.zst|\.zstd)?", re.IGNORECASE)
+# A run's record. Further ones in a folder have a mark, as in run_2.json and results_2.jsonl.
+RECORD = re.compile(r"(?P<folder>.*)/(?P<name>run(?P<mark>(_\w+)?)\.json)")
+RESULTS = re.compile(r"(?P<folder>.*)/(?P<name>results(?P<mark>(_\w+)?)(/part_\d+)?\.jsonl)")
 _INCIDENTS = re.compile(rf"/{incidents.FOLDER}/iter_\d+_({'|'.join(incidents.REASONS)})[^/]*$")
 
 
@@ -43,10 +47,15 @@ class EpisodeFile:
 
 
 class Found(NamedTuple):
-    """The episode files at or under a path, and whether that path is itself the file."""
+    """The episode files at or under a path, and whether that path is itself the file.
+
+    Attributes:
+        others: The size of each other file, by its path.
+    """
 
     files: list[EpisodeFile]
     is_file: bool
+    others: dict[str, int]
 
 
 def find_files(path: Readable) -> Found:
@@ -56,7 +65,7 @@ def find_files(path: Readable) -> Found:
         filesystem, inner = locate_record(path)
         own = filesystem.get_file_info(inner)
         if own.is_file:
-            return Found([EpisodeFile(filesystem, inner, (own.size, own.mtime_ns))], is_file=True)
+            return Found([EpisodeFile(filesystem, inner, (own.size, own.mtime_ns))], True, {})
         found = None
         if own.type == pyarrow.fs.FileType.Directory:
             # A run that is training removes old traces while we list.
@@ -72,12 +81,18 @@ def find_files(path: Readable) -> Found:
             "`algorithm.logdir`, or an experiment folder. For a result of Tune, give `result` "
             "itself: on an object store, `result.path` has no scheme."
         )
-    files = [
-        EpisodeFile(filesystem, info.path, (info.size, info.mtime_ns))
-        for info in found
-        if info.is_file and _NAME.fullmatch(info.base_name)
-    ]
-    return Found(sorted(files, key=lambda file: file.path), is_file=False)
+    others = {info.path: info.size for info in found if info.is_file}
+    files = []
+    for info in found:
+        if info.is_file and _NAME.fullmatch(info.base_name) and not _are_results(info.path, others):
+            files.append(EpisodeFile(filesystem, info.path, (others.pop(info.path), info.mtime_ns)))
+    return Found(sorted(files, key=lambda file: file.path), False, others)
+
+
+def _are_results(path: str, paths: Container[str]) -> bool:
+    """Without a record beside it, results.jsonl is a name that a user gave to episodes."""
+    match = RESULTS.fullmatch(path)
+    return match is not None and f"{match['folder']}/run{match['mark']}.json" in paths
 
 
 class Cursor(contextlib.ExitStack):
@@ -93,7 +108,7 @@ class Cursor(contextlib.ExitStack):
         self._file = None  # a read that fails leaves the position unknown
         if not reusable:
             self.close()
-            self._stream = self.enter_context(streams.open_text(file.filesystem, file.path))
+            self._stream = self.enter_context(streams.open_utf8(file.filesystem, file.path))
             self._position = 0
         if offset != self._position:
             streams.skip(self._stream, offset - self._position)

@@ -1,9 +1,9 @@
 """Opens an episode file as UTF-8 bytes, however it was compressed or saved."""
 
-import codecs
 import contextlib
 import gzip
 import io
+import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -112,7 +112,7 @@ def _zstd_reader(filesystem: pyarrow.fs.FileSystem, path: str) -> Callable[[int]
 
 
 @contextlib.contextmanager
-def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
+def open_utf8(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.BufferedReader]:
     """Opens a file as UTF-8 bytes. Its first bytes tell the compression, whatever its name."""
     with io.BufferedReader(_Stored(filesystem, path), _BUFFER) as file:
         magic = file.peek(4)[:4]
@@ -121,7 +121,7 @@ def open_text(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.Buffe
             stream = io.BufferedReader(_Pieces(gzip.GzipFile(fileobj=file).read1), _BUFFER)
         elif magic == ZSTD_MAGIC:
             stream = io.BufferedReader(_Pieces(_zstd_reader(filesystem, path)), _BUFFER)
-        if stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        if json.detect_encoding(stream.peek(4)[:4]) == "utf-16":
             stream = io.BufferedReader(_Utf8(stream), _BUFFER)
         yield stream
 

@@ -8,6 +8,7 @@ import pyarrow.fs
 
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.sources import tune
 from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import Readable, describe, locate
 
@@ -58,7 +59,7 @@ def _checkpoints_within(given: Folder, name: str) -> list[Folder]:
         return [given / numbered[number] for number in sorted(numbered, reverse=True)]
     if given.exists(f"best/{best.POINTER}"):
         raise ValueError(f"{name} has no checkpoint of Tune's. Give its best: {given / 'best'}")
-    trials = [each for each in folders if (given / each).exists("params.json")]
+    trials = [each for each in folders if (given / each).exists(tune.PARAMETERS)]
     if trials:
         raise ValueError(
             f"{name} is an experiment. Give one or more of its trials: {listing(trials, 5)}."

@@ -9,7 +9,6 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
-from rllib_tools.analysis.query.results import TRAINING_RETURN, tunes_rows
 from rllib_tools.compat import checkpoints, private
 from rllib_tools.compat.checkpoints import (
     MODULES,
@@ -25,12 +24,12 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.figures import REPORTED_RETURN
+from rllib_tools.runs.sources import tune
 from rllib_tools.runtime.lifecycle import STATE_KEY, TRAINING_KEY
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support import envs
 from rllib_tools.support.log import logger
-
-_ENV_STEPS = "env_runners/num_env_steps_sampled_lifetime"
 
 
 def load_checkpoint(path: CheckpointPath) -> Checkpoint:
@@ -92,10 +91,10 @@ def _training_return(folder: Folder, state: State) -> float | None:
         return ours
     iteration, env_steps = state["training_iteration"], checkpoints.env_steps(state, offline=False)
     with contextlib.suppress(OSError):
-        for row in tunes_rows(parent_of(folder), [TRAINING_RETURN, _ENV_STEPS], [iteration]):
-            is_its_own = (row.iteration, row.numbers.get(_ENV_STEPS)) == (iteration, env_steps)
-            if is_its_own and math.isfinite(row.numbers.get(TRAINING_RETURN, math.nan)):
-                return row.numbers[TRAINING_RETURN]
+        known = tune.Trial.at(parent_of(folder)).read(with_results=True).iterations
+        is_its_own = (known["iteration"] == iteration) & (known["env_steps"] == env_steps)
+        for value in filter(math.isfinite, known[REPORTED_RETURN][is_its_own].tolist()):
+            return float(value)
     return checkpoints.training_return(state)
 
 

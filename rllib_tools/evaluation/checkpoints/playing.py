@@ -36,6 +36,8 @@ class Job:
     Attributes:
         starts: Replace the usual seeds. There are `episodes` of them.
         varied: The values of `--vary`, by their paths in the env's config.
+        name, condition: The two parts of the label: the checkpoint's, and those values as text.
+        recorded_values: The values of `--vary` that recorded starts had. `env_config` has them.
     """
 
     episodes: int
@@ -44,7 +46,9 @@ class Job:
     env_config: Mapping[str, object] | None
     varied: Mapping[str, object] = field(default_factory=dict)
     starts: Starts | None = None
-    label: str
+    name: str
+    condition: str = ""
+    recorded_values: Mapping[str, object] = field(default_factory=dict)
     num_env_runners: int
     num_envs: int | None
     options: EvaluationOptions
@@ -56,8 +60,13 @@ class Job:
             checks.whole_number("num_envs", self.num_envs)
         checks.whole_number("max_steps", self.options.max_steps)
         checks.flag("explore", self.explore)
-        if not isinstance(self.label, str) or not isinstance(self.env_config, Mapping | None):
+        if not isinstance(self.name, str) or not isinstance(self.env_config, Mapping | None):
             raise TypeError("label must be text, and env_config a dict.")
+
+    @property
+    def label(self) -> str:
+        """What tables call the evaluation."""
+        return f"{self.name} {self.condition}".strip()
 
     @property
     def names_env(self) -> bool:
@@ -183,6 +192,8 @@ def _write(
         iteration=checkpoint.iteration,
         checkpoint=str(checkpoint.folder),
         label=job.label,
+        condition=job.condition,
+        varied={**job.recorded_values, **job.varied} or None,
     )
     played.report_lost(spec.write_below)
     if summaries:

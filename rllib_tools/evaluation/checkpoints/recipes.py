@@ -43,8 +43,8 @@ def likely_env_config(episode: Episode, checkpoint: Checkpoint, *, trust: bool) 
     trainings = dict(checkpoint.training_config.env_config)
     own = trainings if episode.source == "train" else evaluations
     varied = own
-    for path, value in variations.values_in(episode.label or "").items():
-        with contextlib.suppress(ValueError):  # the label may be the user's own
+    for path, value in variations.varied_in(episode).items():
+        with contextlib.suppress(ValueError):  # an old label may only look like such values
             varied = env_config.with_value(varied, path, value)
     from_record = [
         each

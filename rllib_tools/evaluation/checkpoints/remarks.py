@@ -1,14 +1,15 @@
 """Sets a checkpoint's score beside the returns that its run reported, and says why they differ."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from gymnasium import spaces
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.sac import SACConfig
 
+from rllib_tools.analysis import statistics
 from rllib_tools.compat.checkpoints import specs_of
 from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.fingerprint import fingerprint
@@ -19,9 +20,6 @@ from rllib_tools.support import env_config, envs
 from rllib_tools.support.checks import listing
 
 _EVALUATION_RETURN = "evaluation/env_runners/episode_return_mean"
-# Two means are far apart if they differ by this share of the larger, and by this much noise.
-_FAR_SHARE = 0.2
-_FAR_STANDARD_ERRORS = 3
 _GREEDY_SAC = (
     "As in RLlib, greedy SAC plays its mean clipped to the action space, and not the tanh of it "
     "that training's samples centre on."
@@ -59,11 +57,9 @@ class Score:
         returns = self.returns
         if not all(map(math.isfinite, returns)):
             return True
-        gap = abs(self.mean - other)
         # The other mean is taken to be as noisy as this one.
-        noise = statistics.pstdev(returns) * math.sqrt(2 / len(returns))
-        size = max(abs(self.mean), abs(other))
-        return gap > _FAR_SHARE * size and gap > _FAR_STANDARD_ERRORS * noise
+        error = float(np.std(returns)) * math.sqrt(2 / len(returns))
+        return statistics.is_far_from(self.mean, other, error)
 
     def env_changes(self, reference: AlgorithmConfig) -> list[str]:
         """The paths at which the env's config differs from that in another config."""

@@ -106,7 +106,7 @@ def evaluate_checkpoint(
         explore=explore,
         env=env,
         env_config=env_config,
-        label=posixpath.basename(found.given.path) if label is None else label,
+        name=posixpath.basename(found.given.path) if label is None else label,
         num_env_runners=num_env_runners,
         num_envs=num_envs,
         options=options,

@@ -3,12 +3,13 @@
 import dataclasses
 from collections.abc import Sequence
 
-from rllib_tools.analysis.query.run_names import Label
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import recipes
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
 from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
+from rllib_tools.evaluation.checkpoints.variations import varied_in
+from rllib_tools.runs.names import Label
 from rllib_tools.support.checks import listing
 from rllib_tools.support.env_config import REPLACE
 
@@ -24,7 +25,7 @@ def jobs_for(checkpoint: Checkpoint, job: Job) -> list[Job]:
     if len(set(labels)) == len(labels):
         return jobs
     return [
-        dataclasses.replace(each, label=f"{each.label} config={number}")
+        dataclasses.replace(each, condition=f"{each.condition} config={number}".strip())
         for number, each in enumerate(jobs, 1)
     ]
 
@@ -81,8 +82,12 @@ def _on_its_env(checkpoint: Checkpoint, job: Job, starts: Starts) -> Job:
     if summary is None:
         return _with_starts(job, starts)
     values = recipes.recorded_env_config(summary, checkpoint)
-    label = f"{job.label} {Label.condition_in(summary.label)}".strip()
-    job = dataclasses.replace(job, env_config={**values, REPLACE: True}, label=label)
+    job = dataclasses.replace(
+        job,
+        env_config={**values, REPLACE: True},
+        condition=Label.of(summary, has_name=False).condition,
+        recorded_values=varied_in(summary),
+    )
     return _with_starts(job, starts)
 
 

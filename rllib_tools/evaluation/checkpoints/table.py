@@ -47,7 +47,9 @@ def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgr
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
         own: dict[str, FinishedJob] = {}
         for variation in plan.variations:
-            job = dataclasses.replace(shared, varied=variation.values, label=variation.label)
+            job = dataclasses.replace(
+                shared, varied=variation.values, name=plan.name, condition=variation.condition
+            )
             own |= play_job(checkpoint, job, folder, show)
         rows.update(own)
         first_rows.append(next(iter(own.values())))

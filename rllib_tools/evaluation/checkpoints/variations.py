@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 
 _BOOLS = {"true": True, "false": False}
@@ -17,10 +18,10 @@ _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 
 @dataclass(frozen=True)
 class Variation:
-    """One combination of the values of `--vary`, by their paths, and its label."""
+    """One combination of the values of `--vary`, by their paths and as text."""
 
     values: dict[str, object]
-    label: str
+    condition: str
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,10 @@ def plan(
     if not labels and axes and len(checkpoints) == 1:
         names = [""]  # one checkpoint needs no name beside the values
     plans = [
-        Plan(checkpoint, name, _variations(name, axes))
+        Plan(checkpoint, name, _variations(axes))
         for checkpoint, name in zip(checkpoints, names, strict=True)
     ]
-    counts = Counter(variation.label for each in plans for variation in each.variations)
+    counts = Counter(f"{p.name} {each.condition}".strip() for p in plans for each in p.variations)
     for label, count in counts.items():
         if count > 1:
             raise ValueError(
@@ -62,19 +63,21 @@ def plan(
     return plans
 
 
-def values_in(label: str) -> dict[str, object]:
-    """The values of `--vary` that a label names. A label of the user's may only look like one."""
-    _, *parts = re.split(r"(?:^| )([^ =]+)=", label)
+def varied_in(episode: Episode) -> dict[str, object]:
+    """The values of `--vary` in an episode. Files up to 0.3.0 have them only in the label."""
+    if episode.condition is not None:
+        return episode.varied or {}
+    _, *parts = re.split(r"(?:^| )([^ =]+)=", episode.label or "")
     return {path: _value(text) for path, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
-def _variations(name: str, axes: dict[str, list[str]]) -> list[Variation]:
+def _variations(axes: dict[str, list[str]]) -> list[Variation]:
     found = []
     for texts in itertools.product(*axes.values()):
         chosen = dict(zip(axes, texts, strict=True))
-        words = [name, *(f"{path}={text}" for path, text in chosen.items())]
+        words = [f"{path}={text}" for path, text in chosen.items()]
         values = {path: _value(text) for path, text in chosen.items()}
-        found.append(Variation(values, " ".join(words).strip()))
+        found.append(Variation(values, " ".join(words)))
     return found
 
 

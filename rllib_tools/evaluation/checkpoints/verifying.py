@@ -116,7 +116,7 @@ def _problem_of(module: RLModule, state: Mapping[str, Any]) -> str | None:
     if found:
         return f"{', and '.join(found)}. {fix}"
 
-    broken = _not_finite(module)
+    broken = _not_finite(module, module.get_state(inference_only=True))
     if broken:
         return (
             f"has weights that are NaN or infinite: {_some(broken)}. Training had diverged by "
@@ -133,15 +133,25 @@ def _learners_keys(module: RLModule) -> set[str]:
     return set(_arrays(full.get_state()))
 
 
-def _not_finite(module: RLModule) -> set[str]:
-    """The weights that choose actions and that no trained policy can have."""
-    # A buffer may be a mask that holds -inf on purpose.
+def broken_weights(checkpoint: Checkpoint) -> dict[str, list[str]]:
+    """For each module that has any, the stored weights that no trained policy can have."""
+    found = {}
+    specs = specs_of(checkpoint.module_spec)
+    for name, weights in checkpoint.weights.items():
+        is_finite = all(np.isfinite(each).all() for each in _arrays(weights).values())
+        if not is_finite and (broken := _not_finite(specs[name].build(), weights)):
+            found[name] = sorted(broken)
+    return found
+
+
+def _not_finite(module: RLModule, state: Mapping[str, Any]) -> set[str]:
+    """The keys with NaN or infinity. A buffer may be a mask that holds -inf on purpose."""
     buffers = dict(module.named_buffers()) if isinstance(module, torch.nn.Module) else {}
-    broken = set()
-    for key, values in _arrays(module.get_state(inference_only=True)).items():
-        if np.isnan(values).any() or (key not in buffers and np.isinf(values).any()):
-            broken.add(key)
-    return broken
+    return {
+        key
+        for key, values in _arrays(state).items()
+        if np.isnan(values).any() or (key not in buffers and np.isinf(values).any())
+    }
 
 
 def _check_connectors(checkpoint: Checkpoint, runner: Runner) -> None:

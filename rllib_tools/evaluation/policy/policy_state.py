@@ -16,7 +16,7 @@ from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy.connectors import States
 from rllib_tools.evaluation.policy.training_connectors import training_connectors
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.weights import Weights, learner_weights, load_weights
 
 
@@ -41,7 +41,7 @@ class PolicyState:
     normalisation: Statistics = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Run, *, with_critic: bool) -> "PolicyState":
+    def of(cls, run: LiveRun, *, with_critic: bool) -> "PolicyState":
         """The policy that training has at this moment."""
         algorithm = run.algorithm
         config = run.config
@@ -90,13 +90,13 @@ def _modules(runner: Runner) -> MultiRLModule:
     return cast(MultiRLModule, runner.module)
 
 
-def _module_specs(run: Run, runner: Runner | None) -> dict[str, RLModuleSpec]:
+def _module_specs(run: LiveRun, runner: Runner | None) -> dict[str, RLModuleSpec]:
     if runner is None:
         return dict(getattr(run.config.rl_module_spec, "rl_module_specs", {}))
     return {name: RLModuleSpec.from_module(module) for name, module in _modules(runner).items()}
 
 
-def _changed_mapping(run: Run, runner: Runner | None) -> Callable[..., str] | None:
+def _changed_mapping(run: LiveRun, runner: Runner | None) -> Callable[..., str] | None:
     """The mapping, if it is no longer the one with which evaluation runners are built."""
     overrides: dict[str, object] = run.config.evaluation_config or {}
     mapping: Callable[..., str]

@@ -10,7 +10,7 @@ from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.training_connectors import ask_runners, training_connectors
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 
 
 class RunningState:
@@ -20,7 +20,7 @@ class RunningState:
     that fit the weights are those which the checkpoint had.
     """
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LiveRun) -> None:
         self._run = run
         self._restored: State = {}
         self._may_have_wrappers = True

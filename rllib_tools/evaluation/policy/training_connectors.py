@@ -17,12 +17,12 @@ from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.connectors import ConnectorKey, Pipelines, States
 from rllib_tools.evaluation.policy.generators import Generators
-from rllib_tools.runtime.run import Run
+from rllib_tools.runtime.run import LiveRun
 
 T = TypeVar("T")
 
 
-def training_connectors(run: Run, *, merge_is_due: bool) -> States:
+def training_connectors(run: LiveRun, *, merge_is_due: bool) -> States:
     """The state that each of training's connectors has.
 
     Args:
@@ -75,14 +75,14 @@ def training_connectors(run: Run, *, merge_is_due: bool) -> States:
     return states
 
 
-def _central_pipelines(run: Run) -> Pipelines:
+def _central_pipelines(run: LiveRun) -> Pipelines:
     algorithm = run.algorithm
     if algorithm.env_runner is not None:
         return connectors.pipelines_of(algorithm.env_runner)
     return _by_component(algorithm.env_to_module_connector, algorithm.module_to_env_connector)
 
 
-def _build_pipelines(run: Run) -> Pipelines:
+def _build_pipelines(run: LiveRun) -> Pipelines:
     """With the arguments that the central ones got, which the user's factory may read."""
     algorithm = run.algorithm
     config = run.config
@@ -118,7 +118,7 @@ def _states_of(runner: Runner) -> States:
     return connectors.get_states(connectors.pipelines_of(runner))
 
 
-def ask_runners(run: Run, runner_ids: list[int], question: Callable[[Runner], T]) -> list[T]:
+def ask_runners(run: LiveRun, runner_ids: list[int], question: Callable[[Runner], T]) -> list[T]:
     """Asks remote training runners. The group's own call would take a slow one out of training."""
     group, timeout = run.algorithm.env_runner_group, run.config.evaluation_sample_timeout_s
     assert group is not None

@@ -70,7 +70,7 @@ export function startEpisode() {
 /** It goes into the address, so that new evaluations do not change which episode is open. */
 function openByDefault() {
   const trials = chosenTrials();
-  const first = trials.find((trial) => trial.is_recorded) ?? trials[0];
+  const first = trials.find((trial) => trial.is_recorded) ?? trials.find((trial) => trial.opening);
   if (!get("episode") && first) set({ episode: first.opening }, { replace: true });
 }
 

@@ -6,7 +6,7 @@ import { explanation, plain, Unreachable } from "viewer/errors.js";
 import { toNumber } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
 import { overview } from "viewer/run.js";
-import { chosenNames } from "viewer/scope.js";
+import { chosenNames, chosenTrials } from "viewer/scope.js";
 import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
 
@@ -18,13 +18,13 @@ export function startTraining() {
   const question = (more) =>
     overview.get().kind === "runs" ? { trials: chosenNames(), ...more } : null;
   const names = answer(select, question, (asked) => ask("figures", asked));
-  const figures = answer(byId("training"), () => question({ names: getAll("figure") }), load);
+  const figures = answer(byId("training"), () => question({ names: shownFigures() }), load);
   const canvases = new Map();
   const canvasOf = (name) => canvases.get(name) ?? canvases.set(name, el("canvas")).get(name);
 
   select.onchange = () => set({ figure: [...getAll("figure"), select.value] });
   watch(() => {
-    const others = (names.get() ?? []).filter((name) => !getAll("figure").includes(name));
+    const others = (names.get() ?? []).filter((name) => !shownFigures().includes(name));
     const options = others.map((name) => [name, titleOf(name)]);
     setOptions(select, [["", "Add a figure of training…"], ...options], "");
     select.hidden = !names.get()?.length;
@@ -36,7 +36,7 @@ export function startTraining() {
         {},
         el("b", {}, titleOf(name)),
         " ",
-        link("take off", name, () => takeOff(name)),
+        getAll("figure").includes(name) && link("take off", name, () => takeOff(name)),
       ),
       error && el("p", { className: "status" }, explanation(error)),
       points?.length === 0 && el("p", { className: "hint" }, "The results do not have it."),
@@ -48,6 +48,12 @@ export function startTraining() {
     (figures.get() ?? [])
       .filter(({ points }) => points?.length > 0)
       .map(({ name, points }) => ({ canvas: canvasOf(name), points }));
+}
+
+/** Training's return is all that there is to chart of a trial without an evaluation. */
+function shownFigures() {
+  const lacksEvaluation = chosenTrials().some((each) => each.training && !each.iterations.length);
+  return [...(lacksEvaluation ? [TRAINING_RETURN] : []), ...getAll("figure")];
 }
 
 const titleOf = (name) => (name === TRAINING_RETURN ? `training's return (${name})` : name);

@@ -47,15 +47,17 @@ const unlessChosen = (names) => (names.some(isChosen) ? "" : "left-out");
 function trialsTable(trials, name, latest, highlighted) {
   const params = [...new Set(trials.flatMap((trial) => Object.keys(trial.params)))];
   const hasIncidents = trials.some((trial) => trial.incidents > 0);
+  const hasTraining = trials.some((trial) => trial.training);
 
   function trialRow(trial) {
     const point = latest.get(trial.name);
     const cells = [
       [trials.length > 1 && checkbox(trial.name), swatch(trial.name)],
       only(trial.name, `only ${trial.name}`, [trial.name]),
-      exact(point?.iteration),
+      exact(point?.iteration ?? trial.training?.iteration),
       number(point?.mean),
       interval(point?.interval, point?.all_equal),
+      ...(hasTraining ? [number(trial.training?.mean)] : []),
       ...(hasIncidents ? [trial.incidents] : []),
       ...params.map((param) => trial.params[param]),
     ];
@@ -63,7 +65,9 @@ function trialsTable(trials, name, latest, highlighted) {
     return row(cells, { className: unlessChosen([trial.name]), onpointerenter });
   }
 
-  const results = ["iteration", name, "95% interval", ...(hasIncidents ? ["kept incidents"] : [])];
+  const results = ["iteration", name, "95% interval"];
+  if (hasTraining) results.push("training's return");
+  if (hasIncidents) results.push("kept incidents");
   return table(["", "trial", ...results, ...params], trials.map(trialRow));
 }
 

@@ -3,11 +3,10 @@
 import itertools
 import math
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
 
-from rllib_tools.analysis.checks.evidence.results import RUNNERS, Results
+from rllib_tools.runs.iterations import Iterations
 
 MAX_STAGES = 20
 MIN_EPISODES_IN_STAGE = 10
@@ -20,6 +19,7 @@ class Stage:
     """The episodes of some iterations in a row.
 
     Attributes:
+        num_averaged: How many of them `mean` is over. RLlib's own means leave some out.
         spread: The standard deviation of their returns.
         highest: The best of their returns.
         success: The share that succeeded, or NaN if the env does not say.
@@ -28,14 +28,20 @@ class Stage:
     first: int
     last: int
     num_episodes: int
+    num_averaged: int
     mean: float
     spread: float
     highest: float
     success: float
 
+    @property
+    def error(self) -> float:
+        """The standard error of the mean."""
+        return self.spread / math.sqrt(self.num_averaged)
+
     def error_with(self, other: "Stage") -> float:
         """The standard error of the difference of two stages' means."""
-        return math.hypot(*(each.spread / each.num_episodes**0.5 for each in (self, other)))
+        return math.hypot(self.error, other.error)
 
     def is_above(self, other: "Stage") -> bool:
         """Whether its mean is higher beyond noise."""
@@ -45,27 +51,28 @@ class Stage:
 class Curve:
     """The training return of a run, or of one of several modules.
 
-    Some versions of RLlib smooth the return over 100 episodes, so iterations are not independent,
-    and how they scatter says little. The noise is therefore worked out from the range of single
-    episodes' returns, which RLlib reports too.
+    Attributes:
+        key: The path of that return in RLlib's results.
+        lowest, highest: Of single episodes. For a module they may be of all agents together.
     """
 
-    def __init__(self, results: Results, module: str | None = None) -> None:
-        self.key = f"{RUNNERS}episode_return_mean"
-        # RLlib has the range only for the sum over all agents.
-        self._share_of_range = 1.0
-        if module is not None:
-            self.key = f"{RUNNERS}module_episode_returns_mean/{module}"
-            self._share_of_range = len(results.modules) ** -0.5
-        names = ("num_episodes", "episode_return_min", "episode_return_max")
-        table = np.array(
-            [results.aligned(self.key), *(results.aligned(RUNNERS + n) for n in names)]
-        )
-        has_data = np.isfinite(table).all(axis=0) & (table[1] > 0)
-        self.iterations = results.iterations[has_data]
-        self.means, self.counts, self.lowest, self.highest = table[:, has_data]
-        self._success = results.aligned(f"{RUNNERS}episode_stats/success_rate")[has_data]
-        self.is_from_start = bool(len(results.iterations) and results.iterations[0] <= 1)
+    def __init__(self, iterations: Iterations, module: str | None = None) -> None:
+        own = "episodes" if module is None else f"modules/{module}"
+        self.name = "return_mean" if module is None else f"{own}/return_mean"
+        self.key = iterations.key_of(f"rllib/{self.name}")
+
+        def figure(name: str) -> np.ndarray:
+            values = iterations[f"{own}/{name}"]
+            return np.where(np.isnan(values), iterations[f"episodes/{name}"], values)
+
+        names = ("count", "return_std", "return_min", "return_max", "success")
+        averaged = np.fmin(figure("count"), iterations["episodes/num_averaged"])
+        table = np.array([iterations[f"{own}/return_mean"], averaged, *map(figure, names)])
+        has_data = np.isfinite(table[:-1]).all(axis=0) & (averaged > 0)
+        self.iterations = iterations.numbers[has_data]
+        self.means, self._averaged, self.counts, self._spreads, *rest = table[:, has_data]
+        self.lowest, self.highest, self._success = rest
+        self.is_from_start = bool(len(iterations) and iterations.numbers[0] <= 1)
         self.stages = [self._stage(slice(*ends)) for ends in itertools.pairwise(self._edges())]
 
     @property
@@ -95,7 +102,7 @@ class Curve:
 
     @property
     def has_learnt(self) -> bool:
-        """Whether it has gained more than single episodes differed by at the start."""
+        """Whether it ends above its start by more than single episodes differed by then."""
         return self.has_improved and self.end.mean - self.start.mean > 2 * self.start.spread
 
     def between(self, first: int, last: int) -> Stage:
@@ -115,17 +122,16 @@ class Curve:
         return [*edges[:-1], size] if len(edges) > 1 else []
 
     def _stage(self, rows: slice) -> Stage:
-        counts, means = self.counts[rows], self.means[rows]
-        # The expected range of so many draws from a normal distribution, by Blom's formula.
-        drawn = min(max(float(counts.mean()), 2), 100)
-        expected = 2 * NormalDist().inv_cdf((drawn - 0.375) / (drawn + 0.25))
-        within = np.mean(self.highest[rows] - self.lowest[rows]) / expected * self._share_of_range
+        counts, averaged, means = self.counts[rows], self._averaged[rows], self.means[rows]
+        mean, total = float(np.average(means, weights=averaged)), int(averaged.sum())
+        squares = averaged @ (self._spreads[rows] ** 2 + (means - mean) ** 2)
         return Stage(
             first=int(self.iterations[rows][0]),
             last=int(self.iterations[rows][-1]),
             num_episodes=int(counts.sum()),
-            mean=float(np.average(means, weights=counts)),
-            spread=math.hypot(within, means.std()),
+            num_averaged=total,
+            mean=mean,
+            spread=math.sqrt(squares / max(total - 1, 1)),
             highest=float(self.highest[rows].max()),
             success=float(np.average(self._success[rows], weights=counts)),
         )

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
-from rllib_tools.analysis.checks.evidence.results import Column, Results
 from rllib_tools.analysis.checks.evidence.sample import Trajectory, read_sample
-from rllib_tools.analysis.checks.evidence.settings import Settings
 from rllib_tools.analysis.checks.result import Pointer, Unknown
 from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.iterations import Column, Iterations
+from rllib_tools.runs.settings import Settings
 from rllib_tools.support.paths import describe
 
 NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
@@ -45,16 +45,18 @@ class CheckpointFacts:
 
 @dataclass(kw_only=True)
 class Evidence:
-    """What is known of one run or checkpoint. What a check asks for in vain raises `Unknown`.
+    """What is known of a run or a checkpoint. Its methods raise `Unknown` if data is missing.
 
     Attributes:
         folders: Where its files are. The first has its results.
+        error: The last line of the error that ended the run.
     """
 
     trial: str
     folders: list[Folder]
     settings: Settings
-    results: Results = field(default_factory=Results)
+    iterations: Iterations = field(default_factory=Iterations)
+    error: str | None = None
     evaluated: Stored | None = None
     kept: Stored | None = None
     checkpoint: CheckpointFacts | None = None
@@ -73,31 +75,31 @@ class Evidence:
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing of RLlib's, as in a trial that trained something else."""
-        has_results = self.results.modules or len(self._curves[None].iterations)
-        return not (has_results or self.entries or self.incidents or self.checkpoint)
-
-    @property
-    def is_of_old_api_stack(self) -> bool:
-        """Whether the config or the form of the results says so."""
-        info = self.results.latest.get("info")
-        has_old_keys = isinstance(info, dict) and "learner" in info and not self.results.modules
-        return has_old_keys or self.settings.is_of_old_api_stack
+        has_results = self.iterations.modules or len(self._curves[None].iterations)
+        return not (has_results or self.entries or self.incidents or self.checkpoint or self.error)
 
     @functools.cached_property
     def has_several_modules(self) -> bool:
         """Whether findings need to say which module they are about."""
         played = {agent.module for entry in self.entries[-100:] for agent in entry.agents or ()}
-        return len({*self.results.modules, *played} - {None}) > 1
+        return len({*self.iterations.modules, *played} - {None}) > 1
 
     def trained_modules(self) -> list[str]:
         """The modules that the learner has reported on."""
-        if not self.results.modules:
+        if not self.iterations.modules:
             raise Unknown(self._why_no_results("The learner has reported nothing yet."))
-        return self.results.modules
+        return self.iterations.modules
 
     def of_learner(self, module: str, name: str) -> Column:
-        """One of a module's numbers in the learner's results. It is empty if there is none."""
-        return self.results.of_learner(module, name)
+        """One of the learner's figures for a module. It is empty if there is none."""
+        return self.iterations.column(f"learner/{module}/{name}")
+
+    def setting(self, name: str, module: str | None = None) -> float:
+        """A number of the config that a check cannot do without."""
+        try:
+            return float(self.settings.get(name, module))
+        except (TypeError, ValueError):
+            raise Unknown(f"The run's {name} is not known. watch(config) records it.") from None
 
     def curve(self, module: str | None = None) -> Curve:
         """The training return of a module, or else that of the run. It may have no stages."""
@@ -113,7 +115,7 @@ class Evidence:
         return found
 
     def _why_no_results(self, too_early: str) -> str:
-        if len(self.results.iterations):
+        if len(self.iterations):
             return too_early
         if self.checkpoint is not None:
             return "A checkpoint has no results of training. Check the run's folder for these."
@@ -121,9 +123,9 @@ class Evidence:
 
     @functools.cached_property
     def _curves(self) -> dict[str | None, Curve]:
-        curves: dict[str | None, Curve] = {None: Curve(self.results)}
-        if len(self.results.modules) > 1:
-            own = {module: Curve(self.results, module) for module in self.results.modules}
+        curves: dict[str | None, Curve] = {None: Curve(self.iterations)}
+        if len(self.iterations.modules) > 1:
+            own = {module: Curve(self.iterations, module) for module in self.iterations.modules}
             curves.update({module: curve for module, curve in own.items() if curve.stages})
         return curves
 

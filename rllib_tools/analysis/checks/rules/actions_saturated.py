@@ -39,6 +39,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         worst = max(shares, key=shares.__getitem__)
         yield Finding(
             level="note",
+            subject=listing(shares, 6),
             text=f"The actions stay at a bound in {listing(shares, 6)}, where a small change of "
             "the policy changes nothing.",
             measured=f"Iteration {last}: {worst} is at a bound in {shares[worst]:.0%} of the "

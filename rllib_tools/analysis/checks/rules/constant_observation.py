@@ -43,6 +43,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         elif names:
             yield Finding(
                 level="note",
+                subject=listing(names, 6),
                 text=f"The observation never changes in {listing(names, 6)}, which therefore tells "
                 "the agent nothing.",
                 measured=f"It has one value in all of {sample}.",

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
-from rllib_tools.analysis.checks.evidence.results import RUNNERS
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
     Unknown,
-    figure,
     iterations,
     level_of,
 )
 from rllib_tools.analysis.statistics import all_equal
+from rllib_tools.analysis.text import brief
 
 RANK = 30
 MIN_EPISODES = 20
@@ -58,12 +57,13 @@ def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:
             continue
         first, last = int(curve.iterations[0]), int(curve.iterations[-1])
         # A restored policy may have solved its task, and a shared one may play a zero-sum game.
-        may_be_zero_sum = module is None and evidence.results.is_multi_agent
+        may_be_zero_sum = module is None and evidence.iterations.is_multi_agent
         yield Finding(
             level=level_of(curve.is_from_start and not may_be_zero_sum),
+            subject="sum" if may_be_zero_sum else "",
             text=_TEXT_OF_SUM if may_be_zero_sum else _TEXT,
             measured=f"{iterations(first, last)}: all {curve.num_episodes:,} training episodes "
-            f"have a return of {figure(curve.means[0])}.",
+            f"have a return of {brief(curve.means[0])}.",
             advice=_ADVICE_OF_SUM if may_be_zero_sum else _ADVICE,
             figures={"episode_return": float(curve.means[0]), "num_episodes": curve.num_episodes},
             evidence=evidence.at_result(curve.key, last),
@@ -75,9 +75,9 @@ def _timing_counts(evidence: Evidence, module: str | None) -> bool:
     """Whether equal returns are paid at different times, which the discount tells apart."""
     if evidence.settings.get("gamma", module) == 1:
         return False
-    shortest = evidence.results.column(f"{RUNNERS}episode_len_min").values.min(initial=np.inf)
-    longest = evidence.results.column(f"{RUNNERS}episode_len_max").values.max(initial=0)
-    # RLlib's lengths are too high by up to a step for each fragment, so they always vary a little.
+    shortest = evidence.iterations.column("episodes/length_min").values.min(initial=np.inf)
+    longest = evidence.iterations.column("episodes/length_max").values.max(initial=0)
+    # RLlib's own lengths are too high by up to a step a fragment, so they always vary a little.
     if longest > 2 * shortest:
         return True
     rewards = [each.rewards for each in evidence.sample if module in (None, each.module)]
@@ -94,7 +94,7 @@ def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
             level="note",
             text=_TEXT,
             measured=f"All {len(entries):,} evaluation episodes have a return of "
-            f"{figure(entries[0].episode_return)}. A policy that has solved its task looks the "
+            f"{brief(entries[0].episode_return)}. A policy that has solved its task looks the "
             "same.",
             advice=_ADVICE,
             figures={"episode_return": entries[0].episode_return, "num_episodes": len(entries)},

@@ -9,9 +9,9 @@ from rllib_tools.analysis.checks.evidence.sample import Trajectory
 from rllib_tools.analysis.checks.result import (
     Finding,
     Unknown,
-    figure,
 )
 from rllib_tools.analysis.compare.reward_terms import RewardTerms
+from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.support.checks import listing
@@ -36,11 +36,12 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         if share < SHARE:
             continue
         means = {name: float(sums.mean()) for name, sums in terms.items()}
-        paid = listing((f"{name} {figure(mean)}" for name, mean in means.items()), 6)
+        paid = listing((f"{name} {brief(mean)}" for name, mean in means.items()), 6)
         first = trajectories[0]
         series = largest.lstrip("-").replace("info", f"info{first.agent}", 1)
         yield Finding(
             level="note",
+            subject=largest,
             text=f"{largest} is nearly all of the return, so the other terms hardly count.",
             measured=f"It is {share:.1%} of what the terms pay. In a mean episode: {paid}.",
             advice="If the other terms are to matter, bring their weights nearer to each other.",

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from rllib_tools.analysis.checks.evidence.results import Column
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
-    figure,
     iterations,
     level_of,
 )
+from rllib_tools.analysis.text import brief
+from rllib_tools.runs.iterations import Column
 
 RANK = 80
 # In nats. Of two actions, the one is then taken 99.5% of the time.
@@ -42,9 +42,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             level=level_of(is_sure and not curve.has_improved),
             text="The policy has become certain while its return is poor, so it explores no more.",
-            measured=f"{iterations(first, last)}: entropy {figure(entropy.recent().mean)}, from "
-            f"{figure(entropy.values[0])} at first. The return went from {figure(start.mean)} to "
-            f"{figure(end.mean)}, and the best episode had {figure(highest)}.",
+            measured=f"{iterations(first, last)}: entropy {brief(entropy.recent().mean)}, from "
+            f"{brief(entropy.values[0])} at first. The return went from {brief(start.mean)} to "
+            f"{brief(end.mean)}, and the best episode had {brief(highest)}.",
             advice=_FOR_SAC if target < 0 else _ADVICE,
             figures={"entropy": entropy.recent().mean, "episode_return": end.mean, "best": highest},
             evidence=evidence.at_result(entropy.key, first),
@@ -55,7 +55,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 def _entropy(evidence: Evidence, module: str, target: float) -> Column:
     """For continuous actions, SAC has the mean log probability in its place."""
     if target < 0:
-        log_probabilities = evidence.of_learner(module, "logps")
+        log_probabilities = evidence.of_learner(module, "log_prob")
         return log_probabilities._replace(values=-log_probabilities.values)
     return evidence.of_learner(module, "entropy")
 

@@ -41,6 +41,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         span = iterations(min(at), max(at))
         yield Finding(
             level="problem",
+            subject=place,
             text=f"The env raised {place}, which loses the episode or ends the run.",
             measured=f"{span}: {count(len(own), 'such episode')} kept. In the latest, "
             f"{headline(episode)}",

@@ -7,20 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.checks.evidence.curve import NOISE
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
     Pointer,
     Unknown,
-    figure,
 )
+from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.reading.entry import Entry
 
 RANK = 160
-# Of the size of the training return.
-SHARE = 0.5
 
 _GREEDY = "takes greedy actions"
 
@@ -46,7 +43,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         score = _latest(evidence, module)
         iteration = score.pointer.iteration or 0
         stage = next((each for each in curve.stages if each.last >= iteration), curve.stages[-1])
-        training = _Score(stage.mean, stage.spread / stage.num_episodes**0.5, score.pointer)
+        training = _Score(stage.mean, stage.error, score.pointer)
         # Without its episodes, the evaluation is taken to scatter as ten of training's do.
         score = score._replace(error=score.error if evidence.entries else stage.spread / 10**0.5)
         if _is_far_below(score, training):
@@ -73,14 +70,14 @@ def _of_checkpoint(evidence: Evidence, training_return: float | None) -> Iterato
 
 
 def _is_far_below(score: _Score, other: _Score) -> bool:
-    noise = NOISE * math.hypot(score.error, other.error)
-    return other.mean - score.mean > max(noise, SHARE * abs(other.mean))
+    error = math.hypot(score.error, other.error)
+    return score.mean < other.mean and statistics.is_far_from(score.mean, other.mean, error)
 
 
 def _latest(evidence: Evidence, module: str | None) -> _Score:
     if evidence.entries:
         return _score(evidence, evidence.evaluations()[-1], module)
-    _, at, values = column = evidence.results.column(f"evaluation/{evidence.curve(module).key}")
+    _, at, values = column = evidence.iterations.column(f"evaluation/{evidence.curve(module).name}")
     if not len(values):
         raise Unknown("The run has not evaluated. Set evaluation_interval, or use watch(config).")
     # RLlib repeats an evaluation in the results until the next one.
@@ -142,9 +139,10 @@ def _finding(
         advice = "Evaluate once with training's env. If the gap closes, train on both."
     return Finding(
         level="note",
+        subject=others_name,
         text=f"Evaluation scores far less than {others_name}.",
-        measured=f"Iteration {score.pointer.iteration}: a return of {figure(score.mean)} against "
-        f"{figure(other.mean)}. {how}",
+        measured=f"Iteration {score.pointer.iteration}: a return of {brief(score.mean)} against "
+        f"{brief(other.mean)}. {how}",
         advice=advice,
         figures={"evaluation": score.mean, "against": other.mean, "differences": differences},
         evidence=score.pointer,

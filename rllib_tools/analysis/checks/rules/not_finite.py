@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rllib_tools.analysis.checks.evidence.results import RUNNERS
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import (
@@ -18,7 +17,6 @@ from rllib_tools.episodes.incidents import headline
 from rllib_tools.support.checks import listing
 
 RANK = 10
-_EPISODES = f"{RUNNERS}num_episodes"
 
 _FIX_THE_ENV = "Fix the env where it first gives such a value, as in a division, a log or a root."
 _FIX_THE_LEARNER = (
@@ -41,6 +39,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 def _of_env(measured: str, pointer: Pointer, **figures: object) -> Finding:
     return Finding(
         level="problem",
+        subject="episode",
         text="An episode holds NaN or infinity, which spoils each update that it is in.",
         measured=measured,
         advice=_FIX_THE_ENV,
@@ -85,35 +84,36 @@ def _in_episodes(evidence: Evidence) -> Finding | None:
 
 def _in_returns(evidence: Evidence) -> Finding | None:
     """NaN is also RLlib's "no data", so only infinity tells."""
+    known = evidence.iterations
     for name in ("mean", "min", "max"):
-        key = f"{RUNNERS}episode_return_{name}"
-        values = evidence.results.aligned(key)
-        rows = np.flatnonzero(np.isinf(values) & (evidence.results.aligned(_EPISODES) > 0))
+        values, key = known[f"episodes/return_{name}"], known.key_of(f"rllib/return_{name}")
+        rows = np.flatnonzero(np.isinf(values) & (known["episodes/count"] > 0))
         if len(rows):
-            iteration = evidence.results.iterations[rows[0]]
+            iteration = known.numbers[rows[0]]
             measured = f"Iteration {iteration}: {key} is {values[rows[0]]}."
             return _of_env(measured, evidence.at_result(key, iteration), num_iterations=len(rows))
     return None
 
 
 def _in_losses(evidence: Evidence) -> Iterator[Finding]:
-    results = evidence.results
-    for module in results.modules:
-        key = f"learners/{module}/total_loss"
-        losses = results.aligned(key)
-        was_trained = results.aligned(f"learners/{module}/num_module_steps_trained") > 0
+    known = evidence.iterations
+    for module in known.modules:
+        name = f"learner/{module}/loss"
+        losses = known[name]
+        was_trained = (known[f"learner/{module}/steps_trained"] > 0) & (name in known.columns)
         rows = np.flatnonzero(was_trained & ~np.isfinite(losses))
         # A NaN that has gone again may have been RLlib's "no data".
         if len(rows) and (rows[-1] == np.flatnonzero(was_trained)[-1] or np.isinf(losses).any()):
-            first = int(results.iterations[rows[0]])
+            first = int(known.numbers[rows[0]])
             yield Finding(
                 level="problem",
+                subject="loss",
                 text="The loss is not finite, so its updates are lost or spoil the weights.",
                 measured=f"From iteration {first}: total_loss is {losses[rows[0]]} in "
                 f"{count(len(rows), 'iteration')}.",
                 advice=_FIX_THE_LEARNER,
                 figures={"first_iteration": first, "num_iterations": len(rows)},
-                evidence=evidence.at_result(key, first),
+                evidence=evidence.at_result(known.key_of(name), first),
                 module=module,
             )
 
@@ -124,6 +124,7 @@ def _in_weights(evidence: Evidence) -> Iterator[Finding]:
     for module, names in evidence.checkpoint.not_finite.items():
         yield Finding(
             level="problem",
+            subject=f"weights of {module}",
             text=f"The weights of {module} hold NaN or infinity, so it cannot act.",
             measured=f"Iteration {evidence.checkpoint.iteration}: in {listing(names, 3)}.",
             advice=f"Go back to an earlier checkpoint. {_FIX_THE_LEARNER}",

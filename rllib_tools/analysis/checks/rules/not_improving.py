@@ -7,10 +7,10 @@ from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
     Unknown,
-    figure,
     iterations,
 )
 from rllib_tools.analysis.statistics import all_equal
+from rllib_tools.analysis.text import brief
 
 RANK = 170
 MIN_ITERATIONS = 10
@@ -47,9 +47,9 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             level="note",
             text="The training return has not improved.",
             measured=f"{iterations(start.first, end.last)}, {curve.num_episodes:,} episodes: it "
-            f"went from {figure(start.mean)} to {figure(end.mean)}. A gain of up to "
-            f"{figure(noise)} would be noise.",
-            advice=_ADVICE if evidence.results.modules else _BEFORE_LEARNING,
+            f"went from {brief(start.mean)} to {brief(end.mean)}. A gain of up to "
+            f"{brief(noise)} would be noise.",
+            advice=_ADVICE if evidence.iterations.modules else _BEFORE_LEARNING,
             figures={"return_before": start.mean, "return_after": end.mean, "noise": noise},
             evidence=evidence.at_result(curve.key, end.last),
             module=module,

@@ -10,9 +10,9 @@ from rllib_tools.analysis.checks.result import (
     Finding,
     Unknown,
     count,
-    figure,
     level_of,
 )
+from rllib_tools.analysis.text import brief
 from rllib_tools.support.checks import listing
 
 RANK = 40
@@ -55,9 +55,10 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         is_excused = evidence.settings.has_own_module or evidence.curve(module).has_learnt
         yield Finding(
             level=level_of(size > HUGE and not is_excused),
+            subject=name,
             text=f"{name} reaches the module unscaled, and large inputs saturate a network.",
             measured=f"In {count(len(group), 'sampled episode')}, its root mean square is "
-            f"{figure(size)}, and that of the median dimension is {figure(usual)}.",
+            f"{brief(size)}, and that of the median dimension is {brief(usual)}.",
             advice="Scale it to about 1 in the env, or put RLlib's MeanStdFilter into "
             "env_to_module_connector.",
             figures={"root_mean_square": size, "of_median_dimension": usual},

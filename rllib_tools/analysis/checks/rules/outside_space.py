@@ -9,9 +9,9 @@ from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
 from rllib_tools.analysis.checks.result import (
     Finding,
     count,
-    figure,
     level_of,
 )
+from rllib_tools.analysis.text import brief
 
 RANK = 60
 # Gymnasium's own envs overshoot their bounds, so a Box must be left by this many times its width.
@@ -39,9 +39,10 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         )
         yield Finding(
             level=level_of(excess[column] > FAR or not leaf.is_box),
+            subject=series,
             text=f"{series} leaves the observation space, which wrappers and connectors rely on.",
-            measured=f"Iteration {trajectory.entry.iteration}: it is {figure(values[step])}, and "
-            f"the space allows {figure(low)} to {figure(high)}. {leaf.name} is outside in "
+            measured=f"Iteration {trajectory.entry.iteration}: it is {brief(values[step])}, and "
+            f"the space allows {brief(low)} to {brief(high)}. {leaf.name} is outside in "
             f"{count(num_outside, 'sampled episode')}.",
             advice="Check its unit, and make the env's observation_space and its values agree.",
             figures={"value": float(values[step]), "low": low, "high": high},

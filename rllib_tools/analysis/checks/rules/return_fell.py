@@ -6,26 +6,17 @@ from rllib_tools.analysis.checks.evidence.curve import NOISE
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
-    figure,
     iterations,
     level_of,
 )
-from rllib_tools.analysis.compare.learner import first_unusual_move
+from rllib_tools.analysis.compare.learner import unusual_moves
+from rllib_tools.analysis.text import brief
 
 RANK = 150
 # Shares of what the run had gained.
 LOST_FOR_NOTE = 0.5
 LOST_FOR_PROBLEM = 0.8
 MIN_ITERATIONS = 5
-
-# The learner's numbers that may have jumped, and whether they are judged by the factor.
-_WATCHED = {
-    "default_optimizer_learning_rate": False,
-    "mean_kl_loss": True,
-    "entropy": False,
-    "vf_loss_unclipped": True,
-    "qf_loss": True,
-}
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -44,13 +35,18 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             continue
         lost = (best.mean - max(after.mean, fallen[-1].mean)) / gain
         span = held[-1].first, fallen[0].last
-        restores = [each for each in evidence.results.restores if span[0] < each <= span[1]]
+        restores = [each for each in evidence.iterations.restores if span[0] < each <= span[1]]
+        modules = [module] if module else evidence.iterations.modules[:1]
         sentences = [
-            f"It was {figure(best.mean)} in {iterations(best.first, best.last).lower()}, from "
-            f"{figure(start.mean)} at first, and {figure(after.mean)} in "
+            f"It was {brief(best.mean)} in {iterations(best.first, best.last).lower()}, from "
+            f"{brief(start.mean)} at first, and {brief(after.mean)} in "
             f"{iterations(after.first, after.last).lower()}.",
             *(f"The run was restored before iteration {each}." for each in restores),
-            *(sentence for _, sentence in sorted(_moves(evidence, module, span))),
+            *(
+                f"At iteration {move.iteration}, the {move.name} went from {brief(move.before)} to "
+                f"{brief(move.after)}."
+                for move in unusual_moves(evidence.iterations, modules, (span[0] - 1, span[1]))
+            ),
         ]
         advice = "Go back to the best checkpoint, and try a lower lr, or .training(grad_clip=0.5)."
         if restores:
@@ -66,20 +62,3 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             command=evidence.command("compare", "--dip"),
             module=module,
         )
-
-
-def _moves(
-    evidence: Evidence, module: str | None, span: tuple[int, int]
-) -> Iterator[tuple[int, str]]:
-    """Says which of the learner's numbers moved far more than usual within these iterations."""
-    for own in [module] if module else evidence.results.modules[:1]:
-        for name, by_factor in _WATCHED.items():
-            _, at, values = evidence.of_learner(own, name)
-            if len(values) < 2:
-                continue
-            curve = dict(zip(at.tolist(), values.tolist(), strict=True))
-            position = first_unusual_move(curve, (span[0] - 1, span[1]), by_factor)
-            if position is not None:
-                before, after = map(figure, values[position : position + 2])
-                when = int(at[position + 1])
-                yield when, f"At iteration {when}, {name} went from {before} to {after}."

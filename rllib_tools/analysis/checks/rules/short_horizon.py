@@ -8,8 +8,8 @@ import numpy as np
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
-    figure,
 )
+from rllib_tools.analysis.text import brief
 
 RANK = 130
 MIN_DISCOUNT = 0.01
@@ -19,7 +19,7 @@ MIN_EPISODES = 3
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Finds the first step of each episode that pays anything but the usual reward of a step."""
     for module, trajectories in evidence.trajectories("rewards").items():
-        gamma = evidence.settings.number("gamma", module)
+        gamma = evidence.setting("gamma", module)
         usual = np.median(np.concatenate([each.rewards for each in trajectories]))
         paid = [each for each in trajectories if (each.rewards != usual).any()]
         if len(paid) < MIN_EPISODES:
@@ -34,8 +34,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             level="note",
             text="The reward comes later than gamma lets the first actions see.",
             measured=f"In the median of {len(paid)} sampled episodes, each step pays "
-            f"{figure(float(usual))} until step {wait + 1:,}. With gamma={gamma:g}, the first "
-            f"action gets {figure(gamma**wait)} of what is paid then.",
+            f"{brief(float(usual))} until step {wait + 1:,}. With gamma={gamma:g}, the first "
+            f"action gets {brief(gamma**wait)} of what is paid then.",
             advice=f"Try .training(gamma={enough:g}), or pay for progress along the way.",
             figures={"gamma": gamma, "step": wait + 1, "discount": gamma**wait},
             evidence=evidence.at_episode(example.entry, f"reward{example.agent}/step"),

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import NOISE, Stage
-from rllib_tools.analysis.checks.evidence.results import RUNNERS
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
     Pointer,
     Unknown,
-    figure,
 )
+from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.reading.entry import Entry
 
 RANK = 50
@@ -26,7 +25,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     stages = [stage for stage in curve.stages if math.isfinite(stage.success)]
     pointer, source = None, "training"
     if len(stages) >= 2:
-        pointer = evidence.at_result(f"{RUNNERS}episode_stats/success_rate", stages[-1].last)
+        pointer = evidence.at_result(evidence.iterations.key_of("rllib/success"), stages[-1].last)
     else:
         stages, source = _evaluation_stages(evidence), "evaluation"
     if len(stages) < 2:
@@ -43,7 +42,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         level="problem",
         text="The return rose while success fell, so the reward pays for something else.",
         measured=f"From iteration {before.first} to {last.last}, the {source} return went from "
-        f"{figure(before.mean)} to {figure(last.mean)}, and success from {before.success:.0%} to "
+        f"{brief(before.mean)} to {brief(last.mean)}, and success from {before.success:.0%} to "
         f"{last.success:.0%}.",
         advice="Change the reward so that an episode that succeeds earns more than one that fails.",
         figures={
@@ -72,9 +71,8 @@ def _stage(entries: list[Entry], successes: list[float]) -> Stage:
     iteration = entries[0].iteration or 0
     success = float(np.mean(successes))
     spread, highest = float(returns.std()), float(returns.max())
-    return Stage(
-        iteration, iteration, len(entries), float(returns.mean()), spread, highest, success
-    )
+    count, mean = len(entries), float(returns.mean())
+    return Stage(iteration, iteration, count, count, mean, spread, highest, success)
 
 
 def _has_fallen(before: Stage, after: Stage) -> bool:

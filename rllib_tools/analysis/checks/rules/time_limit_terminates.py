@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rllib_tools.analysis.checks.evidence.results import RUNNERS
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
 from rllib_tools.analysis.checks.result import (
@@ -28,7 +27,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     limit = max(lengths)
     at_limit = [entry for entry in entries if entry.length == limit]
     just_below = sum(lengths[limit - less] for less in (1, 2, 3))
-    in_training = evidence.results.column(f"{RUNNERS}episode_len_max").values.max(initial=0)
+    in_training = evidence.iterations.column("episodes/length_max").values.max(initial=0)
     if limit < MIN_LIMIT or len(at_limit) < max(MIN_EPISODES, 2 * just_below):
         return
     # RLlib counts a step too many each time that PPO's batch cuts an episode.

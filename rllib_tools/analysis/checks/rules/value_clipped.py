@@ -1,14 +1,15 @@
 """PPO's value loss sits at `vf_clip_param`."""
 
+import math
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
     Finding,
-    figure,
     iterations,
     level_of,
 )
+from rllib_tools.analysis.text import brief
 
 RANK = 90
 SHARE_OF_CLIP = 0.9
@@ -17,17 +18,21 @@ MAX_EXPLAINED = 0.1
 ITERATIONS_FOR_PROBLEM = 10
 # A critic that has learnt nothing for another reason is a few times beyond the clip too.
 TIMES_THE_CLIP = 100
+# An error that is that far beyond the clip leaves hardly any step below it.
+SHARE_IF_ONLY_CLIPPED = 0.98
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     """The clip caps the squared error, and a capped error has no gradient."""
     for module in evidence.trained_modules():
-        unclipped = evidence.of_learner(module, "vf_loss_unclipped")
-        losses = evidence.of_learner(module, "vf_loss")
-        if not len(unclipped.values) or not len(losses.values):
+        unclipped = evidence.of_learner(module, "value_loss_unclipped")
+        losses = evidence.of_learner(module, "value_loss")
+        # The old API stack reports no unclipped loss.
+        has_clip = len(unclipped.values) or evidence.settings.get("vf_clip_param") is not None
+        if not has_clip or not len(losses.values):
             continue
-        clip = evidence.settings.number("vf_clip_param", module)
-        explained = evidence.of_learner(module, "vf_explained_var").recent().mean
+        clip = evidence.setting("vf_clip_param", module)
+        explained = evidence.of_learner(module, "explained_variance").recent().mean
         loss = losses.recent().mean
         if loss < SHARE_OF_CLIP * clip or explained >= MAX_EXPLAINED:
             continue
@@ -39,15 +44,19 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         raw, curve = unclipped.recent().mean, evidence.curve(module)
         is_stuck = len(losses.values) >= ITERATIONS_FOR_PROBLEM and curve.is_from_start
         measured = (
-            f"{iterations(first, last)}: vf_loss {figure(loss)} of at most {figure(clip)}, "
-            f"unclipped {figure(raw)}; explained variance {round(explained, 2) + 0:.2f}."
+            f"{iterations(first, last)}: vf_loss {brief(loss)} of at most {brief(clip)}"
+            f"{'' if math.isnan(raw) else f', unclipped {brief(raw)}'}; "
+            f"explained variance {round(explained, 2) + 0:.2f}."
         )
         if since < first:
             measured += f" It has been at the clip since iteration {since}."
         if curve.has_learnt:
             measured += " The return has risen regardless."
+        is_far_beyond = (
+            loss >= SHARE_IF_ONLY_CLIPPED * clip if math.isnan(raw) else raw > TIMES_THE_CLIP * clip
+        )
         yield Finding(
-            level=level_of(is_stuck and raw > TIMES_THE_CLIP * clip and not curve.has_learnt),
+            level=level_of(is_stuck and is_far_beyond and not curve.has_learnt),
             text="The value loss is stuck at its clip, so the critic gets almost no gradient.",
             measured=measured,
             advice='Try .training(vf_clip_param=float("inf")), or smaller rewards.',

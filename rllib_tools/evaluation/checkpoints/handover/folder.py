@@ -6,7 +6,6 @@ import uuid
 from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.run_names import RECORDED, Label
 from rllib_tools.analysis.replay.playback import last_step
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
@@ -15,8 +14,10 @@ from rllib_tools.episodes.incidents import CRASHES, headline
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Branch
 from rllib_tools.evaluation.checkpoints.playing import new_folder_in
+from rllib_tools.evaluation.checkpoints.variations import varied_in
 from rllib_tools.output.episode_files import publish_episodes
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.names import RECORDED, Label
 from rllib_tools.support.paths import PathLike, describe
 from rllib_tools.support.progress import untracked
 
@@ -96,12 +97,13 @@ class BranchFolder:
         if episode.incident in CRASHES:
             self._crashes[step] = headline(episode)
         stamp = self._checkpoint.new_stamp()
-        # The values of `--vary` stay in the label, since a replay finds the env's config by them.
-        condition = Label.condition_in(self._original.label)
+        condition = Label.of(self._original, has_name=False).condition
         is_original = episode is self._original
         stamped = stamp.on(
             episode,
             label=f"{name} {condition}".strip(),
+            condition=condition,
+            varied=varied_in(self._original),  # a replay finds the env's config by these
             checkpoint=str(self._checkpoint.folder),
             evaluation_id=str(uuid.uuid4()),
             index=0,

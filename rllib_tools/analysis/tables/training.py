@@ -1,0 +1,113 @@
+"""The tables of runs that have no evaluation episodes, which go by training's return."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+
+from rllib_tools.analysis import text
+from rllib_tools.analysis.query.metrics import return_scores
+from rllib_tools.analysis.query.picking import Query
+from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
+from rllib_tools.analysis.query.trials import of_trials, spans_of
+from rllib_tools.analysis.tables import groups
+from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.runs.figures import REPORTED_RETURN
+from rllib_tools.runs.run import Run, Runs
+
+Row = dict[str, Any]
+
+NOTE = "These runs have no evaluation episodes, so they are listed by training's return."
+_MAX_PARAMETERS = 4
+_CHART_WIDTH = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """How far a run has come. In a ranking it stands where one of the run's episodes would.
+
+    Attributes:
+        episode_return: RLlib's mean return at `iteration`. Both are None before the first episode.
+        chart: That return at a few iterations up to there.
+    """
+
+    run: Run
+    iteration: int | None
+    episode_return: float | None
+    chart: list[float]
+    error: str | None
+    success: None = None
+
+
+def progress_of(runs: Runs, pick: Query, *, only_unevaluated: bool) -> list[Progress]:
+    """That of each picked run. It is empty for options that only episodes can answer."""
+    if pick.picked_by or pick.player or pick.incidents or not pick.metric.is_return:
+        return []
+    found = []
+    for run in of_trials(list(runs), pick.trials, runs, Sweep(runs)):
+        if not run.has_results or (only_unevaluated and run.episodes):
+            continue
+        history = run.read()
+        _, at, values = history.iterations.column(REPORTED_RETURN)
+        if pick.iterations and len(at):
+            spans = spans_of(pick.iterations, int(at[0]), int(at[-1]))
+            wanted = [any(each in span for span in spans) for each in at.tolist()]
+            at, values = at[wanted], values[wanted]
+        if len(at):
+            shown = np.unique(np.linspace(0, len(at) - 1, _CHART_WIDTH).astype(int))
+            chart = values[shown].tolist()
+            found.append(Progress(run, int(at[-1]), chart[-1], chart, history.error))
+        elif not history.is_empty:
+            found.append(Progress(run, None, None, [], history.error))
+    return found
+
+
+def training_rows(runs: Runs, several: list[Progress]) -> list[Row]:
+    """A row for each run, with the keys of an evaluation's row that apply."""
+    sweep = Sweep(runs)
+    return [
+        {
+            "trial": each.run.name,
+            "iteration": each.iteration,
+            "episodes": 0,
+            "return_mean": None,
+            "training_return_mean": each.episode_return,
+            "error": each.error,
+            "params": sweep.shown_of(each.run),
+        }
+        for each in several
+    ]
+
+
+def describe_training(rows: list[Row], several: list[Progress]) -> str:
+    """The table of those rows, with a small chart in each, and the errors under it."""
+    shown = readable_names([row["params"] for row in rows])[:_MAX_PARAMETERS]
+    cells = [
+        {
+            "trial": row["trial"],
+            **{name: text.shortened(describe_value(row["params"][name]), 24) for name in shown},
+            "iteration": row["iteration"],
+            "training return": row["training_return_mean"],
+            "over the run": text.sparkline(each.chart) if each.chart else None,
+        }
+        for row, each in zip(rows, several, strict=True)
+    ]
+    return "\n".join([text.table_of(cells), "", NOTE, *describe_errors(several)])
+
+
+def describe_errors(several: list[Progress]) -> list[str]:
+    """A line for each run that died."""
+    return [text.cell(f"{each.run.name} died: {each.error}") for each in several if each.error]
+
+
+def ranked_rows(runs: Runs, several: list[Progress]) -> list[Row]:
+    """The rows of `ls --group`, by training's return. A run that has none is left out."""
+    sweep = Sweep(runs)
+    ranked = {each.run: [cast(Entry, each)] for each in several if each.chart}
+    if not ranked:
+        return []
+    joined = groups.join_runs(ranked, {run: sweep.setting_of(run) for run in ranked}, sweep)
+    scores = return_scores([own[0] for own in ranked.values()])
+    return [
+        row | {"source": "training", "episodes": 0} for row in groups.group_rows(joined, scores)
+    ]
