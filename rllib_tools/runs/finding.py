@@ -14,6 +14,7 @@ from rllib_tools.runs.run import Run, Runs
 from rllib_tools.runs.sources import released, tune
 from rllib_tools.runs.sources.record import Record
 from rllib_tools.runs.stint import Stint, StintKey
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import Place, Readable, locate, locate_record
 
 _STINT_FIELDS = operator.attrgetter("trial", "run_id", "label")
@@ -146,9 +147,7 @@ class _Search:
             folder, name = posixpath.split(path)
             if name in tune.FILES:
                 trials[folder][name] = size
-        by_folder = defaultdict(list)
-        for stint in self.stints.values():
-            by_folder[stint.folder.path].append(stint)
+        by_folder = grouped(self.stints.values(), lambda stint: stint.folder.path)
         for folder, own in trials.items():
             trial, name = (
                 tune.Trial(Folder(tunes.filesystem, folder), own),
@@ -159,7 +158,7 @@ class _Search:
                 if tunes is self.root
                 else [folder, self.root.path, (self.root / name).path]
             )
-            here = [stint for place in dict.fromkeys(places) for stint in by_folder[place]]
+            here = [stint for place in dict.fromkeys(places) for stint in by_folder.get(place, ())]
             trained = [stint for stint in here if stint.key.label is None]
             if len(trained) != 1 and not any(stint.records for stint in trained):
                 key = StintKey(tune.trial_id(name), None, folder)

@@ -10,7 +10,7 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.iterations import Iterations
 from rllib_tools.runs.parameters import Parameters
-from rllib_tools.runs.sources.history import History
+from rllib_tools.runs.settings import History
 from rllib_tools.runs.sources.tune import Trial
 from rllib_tools.runs.stint import Stint
 

@@ -1,14 +1,15 @@
-"""A run's hyperparameters, connectors and callbacks."""
+"""A run's settings, and its history of training."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
+from rllib_tools.runs.iterations import Iterations
 from rllib_tools.runs.parameters import Parameters
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What a run was set up with.
+    """A run's config, connectors and callbacks.
 
     Attributes:
         parameters: The config's values by slash path. Empty if they are not known.
@@ -20,7 +21,7 @@ class Settings:
     callbacks: list[str] | None = None
 
     def __or__(self, later: "Settings") -> "Settings":
-        """These settings, with what a later or better source knows in their place."""
+        """Merges two sources. Values from `later` take precedence."""
         return Settings(
             self.parameters | later.parameters,
             later.connectors or self.connectors,
@@ -45,3 +46,25 @@ class Settings:
     def has_memory(self) -> bool:
         """Whether the module is one of RLlib's recurrent ones."""
         return any(name.endswith("/use_lstm") and on for name, on in self.parameters.items())
+
+
+@dataclass(frozen=True)
+class History:
+    """A run's iterations, settings and final error.
+
+    Attributes:
+        settings: As they were at the last iteration.
+        error: The last line of the error that ended the run, or None if none did.
+        remarks: Notes on damaged files, and on data that is stored elsewhere.
+    """
+
+    iterations: Iterations = field(default_factory=Iterations)
+    settings: Settings = field(default_factory=Settings)
+    error: str | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is no data from RLlib, as in a trial that trained something else."""
+        has_returns = len(self.iterations.column("episodes/count").values)
+        return not (has_returns or self.iterations.modules or self.error)

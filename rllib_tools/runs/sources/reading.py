@@ -9,7 +9,7 @@ from typing import Any
 
 from rllib_tools.episodes.reading import streams
 from rllib_tools.output.folder import Folder
-from rllib_tools.runs.parameters import Parameters, parameters_of
+from rllib_tools.support.checks import listing
 
 
 @contextlib.contextmanager
@@ -58,6 +58,6 @@ def read_object(folder: Folder, name: str, remarks: list[str]) -> dict[str, Any]
     return found
 
 
-def read_parameters(folder: Folder, name: str, remarks: list[str]) -> Parameters:
-    """The config in a JSON file, by slash path."""
-    return parameters_of(read_object(folder, name, remarks))
+def damage_remarks(file: Folder, lines: list[int]) -> list[str]:
+    """The remark on these damaged lines of a file of results, if there are any."""
+    return [f"{file} holds no result in line {listing(lines, 5)}."] if lines else []

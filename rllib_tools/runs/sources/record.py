@@ -12,10 +12,8 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
 from rllib_tools.runs.iterations import Iterations
 from rllib_tools.runs.parameters import Parameters, is_hash, parameters_of
-from rllib_tools.runs.settings import Settings
-from rllib_tools.runs.sources.history import History
-from rllib_tools.runs.sources.reading import json_lines, read_object
-from rllib_tools.support.checks import listing
+from rllib_tools.runs.settings import History, Settings
+from rllib_tools.runs.sources.reading import damage_remarks, json_lines, read_object
 
 FORMAT = 1
 # The last key of a line. A reader that wants only the figures stops there.
@@ -42,7 +40,7 @@ def storable(values: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """What one `Algorithm` object wrote. A restored Tune trial has several.
+    """The files that one `Algorithm` object wrote. A restored Tune trial has several.
 
     Attributes:
         header: The contents of its run.json.
@@ -112,10 +110,7 @@ class Record:
                     damaged += [number] * line.endswith("\n")  # the last may be being written
                 else:
                     yield row
-            if damaged:
-                remarks.append(
-                    f"{self.folder / name} holds no result in line {listing(damaged, 5)}."
-                )
+            remarks += damage_remarks(self.folder / name, damaged)
 
 
 def _parameters(stored: dict[str, Any]) -> Parameters:

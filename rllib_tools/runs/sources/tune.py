@@ -14,10 +14,8 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
 from rllib_tools.runs.iterations import Iterations, figures_in
 from rllib_tools.runs.parameters import Parameters, parameters_of
-from rllib_tools.runs.settings import Settings
-from rllib_tools.runs.sources.history import History
-from rllib_tools.runs.sources.reading import json_lines, open_text, read_parameters
-from rllib_tools.support.checks import listing
+from rllib_tools.runs.settings import History, Settings
+from rllib_tools.runs.sources.reading import damage_remarks, json_lines, open_text, read_object
 from rllib_tools.support.paths import output_dir_in
 
 RESULTS, PROGRESS, PARAMETERS, ERROR = FILES = (
@@ -54,8 +52,8 @@ class Trial:
         return cls(folder, {each.base_name: each.size for each in found if each.is_file})
 
     def parameters(self, remarks: list[str]) -> Parameters:
-        """Those of params.json, which may hold only some values, as they were at the start."""
-        return read_parameters(self.folder, PARAMETERS, remarks)
+        """The values in params.json. It may hold only some, and they are those of the start."""
+        return parameters_of(read_object(self.folder, PARAMETERS, remarks))
 
     def siblings(self) -> list["Trial"]:
         """All trials of its experiment, which say what was swept also if only one is read."""
@@ -101,8 +99,7 @@ class Trial:
                 latest.update(time=row.get("time", 0), date=result.get("date", ""))
                 latest["config"] = result.get("config")
             yield row
-        if damaged:
-            remarks.append(f"{self.folder / name} holds no result in line {listing(damaged, 5)}.")
+        remarks += damage_remarks(self.folder / name, damaged)
 
     def _json(self) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in json_lines(self.folder, RESULTS):
