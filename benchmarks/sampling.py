@@ -6,7 +6,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
 from benchmarks.timing import report, share_a_core
-from benchmarks.workloads import atari, cartpole, hopper
+from benchmarks.workloads import atari, cartpole, hopper, many_infos
 from rllib_tools import LogEpisodeStats, LogPerEnv, RecordIncidents, TraceEpisode
 
 
@@ -33,6 +33,7 @@ def main():
     for work, workload, callbacks, target in (
         ("A step with no callback, as a control", small, None, None),
         ("A step with `TraceEpisode`", small, TraceEpisode, 1.05),
+        ("The same with 30 infos", (many_infos, 1600), TraceEpisode, 1.03),
         ('A step with `select="best"`, `LogEpisodeStats` and `LogPerEnv`', small, three, 1.15),
         ("A step with `log_dict` of its infos, for comparison", small, LogDict, None),
         ("A step with `RecordIncidents`", small, RecordIncidents, 1.15),

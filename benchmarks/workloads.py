@@ -70,6 +70,16 @@ class Pong(gym.Wrapper):
         super().__init__(pong())
 
 
+class ManyInfos(CartPoleWithInfos):
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {f"x{n}": info["x"] + n for n in range(22)}
+
+
+def many_infos():
+    return cartpole().environment(ManyInfos)
+
+
 def hopper():
     return cartpole().environment("Hopper-v5")
 
