@@ -92,12 +92,12 @@ class TwoSamples:
 
     @property
     def means(self) -> tuple[float, float]:
-        """That of A and that of B."""
+        """The mean of each side."""
         return mean(self.a), mean(self.b)
 
     @property
     def difference(self) -> float:
-        """B's mean less A's."""
+        """B's mean minus A's."""
         return mean(self.b) - mean(self.a)
 
     @property
@@ -132,7 +132,7 @@ class TwoSamples:
         return max(-1, self.difference - half), min(1, self.difference + half)
 
     def bounds(self, level: float = LEVEL, scale: float = 1) -> Interval:
-        """What to decide by: the interval, or the difference itself where that has no spread."""
+        """The interval, or if the difference has no spread, that difference as both bounds."""
         interval = self.interval(level, scale)
         if interval is None and self.all_equal:
             is_rounding = all_equal(self.means)
@@ -187,12 +187,12 @@ def probability_of_beating(values: Sample, other: Sample) -> tuple[float, Interv
         return probability, _bootstrap(share, values, other)
 
 
-@functools.lru_cache
 def is_far_from(mean: float, reference: float, error: float) -> bool:
     """Whether a mean return is off by half of a reference, and by three standard errors."""
     return abs(mean - reference) > max(0.5 * abs(reference), 3 * error)
 
 
+@functools.lru_cache
 def _t_quantile(level: float, freedom: float) -> float:
     from scipy.special import stdtrit  # only now, since many commands give no interval
 
@@ -206,7 +206,7 @@ def _can_vary(values: np.ndarray) -> bool:
 def _t_interval(
     centre: float, samples: list[np.ndarray], level: float, scale: float = 1
 ) -> Interval:
-    """Of one sample's mean, or by Welch of the difference of two."""
+    """Student's interval of one sample's mean, or Welch's of the difference of two."""
     counts = np.array([len(sample) * scale for sample in samples])
     with np.errstate(all="ignore"):
         variances = np.array([sample.var(ddof=1) for sample in samples]) / counts

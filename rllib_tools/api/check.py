@@ -15,7 +15,7 @@ from rllib_tools.support.paths import Place, Readable, Trainer, describe, locate
 
 
 def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = ()) -> CheckResult:
-    """Says what is wrong with a run, as `rllib-tools check` does.
+    """Looks for common faults in a run or a checkpoint, as `rllib-tools check` does.
 
     The result has `findings` and `not_checked`. It prints as the command does, and `to_dict()`
     gives its JSON. Playing a checkpoint loads its pickles, and writes to `evaluations/`.
@@ -23,7 +23,7 @@ def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = (
     Args:
         path: A run, a Tune trial or experiment, or a checkpoint, which is played. An Algorithm
             and Tune's results will do too.
-        play: Also plays the trial's latest checkpoint, or else its best.
+        play: Also evaluates the trial's latest checkpoint, or if there is none, its best.
         ignore: The names of checks to leave out.
     """
     checks.flag("play", play)

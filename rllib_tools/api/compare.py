@@ -34,15 +34,15 @@ def compare(
 
     Args:
         path: An episode file, a run or an experiment.
-        other: A second one to compare with.
-        dip: Takes the largest fall from an earlier best.
+        other: A second path, for side B.
+        dip: Compares the two evaluations around a run's largest fall from an earlier best.
         keys: Glob patterns of the series in which to look for changes.
         exclude: Glob patterns of series to leave out.
         fail_if_worse: Adds the gate's verdict on the return and on success, or on the `metric` or
             `cost` that is given.
         margin: By how much B may be worse and pass. By default a clear fall fails, and B passes
             if a large one is ruled out.
-        strict: Takes 50 episodes a side to pass, and makes the default margin 0.
+        strict: Requires 50 episodes on each side to pass, and makes the default margin 0.
         **pick: The options that pick and judge episodes, as in `trial=["old", "new"]`,
             `iteration=[4, 6]` or `metric="success"`.
     """

@@ -18,19 +18,22 @@ def hand_over(
     output: "PathLike | None" = None,
     **pick: Any,
 ) -> Handover:
-    """Lets a checkpoint play on from many steps of one episode, as `rllib-tools handover` does.
+    """Finds the step at which an episode was lost, as `rllib-tools handover` does.
+
+    It replays the episode up to each of many steps, and lets a checkpoint play the rest.
 
     A checkpoint is a pickle, so this runs code from it. The result prints as the command does, and
     `to_dict()` gives its JSON. Its `last_good_step` is None if no single step decides.
 
     Args:
         path: An episode file, a run or an experiment.
-        to: A checkpoint, a trial's folder for its latest one, or best/.
+        to: The policy that takes over: a checkpoint, a trial's folder (for its latest
+            checkpoint), or best/.
         env: The episode's env, if the checkpoint has another.
-        env_config: Values to lay over the checkpoint's `env_config`.
+        env_config: Overrides for the checkpoint's `env_config`.
         output: A new folder for the branches. By default one in `handovers/`.
         **pick: The options that pick one episode, as in `trial="new", seed=3`. `metric` or `cost`
-            says what the outcome is, and `agent` or `module` whose.
+            measures the outcome, and `agent` or `module` selects whose return counts.
     """
     query = query_of(pick)
     checkpoint = find_checkpoint(to)

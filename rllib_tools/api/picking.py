@@ -1,4 +1,4 @@
-"""The options that pick and judge episodes, as the commands and the functions share them."""
+"""Reads the options that pick and judge episodes, for the commands and the functions."""
 
 import inspect
 from collections.abc import Iterable

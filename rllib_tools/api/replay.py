@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from rllib_tools.analysis.replay import replaying
-from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.replay.envs import Options, Recipe
 from rllib_tools.analysis.replay.result import Replay
 from rllib_tools.api.picking import open_episodes, query_of
 from rllib_tools.episodes.episode import Episode
@@ -22,16 +22,16 @@ def replay(
     video: "PathLike | None" = None,
     **pick: Any,
 ) -> Replay:
-    """Replays seeds and actions in a fresh env, as `rllib-tools replay` does.
+    """Replays recorded seeds and actions in a fresh env, and checks that the steps match.
 
-    The result prints as the command does, and `to_dict()` gives its JSON. Each of its `episodes`
-    says whether it is `confirmed`, and if not, why.
+    The result prints like `rllib-tools replay`, and `to_dict()` gives its JSON. Each of its
+    `episodes` says whether it is `confirmed`, and if not, why.
 
     Args:
         path: An episode file, a run or an experiment.
         trust: Builds the run's own env, which loads a pickle.
         env: A Gymnasium id, a class or a factory, or one as `module:name`.
-        env_config: Values to lay over the env's config.
+        env_config: Overrides for the recorded `env_config`.
         skip_infos: Leaves the infos out of the check.
         video: An .mp4 or .gif file, to which one episode is rendered.
         **pick: The options that pick episodes, as in `worst=True` or `incidents=True`.
@@ -47,9 +47,9 @@ def replay(
 
 def replay_options(
     env: str | envs.Creator | None, env_config: dict[str, Any] | None, trust: bool, **more: Any
-) -> replaying.Options:
+) -> Options:
     """The options with which `replay` and the viewer rebuild an env."""
-    return replaying.Options(
+    return Options(
         env=env,
         env_config=env_config,
         trust=trust,

@@ -21,7 +21,7 @@ class Report:
 
     Attributes:
         output: The file, as it was named.
-        path: The same, wherever the current folder is.
+        path: Its absolute path or URI.
         size: In bytes.
         notes: What the file leaves out.
     """
@@ -36,7 +36,7 @@ class Report:
         return "\n".join([written, *self.notes])
 
     def to_dict(self) -> dict[str, Any]:
-        """The same facts as plain values."""
+        """The output name, size and notes as plain values."""
         return {"output": self.output, "size": self.size, "notes": list(self.notes)}
 
     def _repr_html_(self) -> str:
@@ -58,7 +58,7 @@ def report(
     exclude: Sequence[str] | None = None,
     **pick: Any,
 ) -> Report:
-    """Writes the page of `view` as one HTML file, as `rllib-tools report` does.
+    """Writes the viewer, with its data, as one offline HTML file, as `rllib-tools report` does.
 
     Args:
         path: An episode file, a run or an experiment.

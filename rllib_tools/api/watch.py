@@ -32,17 +32,18 @@ def watch(
     output_dir: "PathLike | None" = None,
     when: str | Callable[[Episode], object] | None = None,
 ) -> Config:
-    """Sets a config up to record all that `check` and the other commands read, and returns it.
+    """Adds recording to an `AlgorithmConfig`, for `check` and the other commands, and returns it.
 
     It attaches `TraceEpisode`, `LogEpisodeStats`, `LogResults`, `RecordIncidents` and
     `SaveBestCheckpoint`, and sets `RecordEvaluation(policy_outputs=True)`. Unless the config says
     otherwise, it evaluates greedily: early, then within a budget of env steps, and at `stop()`.
-    What the config has stays, and what is left out for that reason is logged. Callbacks that you
-    set afterwards run beside ours.
+    Your own settings are kept, and a warning names each feature that they rule out. Callbacks
+    that you set afterwards run beside these.
 
     Args:
         config: An `AlgorithmConfig`, which is changed in place.
-        output_dir: Replaces the run folder, also for those of our parts that have none yet.
+        output_dir: Where to write, in place of the algorithm's logdir. It also applies to this
+            package's callbacks and `RecordEvaluation` in the config, unless they have one.
         when: Also keeps training episodes that meet this condition, as for `RecordIncidents`.
     """
     if not isinstance(config, AlgorithmConfig):

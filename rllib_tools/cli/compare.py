@@ -1,17 +1,17 @@
 """`rllib-tools compare`."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
 
-@shared.passes_options
+@shared.picks_episodes
 def compare(
     path: shared.Path,
-    pick: dict[str, Any],
+    pick: shared.Pick,
     other: Annotated[str | None, shared.argument(help="A second run to compare with.")] = None,
     dip: Annotated[
         bool, typer.Option("--dip", help="Take the largest fall from an earlier best.")

@@ -2,21 +2,18 @@
 
 import dataclasses
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 from rllib_tools.support import checks
 
-if TYPE_CHECKING:
-    from rllib_tools.analysis.query.picking import Query
-
 
 @shared.picks_episodes
 def export(
     path: shared.Path,
-    pick: "Query",
+    pick: shared.Pick,
     to: Annotated[
         str, shared.option(help="parquet, csv, jsonl, minari, or rllib for BC to train on.")
     ],
@@ -43,8 +40,10 @@ def export(
     from rllib_tools.analysis.export import jsonl, minari, rllib, table
     from rllib_tools.analysis.query.players import SingleAgentError
     from rllib_tools.analysis.tables.step_table import Flattener
+    from rllib_tools.api.picking import open_episodes, query_of
     from rllib_tools.output.user_files import check_output
 
+    query = query_of(pick, judges=False)
     checks.one_of("--to", to, ("parquet", "csv", "jsonl", "rllib", "minari"))
     picks_series_of_dataset = (keys or exclude) and to not in ("parquet", "csv")
     if picks_series_of_dataset or (env_scale and to != "rllib"):
@@ -59,11 +58,11 @@ def export(
         output = output or ("dataset" if to == "rllib" else f"steps.{to}")
         check_output(output, is_folder=to == "rllib")
     try:
-        episodes = shared.open_episodes(path, pick)
+        episodes = open_episodes(path, query)
     except SingleAgentError:
-        episodes = shared.open_episodes(path, dataclasses.replace(pick, player=None))
-    agent = pick.player.name if pick.player and pick.player.kind == "agent" else None
-    entries = episodes.pick(pick)
+        episodes = open_episodes(path, dataclasses.replace(query, player=None))
+    agent = query.player.name if query.player and query.player.kind == "agent" else None
+    entries = episodes.pick(query)
     if to == "jsonl":
         jsonl.export_jsonl(episodes, entries, output)
         print(f"Wrote {len(entries):,} episodes to {output}. To play their starts:")

@@ -3,15 +3,15 @@
 import contextlib
 import os
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from rllib_tools.cli import shared
 
 
-@shared.passes_options
+@shared.picks_episodes
 def handover(
     path: shared.Path,
-    pick: dict[str, Any],
+    pick: shared.Pick,
     to: Annotated[str, shared.option(help="A checkpoint, a trial's folder or best/.")],
     env: shared.Env = None,
     env_config: shared.EnvConfig = None,

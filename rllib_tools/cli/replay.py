@@ -2,17 +2,17 @@
 
 import contextlib
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from rllib_tools.cli import shared
 
 
-@shared.passes_options
+@shared.picks_episodes
 def replay(
     path: shared.Path,
-    pick: dict[str, Any],
+    pick: shared.Pick,
     trust: shared.Trust = False,
     env: shared.Env = None,
     env_config: shared.EnvConfig = None,

@@ -1,14 +1,14 @@
 """`rllib-tools report`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from rllib_tools.cli import shared
 
 
-@shared.passes_options
+@shared.picks_episodes
 def report(
     path: shared.Path,
-    pick: dict[str, Any],
+    pick: shared.Pick,
     output: Annotated[
         str, shared.option("--output", "-o", help="The file to write.")
     ] = "report.html",

@@ -1,4 +1,4 @@
-"""What the commands that study episodes have in common. It imports nothing heavy."""
+"""The options and helpers that the commands share. It imports nothing heavy."""
 
 import contextlib
 import functools
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Command = Callable[..., None]
+# The values of the options that pick episodes, by name.
+Pick = dict[str, Any]
 
 
 def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
@@ -97,7 +99,7 @@ def _pick(
     """Declares the options that pick and judge episodes. `api/picking.py` reads them."""
 
 
-def passes_options(command: Command) -> Command:
+def picks_episodes(command: Command) -> Command:
     """Gives a command the options that pick and judge episodes, as a dict `pick`."""
     shared = inspect.signature(_pick).parameters
     own = [p for name, p in inspect.signature(command).parameters.items() if name != "pick"]
@@ -115,23 +117,6 @@ def passes_options(command: Command) -> Command:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
-
-
-def judges_episodes(command: Command, *, judges: bool = True) -> Command:
-    """Like `passes_options`, with a `Query` as `pick`."""
-
-    @functools.wraps(command)
-    def run(pick: dict[str, Any], **given: Any) -> None:
-        from rllib_tools.api.picking import query_of
-
-        command(pick=query_of(pick, judges=judges), **given)
-
-    return passes_options(run)
-
-
-def picks_episodes(command: Command) -> Command:
-    """Like `judges_episodes`, for a command that uses a metric only to pick the best or worst."""
-    return judges_episodes(command, judges=False)
 
 
 def open_episodes(path: str, pick: "Query") -> "Episodes":
@@ -166,7 +151,7 @@ def print_result(result: Any, as_json: bool) -> None:
 
 
 def prepare_for_reading() -> None:
-    """Does to this process what a library function must not do to its caller's."""
+    """Tunes the garbage collector and quiets Ray, which a library function must not do."""
     gc.set_threshold(100_000)  # the collector would take a quarter of the time of parsing
     hush()
 

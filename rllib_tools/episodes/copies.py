@@ -1,9 +1,11 @@
 """Finds the episodes that sub-envs played alike, as those do that ignore their seeds."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
+
+from rllib_tools.support.grouping import grouped
 
 # An `Episode`, or its entry in the index.
 Summary = TypeVar("Summary", bound=Any)
@@ -30,9 +32,7 @@ def repeats(episodes: Sequence[Summary]) -> dict[Summary, Summary]:
     Args:
         episodes: Those of one evaluation, by index.
     """
-    by_env: dict[object, list[Summary]] = defaultdict(list)
-    for episode in episodes:
-        by_env[episode.runner, episode.env_index].append(episode)
+    by_env = grouped(episodes, lambda episode: (episode.runner, episode.env_index))
     if len(by_env) < 2:
         return {}
     num_turns = max(map(len, by_env.values()))
@@ -49,10 +49,8 @@ def _agree(turns: list[list[Any]], key: Callable[[Any], Hashable]) -> bool:
     if any(len(set(turn)) > 1 for turn in keys):
         return False
     # The orders of these episodes that keep each turn alike, as a share of all their orders.
-    by_size = defaultdict(list)
-    for turn in keys:
-        by_size[len(turn)].append(turn[0])
-    alike = sum(map(_log_num_orders, by_size.values()))
+    by_size = grouped(keys, len).values()
+    alike = sum(_log_num_orders([turn[0] for turn in own]) for own in by_size)
     return alike - _log_num_orders([each for turn in keys for each in turn]) < math.log(_MAX_CHANCE)
 
 

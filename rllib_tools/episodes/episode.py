@@ -58,14 +58,14 @@ def end_flags(
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Episode:
-    """What an env received and returned from one reset to the end. See docs/reference/format.md.
+    """One recorded episode, as the env saw it. See docs/reference/format.md for the fields.
 
-    `actions[t]` answers `observations[t]` and yields `rewards[t]`, `observations[t + 1]` and
-    `infos[t + 1]`. Each of the four is an array over steps where all steps are alike, else a
-    list, and None if it was not recorded. `length`, `episode_return`, `ending` and `success` are
-    worked out if they are not given. `policy` holds what the policy thought at each action, by
-    name, and in a multi-agent env by agent first. A long incident has None in place of its
-    observations and infos before step `kept_from`.
+    `actions[t]` is taken at `observations[t]`, and gives `rewards[t]`, `observations[t + 1]` and
+    `infos[t + 1]`. Each of the four is an array over steps if all steps have one dtype and shape,
+    else a list, and None if it was not recorded. `length`, `episode_return`, `ending` and
+    `success` are computed if they are not given. `policy` holds the module's outputs at each
+    action, by name, and in a multi-agent env by agent first. In a long incident, the observations
+    and infos before step `kept_from` are None.
     """
 
     # The table of the summary's fields, in the order of the file. See `fields.py` for its columns.
@@ -156,7 +156,7 @@ class Episode:
         return f"Episode({', '.join(parts)})"
 
     def agent(self, agent_id: Hashable) -> "Episode":
-        """One agent's view of a multi-agent episode, on that agent's own steps.
+        """Returns one agent's part of a multi-agent episode, as a single-agent `Episode`.
 
         A step runs from one of its actions to the next and holds all rewards in between; those
         before its first action count towards its first step. The final observation and info are
@@ -221,7 +221,18 @@ class Episode:
         """
         from rllib_tools.episodes.convert.rllib_episode import convert
 
-        return convert(self, normalize_actions)
+        return convert(
+            episode_id=self.episode_id,
+            observations=whole_field(self, "observations"),
+            actions=whole_field(self, "actions"),
+            rewards=whole_field(self, "rewards"),
+            infos=self.infos,
+            spaces=self.spaces or {},
+            agents=self.agents,
+            terminated=self.terminated,
+            truncated=is_unfinished(self),
+            normalize_actions=normalize_actions,
+        )
 
 
 SUMMARY_TABLE = summary_fields(Episode)
@@ -239,20 +250,25 @@ def with_fields(episode: Episode, **changes: object) -> Episode:
     return changed
 
 
+def is_unfinished(episode: Episode) -> bool:
+    """`truncated` for RLlib and Minari. They know no cut, after which to bootstrap is right too."""
+    return episode.truncated or episode.ending == "cut"
+
+
 def without_steps(episode: Episode) -> Episode:
     """The episode's summary alone."""
     return with_fields(episode, **dict.fromkeys(STEP_FIELDS), policy=None)
 
 
 def without_scaled_observations(episode: Episode) -> Episode:
-    """The episode as far as another policy would see the same: each has its own normalisation."""
+    """Drops normalised observations, since two policies never share their scale."""
     if "observations" in (episode.normalisation or {}):
         return with_fields(episode, observations=None)
     return episode
 
 
 def recorded_field(episode: Episode, field: str) -> Any:
-    """Returns a step field, or says which option records it."""
+    """Returns a step field. If it was not recorded, raises and names the option to set."""
     steps = getattr(episode, field)
     if steps is None and field == "policy":
         raise ValueError(

@@ -1,4 +1,4 @@
-"""What the reader raises and warns with."""
+"""The errors and warnings of reading episode files."""
 
 
 class EpisodeFileError(ValueError):
@@ -6,7 +6,7 @@ class EpisodeFileError(ValueError):
 
 
 class EpisodeFileWarning(UserWarning):
-    """Something was passed over while reading episodes, or is only a part of an evaluation."""
+    """A damaged line or file was skipped, an evaluation is incomplete, or no episode matched."""
 
 
 class StorageError(EpisodeFileError):

@@ -1,16 +1,21 @@
-"""What the served page may ask. It names episodes by their keys, and never a file."""
+"""The server's routes. They name episodes by their keys, and never a file."""
+
+import functools
 
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.metrics import Metric
-from rllib_tools.analysis.tables import curves
+from rllib_tools.analysis.replay.envs import Options
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.viewer import changes, overview, replays, standings, table, training
 from rllib_tools.viewer.episode import OpenEpisode
 from rllib_tools.viewer.follower import Follower
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import encoded
+from rllib_tools.viewer.pictures import Recorded
 
 _MAX_SUGGESTIONS = 1000
+_NUM_OPEN_EPISODES = 8
+_NUM_PICTURES = 3
 # A browser has few connections, so no request waits long for a replay.
 _SECONDS_FOR_A_REPLAY = 0.2
 
@@ -18,8 +23,15 @@ _SECONDS_FOR_A_REPLAY = 0.2
 class Answers:
     """The server's routes, one for each public method. static/bundled.js has the same."""
 
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower, options: Options) -> None:
         self._follower = follower
+        self._replays = replays.Replays(options)
+        self._opened = functools.lru_cache(_NUM_OPEN_EPISODES)(
+            lambda entry, selection: OpenEpisode(follower.contents, entry, selection)
+        )
+        self._recorded = functools.lru_cache(_NUM_PICTURES)(
+            lambda entry, name: Recorded(follower.contents, entry, name)
+        )
 
     def version(self) -> str:
         """Looks for new files, and returns a text that changes when there are any."""
@@ -36,7 +48,7 @@ class Answers:
     def statistics(self) -> list[str]:
         """The metrics to suggest for the chart."""
         contents = self._follower.contents
-        found = curves.suggestions(contents.episodes, contents.entries, Selection())
+        found = standings.suggestions(contents.episodes, contents.entries, Selection())
         return found[:_MAX_SUGGESTIONS]
 
     def findings(self, trials: list[str]) -> Data:
@@ -97,15 +109,15 @@ class Answers:
         """One picture, recorded or replayed. While a replay plays, the page has to ask again."""
         entry = self._follower.contents.entry(key)
         if name == replays.NAME:
-            replay = self._follower.replays.of(key, entry)
+            replay = self._replays.of(key, entry)
             if not replay.wait(_SECONDS_FOR_A_REPLAY):
                 return {"pending": True}
             caption, png = replays.CAPTION, replay.frame(step)
         else:
-            recorded = self._follower.recorded(entry, name)
+            recorded = self._recorded(entry, name)
             caption, png = recorded.caption, recorded.frame(step)
         return {"caption": caption, "png": png and encoded(png)}
 
     def _open(self, key: str, patterns: list[str]) -> OpenEpisode:
         entry = self._follower.contents.entry(key)
-        return self._follower.open(entry, Selection(tuple(patterns) or None))
+        return self._opened(entry, Selection(tuple(patterns) or None))

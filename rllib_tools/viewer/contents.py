@@ -4,12 +4,11 @@ import functools
 import hashlib
 import posixpath
 from collections import Counter
-from typing import Any
+from dataclasses import dataclass, field
 
-from rllib_tools.analysis.query.metrics import SUCCESS, Metric
-from rllib_tools.analysis.query.picking import NoMatchError, Query
+from rllib_tools.analysis.query.metrics import SUCCESS, Metric, MetricCache
+from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query
 from rllib_tools.analysis.query.sweep import Sweep
-from rllib_tools.analysis.query.trials import of_trials
 from rllib_tools.analysis.tables.groups import Group, group_runs
 from rllib_tools.analysis.tables.training import Progress, progress_of
 from rllib_tools.episodes.codec.record import WHOLE, Parts
@@ -18,12 +17,25 @@ from rllib_tools.episodes.errors import OnlyIncidentsError
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.finding import open_runs
+from rllib_tools.runs.names import Names
 from rllib_tools.runs.run import Run
 from rllib_tools.support.progress import Track
-from rllib_tools.viewer.index import Index, Memory
 from rllib_tools.viewer.scanner import CachingScanner
 
+_NUM_METRICS = 4
 _CRASHED = Metric(" or ".join(f'incident == "{each}"' for each in CRASHES), lower_is_better=True)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The state that outlives one `Contents`, while a run goes on writing files.
+
+    Attributes:
+        names: Each run's name, in the order in which the runs appeared.
+    """
+
+    names: Names = field(default_factory=dict)
+    metrics: MetricCache = field(default_factory=lambda: MetricCache(_NUM_METRICS))
 
 
 class Contents:
@@ -45,7 +57,7 @@ class Contents:
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []
         # By whether it is of the incidents.
-        self._opened: dict[bool, Index] = {}
+        self._opened: dict[bool, Episodes] = {}
         if self.files:
             self._open(track)
         # A branch of `handover` that crashed has an `incident` too, and is none of these.
@@ -67,7 +79,7 @@ class Contents:
 
     @functools.cached_property
     def _picked_runs(self) -> list[Run]:
-        return of_trials(list(self.all_runs), self.pick.trials, self.all_runs, Sweep(self.all_runs))
+        return Sweep(self.all_runs).pick_runs(self.pick.trials)
 
     def progress(self) -> list[Progress]:
         """How far training has come, if some run has no evaluation. It is read anew each time."""
@@ -84,7 +96,7 @@ class Contents:
 
     @functools.cached_property
     def kind(self) -> str:
-        """What the trials are: "runs", scored "checkpoints", or the "branches" of `handover`."""
+        """The kind of the trials: "runs", scored "checkpoints", or "branches" of `handover`."""
         firsts = [own[0] for own in self.latest.values()]
         if firsts and all(entry.branched_from for entry in firsts):
             return "branches"
@@ -94,7 +106,7 @@ class Contents:
 
     @functools.cached_property
     def metric(self) -> Metric:
-        """What the page starts with. Branches go by what `handover` judges them by unasked."""
+        """The page's initial metric. Branches get the default metric of `handover`."""
         if self.kind != "branches" or not self.pick.metric.is_return:
             return self.pick.metric
         recorded = max(self.entries, key=lambda entry: entry.branched_at)
@@ -113,13 +125,13 @@ class Contents:
         return group_runs(self.episodes, self.episodes.copies.distinct(entries))
 
     @property
-    def episodes(self) -> Index:
+    def episodes(self) -> Episodes:
         """The index of the evaluations' episodes. Raises if there are only incidents."""
         if False not in self._opened:
             raise ValueError("There are no evaluations here.")
         return self._opened[False]
 
-    def episodes_of(self, entry: Entry) -> Index:
+    def episodes_of(self, entry: Entry) -> Episodes:
         """The index that holds an entry: that of the evaluations, or that of the incidents."""
         return self._opened[entry in self._kept]
 
@@ -145,13 +157,19 @@ class Contents:
         return episode
 
     def _open(self, track: Track) -> None:
-        path, pick, scanner = self.scanner.path, self.pick, self.scanner
-        options: dict[str, Any] = {"player": pick.player, "metric": pick.metric, "scanner": scanner}
-        options["runs"] = self.all_runs
+        pick, scanner = self.pick, self.scanner
+        index = functools.partial(
+            Episodes,
+            scanner.path,
+            track,
+            scanner=scanner,
+            runs=self.all_runs,
+            cache=self.memory.metrics,
+        )
         try:
-            first = Index(self.memory, path, track, incidents=pick.incidents, **options)
+            first = index(incidents=pick.incidents, player=pick.player, metric=pick.metric)
         except OnlyIncidentsError:
-            first = Index(self.memory, path, track, incidents=True, **options)
+            first = index(incidents=True, player=pick.player, metric=pick.metric)
         self._opened[first.incidents] = first
         if first.incidents:
             self.incidents = first.pick(pick)
@@ -165,13 +183,10 @@ class Contents:
             ):
                 raise
         if any(file.holds_incidents and scanner.scan(file)[0] for file in self.files):
-            kept = self._opened[True] = Index(
-                self.memory, path, track, incidents=True, scanner=scanner, runs=self.all_runs
-            )
+            kept = self._opened[True] = index(incidents=True)
             runs = set(map(self.all_runs.of, self.entries))
-            takes_all = self.takes_all
             self.incidents = [
-                entry for entry in kept.stored if takes_all or kept.runs.of(entry) in runs
+                entry for entry in kept.stored if self.takes_all or kept.runs.of(entry) in runs
             ]
 
 

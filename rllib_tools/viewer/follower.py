@@ -1,4 +1,4 @@
-"""Follows a path as it grows, and keeps the few things that are being looked at."""
+"""Follows a path as a run adds files to it."""
 
 import functools
 import threading
@@ -6,23 +6,14 @@ import time
 import uuid
 
 from rllib_tools.analysis.query.picking import Query
-from rllib_tools.analysis.replay import replaying
-from rllib_tools.episodes.naming import Selection
-from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.finding import files_of_training
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, untracked
-from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.episode import OpenEpisode
+from rllib_tools.viewer.contents import Contents, Memory
 from rllib_tools.viewer.findings import findings
-from rllib_tools.viewer.index import Memory
 from rllib_tools.viewer.overview import Data
-from rllib_tools.viewer.pictures import Recorded
-from rllib_tools.viewer.replays import Replays
 from rllib_tools.viewer.scanner import CachingScanner
 
-_NUM_OPEN_EPISODES = 8
-_NUM_PICTURES = 3
 _NUM_FINDINGS = 8
 # Looking for new files takes a tenth of the time at most, also on a slow store.
 _REST_FACTOR = 10
@@ -35,7 +26,7 @@ class Follower:
         version: Changes with `contents`, and with the results of training.
     """
 
-    def __init__(self, path: Readable, pick: Query, options: replaying.Options) -> None:
+    def __init__(self, path: Readable, pick: Query) -> None:
         self._scanner = CachingScanner(path, confined=True)
         self._memory = Memory()
         progress = ProgressLine()
@@ -46,9 +37,6 @@ class Follower:
         self._due = 0.0
         self._refreshing, self._checking = threading.Lock(), threading.Lock()
         self._findings = functools.lru_cache(_NUM_FINDINGS)(self._check)
-        self.open = functools.lru_cache(_NUM_OPEN_EPISODES)(self._open)
-        self.recorded = functools.lru_cache(_NUM_PICTURES)(self._recorded)
-        self.replays = Replays(options)
 
     def refresh(self, *, at_once: bool = False) -> None:
         """Looks for new files. Without `at_once`, it does not if that was done a moment ago."""
@@ -68,7 +56,7 @@ class Follower:
             self._due = start + _REST_FACTOR * (time.monotonic() - start)
 
     def findings(self, trials: tuple[str, ...]) -> Data:
-        """What `check` finds in these trials, which is worked out once for each version."""
+        """The findings of `check` for these trials, worked out once for each version."""
         with self._checking:
             return self._findings(self.version, trials)
 
@@ -79,12 +67,6 @@ class Follower:
         end = time.monotonic()
         self._due = max(self._due, end + (end - start))
         return found
-
-    def _open(self, entry: Entry, selection: Selection) -> OpenEpisode:
-        return OpenEpisode(self.contents, entry, selection)
-
-    def _recorded(self, entry: Entry, name: str) -> Recorded:
-        return Recorded(self.contents, entry, name)
 
 
 def _begun(sizes: dict[str, int]) -> set[str]:

@@ -50,7 +50,7 @@ def in_order(contents: Contents, first: Iterable[Entry]) -> list[Entry]:
 
 
 class Held:
-    """The steps that a report holds. A report of one episode has room for any one series."""
+    """The series and pictures that a report embeds. A lone episode has room for any series."""
 
     def __init__(self, contents: Contents, selection: Selection) -> None:
         self._contents, self._selection = contents, selection

@@ -1,8 +1,8 @@
-"""What the page shows of whole runs: the trials, the incidents and the table of episodes."""
+"""The page's data on whole runs: the trials, the incidents and the table of episodes."""
 
 import math
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 from rllib_tools.analysis import statistics
@@ -18,6 +18,7 @@ from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import RECORDED, Label
 from rllib_tools.support.checks import listing
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact
@@ -30,9 +31,7 @@ _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 def overview(contents: Contents) -> Data:
     """All that the page needs for its first screen."""
-    iterations: dict[str, list[int | None]] = defaultdict(list)
-    for trial, iteration in contents.evaluations:
-        iterations[trial].append(iteration)
+    evaluations = grouped(contents.evaluations, lambda key: key[0])
     counts = Counter(map(contents.trial_of, contents.incidents))
     params = _params(contents)
     arrivals = {name: position for position, name in enumerate(contents.memory.names.values())}
@@ -56,7 +55,7 @@ def overview(contents: Contents) -> Data:
                 "name": name,
                 "arrival": arrivals[name],
                 "params": params.get(name, {}),
-                "iterations": iterations[name],
+                "iterations": [iteration for _, iteration in evaluations.get(name, ())],
                 "incidents": counts[name],
                 "opening": opening_key(contents, name),
                 "training": training.get(name),
@@ -72,7 +71,7 @@ def overview(contents: Contents) -> Data:
 
 
 def _role(name: str, entry: Entry | None) -> Data:
-    """What a trial is as a scored checkpoint, or as a branch."""
+    """A trial's checkpoint and condition, and for a branch the step at which it branched."""
     if entry is None or entry.label is None:
         return {"checkpoint": name, "condition": "", "branched_at": None}
     label = Label.of(entry)
@@ -134,9 +133,7 @@ def _params(contents: Contents) -> dict[str, dict[str, str]]:
 
 
 def _incident_marks(contents: Contents) -> list[Data]:
-    by_place: dict[tuple[str, int | None], list[Entry]] = defaultdict(list)
-    for entry in contents.incidents:
-        by_place[contents.trial_of(entry), entry.iteration].append(entry)
+    by_place = grouped(contents.incidents, lambda e: (contents.trial_of(e), e.iteration))
     return [
         {
             "trial": trial,

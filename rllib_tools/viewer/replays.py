@@ -16,7 +16,7 @@ import numpy as np
 
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.replay import replaying, video
-from rllib_tools.analysis.replay.envs import Env
+from rllib_tools.analysis.replay.envs import Env, Options
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.progress import untracked
 from rllib_tools.viewer.pictures import png_of
@@ -34,7 +34,7 @@ _VERDICT = "verdict.txt"
 class Replay:
     """One episode's replay. It is stopped when no page has asked for it for a while."""
 
-    def __init__(self, entry: Entry, options: replaying.Options) -> None:
+    def __init__(self, entry: Entry, options: Options) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="rllib-tools-frames-")
         self._asked_at = time.monotonic()
         self._ended = threading.Event()
@@ -83,7 +83,7 @@ class Replay:
 class Replays:
     """The few replays that were last asked for. Several threads may use it."""
 
-    def __init__(self, options: replaying.Options) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
         self._kept: dict[str, Replay] = {}
         self._lock = threading.Lock()
@@ -100,7 +100,7 @@ class Replays:
             return replay
 
 
-def _play(entry: Entry, options: replaying.Options, folder: str) -> None:
+def _play(entry: Entry, options: Options, folder: str) -> None:
     threading.Thread(target=_end_with_the_server, daemon=True).start()
     failure = ""
     try:
@@ -120,7 +120,7 @@ def _end_with_the_server() -> None:
     os._exit(1)
 
 
-def _render(entry: Entry, options: replaying.Options, folder: Path) -> None:
+def _render(entry: Entry, options: Options, folder: Path) -> None:
     episodes = Episodes(entry.file, untracked, incidents=bool(entry.incident))
     own = [each for each in episodes.stored if each.offset == entry.offset]
     steps = itertools.count()

@@ -1,11 +1,11 @@
-"""Works out beforehand what the page would ask a server, as far as one file has room."""
+"""Writes a report: the page with the server's answers built in, as far as one file has room."""
 
 import posixpath
 import shlex
 
-from rllib_tools.analysis.query.metrics import Metric, MetricReader, Scores, read_metrics
+from rllib_tools.analysis.query.metrics import Metric, Scores
 from rllib_tools.analysis.query.picking import Episodes, Query
-from rllib_tools.analysis.tables import curves, showing
+from rllib_tools.analysis.tables import showing
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE, Parts
 from rllib_tools.episodes.errors import StorageError
@@ -15,15 +15,14 @@ from rllib_tools.support.checks import listing
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, Track
 from rllib_tools.viewer import changes, held, overview, standings, training
-from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.contents import Contents, Memory
 from rllib_tools.viewer.findings import findings
-from rllib_tools.viewer.index import Memory
 from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.options import typed_options
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import build_page
 from rllib_tools.viewer.scanner import CachingScanner
-from rllib_tools.viewer.summaries import summaries
+from rllib_tools.viewer.table import summaries
 
 MAX_STATISTICS = 100
 # Over all statistics, and over all figures of training, to keep the file small.
@@ -94,12 +93,8 @@ def _statistics(contents: Contents, selection: Selection) -> list[Scores]:
     episodes, entries = contents.episodes, contents.entries
     room = min(_MAX_POINTS // len(contents.evaluations), _MAX_VALUES // len(entries))
     count = min(MAX_STATISTICS, max(2, room))
-    texts = list(dict.fromkeys([own.text, *curves.suggestions(episodes, entries, selection)]))
-    readers = [MetricReader(Metric(text)) for text in texts[1:count]]
-    read_metrics(readers, entries, episodes.loader)
-    for reader in episodes.track(readers, "Summing up statistics"):
-        found.append(reader.scores(entries, episodes.stored, episodes.loader))
-    return found
+    texts = list(dict.fromkeys([own.text, *standings.suggestions(episodes, entries, selection)]))
+    return found + episodes.scores_by(list(map(Metric, texts[1:count])), entries)
 
 
 def _standings(contents: Contents, scores: Scores) -> str:

@@ -1,18 +1,27 @@
 """How the runs stand by one metric: a point for each evaluation, and the rank of each setting."""
 
+import math
+from collections.abc import Sequence
+
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.query.metrics import Metric, Scores
+from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric, Scores
+from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.tables import groups, training
-from rllib_tools.analysis.tables.curves import Point
+from rllib_tools.episodes.episode import ENDINGS
+from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.numbers import exact, exact_list
 from rllib_tools.viewer.overview import Data, num_due
 
+_NUM_SAMPLES = 5
+_STATISTICS = ("mean", "max", "min", "last", "sum")
+
 
 def standings(contents: Contents, scores: Scores) -> Data:
-    """What the chart and the tables of trials and settings show."""
+    """The data of the chart, and of the tables of trials and settings."""
     return {
         "name": scores.metric.text,
         "series": series_in(scores.metric.text),
@@ -35,12 +44,15 @@ def series_in(text: str) -> list[str]:
 
 
 def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
-    point = Point.of(contents.episodes.copies.distinct(own), scores)
+    values = scores.of(contents.episodes.copies.distinct(own))
+    estimate = statistics.Estimate.of(values, scores.is_share)
     judged = [entry for entry in own if entry in scores.values]
     return {
-        **point._asdict(),
-        "mean": exact(point.mean),
-        "interval": None if contents.kind == "branches" else point.interval,
+        "mean": exact(estimate.mean) if values else None,
+        "interval": None if contents.kind == "branches" else estimate.interval,
+        "all_equal": estimate.all_equal,
+        "num_values": len(values),
+        "num_not_finite": sum(not math.isfinite(value) for value in values),
         "trial": contents.trial_of(own[0]),
         "iteration": own[0].iteration,
         "env_steps": own[0].env_steps_trained,
@@ -74,3 +86,23 @@ def _groups(contents: Contents, scores: Scores) -> Data | None:
         "notes": groups.conclusions(found),
         "interval_note": statistics.RUNS_NOTE,
     }
+
+
+def suggestions(episodes: Episodes, entries: Sequence[Entry], selection: Selection) -> list[str]:
+    """Metrics that a sample of these episodes has, the most telling first."""
+    found = [RETURN.text, "length"]
+    if any(entry.success is not None for entry in entries):
+        found.append(SUCCESS.text)
+    agents = dict.fromkeys(agent.name for entry in entries for agent in entry.agents or ())
+    found += [syntax.quoted(f"return/{agent}") for agent in agents if syntax.can_quote(agent)]
+    endings = {entry.ending for entry in entries}
+    found += [f'ending == "{ending}"' for ending in ENDINGS if ending in endings]
+
+    sample = entries[:: -math.ceil(len(entries) / _NUM_SAMPLES)]
+    names: list[str] = []
+    for _, batch in episodes.loader.batches(sample, selection, None):
+        names += batch.flat.numbers
+    for name in dict.fromkeys(names):
+        if syntax.can_quote(name) and not name.startswith("reward/"):
+            found += [f"{statistic}({syntax.quoted(name)})" for statistic in _STATISTICS]
+    return found

@@ -1,4 +1,4 @@
-"""Runs the checks on each run under a path, and gives once what several runs share."""
+"""Runs the checks on each run under a path, and merges the findings that runs share."""
 
 import dataclasses
 import functools
@@ -58,7 +58,7 @@ def check_runs(runs: Iterable[Evidence], names: list[str], where: str) -> CheckR
 
 @dataclass
 class _Tally:
-    """What the checks have said of the runs so far."""
+    """The findings and skipped checks of the runs so far."""
 
     trials: dict[str, None] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)

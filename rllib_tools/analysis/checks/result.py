@@ -1,13 +1,12 @@
-"""What `check` returns."""
+"""The result types of `check`, and their text."""
 
-import dataclasses
 import textwrap
-from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from rllib_tools.analysis import text
 from rllib_tools.support.checks import listing
+from rllib_tools.support.grouping import grouped
 
 Level = Literal["problem", "note"]
 
@@ -16,12 +15,12 @@ _WIDTH = 100
 
 
 class Unknown(Exception):
-    """A check lacks what it needs. The message says what, and how to record it."""
+    """The run did not record the data that a check needs. The message says how to record it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pointer:
-    """Where a finding can be seen. What does not apply is None.
+    """The episode, step or result key that shows a finding. Fields that do not apply are None.
 
     Attributes:
         trial: The run's name, as `--trial` takes it.
@@ -41,17 +40,17 @@ class Pointer:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """A measured fact about a run.
+    """One problem or note that a check found, with its figures and advice.
 
     Attributes:
         level: A "problem" is almost surely a fault. A "note" may be by design.
-        subject: What tells it from other findings of its check, such as a series or a line of code.
+        subject: The series or line of code that it is about, if its check can find several.
         text: What was found, and why it matters.
         measured: The figures behind it, as a sentence.
-        figures: The same by name.
-        command: Shows the evidence.
+        figures: The same figures, by name.
+        command: A shell command that shows the evidence.
         module: The module that it is about, if the run has several.
-        trials: All trials that have it. The figures are those of the first.
+        trials: All trials with this finding. The figures come from the first.
     """
 
     check: str = ""
@@ -78,18 +77,20 @@ class NotChecked:
 
 @dataclass(frozen=True, repr=False)
 class CheckResult:
-    """The findings, gravest first, and what could not be checked. It prints as the command does.
+    """The result of `check`: findings, gravest first, and the checks that could not run.
+
+    Printing it gives the output of `rllib-tools check`.
 
     Attributes:
-        read: What the checks looked at, as a sentence.
-        remarks: What was wrong with the files, or is to be found elsewhere.
+        read: How many iterations, episodes and incidents were read, in words.
+        remarks: Notes on damaged files, and on data that is stored elsewhere.
     """
 
     findings: tuple[Finding, ...]
     not_checked: tuple[NotChecked, ...]
     trials: tuple[str, ...]
     read: str
-    remarks: tuple[str, ...] = field(default=())
+    remarks: tuple[str, ...] = ()
 
     @property
     def problems(self) -> tuple[Finding, ...]:
@@ -97,8 +98,8 @@ class CheckResult:
         return tuple(each for each in self.findings if each.level == "problem")
 
     def to_dict(self) -> dict[str, Any]:
-        """The command's JSON, in which a number that is not finite is null."""
-        data: dict[str, Any] = text.as_json(dataclasses.asdict(self))
+        """The output of `check --json`. NaN and infinity become None."""
+        data: dict[str, Any] = text.as_json(self)
         return data
 
     def __repr__(self) -> str:
@@ -108,10 +109,6 @@ class CheckResult:
             lines = [_wrapped(line, "  ", "    ") for line in self.not_checked_lines()]
             paragraphs.append("\n".join(["Not checked:", *lines]))
         return "\n\n".join(paragraphs)
-
-    @property
-    def _num_notes(self) -> int:
-        return len(self.findings) - len(self.problems)
 
     def _finding(self, finding: Finding) -> str:
         about = finding.check
@@ -127,18 +124,17 @@ class CheckResult:
         return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
 
     def summary(self) -> str:
-        """How much was found, and in what."""
-        counts = count(len(self.problems), "problem"), count(self._num_notes, "note")
-        return f"Found {counts[0]} and {counts[1]} in {self.read}."
+        """One sentence that counts the problems, the notes and the data that was read."""
+        problems = count(len(self.problems), "problem")
+        notes = count(len(self.findings) - len(self.problems), "note")
+        return f"Found {problems} and {notes} in {self.read}."
 
     def not_checked_lines(self) -> list[str]:
-        """For each reason, the checks that it has prevented."""
-        by_reason = defaultdict(list)
-        for each in self.not_checked:
-            by_reason[each.reason, each.trials].append(each.check)
+        """One line for each reason why checks could not run, with their names."""
+        by_reason = grouped(self.not_checked, lambda each: (each.reason, each.trials))
         lines = []
-        for (reason, trials), names in by_reason.items():
-            subject = ", ".join(names)
+        for (reason, trials), own in by_reason.items():
+            subject = ", ".join(each.check for each in own)
             if len(trials) < len(self.trials):
                 subject += f", in {self._which(trials)}"
             lines.append(f"{subject}: {reason}")

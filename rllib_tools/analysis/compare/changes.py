@@ -1,12 +1,13 @@
 """Ranks the measures in which two sides clearly differ, and joins those that move together."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rllib_tools.analysis.compare.measures import Measure
-from rllib_tools.analysis.compare.significance import can_tell, column_means, differing_columns
+from rllib_tools.support.grouping import grouped
 
 # In standard deviations over both sides. With thousands of episodes, less would be clear too.
 _MIN_DEVIATIONS = 0.1
@@ -18,6 +19,10 @@ _TOGETHER = 0.9
 _TELLING = ("ending", "length", "return", "info", "action", "obs", "policy")
 # Squares of larger numbers overflow.
 _LARGEST = 1e150
+# Below 5%, so that the rate stays under that in any sizeable number of comparisons.
+_LEVEL = 0.03
+_NUM_DRAWS = 2000
+_DRAWS_AT_ONCE = 250
 
 
 @dataclass
@@ -50,9 +55,8 @@ def find_changes(
     """
     if not can_tell(len(a), len(b), paired):
         return []
-    by_series: dict[str, list[Shift]] = {}
-    for shift in _clear_shifts(measures, a, b, paired, step_spreads or {}):
-        by_series.setdefault(shift.measure.series, []).append(shift)
+    shifts = _clear_shifts(measures, a, b, paired, step_spreads or {})
+    by_series = grouped(shifts, lambda shift: shift.measure.series)
     lines: list[list[Shift]] = []
     for own in sorted(by_series.values(), key=lambda own: -max(each.size for each in own)):
         best = _easiest_to_read(own)
@@ -84,7 +88,7 @@ def _clear_shifts(
     # The mean of a constant differs in its last digit with the number of steps.
     varying = np.flatnonzero(spreads > 1e-12 * np.abs(centres))
     shifts = []
-    for i in varying[differing_columns(a[:, varying], b[:, varying], paired)]:
+    for i in varying[_differing_columns(a[:, varying], b[:, varying], paired)]:
         measure = measures[i]
         if distances[i] < _MIN_DEVIATIONS * spreads[i] or np.isnan(distances[i]):
             continue
@@ -126,3 +130,43 @@ def _joined(line: list[Shift]) -> Shift:
     first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
     first.together = [shift.measure.series for shift in others]
     return first
+
+
+def can_tell(num_a: int, num_b: int, paired: bool) -> bool:
+    """Whether even a perfect split of so few values would count."""
+    num_arrangements: int = 2**num_a if paired else math.comb(num_a + num_b, num_a)
+    return num_arrangements * _LEVEL > 3
+
+
+def _differing_columns(a: np.ndarray, b: np.ndarray, paired: bool) -> np.ndarray:
+    """Marks the columns in which the rows of `a` clearly differ from those of `b`.
+
+    This is Westfall and Young's permutation test on the largest statistic, which has one error
+    rate for all columns together. NaN stands for no value.
+    """
+    generator = np.random.default_rng(0)
+    if paired:
+        values = np.nan_to_num(b - a)
+        observed = np.ones(len(a))
+    else:
+        both = np.vstack([a, b])
+        values = np.nan_to_num(both - column_means(both))
+        observed = np.repeat([0.0, 1.0], [len(a), len(b)])
+    # No draw changes a column's norm, so each statistic is one product.
+    norms = np.linalg.norm(values, axis=0)
+    values = values / np.where(norms > 0, norms, 1)
+    largest = []
+    for _ in range(_NUM_DRAWS // _DRAWS_AT_ONCE):
+        if paired:
+            weights = generator.choice([-1.0, 1.0], (_DRAWS_AT_ONCE, len(a)))
+        else:
+            weights = generator.permuted(np.tile(observed, (_DRAWS_AT_ONCE, 1)), axis=1)
+        largest.append(np.abs(weights @ values).max(axis=1, initial=0))
+    threshold = np.quantile(np.concatenate(largest), 1 - _LEVEL, method="higher")
+    return np.asarray(np.abs(observed @ values) > threshold + 1e-9)
+
+
+def column_means(values: np.ndarray) -> np.ndarray:
+    """The mean of each column's values. Unlike `np.nanmean`, it does not warn if there are none."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))

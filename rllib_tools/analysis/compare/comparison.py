@@ -5,7 +5,6 @@ import math
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.compare import learner, wording
-from rllib_tools.analysis.compare.blind_spots import blind_spots
 from rllib_tools.analysis.compare.explanation import explain
 from rllib_tools.analysis.compare.result import (
     Comparison,
@@ -16,6 +15,7 @@ from rllib_tools.analysis.compare.result import (
     SideSummary,
 )
 from rllib_tools.analysis.compare.setups import (
+    blind_spots,
     cut_notes,
     is_one_checkpoint,
     setup_differences,
@@ -109,25 +109,16 @@ def compare(
     )
     if selection is None:
         return result
-    explanation = explain(a, b, samples, selection, result, scores)
-    return dataclasses.replace(
-        result,
-        changes=explanation.changes,
-        num_more_changes=explanation.num_more_changes,
-        reward_terms=explanation.reward_terms,
-        learner=moves,
-        notes=result.notes + explanation.notes,
-    )
+    return explain(a, b, samples, selection, dataclasses.replace(result, learner=moves), scores)
 
 
 def _summary(side: Side, units: list[Unit], return_mean: float, with_path: bool) -> SideSummary:
-    trials = {side.episodes.trial_of(unit[0]) for unit in units}
     return SideSummary(
         name=side.name(with_path=with_path),
         trial=side.group.name,
         iteration=side.iteration,
         episodes=sum(map(len, units)),
-        runs=len(trials),
+        runs=len({side.episodes.trial_of(unit[0]) for unit in units}),
         return_mean=return_mean,
     )
 

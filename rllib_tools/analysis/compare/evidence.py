@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rllib_tools.analysis.compare.changes import column_means
 from rllib_tools.analysis.compare.measures import Measure
 from rllib_tools.analysis.compare.result import Example
-from rllib_tools.analysis.compare.significance import column_means
 from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.tables.showing import around

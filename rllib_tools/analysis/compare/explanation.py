@@ -1,13 +1,11 @@
-"""What else moved between two sides, and how the difference in return splits up."""
+"""Finds the series that changed between two sides, and splits the return into its terms."""
 
 import dataclasses
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from rllib_tools.analysis.compare import significance
-from rllib_tools.analysis.compare.changes import Shift, find_changes
+from rllib_tools.analysis.compare.changes import Shift, can_tell, column_means, find_changes
 from rllib_tools.analysis.compare.evidence import Candidates, examples
 from rllib_tools.analysis.compare.measures import MAX_SERIES, Measure, Measures
 from rllib_tools.analysis.compare.result import SECTIONS, Change, Comparison, Contrast, RewardTerm
@@ -25,22 +23,12 @@ MAX_CHANGES = 20
 _BINARY = ("happened", "ended", "present", "not_finite", "is")
 
 
-@dataclass(frozen=True)
-class Explanation:
-    """The fields of a `Comparison` for which all steps must be read."""
-
-    changes: tuple[Change, ...]
-    num_more_changes: int
-    reward_terms: tuple[RewardTerm, ...]
-    notes: tuple[str, ...]
-
-
 def explain(
     a: Side, b: Side, samples: Samples, selection: Selection, result: Comparison, scores: Scores
-) -> Explanation:
-    """Looks for the series that differ between the sides of a comparison."""
+) -> Comparison:
+    """Returns the comparison with the series that differ, for which all steps are read."""
     measures, terms, notes = _read_steps(a, samples, selection)
-    if not significance.can_tell(len(samples.a), len(samples.b), samples.paired):
+    if not can_tell(len(samples.a), len(samples.b), samples.paired):
         units = "runs" if samples.over_runs else "episodes"
         notes.append(f"With so few {units}, no change can be clear.")
     columns = {
@@ -78,11 +66,12 @@ def explain(
         )
         for shift, example in zip(kept, shown, strict=True)
     ]
-    return Explanation(
+    return dataclasses.replace(
+        result,
         changes=tuple(changes),
         num_more_changes=len(found) - len(kept),
         reward_terms=_reward_terms(terms, samples, measures),
-        notes=tuple(notes),
+        notes=(*result.notes, *notes),
     )
 
 
@@ -99,7 +88,7 @@ def _read_steps(
     for side in "ab":
         entries = samples.entries_of(side)
         is_read = False
-        for read, batch in a.episodes.batches(entries, selection, "Comparing series"):
+        for read, batch in a.episodes.loader.batches(entries, selection, "Comparing series"):
             is_read = True
             measures.add(read, batch)
             terms.add(batch, [measures.rows[entry] for entry in read])
@@ -135,7 +124,7 @@ def _by_unit(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Turns a row for each episode into a table for each side, with a row for each unit."""
     a, b = (
-        np.array([significance.column_means(table[[measures.rows[e] for e in u]]) for u in units])
+        np.array([column_means(table[[measures.rows[e] for e in u]]) for u in units])
         for units in (samples.a, samples.b)
     )
     return a, b

@@ -1,5 +1,6 @@
 """What a comparison finds. The text, the JSON and the page are all made from these."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,14 +18,14 @@ _EXIT_STATUS = {"not worse": 0, "worse": 1, "cannot tell": 2}
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the gate has decided, and why."""
+    """The gate's outcome, with its reason."""
 
     outcome: Literal["not worse", "worse", "cannot tell"]
     reason: str
 
     @property
     def exit_status(self) -> int:
-        """That of `compare --fail-if-worse`."""
+        """The exit status of `compare --fail-if-worse`."""
         return _EXIT_STATUS[self.outcome]
 
 
@@ -33,7 +34,7 @@ class Contrast:
     """The mean of one quantity on each side.
 
     Attributes:
-        difference, interval: Of B less A. The interval is at `level`.
+        difference, interval: B minus A. The interval is at `level`.
         all_equal: The difference has no spread, so unless it is of shares, it has no interval.
         clear_sign: 1 if B is clearly higher, -1 if it is clearly lower, and else 0.
     """
@@ -56,7 +57,7 @@ class Contrast:
 
 @dataclass(frozen=True)
 class SideSummary:
-    """What one side is. `episodes` counts those that the figures are of."""
+    """One side's name and size. `episodes` counts only those that entered the figures."""
 
     name: str
     trial: str
@@ -185,8 +186,8 @@ class Comparison(_InWords):
         picked_by: The option that left only some episodes of each evaluation, if one did.
         changes: In the order of `SECTIONS`. None if they were not sought.
         restores: The iterations to which training went back between the two.
-        command: One that compares these two sides by their return.
-        export_command: One that saves B's episodes of the seeds that got worse, if any did.
+        command: The command that compares these two sides by their return.
+        export_command: The command that saves B's episodes of the seeds that got worse, if any did.
     """
 
     a: SideSummary
@@ -224,8 +225,7 @@ class Comparison(_InWords):
         """The pairs in which B did worse, the worst first."""
 
         def gain(pair: Pair) -> float:
-            is_nan = pair.difference != pair.difference
-            return float("-inf") if is_nan else self.metric.sign * pair.difference
+            return -math.inf if math.isnan(pair.difference) else self.metric.sign * pair.difference
 
         return sorted((pair for pair in self.pairs if pair.worse), key=gain)
 

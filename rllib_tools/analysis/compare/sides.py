@@ -42,18 +42,18 @@ class Side:
     def of_evaluation(
         cls, episodes: Episodes, entries: list[Entry], picked_by: str | None = None
     ) -> "Side":
-        """The side that these entries of one evaluation make."""
+        """Makes a side of the entries of one evaluation."""
         trial = episodes.trial_of(entries[0])
         return cls(episodes, Group(trial, None, {trial: entries}), picked_by)
 
     @property
     def entries(self) -> list[Entry]:
-        """Those of all its runs."""
+        """The episodes of all its runs."""
         return self.group.entries
 
     @property
     def iteration(self) -> int | None:
-        """The iteration that it is of, or None if its runs differ in that."""
+        """Its iteration, or None if its runs are at different ones."""
         iterations = {entry.iteration for entry in self.entries}
         return iterations.pop() if len(iterations) == 1 else None
 
@@ -69,12 +69,12 @@ class Side:
         return starts
 
     def name(self, *, with_path: bool) -> str:
-        """What the text calls it."""
+        """The name of the side in the output."""
         own = f"{self.group.name} at iteration {text.span(self.group.iterations())}"
         return f"{describe_path(self.episodes.path)}: {own}" if with_path else own
 
     def units(self, counted: Collection[Entry], by_run: bool) -> dict[object, Unit]:
-        """Its episodes that are to count, by what pairs them with those of another side."""
+        """Its counted episodes as units, keyed by run or by start for pairing."""
         if by_run:
             runs = {
                 (trial, own[0].run_id): [entry for entry in own if entry in counted]
@@ -129,11 +129,11 @@ class Samples:
 
     @property
     def entries(self) -> list[Entry]:
-        """Those of both sides."""
+        """The episodes of both sides."""
         return [*self.entries_of("a"), *self.entries_of("b")]
 
     def entries_of(self, side: str) -> list[Entry]:
-        """Those of the side "a" or "b"."""
+        """The episodes of the side "a" or "b"."""
         return [entry for unit in getattr(self, side) for entry in unit]
 
     def values(self, scores: Scores) -> TwoSamples:
@@ -157,7 +157,9 @@ def compare_command(a: Side, b: Side) -> str:
     if not all(entry.label for entry in (a.entries[0], b.entries[0])):
         for side in (a, b):
             words += ["--iteration", "last" if side.iteration is None else str(side.iteration)]
-    return shlex.join(["rllib-tools", "compare", *words, *player_options(a.episodes)])
+    if a.episodes.player:
+        words += a.episodes.player.options
+    return shlex.join(["rllib-tools", "compare", *words])
 
 
 def export_command(side: Side, seeds: Sequence[int | None]) -> str | None:
@@ -170,12 +172,6 @@ def export_command(side: Side, seeds: Sequence[int | None]) -> str | None:
         words += ["--iteration", str(side.iteration)]
     words += ["--seed", format_seeds(known), "--to", "jsonl", "-o", "worse.jsonl"]
     return shlex.join(["rllib-tools", "export", *words])
-
-
-def player_options(episodes: Episodes) -> list[str]:
-    """The `--agent` or `--module` that these were opened with."""
-    player = episodes.player
-    return [f"--{player.kind}", player.name] if player else []
 
 
 def refuse_incidents(*opened: Episodes | None) -> None:

@@ -1,4 +1,4 @@
-"""Episodes as a dataset of Minari's."""
+"""Writes episodes as a Minari dataset."""
 
 import contextlib
 import itertools
@@ -11,17 +11,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from rllib_tools.analysis.export.agents import agent_views
-from rllib_tools.analysis.export.named_env import NoEnvError, proven_env
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.replay import playback
+from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.codec.record import SUMMARY
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, is_unfinished
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.spaces import build_space
+from rllib_tools.episodes.spaces import build_space, describe_space
 from rllib_tools.episodes.stacking import as_float
 from rllib_tools.support.checks import listing
 from rllib_tools.support.imports import need
@@ -62,8 +64,8 @@ def export_minari(
     with contextlib.ExitStack() as stack:
         try:
             _check_one_env(episodes, entries)
-            env = stack.enter_context(proven_env(first))
-        except NoEnvError as reason:
+            env = stack.enter_context(_proven_env(first))
+        except _NoEnvError as reason:
             env = None
             notes.append(f"It names no env for `recover_environment`, because {reason}.")
         draft = stack.enter_context(_hidden_root(minari.storage.get_dataset_path()))
@@ -97,7 +99,7 @@ def export_minari(
 def _check_one_env(episodes: Episodes, entries: list[Entry]) -> None:
     envs = {(each.env_id, each.env_digest) for each in episodes.load(entries, parts=SUMMARY)}
     if len(envs) > 1:
-        raise NoEnvError("the episodes are of several envs or configs")
+        raise _NoEnvError("the episodes are of several envs or configs")
 
 
 @contextlib.contextmanager
@@ -147,7 +149,7 @@ class _Converter:
             "actions": _by_space(episode.actions, self.action_space),
             "rewards": rewards,
             "terminations": is_last & episode.terminated,
-            "truncations": is_last & (episode.truncated or episode.ending == "cut"),
+            "truncations": is_last & is_unfinished(episode),
             "infos": None if episode.infos is None else self._infos(episode.infos, "info"),
         }
 
@@ -213,3 +215,35 @@ def _uniform(values: Sequence[Any]) -> np.ndarray | list[str] | None:
         if type(value) is int and value != kept.item():  # floats beside it have rounded it
             return None
     return column
+
+
+class _NoEnvError(Exception):
+    """Says why no env can be named."""
+
+
+@contextlib.contextmanager
+def _proven_env(episode: Episode) -> Iterator[gymnasium.Env[Any, Any]]:
+    """Makes the registered env that an episode names, and raises unless it replays that episode.
+
+    The name alone proves nothing: the run may have wrapped the env, or registered its own under it.
+    """
+    # A record may not make us import anything, nor open what a text in its config names.
+    name, config = episode.env_id or "", episode.env_config or {}
+    if ":" in name or name not in gymnasium.registry:
+        raise _NoEnvError(f"{episode.env_id} is not a registered Gymnasium id")
+    if not all(type(value) in (bool, int, float, type(None)) for value in config.values()):
+        raise _NoEnvError("its env_config holds more than numbers")
+    if episode.env_digest not in (None, env_digest(name, config)):
+        raise _NoEnvError("the run had an env_config, which `fields` did not name")
+    try:
+        env = gymnasium.make(name, **config)
+    except Exception as error:
+        raise _NoEnvError(f"it cannot be built here: {error!r}") from error
+    with contextlib.closing(env):
+        own = {"observation": env.observation_space, "action": env.action_space}
+        if episode.spaces != {kind: describe_space(space) for kind, space in own.items()}:
+            raise _NoEnvError(f"{name} has other spaces than the run's env")
+        mismatch = playback.compare(playback.recorded_steps(episode), playback.play(episode, env))
+        if mismatch.course is not None:
+            raise _NoEnvError(f"{name} does not replay the first episode")
+        yield env

@@ -7,7 +7,7 @@ import pyarrow
 import tree
 
 from rllib_tools.analysis.export.agents import agent_views
-from rllib_tools.analysis.export.parquet import write_parquet
+from rllib_tools.analysis.export.table import write_parquet
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,20 +10,22 @@ from typing import IO
 
 import pyarrow
 import pyarrow.ipc
+import pyarrow.parquet
 
-from rllib_tools.analysis.export.parquet import write_parquet
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.tables.step_table import Flattener, step_columns
 from rllib_tools.episodes.naming import printable
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.user_files import open_output
+from rllib_tools.support.grouping import batched
 
 _TEXT, _NUMBER, _WHOLE = pyarrow.string(), pyarrow.float64(), pyarrow.int64()
 # A column has one type, so a key that is a number and a text by turns gets a second with this.
 _AS_TEXT = "%(text)"
 # A spreadsheet takes these for a formula, a number, a date or a bool.
 _NOT_TEXT = re.compile(r"\s*[=+\-@']|[\t\r\n]|([\d\s.,/:%e+-]*\d[\s%]*|true|false)$", re.IGNORECASE)
+_ROW_GROUP_BYTES = 2**25
 
 
 def export_table(
@@ -123,3 +126,22 @@ def _write_csv(file: IO[bytes], header: list[str], tables: Iterable[pyarrow.Tabl
 def _guarded(value: object) -> object:
     """Puts a quote before text that a spreadsheet would take for something else."""
     return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
+
+
+def write_parquet(file: IO[bytes], tables: Iterator[pyarrow.Table]) -> int:
+    """Writes tables of one schema, gathered into row groups, and returns the number of rows."""
+    first = next(tables, None)
+    if first is None:
+        raise ValueError("None of these episodes could be read, or has a step.")
+    num_rows = 0
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for group in batched(
+            itertools.chain([first], tables), lambda each: each.nbytes, _ROW_GROUP_BYTES
+        ):
+            if any(table.schema != first.schema for table in group):
+                raise ValueError(
+                    "The episodes' spaces differ. Pick those of one env, with --trial."
+                )
+            writer.write_table(pyarrow.concat_tables(group))
+            num_rows += sum(map(len, group))
+    return num_rows

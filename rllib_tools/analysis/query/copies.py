@@ -1,7 +1,6 @@
 """Counts the copies of an episode once. An env that ignores its seeds plays such copies."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from rllib_tools.analysis.difference import parting
@@ -9,6 +8,7 @@ from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.grouping import grouped
 
 # Infos are left out, since they often hold a clock.
 _COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
@@ -33,10 +33,7 @@ class Copies:
 
     @functools.cached_property
     def _by_evaluation(self) -> dict[str | None, list[Entry]]:
-        found = defaultdict(list)
-        for entry in self._stored:
-            found[entry.evaluation_id].append(entry)
-        return found
+        return grouped(self._stored, lambda entry: entry.evaluation_id)
 
     def _originals_in(self, evaluation_id: str | None) -> dict[Entry, Entry]:
         if evaluation_id not in self._originals:

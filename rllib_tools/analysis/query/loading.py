@@ -5,7 +5,7 @@ import itertools
 import math
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,6 +18,7 @@ from rllib_tools.episodes.reading.catalog import load
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import GROUPS
 from rllib_tools.episodes.series.joined import JoinedEpisodes
+from rllib_tools.support.grouping import batched
 from rllib_tools.support.progress import Track, untracked
 
 T = TypeVar("T")
@@ -63,7 +64,7 @@ class Loader:
         groups = [group for group in GROUPS if FIELD_OF[group] in parts.fields]
         loaded = self.load(entries, doing, parts)
         for _, alike in itertools.groupby(loaded, lambda each: each[1].agents is None):
-            for batch in _in_batches(alike):
+            for batch in map(dict, batched(alike, _size_of, _BATCH_BYTES)):
                 yield list(batch), JoinedEpisodes.of(list(batch.values()), selection, groups)
 
     def subjects(
@@ -83,7 +84,7 @@ class Loader:
         selection: Selection | None,
         doing: str,
     ) -> Iterator[tuple[Sequence[Entry], T]]:
-        """Yields each batch's entries with what `work` makes of it, in order.
+        """Yields each batch's entries with the result of `work` on it, in order.
 
         `work` may run in other processes, so it must pickle, and keep no state.
         """
@@ -114,17 +115,9 @@ class Loader:
         return min(int(worthwhile), len(entries), os.cpu_count() or 1, _MAX_PROCESSES)
 
 
-def _in_batches(loaded: Iterable[tuple[Entry, Episode]]) -> Iterator[dict[Entry, Episode]]:
-    batch: dict[Entry, Episode] = {}
-    size = 0
-    for entry, episode in loaded:
-        batch[entry] = episode
-        size += entry.size + getattr(episode.observations, "nbytes", 0)
-        if size >= _BATCH_BYTES:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
+def _size_of(loaded: tuple[Entry, Episode]) -> int:
+    entry, episode = loaded
+    return entry.size + getattr(episode.observations, "nbytes", 0)
 
 
 def _work_on_part(

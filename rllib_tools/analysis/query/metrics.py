@@ -2,22 +2,22 @@
 
 import functools
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
-from rllib_tools.analysis.query.where.search import check_names, names_in
+from rllib_tools.analysis.query.where.search import check_names, names_in, spread
 from rllib_tools.analysis.query.where.subjects import Subjects, selection_for
 from rllib_tools.analysis.query.where.syntax import Name
 from rllib_tools.analysis.text import lacking_notes
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.checks import listing
-
-_NUM_SAMPLES = 50
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,18 @@ class Metric:
 
     @property
     def is_return(self) -> bool:
-        """Whether it is the return, with more of it as better."""
+        """Whether it is the plain return, and not given as a cost."""
         return self.text == "return" and not self.lower_is_better
 
     @property
     def options(self) -> list[str]:
-        """The words that give it on the command line."""
+        """The command-line options that select this metric."""
         if self.is_return:
             return []
         return ["--cost" if self.lower_is_better else "--metric", self.text]
 
     def to_dict(self, is_share: bool) -> dict[str, object]:
-        """The keys that say in JSON what some figures are of."""
+        """The JSON keys that identify the metric."""
         return {"name": self.text, "lower_is_better": self.lower_is_better, "is_share": is_share}
 
 
@@ -74,7 +74,7 @@ class Scores:
     unreported: frozenset[Entry] = frozenset()
 
     def of(self, entries: Iterable[Entry]) -> list[float]:
-        """The values of those of the entries that have one."""
+        """The values of these entries, skipping entries that have none."""
         return [self.values[entry] for entry in entries if entry in self.values]
 
     def goodness(self, entry: Entry) -> float:
@@ -83,12 +83,20 @@ class Scores:
         return -math.inf if math.isnan(value) else self.metric.sign * value
 
     def notes(self, entries: Sequence[Entry]) -> list[str]:
-        """Says how many of these episodes have no value of their own, and what became of them."""
+        """Notes on the episodes that lack the metric, and are left out or counted as 0."""
         return lacking_notes(
             self.metric.text,
             num_left_out=len(entries) - len(self.of(entries)),
             num_counted_as_0=len(self.unreported.intersection(entries)),
         )
+
+    def figures(self, values: Sequence[float], is_share: bool) -> dict[str, Any]:
+        """The metric's name, and the mean, interval and IQM of these values, for JSON."""
+        return {
+            **self.metric.to_dict(self.is_share),
+            **vars(statistics.Estimate.of(values, is_share)),
+            "iqm": statistics.interquartile_mean(values),
+        }
 
 
 def return_scores(entries: Iterable[Entry]) -> Scores:
@@ -104,11 +112,9 @@ def _success_scores(metric: Metric, values: dict[Entry, float], judged: list[Ent
     return Scores(metric, values | dict.fromkeys(silent, 0.0), is_share, frozenset(silent))
 
 
-def indexed_success(entries: Sequence[Entry]) -> Scores | None:
-    """Success in the evaluations for which the index holds it, or None if there are none."""
+def indexed_success(entries: Sequence[Entry]) -> Scores:
+    """Success in the evaluations for which the index holds it. No file is read."""
     values = {entry: float(entry.success) for entry in entries if entry.success is not None}
-    if not values:
-        return None
     reporting = {(entry.evaluation_id, entry.file) for entry in values}
     judged = [entry for entry in entries if (entry.evaluation_id, entry.file) in reporting]
     return _success_scores(SUCCESS, values, judged)
@@ -128,7 +134,7 @@ class _Reading(NamedTuple):
     condition: Condition
 
 
-class MetricReader:
+class _Reader:
     """Works out a metric and keeps its values, so that an episode of a growing run is read once."""
 
     def __init__(self, metric: Metric) -> None:
@@ -141,7 +147,7 @@ class MetricReader:
         self._recorded: set[Entry] = set()
 
     def add(self, entries: Sequence[Entry], reading: _Reading) -> None:
-        """Keeps what `read_metrics` has found in one batch."""
+        """Stores the values that were read from one batch."""
         for name, values in reading.numbers.items():
             own = self._by_name.setdefault(name, {})
             own.update((entries[position], value) for position, value in values.items())
@@ -209,7 +215,29 @@ class MetricReader:
         return self.condition.mistake(names_in(every, loader))
 
 
-def read_metrics(readers: Sequence[MetricReader], entries: Sequence[Entry], loader: Loader) -> None:
+class MetricCache:
+    """Works out metrics, and keeps the values of the latest `size`. Threads may share it."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self._reader = functools.lru_cache(size)(_Reader)
+        self._lock = threading.Lock()
+
+    def scores(
+        self,
+        metrics: Sequence[Metric],
+        entries: Sequence[Entry],
+        every: Sequence[Entry],
+        loader: Loader,
+    ) -> list[Scores]:
+        """The scores of `entries` by each metric, from one pass over the episodes not yet read."""
+        with self._lock:
+            readers = list(map(self._reader, metrics))
+            _read_new(readers, entries, loader)
+            tracked = loader.track(readers, "Summing up statistics")
+            return [reader.scores(entries, every, loader) for reader in tracked]
+
+
+def _read_new(readers: Sequence[_Reader], entries: Sequence[Entry], loader: Loader) -> None:
     """Gives the readers the episodes that they have not seen, in one pass over the files."""
     # One with a value at each step is a mistake, which `scores` reports.
     readers = [reader for reader in readers if not _is_by_step(reader._name)]
@@ -273,8 +301,7 @@ def _is_by_step(name: Name | None) -> bool:
 def _some_text(name: Name, entries: Sequence[Entry], loader: Loader) -> str | None:
     """A text that the name stands for in a sample of the episodes, if there is one."""
     bare = Name(name.text, is_quoted=name.is_quoted)
-    sample = entries[:: math.ceil(len(entries) / _NUM_SAMPLES)]
-    for subjects in loader.subjects(sample, selection_for([bare]), None):
+    for subjects in loader.subjects(spread(entries), selection_for([bare]), None):
         found = subjects.read(bare)
         if found and all(each.is_text for each in found):
             return str(found[0].values[-1])

@@ -1,12 +1,13 @@
 """The one way to pick episodes, which the readers and all commands share."""
 
+import copy
 import enum
 import functools
 import heapq
 import math
 import numbers
+import re
 import shlex
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -19,27 +20,24 @@ from rllib_tools.analysis.query.metrics import (
     RETURN,
     SUCCESS,
     Metric,
-    MetricReader,
+    MetricCache,
     Scores,
     indexed_success,
-    read_metrics,
     return_scores,
 )
 from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.query.team_success import count_unreported_failures
-from rllib_tools.analysis.query.trials import of_trials, spans_of
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.search import Picked, search, step_doubts
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.catalog import Catalog, Scanner
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.run import Run, Runs
 from rllib_tools.support.checks import listing
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
 from rllib_tools.support.progress import ProgressLine, Track
@@ -143,6 +141,7 @@ class Episodes:
         strict, incidents, scanner: As for `Catalog`.
         runs: The runs under the path, if they were opened with this scanner already.
         player, metric: As for `Query`.
+        cache: The metrics that an earlier index of this path has worked out.
         may_spawn: As for `Loader`.
     """
 
@@ -157,28 +156,29 @@ class Episodes:
         metric: Metric = RETURN,
         scanner: Scanner | None = None,
         runs: Runs | None = None,
+        cache: MetricCache | None = None,
         may_spawn: bool = False,
     ) -> None:
         self.path = path
         self.player = player
         self.metric = metric
         self.track = track or ProgressLine()
-        self._scanner = scanner or Scanner()
+        scanner = scanner or Scanner()
         self._catalog = Catalog(
             path,
             strict=strict,
             incidents=incidents,
             track=lambda f: self.track(f, "Reading files"),
-            scanner=self._scanner,
+            scanner=scanner,
         )
         self.loader = Loader(self._catalog.complain, self.track, may_spawn)
-        self._readers: dict[Metric, MetricReader] = {}
+        self._cache = cache or MetricCache()
         self.incidents = self._catalog.incidents
         self.stored = self._catalog.entries
         self.copies = Copies(self.stored, self.loader)
         count_unreported_failures(self.stored)
         self._without_player = player.take_returns(self.stored) if player else set()
-        self.runs = runs or open_runs(path, self._scanner, only_incidents=self.incidents)
+        self.runs = runs or open_runs(path, scanner, only_incidents=self.incidents)
         self.sweep = Sweep(self.runs)
         if any(run.stints[1:] for run in self.runs):  # a continuation may have another trial id
             self.stored.sort(
@@ -239,7 +239,7 @@ class Episodes:
             raise ValueError(f"{error} {hint}") from error
 
     def check_whole(self, entries: Sequence[Entry]) -> None:
-        """Complains of each of these entries' evaluations of which the files hold only a part."""
+        """Warns, or in a strict read raises, if the files hold only part of an evaluation."""
         self._catalog.check_whole(entries)
 
     def _extremes(self, entries: list[Entry], pick: Query) -> list[Entry]:
@@ -256,13 +256,17 @@ class Episodes:
     def scores(self, entries: Sequence[Entry], metric: Metric | None = None) -> Scores:
         """Works out a metric for these episodes, by default the one that this was opened with."""
         metric = metric or self.metric
-        if metric.is_return:
-            return return_scores(entries)
-        if metric not in self._readers:
-            self._readers[metric] = MetricReader(metric)
-        reader = self._readers[metric]
-        read_metrics([reader], entries, self.loader)
-        return reader.scores(entries, self.stored, self.loader)
+        return return_scores(entries) if metric.is_return else self.scores_by([metric], entries)[0]
+
+    def scores_by(self, metrics: Sequence[Metric], entries: Sequence[Entry]) -> list[Scores]:
+        """Works out several metrics in one pass over the files."""
+        return self._cache.scores(metrics, entries, self.stored, self.loader)
+
+    def judged_by(self, metric: Metric) -> "Episodes":
+        """The same episodes, with another default metric."""
+        other = copy.copy(self)
+        other.metric = metric
+        return other
 
     def success(self, entries: Sequence[Entry]) -> Scores | None:
         """Each episode's success, or None if the env reports none.
@@ -278,12 +282,12 @@ class Episodes:
     def quick_success(self, entries: Sequence[Entry]) -> Scores | None:
         """Each episode's success if the index knows that the env reports it, and else None.
 
-        Only an evaluation of which the index has none is read. It may be one without a single
-        success, of an env that says nothing otherwise.
+        Files are read only for an evaluation with no success in the index. All its episodes may
+        have failed, in an env that reports only successes.
         """
         if all(entry.success is None for entry in self.stored):
             return None
-        indexed = indexed_success(entries) or Scores(SUCCESS, {}, is_share=True)
+        indexed = indexed_success(entries)
         rest = [entry for entry in entries if entry not in indexed.values]
         if not rest:
             return indexed
@@ -293,7 +297,7 @@ class Episodes:
         return Scores(SUCCESS, values, is_share, indexed.unreported | read.unreported)
 
     def step_doubts(self, entries: Sequence[Entry]) -> list[str]:
-        """Says so if the metric is a condition that one step meets, and may be meant for all.
+        """Warns if the metric is a condition that one step meets, but may be meant for all.
 
         As a cost, any one step is what is meant.
         """
@@ -339,14 +343,12 @@ class Episodes:
 
     def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
         """Applies the filters that need only the index."""
-        entries = of_trials(self._in_scope(pick, scope), pick.trials, self.runs, self.sweep)
+        entries = self.sweep.of_trials(self._in_scope(pick, scope), pick.trials)
         if pick.seeds:
             entries = [entry for entry in entries if entry.seed in pick.seeds]
         if pick.ids:
             entries = [e for e in entries if (e.episode_id or "").startswith(tuple(pick.ids))]
-        by_trial: dict[str, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            by_trial[self.trial_of(entry)].append(entry)
+        by_trial = grouped(entries, self.trial_of)
         return [entry for own in by_trial.values() for entry in self._at(own, pick.iterations)]
 
     def _in_scope(self, pick: Query, scope: Scope) -> list[Entry]:
@@ -360,10 +362,8 @@ class Episodes:
 
     def evaluations(self, entries: Iterable[Entry]) -> dict[tuple[str, int | None], list[Entry]]:
         """Groups entries by trial and iteration, in that order, however they were picked."""
-        groups = defaultdict(list)
-        for entry in sorted(entries, key=self._places.__getitem__):
-            groups[self.trial_of(entry), entry.iteration].append(entry)
-        return dict(groups)
+        in_order = sorted(entries, key=self._places.__getitem__)
+        return grouped(in_order, lambda entry: (self.trial_of(entry), entry.iteration))
 
     def load(
         self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
@@ -390,12 +390,6 @@ class Episodes:
                 )
             yield episode
 
-    def batches(
-        self, entries: Sequence[Entry], selection: Selection, doing: str | None
-    ) -> Iterator[tuple[list[Entry], JoinedEpisodes]]:
-        """Yields a few episodes at a time, with the series that the selection allows."""
-        return self.loader.batches(entries, selection, doing)
-
     def before(self, entry: Entry) -> list[Entry]:
         """The episodes of the same evaluation with a lower index."""
         if entry.evaluation_id is None:
@@ -408,7 +402,7 @@ class Episodes:
         return next(self.load_each([entry], parts=parts))
 
     def _contents(self) -> str:
-        """Says what there is to pick from."""
+        """Lists the trials, iterations and parameters, for an error message."""
         trials = dict.fromkeys(map(self.trial_of, self._current))
         iterations = sorted({e.iteration for e in self._current if e.iteration is not None})
         contents = f"Trials: {listing(trials)}. Iterations: {listing(iterations)}."
@@ -419,13 +413,13 @@ class Episodes:
         return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
-        """Keeps those of one trial's entries that are of the wanted iterations."""
+        """Keeps the entries of one trial that belong to the wanted iterations."""
         if not wanted:
             return entries
         entries = [entry for entry in entries if entry.iteration is not None]
         standing = [entry for entry in entries if entry in self._current] or entries
         present = [entry.iteration for entry in standing] or [0]
-        spans = spans_of(wanted, min(present), max(present))
+        spans = [span_of(each, min(present), max(present)) for each in wanted]
         return [entry for entry in entries if any(entry.iteration in span for span in spans)]
 
 
@@ -433,3 +427,20 @@ def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
     value: float = entry.episode_return
     return -math.inf if math.isnan(value) else value
+
+
+def span_of(wanted: int | range | str, first: int, last: int) -> range:
+    """The iterations that a value of `--iteration` means in a run from `first` to `last`."""
+    if isinstance(wanted, range):
+        return wanted
+    if not isinstance(wanted, str):
+        return range(wanted, wanted + 1)
+    end = r"(\d+|first|last)"
+    found = re.fullmatch(rf"{end}(?:(?:-|:|\.\.){end})?", str(wanted))
+    if found is None:
+        raise ValueError(
+            f"An iteration is a number, a range such as 5-10, first or last, not {wanted!r}."
+        )
+    words = {"first": first, "last": last}
+    start, stop = (int(words.get(word, word)) for word in found.groups(default=found[1]))
+    return range(start, stop + 1)

@@ -26,9 +26,9 @@ def read_episodes(
     strict: bool = False,
     incidents: bool = False,
 ) -> Iterator[Episode]:
-    """Streams recorded episodes in order of trial, iteration and index.
+    """Yields the recorded episodes under a path, in order of trial, iteration and index.
 
-    It gives all that is stored, so also both evaluations of an iteration that was evaluated twice.
+    If an iteration was evaluated twice, as after a restore, it yields both evaluations.
 
     Args:
         path: An episode file, a run folder or an experiment folder, local or a URI; or a result
@@ -37,7 +37,7 @@ def read_episodes(
         trial: A trial's id, folder name or `run_id`, a glob of those, or values such as
             "lr=0.001"; or a list.
         where: A condition, such as "info/collision > 0".
-        strict: Raises where a damaged line or a part of an evaluation would give a warning.
+        strict: Raises, instead of warning, at a damaged line or an incomplete evaluation.
         incidents: Gives the episodes that `RecordIncidents` has kept, in place of all others.
 
     Raises:

@@ -17,6 +17,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.output.episode_files import env_file
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.user_files import check_output
 from rllib_tools.support import env_config as env_configs
 from rllib_tools.support import envs, imports
 
@@ -106,8 +107,8 @@ class Recipe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EnvOptions:
-    """What a user says about the env of a replay.
+class Options:
+    """The options of `replay`.
 
     Attributes:
         to_trust: What the user has to type for `trust`, for a message.
@@ -119,9 +120,17 @@ class EnvOptions:
     trust: bool = False
     to_trust: str = "--trust"
     from_checkpoint: Callable[[Episode, str | envs.Creator | None], Recipe] | None = None
+    skip_infos: bool = False
+    video: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.video is not None:
+            if not self.video.endswith((".mp4", ".gif")):
+                raise ValueError(f"--video must end in .mp4 or .gif, not {self.video!r}.")
+            check_output(self.video, "--video")
 
 
-def own_recipe(episode: Episode, file: EpisodeFile, options: EnvOptions) -> tuple[Recipe, str]:
+def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[Recipe, str]:
     """Returns how the run built the env, and what to try if that is not the recorded one."""
     given = options.env_config
     kept = _kept_env(episode, file)

@@ -1,14 +1,20 @@
-"""Plays an episode's seed and actions on an env, and compares what comes of it."""
+"""Plays an episode's seed and actions on an env, and compares the steps with the record."""
 
+import contextlib
 import copy
+import faulthandler
+import multiprocessing
 import re
+import signal
+import tempfile
 import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from multiprocessing.connection import Connection
+from typing import IO, Any, NamedTuple
 
 from rllib_tools.analysis.difference import Difference, find
-from rllib_tools.analysis.replay.envs import Env
+from rllib_tools.analysis.replay.envs import Env, Recipe
 from rllib_tools.episodes.episode import Episode, end_flags, num_dropped
 from rllib_tools.episodes.generators import restore_rng_state
 from rllib_tools.episodes.incidents import error_of, failing_step
@@ -21,6 +27,8 @@ Step = dict[str, object]
 NO_EXCEPTION = "a step"
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+# The frames of ctypes are not the env's own line.
+_FRAME = re.compile(r'File "(?!.*ctypes)(.*)", line (\d+) in (\S+)')
 
 
 @dataclass(frozen=True)
@@ -164,3 +172,41 @@ def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[
         found = find(t, name, ours, theirs)
         if found is not None:
             yield inner, found
+
+
+class Crash(NamedTuple):
+    """What the env gave before it ended its process, and how and where it did so."""
+
+    steps: list[Step]
+    where: str
+
+
+def play_in_another_process(episode: Episode, recipe: Recipe) -> Crash | None:
+    """Plays an episode, and returns None if the process lived to its end."""
+    # Forked, as gymnasium's own sub-envs are, so that the recipe need not pickle.
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    steps = []
+    with tempfile.TemporaryFile("w+") as stack, receiver:
+        process = context.Process(target=_play_and_send, args=(episode, recipe, sender, stack))
+        process.start()
+        sender.close()
+        with contextlib.suppress(EOFError):
+            while (step := receiver.recv()) is not None:
+                steps.append(step)
+            process.join()
+            return None
+        process.join()
+        stack.seek(0)
+        frame = _FRAME.search(stack.read())
+    code = process.exitcode or 0
+    how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+    return Crash(steps, f"{how}, in {frame[3]} at {frame[1]}:{frame[2]}." if frame else f"{how}.")
+
+
+def _play_and_send(episode: Episode, recipe: Recipe, sender: Connection, stack: IO[str]) -> None:
+    faulthandler.enable(stack, all_threads=False)
+    with contextlib.suppress(ValueError):  # the caller builds the env too, and then says why not
+        for step in play(episode, recipe.build(episode)):
+            sender.send(step)
+    sender.send(None)

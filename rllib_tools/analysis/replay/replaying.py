@@ -9,15 +9,14 @@ import traceback
 
 from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.replay import crashes, env_keys, envs, playback, video
-from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.replay import env_keys, envs, playback, video
+from rllib_tools.analysis.replay.envs import Options, Recipe
 from rllib_tools.analysis.replay.playback import Mismatch
 from rllib_tools.analysis.replay.result import EpisodeReplay, FirstDifference, Replay
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile
-from rllib_tools.output.user_files import check_output
 from rllib_tools.support import env_config
 from rllib_tools.support.checks import listing
 
@@ -46,20 +45,6 @@ _INCIDENT_CAUSES = {
     "unknown": "The env is repeatable and has the recorded env_config. Its code, its version or "
     "its wrappers may have changed, or it kept state from earlier episodes. {fix}",
 }
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(envs.EnvOptions):
-    """The options of `replay`."""
-
-    skip_infos: bool = False
-    video: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.video is not None:
-            if not self.video.endswith((".mp4", ".gif")):
-                raise ValueError(f"--video must end in .mp4 or .gif, not {self.video!r}.")
-            check_output(self.video, "--video")
 
 
 def replay_all(
@@ -94,9 +79,7 @@ def replay_all(
     return Replay(tuple(replayed), len(entries), options.video)
 
 
-def choose_recipe(
-    episode: Episode, file: EpisodeFile, options: envs.EnvOptions
-) -> tuple[Recipe, str]:
+def choose_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[Recipe, str]:
     """Returns how to build the env with `--env-config`, and what to try if an episode differs."""
     own, fix = envs.own_recipe(episode, file, options)
     recipe = own.with_values(options.env_config)
@@ -117,7 +100,7 @@ def replay_one(
     """Replays one episode, and finds the cause if it differs. `fix` says how to name its env."""
     blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
     if incidents.ended_its_process(episode):
-        crash = crashes.play_in_another_process(episode, recipe)
+        crash = playback.play_in_another_process(episode, recipe)
         if crash is not None:
             return _after_crash(blank, episode, crash, skip_infos)
     mismatch, filmed = check(episode, recipe, film)
@@ -138,7 +121,7 @@ def replay_one(
 
 
 def _after_crash(
-    blank: EpisodeReplay, episode: Episode, crash: crashes.Crash, skip_infos: bool
+    blank: EpisodeReplay, episode: Episode, crash: playback.Crash, skip_infos: bool
 ) -> EpisodeReplay:
     """The result for an episode whose replay ended its process, as the recorded one did."""
     played: list[playback.Step] = [*crash.steps, {"env": "the end of its process"}]

@@ -43,7 +43,7 @@ class EpisodeReplay:
 
     @classmethod
     def of(cls, trial: str, episode: Episode) -> "EpisodeReplay":
-        """One that names the episode, and has no findings yet."""
+        """A result that identifies the episode, and has no findings yet."""
         incident = headline(episode) if episode.incident else None
         return cls(
             trial, episode.iteration, episode.index, episode.seed, episode.episode_id, incident
@@ -85,7 +85,7 @@ class Replay:
 
     @property
     def exit_status(self) -> int:
-        """That of the command."""
+        """The exit status of `rllib-tools replay`."""
         return 0 if self.num_confirmed == self.num_picked else 1
 
     def to_dict(self) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rllib_tools.analysis.query.metrics import Metric, MetricReader, read_metrics
+from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials
 from rllib_tools.analysis.tables.showing import summary_of
 from rllib_tools.analysis.tables.step_table import Flattener, StepColumn, step_columns
@@ -27,7 +27,9 @@ def episodes_frame(
     incidents: bool = False,
     metrics: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """A row an episode: its summary, each agent's return, and its trial's swept hyperparameters.
+    """Returns a DataFrame with one row per recorded episode.
+
+    The columns are the episode's summary, each agent's return, and the swept hyperparameters.
 
     Args:
         path: An episode file, a run folder or an experiment folder, local or a URI; or a result
@@ -42,11 +44,10 @@ def episodes_frame(
     """
     query = Query.of(iteration, trial, where)
     texts = checks.strings("metrics", metrics or (), "['success', 'max(info/force)']")
-    readers = [MetricReader(Metric(text)) for text in texts]
+    wanted = list(map(Metric, texts))
     episodes = Episodes(path, incidents=incidents)
     entries = episodes.pick(query)
-    read_metrics(readers, entries, episodes.loader)
-    scores = [reader.scores(entries, episodes.stored, episodes.loader) for reader in readers]
+    scores = episodes.scores_by(wanted, entries)
     success = episodes.quick_success(entries)
     rows = []
     for entry, episode in episodes.load_with_entries(entries, "Reading", SUMMARY):
@@ -72,8 +73,9 @@ def steps_frame(
     exclude: Sequence[str] | None = None,
     incidents: bool = False,
 ) -> pd.DataFrame:
-    """A row a step, from the reset at step 0, and a column a series, named as in traces.
+    """Returns a DataFrame with one row per env step and one column per series, such as `obs/0`.
 
+    Step 0 is the reset, and the columns have the same names as in TensorBoard traces.
     Picks episodes as `episodes_frame` does. Takes the `keys` and `exclude` of `TraceEpisode`.
     """
     query, flatten = Query.of(iteration, trial, where), Flattener(keys, exclude)

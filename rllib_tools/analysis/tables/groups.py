@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
-from rllib_tools.analysis.query.metrics import Scores, indexed_success, return_scores
+from rllib_tools.analysis.query.metrics import Scores, return_scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.sweep import Sweep, describe_setting
 from rllib_tools.analysis.statistics import MIN_RUNS
@@ -15,6 +15,7 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
 from rllib_tools.runs.parameters import Parameters
 from rllib_tools.runs.run import Run
+from rllib_tools.support.grouping import grouped
 
 # The name of a group whose runs differ in nothing but their seed.
 ALL_RUNS = "all runs"
@@ -40,7 +41,7 @@ class Group:
 
     @property
     def entries(self) -> list[Entry]:
-        """Those of all its runs."""
+        """The episodes of all its runs."""
         return [entry for own in self.runs.values() for entry in own]
 
     def run_means(self, scores: Scores) -> list[float]:
@@ -49,15 +50,13 @@ class Group:
         return [statistics.mean(values) for values in by_run if values]
 
     def iterations(self) -> list[int]:
-        """Those that its episodes are of, in order."""
+        """The iterations of its episodes, in order."""
         return sorted({entry.iteration or 0 for entry in self.entries})
 
 
 def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
     """Joins the runs that have one setting, with these episodes of each."""
-    runs: dict[Run, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        runs[episodes.runs.of(entry)].append(entry)
+    runs = grouped(entries, episodes.runs.of)
     apart = _scored_apart({run.name: own[-1] for run, own in runs.items()})
     settings = {run: episodes.sweep.setting_of(own[-1]) for run, own in runs.items()}
     return join_runs(runs, settings, episodes.sweep, apart)
@@ -69,9 +68,9 @@ def join_runs(
     sweep: Sweep,
     apart: Container[str] = (),
 ) -> list[Group]:
-    """A run whose parameters are not known, or have changed as under PBT, stays by itself.
+    """Groups runs by setting. One with unknown or changing parameters, as under PBT, stays alone.
 
-    A run that others of its group branched from counts by those.
+    A run from which others of its group branched is left out in their favour.
     """
     members: dict[object, list[Run]] = defaultdict(list)
     for run in runs:
@@ -112,15 +111,14 @@ def group_rows(
 
     Args:
         picked_by: The option that left only some episodes of each evaluation, if one did.
-        success: By default as far as the index has it.
+        success: Fills `success_mean`.
     """
 
     def badness(group: Group) -> float:
         value = statistics.mean(group.run_means(scores))
         return math.inf if math.isnan(value) else -scores.metric.sign * value
 
-    entries = [entry for group in groups for entry in group.entries]
-    returns, success = return_scores(entries), success or indexed_success(entries)
+    returns = return_scores(entry for group in groups for entry in group.entries)
     ranked = sorted(groups, key=badness)
     best = ranked[0].run_means(scores)
     ranks: dict[float, int] = {}
@@ -163,11 +161,8 @@ def group_rows(
 
 def _figures(group: Group, scores: Scores) -> Row:
     values = group.run_means(scores)
-    estimate = statistics.Estimate.of(values)
     return {
-        **scores.metric.to_dict(scores.is_share),
-        **vars(estimate),
-        "iqm": statistics.interquartile_mean(values),
+        **scores.figures(values, is_share=False),
         "iqm_interval": statistics.interquartile_interval(values),
     }
 

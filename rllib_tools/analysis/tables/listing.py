@@ -1,26 +1,26 @@
 """The tables of `ls` and `evaluate`: a row for each evaluation, episode or incident."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.metrics import Metric, Scores, return_scores
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.sweep import describe_value, readable_names
+from rllib_tools.analysis.query.sweep import parameter_columns
 from rllib_tools.analysis.query.where.search import Picked
+from rllib_tools.analysis.tables.groups import Row
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.figures import REPORTED_RETURN
 from rllib_tools.runs.names import Label
 from rllib_tools.support.checks import listing
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 
-Row = dict[str, Any]
 Evaluations = dict[tuple[str, int | None], list[Entry]]
-_MAX_PARAMETERS = 4
 
 
 def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
@@ -66,11 +66,8 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
 
 def _figures(entries: list[Entry], scores: Scores) -> Row:
     values = scores.of(entries)
-    estimate = statistics.Estimate.of(values, scores.is_share)
     return {
-        **scores.metric.to_dict(scores.is_share),
-        **vars(estimate),
-        "iqm": statistics.interquartile_mean(values),
+        **scores.figures(values, scores.is_share),
         "num_left_out": len(entries) - len(values),
         "num_counted_as_0": len(scores.unreported.intersection(entries)),
     }
@@ -87,7 +84,7 @@ def _training_returns(
     episodes: Episodes, evaluations: Evaluations
 ) -> dict[tuple[str, int | None], float]:
     """RLlib's mean return in training, by run and iteration, where the results were kept."""
-    if episodes.player is not None:  # it is that of all agents together
+    if episodes.player is not None:  # RLlib's return is the sum over all agents
         return {}
     found: dict[tuple[str, int | None], float] = {}
     standing = {key for key, own in evaluations.items() if own[0] not in episodes.abandoned}
@@ -131,7 +128,7 @@ def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
 
 
 def describe_incidents(rows: list[Row]) -> str:
-    """The table of `ls --incidents`. Its last column is set to the left, as a sentence is."""
+    """The table of `ls --incidents`. Its last column is a sentence, and is aligned left."""
     header = ("trial", "iteration", "source", "id", "incident")
     short = [{**row, "id": (row["episode_id"] or "")[:8]} for row in rows]
     table = text.table(header, [[row[name] for name in header] for row in short])
@@ -160,7 +157,7 @@ def describe_episodes(rows: list[Row], metric: str) -> str:
 def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     """The table of evaluations, a small chart for each trial, and notes."""
     swept = [name for name in rows[0]["params"] if any(r["params"][name] is not None for r in rows)]
-    shown = readable_names([row["params"] for row in rows])[:_MAX_PARAMETERS]
+    shown = parameter_columns([row["params"] for row in rows])
     columns = _columns(rows, shown)
     header = [heading for heading, _ in columns]
     lines = [text.table(header, zip(*(cells for _, cells in columns), strict=True)), ""]
@@ -185,16 +182,16 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     return "\n".join(lines)
 
 
-def _columns(rows: list[Row], parameters: list[str]) -> list[tuple[str, list[Any]]]:
+def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[str, list[Any]]]:
     """Each column's heading, with its cells."""
     metrics = [row["metric"] for row in rows]
     name, is_share = metrics[0]["name"], metrics[0]["is_share"]
     percent = text.is_percentage(name, is_share)
     are_labelled = all(row["label"] for row in rows)
-    columns = [("label" if are_labelled else "trial", [row["trial"] for row in rows])]
-    for parameter in parameters:
-        values = (describe_value(row["params"][parameter]) for row in rows)
-        columns.append((parameter, [text.shortened(value, 24) for value in values]))
+    columns: list[tuple[str, list[Any]]] = [
+        ("label" if are_labelled else "trial", [row["trial"] for row in rows])
+    ]
+    columns += parameters.items()
     intervals = [text.interval_cell(m["interval"], m["all_equal"], percent) for m in metrics]
     columns += [
         ("iteration", list(map(_iteration_cell, rows))),
@@ -236,12 +233,9 @@ def _endings_cell(row: Row) -> str:
 
 
 def _charts(rows: list[Row]) -> list[str]:
-    by_trial = defaultdict(list)
-    for row in rows:
-        if not row["abandoned"] and not row["label"]:
-            by_trial[row["trial"]].append(row)
+    charted = [row for row in rows if not row["abandoned"] and not row["label"]]
     lines = []
-    for trial, own in by_trial.items():
+    for trial, own in grouped(charted, lambda row: row["trial"]).items():
         metric = own[0]["metric"]
         percent = text.is_percentage(metric["name"], metric["is_share"])
         line = f"{text.cell(trial)}  {_chart([row['metric']['mean'] for row in own], percent)}"
@@ -267,7 +261,7 @@ def _metric_notes(rows: list[Row]) -> list[str]:
 
 
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
-    """What to type after `evaluate`, which wrote these rows to this quoted path."""
+    """The commands to suggest after `evaluate` has written these rows to `path`, already quoted."""
     metric = Metric(rows[0]["metric"]["name"], rows[0]["metric"]["lower_is_better"])
     judged = "".join(f" {shlex.quote(word)}" for word in metric.options)
     worst = f"{path} --trial {shlex.quote(rows[-1]['trial'])} --worst{judged}"

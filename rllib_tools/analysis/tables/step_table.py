@@ -1,7 +1,7 @@
-"""Episodes as a table with a row a step, a batch at a time."""
+"""Episodes as a table with one row per step, built a batch at a time."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Flattener:
         """Yields these episodes a few at a time. It refuses a huge and nearly empty table."""
         names: set[str] = set()
         num_rows = num_values = 0
-        for _, batch in episodes.batches(entries, self.selection, doing):
+        for _, batch in episodes.loader.batches(entries, self.selection, doing):
             self._check(batch.episodes, batch.flat)
             names.update(batch.flat.numbers, batch.flat.texts)
             num_rows += batch.num_rows
@@ -89,19 +89,6 @@ def check_density(num_rows: int, num_series: int, num_values: int) -> None:
         )
 
 
-def id_columns(batch: JoinedEpisodes) -> dict[str, list[Any]]:
-    """The columns that say which episode a row is of, with a value for each episode."""
-    has_labels = any(episode.label is not None for episode in batch.episodes)
-    names = (*ID_COLUMNS, "label") if has_labels else ID_COLUMNS
-    return {name: [getattr(episode, name) for episode in batch.episodes] for name in names}
-
-
-def rows_of(batch: JoinedEpisodes) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, the position of its episode and its step in that."""
-    owners = np.repeat(np.arange(len(batch.episodes)), np.diff(batch.starts))
-    return owners, np.arange(batch.num_rows) - batch.starts[owners]
-
-
 class StepColumn(NamedTuple):
     """One column of the table of steps.
 
@@ -119,8 +106,11 @@ class StepColumn(NamedTuple):
 
 def step_columns(batch: JoinedEpisodes) -> Iterator[StepColumn]:
     """The table with a row for each step of these episodes, whatever library is to hold it."""
-    owners, steps = rows_of(batch)
-    for name, values in id_columns(batch).items():
+    owners = batch.owners(np.arange(batch.num_rows))
+    steps = np.arange(batch.num_rows) - batch.starts[owners]
+    has_labels = any(episode.label is not None for episode in batch.episodes)
+    for name in (*ID_COLUMNS, "label") if has_labels else ID_COLUMNS:
+        values = [getattr(episode, name) for episode in batch.episodes]
         yield StepColumn(name, "id", np.array(values, dtype=object), owners)
     yield StepColumn("step", "step", steps, np.arange(len(steps)))
     for name, series in batch.flat.numbers.items():

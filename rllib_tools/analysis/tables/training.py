@@ -1,24 +1,21 @@
 """The tables of runs that have no evaluation episodes, which go by training's return."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from rllib_tools.analysis import text
 from rllib_tools.analysis.query.metrics import return_scores
-from rllib_tools.analysis.query.picking import Query
-from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
-from rllib_tools.analysis.query.trials import of_trials, spans_of
+from rllib_tools.analysis.query.picking import Query, span_of
+from rllib_tools.analysis.query.sweep import Sweep, parameter_columns
 from rllib_tools.analysis.tables import groups
+from rllib_tools.analysis.tables.groups import Row
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.figures import REPORTED_RETURN
 from rllib_tools.runs.run import Run, Runs
 
-Row = dict[str, Any]
-
 NOTE = "These runs have no evaluation episodes, so they are listed by training's return."
-_MAX_PARAMETERS = 4
 _CHART_WIDTH = 20
 
 
@@ -36,21 +33,20 @@ class Progress:
     episode_return: float | None
     chart: list[float]
     error: str | None
-    success: None = None
 
 
 def progress_of(runs: Runs, pick: Query, *, only_unevaluated: bool) -> list[Progress]:
-    """That of each picked run. It is empty for options that only episodes can answer."""
+    """The progress of each picked run. Empty if the query has options that need episodes."""
     if pick.picked_by or pick.player or pick.incidents or not pick.metric.is_return:
         return []
     found = []
-    for run in of_trials(list(runs), pick.trials, runs, Sweep(runs)):
+    for run in Sweep(runs).pick_runs(pick.trials):
         if not run.has_results or (only_unevaluated and run.episodes):
             continue
         history = run.read()
         _, at, values = history.iterations.column(REPORTED_RETURN)
         if pick.iterations and len(at):
-            spans = spans_of(pick.iterations, int(at[0]), int(at[-1]))
+            spans = [span_of(each, int(at[0]), int(at[-1])) for each in pick.iterations]
             wanted = [any(each in span for span in spans) for each in at.tolist()]
             at, values = at[wanted], values[wanted]
         if len(at):
@@ -81,16 +77,16 @@ def training_rows(runs: Runs, several: list[Progress]) -> list[Row]:
 
 def describe_training(rows: list[Row], several: list[Progress]) -> str:
     """The table of those rows, with a small chart in each, and the errors under it."""
-    shown = readable_names([row["params"] for row in rows])[:_MAX_PARAMETERS]
+    shown = parameter_columns([row["params"] for row in rows])
     cells = [
         {
             "trial": row["trial"],
-            **{name: text.shortened(describe_value(row["params"][name]), 24) for name in shown},
+            **{name: column[position] for name, column in shown.items()},
             "iteration": row["iteration"],
             "training return": row["training_return_mean"],
             "over the run": text.sparkline(each.chart) if each.chart else None,
         }
-        for row, each in zip(rows, several, strict=True)
+        for position, (row, each) in enumerate(zip(rows, several, strict=True))
     ]
     return "\n".join([text.table_of(cells), "", NOTE, *describe_errors(several)])
 

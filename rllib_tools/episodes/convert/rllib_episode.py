@@ -1,4 +1,4 @@
-"""`Episode.to_rllib`."""
+"""Builds RLlib's episode objects from the steps of a record, for `Episode.to_rllib`."""
 
 from typing import Any
 
@@ -6,7 +6,6 @@ import numpy as np
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rllib_tools.episodes.episode import Episode, whole_field
 from rllib_tools.episodes.stacking import as_float
 
 
@@ -50,43 +49,48 @@ def module_scale(action: Any, space: dict[str, Any] | None) -> Any:
     return (2 * (action - low) / np.where(high > low, high - low, 1) - 1).astype(space["dtype"])
 
 
-def _in_spaces(steps: Any, space: dict[str, Any] | None, episode: Episode) -> list[Any]:
-    whole = space if episode.agents is None else {"type": "Dict", "spaces": space}
-    return [as_in_space(step, whole) for step in steps]
+def convert(
+    *,
+    episode_id: str | None,
+    observations: Any,
+    actions: Any,
+    rewards: Any,
+    infos: Any,
+    spaces: dict[str, Any],
+    agents: dict[Any, dict[str, Any]] | None,
+    terminated: bool,
+    truncated: bool,
+    normalize_actions: bool,
+) -> SingleAgentEpisode | MultiAgentEpisode:
+    """Builds RLlib's episode from the `Episode` fields of the same names."""
 
+    def in_spaces(steps: Any, space: dict[str, Any] | None) -> list[Any]:
+        whole = space if agents is None else {"type": "Dict", "spaces": space}
+        return [as_in_space(step, whole) for step in steps]
 
-def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | MultiAgentEpisode:
-    """Makes RLlib's own episode object of a record."""
-    observations, actions, rewards = (
-        whole_field(episode, field) for field in ("observations", "actions", "rewards")
-    )
-    infos = [info or {} for info in episode.infos or [{}] * len(observations)]
-    spaces = episode.spaces or {}
+    infos = [info or {} for info in infos or [{}] * len(observations)]
     space = spaces.get("action")
-    observations = _in_spaces(observations, spaces.get("observation"), episode)
-    actions = _in_spaces(actions, space, episode)
-    # RLlib knows no third ending, and to bootstrap is right after a cut too.
-    truncated = episode.truncated or episode.ending == "cut"
-    if episode.agents is None:
+    observations = in_spaces(observations, spaces.get("observation"))
+    actions = in_spaces(actions, space)
+    if agents is None:
         return SingleAgentEpisode(
-            episode.episode_id,
-            observations=list(observations),
+            episode_id,
+            observations=observations,
             actions=[module_scale(a, space) if normalize_actions else a for a in actions],
             rewards=list(map(as_float, rewards)),
             infos=infos,
-            terminated=episode.terminated,
+            terminated=terminated,
             truncated=truncated,
             len_lookback_buffer=0,
         )
 
-    agents = episode.agents
     result = MultiAgentEpisode(
-        episode.episode_id, agent_to_module_mapping_fn=lambda agent, _: agents[agent]["module"]
+        episode_id, agent_to_module_mapping_fn=lambda agent, _: agents[agent]["module"]
     )
     result.add_env_reset(observations=observations[0], infos=infos[0])
     latest = dict(observations[0])
     for t, (action, reward) in enumerate(zip(actions, rewards, strict=True), 1):
-        seen, last = observations[t], t == episode.length
+        seen, last = observations[t], t == len(actions)
         latest.update(seen)
         ending = {agent: own for agent, own in agents.items() if own["ended_at"] == t}
         # RLlib wants a last observation of each agent that is truncated.
@@ -101,7 +105,7 @@ def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | M
             infos=infos[t],
             terminateds={
                 **{a: own["terminated"] for a, own in ending.items()},
-                "__all__": last and episode.terminated,
+                "__all__": last and terminated,
             },
             truncateds={
                 **{a: own["truncated"] for a, own in ending.items()},

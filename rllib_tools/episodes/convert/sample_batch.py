@@ -11,7 +11,7 @@ import tree
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch, concat_samples
 
 from rllib_tools.episodes.convert.rllib_episode import as_in_space
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, is_unfinished
 
 
 def to_batch(episode: Episode) -> SampleBatch | MultiAgentBatch:
@@ -43,8 +43,7 @@ def single_agent_batch(episode: Episode) -> SampleBatch:
         SampleBatch.EPS_ID: np.full(episode.length, int.from_bytes(digest[:6], "big")),
         SampleBatch.T: steps,
         SampleBatch.TERMINATEDS: last & episode.terminated,
-        # RLlib knows no third ending, and to bootstrap is right after a cut too.
-        SampleBatch.TRUNCATEDS: last & (episode.truncated or episode.ending == "cut"),
+        SampleBatch.TRUNCATEDS: last & is_unfinished(episode),
     }
     spaces = episode.spaces or {}
     observations = episode.observations

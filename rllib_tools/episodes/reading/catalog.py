@@ -1,7 +1,6 @@
 """A first pass over episode files: which episodes there are, and where."""
 
 import functools
-import io
 import itertools
 import posixpath
 import warnings
@@ -23,7 +22,8 @@ from rllib_tools.episodes.incidents import FOLDER
 from rllib_tools.episodes.reading import lines, streams
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import Cursor, EpisodeFile, Found, find_files
-from rllib_tools.episodes.reading.salvage import BLANK, Reread, salvage
+from rllib_tools.episodes.reading.lines import BLANK
+from rllib_tools.support.grouping import batched
 from rllib_tools.support.paths import Readable, describe, locate
 
 # A file with this many lines and no episode among them is not worth a warning for each.
@@ -113,12 +113,11 @@ class Catalog:
         self._counts = Counter(entry.evaluation_id for entry in self.entries)
 
     def check_whole(self, entries: Iterable[Entry]) -> None:
-        """Complains of each of these entries' evaluations of which the files hold only a part."""
-        counts = self._counts
+        """Warns, or in a strict read raises, if the files hold only part of an evaluation."""
         for entry in {e.evaluation_id: e for e in entries if e.evaluation_id}.values():
-            if counts[entry.evaluation_id] < (entry.num_written or 0):
+            if self._counts[entry.evaluation_id] < (entry.num_written or 0):
                 self.complain(
-                    f"{entry.file} holds only {counts[entry.evaluation_id]} of the "
+                    f"{entry.file} holds only {self._counts[entry.evaluation_id]} of the "
                     f"{entry.num_written} episodes written at iteration {entry.iteration}."
                 )
 
@@ -173,7 +172,8 @@ def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, by
     To go back in a compressed file is to start it again. So entries that are out of the files'
     order are read ahead, in that order.
     """
-    for chunk in _chunks(entries):
+    limit = 0 if _are_in_file_order(entries) else _READ_AHEAD_BYTES
+    for chunk in batched(entries, lambda entry: entry.size, limit):
         texts: dict[Entry, bytes | Exception] = {}
         for entry in sorted(chunk, key=lambda entry: (entry.file.path, entry.offset)):
             try:
@@ -182,20 +182,6 @@ def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, by
                 texts[entry] = error
         for entry in chunk:
             yield entry, texts[entry]
-
-
-def _chunks(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    """Yields the entries one by one if they are in the files' order, and else many at a time."""
-    limit = 0 if _are_in_file_order(entries) else _READ_AHEAD_BYTES
-    chunk: list[Entry] = []
-    size = 0
-    for entry in entries:
-        chunk.append(entry)
-        size += entry.size
-        if size >= limit:
-            yield chunk
-            chunk, size = [], 0
-    yield chunk
 
 
 def _are_in_file_order(entries: Sequence[Entry]) -> bool:
@@ -235,7 +221,7 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
     # Damage can surface as nearly any exception of zlib, pyarrow or numpy, so all are caught.
     try:
         with streams.open_utf8(file.filesystem, file.path) as stream, Cursor() as cursor:
-            for line in _records(stream, functools.partial(cursor.read, file)):
+            for line in lines.read_records(stream, functools.partial(cursor.read, file)):
                 number = line.number
                 try:
                     entries.append(Entry.of(file, line, _summary(file, line, cursor)))
@@ -247,15 +233,6 @@ def _scan(file: EpisodeFile) -> tuple[list[Entry], list[str]]:
         _raise_unless_damage(file, error)
         problems.append(f"{file}, from line {number + 1} on, cannot be read: {error}.")
     return entries, problems
-
-
-def _records(stream: io.BufferedReader, reread: Reread) -> Iterator[lines.Line]:
-    remaining = lines.read_lines(stream)
-    for line in remaining:
-        if line.is_one_record:
-            yield line
-        else:
-            yield from salvage(line, remaining, reread)
 
 
 def _summary(file: EpisodeFile, line: lines.Line, cursor: Cursor) -> dict[str, Any]:

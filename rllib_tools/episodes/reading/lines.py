@@ -1,8 +1,13 @@
-"""Goes through the lines of an episode file, and keeps only the ends of each."""
+"""Finds the records of an episode file, also if they are torn, joined by `cat` or indented."""
 
+import codecs
 import io
-from collections.abc import Iterator
+import itertools
+import re
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import orjson
 
 from rllib_tools.episodes.codec import record
 
@@ -10,6 +15,15 @@ from rllib_tools.episodes.codec import record
 _PIECE = 2**20
 _ID_KEY = b'"episode_id"'
 _OVERLAP = len(_ID_KEY) - 1
+# Gives the bytes at an offset and of a size.
+Reread = Callable[[int, int], bytes]
+
+# White space and byte order marks.
+BLANK = b" \t\r\n\xef\xbb\xbf"
+# Inside a record, an object follows only a colon, a comma or a bracket.
+_JOINED = re.compile(rb'(?<![:,\[ \t\\])\{"[a-z_]+":')
+# After a tear, a record can follow one of those too.
+_OUR_START = re.compile(rb'\{"format":\d+,"episode_id":')
 
 
 class Line(NamedTuple):
@@ -32,13 +46,18 @@ class Line(NamedTuple):
         """Whether it ends as a record does."""
         return self.end.rstrip().endswith((b"]}", b"}}"))
 
-    @property
-    def is_one_record(self) -> bool:
-        """Whether it seems to hold one whole record, and so needs no salvage."""
-        return self.num_ids == 1 and self.looks_whole
+
+def read_records(stream: io.BufferedReader, reread: Reread) -> Iterator[Line]:
+    """Yields the place of each record, also of one that does not have a line to itself."""
+    remaining = _read_lines(stream)
+    for line in remaining:
+        if line.num_ids == 1 and line.looks_whole:
+            yield line
+        else:
+            yield from _salvage(line, remaining, reread)
 
 
-def read_lines(stream: io.BufferedReader) -> Iterator[Line]:
+def _read_lines(stream: io.BufferedReader) -> Iterator[Line]:
     """Yields each line's place and ends."""
     number = offset = 0
     while start := stream.readline(_PIECE):
@@ -48,7 +67,7 @@ def read_lines(stream: io.BufferedReader) -> Iterator[Line]:
             if not piece:
                 break
             size += len(piece)
-            check_size(size)
+            _check_size(size)
             joined = end + piece
             end, num_ids = joined[-_OVERLAP:], num_ids + joined.count(_ID_KEY)
         number += 1
@@ -56,7 +75,51 @@ def read_lines(stream: io.BufferedReader) -> Iterator[Line]:
         offset += size
 
 
-def check_size(size: int) -> None:
+def _check_size(size: int) -> None:
     """Raises if a line of this size is past the format's limit."""
     if size > record.MAX_LINE_BYTES:
         raise ValueError(f"a line is past the limit of {record.MAX_LINE_BYTES / 2**30:g} GiB")
+
+
+def _salvage(line: Line, later: Iterator[Line], reread: Reread) -> Iterator[Line]:
+    """Yields what may be records, from a line that is not one. It may use up `later` lines."""
+    while line.start.strip(BLANK) == b"{":
+        block = line
+        for line in later:
+            if line.start.startswith((b"{", codecs.BOM_UTF8)):  # the block was torn
+                yield block
+                break
+            block = block._replace(size=block.size + line.size)
+            _check_size(block.size)
+            if line.start.rstrip(BLANK) == b"}":
+                yield block
+                return
+        else:
+            yield block
+            return
+    if line.num_ids > 1:
+        yield from _part(line, reread(line.offset, line.size))
+    elif line.size > len(line.start) or line.start.strip(BLANK):
+        yield line
+
+
+def _part(line: Line, text: bytes) -> Iterator[Line]:
+    """Parts records that share a line, as after `cat` of a file with no last newline."""
+    for start, end in _spans(text, _JOINED, 0, len(text)):
+        ours = _spans(text, _OUR_START, start, end)
+        for a, b in [(start, end)] if len(ours) > 1 and _is_json(text[start:end]) else ours:
+            if text[a:b].strip(BLANK):
+                yield Line(line.number, line.offset + a, b - a, text[a:b], text[a:b][-8:])
+
+
+def _spans(text: bytes, opening: re.Pattern[bytes], start: int, end: int) -> list[tuple[int, int]]:
+    starts = (match.start() for match in opening.finditer(text, start + 1, end))
+    return list(itertools.pairwise([start, *starts, end]))
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        orjson.loads(text.strip(BLANK))
+    except orjson.JSONDecodeError:
+        return False
+    return True

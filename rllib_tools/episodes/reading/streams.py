@@ -55,23 +55,8 @@ class _Stored(io.RawIOBase):
         super().close()
 
 
-class _Utf8(io.RawIOBase):
-    """Reads UTF-16, which is what `>` writes in Windows PowerShell, as UTF-8."""
-
-    def __init__(self, source: io.BufferedReader) -> None:
-        self._text = io.TextIOWrapper(source, "utf-16", newline="")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._text.read(len(buffer) // 4).encode()
-        buffer[: len(data)] = data
-        return len(data)
-
-
 class _Pieces(io.RawIOBase):
-    """Reads a decompressor piecewise, so that damage loses only what comes after it."""
+    """Reads a decoder piecewise, so that damage loses only what comes after it."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
@@ -122,7 +107,9 @@ def open_utf8(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.Buffe
         elif magic == ZSTD_MAGIC:
             stream = io.BufferedReader(_Pieces(_zstd_reader(filesystem, path)), _BUFFER)
         if json.detect_encoding(stream.peek(4)[:4]) == "utf-16":
-            stream = io.BufferedReader(_Utf8(stream), _BUFFER)
+            # Windows PowerShell writes this for `>`. A character takes up to 4 bytes in UTF-8.
+            text = io.TextIOWrapper(stream, "utf-16", newline="")
+            stream = io.BufferedReader(_Pieces(lambda size: text.read(size // 4).encode()), _BUFFER)
         yield stream
 
 

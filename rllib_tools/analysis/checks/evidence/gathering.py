@@ -1,16 +1,15 @@
 """Gathers the evidence of each run under a path."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.episodes.errors import EpisodeFileError, StorageError
 from rllib_tools.episodes.reading.catalog import Scanner
-from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.run import Run, Runs
 from rllib_tools.support.checks import listing
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import Readable, TuneResults
 
 
@@ -67,7 +66,5 @@ def _stored(
     except EpisodeFileError as error:  # the folder has other files of that kind
         remarks += [str(error)] * (not found.is_file or not any(runs))
         return {}
-    by_run: dict[Run, list[Entry]] = defaultdict(list)
-    for entry in index.pick(Query()):
-        by_run[runs.of(entry)].append(entry)
+    by_run = grouped(index.pick(Query()), runs.of)
     return {run: Stored(index, own) for run, own in by_run.items()}

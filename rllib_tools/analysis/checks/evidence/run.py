@@ -1,4 +1,4 @@
-"""`Evidence`, which is all that a check gets."""
+"""`Evidence`, the data of one run that the checks read."""
 
 import functools
 import shlex
@@ -14,6 +14,7 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.iterations import Column, Iterations
 from rllib_tools.runs.settings import Settings
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 
 NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
@@ -32,7 +33,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class CheckpointFacts:
-    """What a checkpoint says of itself.
+    """The values that `check` reads from a checkpoint without playing it.
 
     Attributes:
         not_finite: For each module, the names of its weights that hold NaN or infinity.
@@ -45,7 +46,7 @@ class CheckpointFacts:
 
 @dataclass(kw_only=True)
 class Evidence:
-    """What is known of a run or a checkpoint. Its methods raise `Unknown` if data is missing.
+    """The data of a run or a checkpoint. Its methods raise `Unknown` if data is missing.
 
     Attributes:
         folders: Where its files are. The first has its results.
@@ -74,7 +75,7 @@ class Evidence:
 
     @property
     def is_empty(self) -> bool:
-        """Whether there is nothing of RLlib's, as in a trial that trained something else."""
+        """Whether there is no data from RLlib, as in a trial that trained something else."""
         has_results = self.iterations.modules or len(self._curves[None].iterations)
         return not (has_results or self.entries or self.incidents or self.checkpoint or self.error)
 
@@ -95,7 +96,7 @@ class Evidence:
         return self.iterations.column(f"learner/{module}/{name}")
 
     def setting(self, name: str, module: str | None = None) -> float:
-        """A number of the config that a check cannot do without."""
+        """A number from the config. Raises `Unknown` if the run did not record it."""
         try:
             return float(self.settings.get(name, module))
         except (TypeError, ValueError):
@@ -129,27 +130,21 @@ class Evidence:
             curves.update({module: curve for module, curve in own.items() if curve.stages})
         return curves
 
+    @functools.cached_property
     def evaluations(self) -> list[list[Entry]]:
         """The summaries of each evaluation's episodes, in order."""
-        if not self.entries:
-            raise Unknown(self._why_no_episodes)
-        return self._evaluations
-
-    @functools.cached_property
-    def _evaluations(self) -> list[list[Entry]]:
-        found: dict[object, list[Entry]] = {}
-        for entry in self.entries:
-            found.setdefault((entry.iteration, entry.evaluation_id), []).append(entry)
-        assert self.evaluated is not None
+        copies = self._require_episodes().copies
+        found = grouped(self.entries, lambda entry: (entry.iteration, entry.evaluation_id))
         # An env that plays one episode has no noise, so there its copies mislead no check.
-        distinct = [(self.evaluated.index.copies.distinct(own), own) for own in found.values()]
+        distinct = [(copies.distinct(own), own) for own in found.values()]
         return [own if len(own) > 1 else played for own, played in distinct]
 
-    @property
-    def _why_no_episodes(self) -> str:
+    def _require_episodes(self) -> Episodes:
+        if self.evaluated is not None and self.entries:
+            return self.evaluated.index
         if self.checkpoint is not None:
-            return "The checkpoint cannot be played, since its weights are not finite."
-        return NO_EPISODES
+            raise Unknown("The checkpoint cannot be played, since its weights are not finite.")
+        raise Unknown(NO_EPISODES)
 
     @functools.cached_property
     def sample(self) -> list[Trajectory]:
@@ -159,13 +154,10 @@ class Evidence:
         return read_sample(self.evaluated.index, self.entries)
 
     def trajectories(self, field: str) -> dict[str, list[Trajectory]]:
-        """By module, those of the sample that have their "observations", "actions" or "rewards"."""
-        if not self.entries:
-            raise Unknown(self._why_no_episodes)
-        found: dict[str, list[Trajectory]] = {}
-        for trajectory in self.sample:
-            if len(getattr(trajectory, field)):
-                found.setdefault(trajectory.module, []).append(trajectory)
+        """The sampled trajectories that have "observations", "actions" or "rewards", by module."""
+        self._require_episodes()
+        usable = [each for each in self.sample if len(getattr(each, field))]
+        found = grouped(usable, lambda each: each.module)
         if not found:
             raise Unknown(
                 "The episodes lack these steps, or are too large to sample. Leave `fields` out of "
@@ -191,7 +183,7 @@ class Evidence:
         return Pointer(trial=self.trial, iteration=int(iteration), result_key=key)
 
     def command_for(self, pointer: Pointer) -> str:
-        """The command that shows what is pointed to."""
+        """The command that shows a pointer's episode or result."""
         stored = self.kept if pointer.is_incident else self.evaluated
         if stored is None or pointer.result_key is not None:
             return shlex.join(["tensorboard", "--logdir", str(self.folders[0])])

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.where.search import spread
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.stacking import as_float
+from rllib_tools.support.grouping import grouped
 
 DEFAULT_MODULE = "default_policy"
 MAX_EPISODES = 32
@@ -166,13 +168,9 @@ def _candidates(entries: Sequence[Entry]) -> list[Entry]:
     """Takes from each kind in turn, so that all are there if the room runs out."""
     latest = [entry for entry in entries if entry.iteration == entries[-1].iteration]
     longest = heapq.nlargest(8, reversed(entries), key=lambda entry: entry.length)
-    kinds = (_spread(latest, 16)[::2], _spread(latest, 16)[1::2], longest, _spread(entries, 8))
+    kinds = (spread(latest, 16)[::2], spread(latest, 16)[1::2], longest, spread(entries, 8))
     in_turn = itertools.chain(*itertools.zip_longest(*kinds))
     return list(dict.fromkeys(entry for entry in in_turn if entry is not None))[:MAX_EPISODES]
-
-
-def _spread(entries: Sequence[Entry], count: int) -> Sequence[Entry]:
-    return entries[:: math.ceil(len(entries) / count)]
 
 
 def _size_of(space: Any) -> int:
@@ -192,21 +190,18 @@ def _trajectories(entry: Entry, episode: Episode) -> Iterator[Trajectory]:
         return
     if episode.actions is None:  # they tell an agent's steps
         return
-    by_module: dict[str, list[Any]] = {}
-    for agent, own in episode.agents.items():
-        if own["module"] is not None and own["length"]:
-            by_module.setdefault(own["module"], []).append(agent)
-    for module, agents in by_module.items():
-        for agent in agents[:MAX_AGENTS]:
+    agents = episode.agents
+    playing = [
+        agent for agent, own in agents.items() if own["module"] is not None and own["length"]
+    ]
+    for module, own_agents in grouped(playing, lambda agent: agents[agent]["module"]).items():
+        for agent in own_agents[:MAX_AGENTS]:
             yield Trajectory(entry, module, f"/{segment(agent)}", episode.agent(agent))
 
 
 def by_leaf(
     trajectories: Sequence[Trajectory], field: str = "observations"
 ) -> list[list[tuple[Trajectory, Leaf]]]:
-    """For each array of one name and shape, what each trajectory has of it."""
-    found: dict[tuple[str, tuple[int, ...]], list[tuple[Trajectory, Leaf]]] = {}
-    for trajectory in trajectories:
-        for leaf in getattr(trajectory, field).values():
-            found.setdefault((leaf.name, leaf.shape), []).append((trajectory, leaf))
-    return list(found.values())
+    """Groups the arrays of a field by name and shape, each with its trajectory."""
+    pairs = ((each, leaf) for each in trajectories for leaf in getattr(each, field).values())
+    return list(grouped(pairs, lambda pair: (pair[1].name, pair[1].shape)).values())

@@ -6,12 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Unknown,
-    iterations,
-    level_of,
-)
+from rllib_tools.analysis.checks.result import Finding, Unknown, iterations, level_of
 from rllib_tools.analysis.statistics import all_equal
 from rllib_tools.analysis.text import brief
 

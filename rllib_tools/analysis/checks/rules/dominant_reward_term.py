@@ -6,10 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Trajectory
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Unknown,
-)
+from rllib_tools.analysis.checks.result import Finding, Unknown
 from rllib_tools.analysis.compare.reward_terms import RewardTerms
 from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.naming import Selection

@@ -3,11 +3,7 @@
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    iterations,
-    level_of,
-)
+from rllib_tools.analysis.checks.result import Finding, iterations, level_of
 from rllib_tools.analysis.text import brief
 from rllib_tools.runs.iterations import Column
 

@@ -4,16 +4,11 @@ import re
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Unknown,
-    count,
-    iterations,
-)
+from rllib_tools.analysis.checks.result import Finding, Unknown, count, iterations
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import failing_step, headline
-from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.grouping import grouped
 
 RANK = 20
 MAX_READ = 500
@@ -32,9 +27,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     index = evidence.kept.index
     # After a restore, the latest is not that of the highest iteration.
     crashes.sort(key=lambda entry: entry.written_at or "")
-    places: dict[str, list[tuple[Entry, Episode]]] = {}
-    for entry, episode in index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY):
-        places.setdefault(_place(episode), []).append((entry, episode))
+    loaded = index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY)
+    places = grouped(loaded, lambda pair: _place(pair[1]))
     for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
         entry, episode = own[-1]
         at = [each.iteration or 0 for each, _ in own]

@@ -8,11 +8,7 @@ import numpy as np
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Pointer,
-    Unknown,
-)
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown
 from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.reading.entry import Entry
@@ -58,7 +54,7 @@ def _has_unscaled_rewards(evidence: Evidence) -> bool:
 
 
 def _of_checkpoint(evidence: Evidence, training_return: float | None) -> Iterator[Finding]:
-    by_explore = {bool(own[0].explore): _score(evidence, own) for own in evidence.evaluations()}
+    by_explore = {bool(own[0].explore): _score(evidence, own) for own in evidence.evaluations}
     greedy, sampled = by_explore[False], by_explore[True]
     if _is_far_below(greedy, sampled):
         yield _finding(evidence, greedy, sampled, "sampled actions", [_GREEDY], None)
@@ -76,7 +72,7 @@ def _is_far_below(score: _Score, other: _Score) -> bool:
 
 def _latest(evidence: Evidence, module: str | None) -> _Score:
     if evidence.entries:
-        return _score(evidence, evidence.evaluations()[-1], module)
+        return _score(evidence, evidence.evaluations[-1], module)
     _, at, values = column = evidence.iterations.column(f"evaluation/{evidence.curve(module).name}")
     if not len(values):
         raise Unknown("The run has not evaluated. Set evaluation_interval, or use watch(config).")

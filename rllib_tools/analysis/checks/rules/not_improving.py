@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.curve import NOISE
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Unknown,
-    iterations,
-)
+from rllib_tools.analysis.checks.result import Finding, Unknown, iterations
 from rllib_tools.analysis.statistics import all_equal
 from rllib_tools.analysis.text import brief
 

@@ -6,11 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    count,
-    level_of,
-)
+from rllib_tools.analysis.checks.result import Finding, count, level_of
 from rllib_tools.analysis.text import brief
 
 RANK = 60

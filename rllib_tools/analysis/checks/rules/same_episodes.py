@@ -6,11 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Trajectory
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Unknown,
-    count,
-)
+from rllib_tools.analysis.checks.result import Finding, Unknown, count
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.reading.entry import Entry
 
@@ -23,9 +19,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     played = [each for own in evidence.trajectories("observations").values() for each in own]
     latest = [each for each in played if each.entry.iteration == evidence.entries[-1].iteration]
     greedy = [each for each in latest if not each.entry.explore]
-    if len({fingerprint(_observations(each, 1)) for each in latest}) > len(
-        {e.agent for e in latest}
-    ):
+    starts = {fingerprint(_observations(each, 1)) for each in latest}
+    if len(starts) > len({each.agent for each in latest}):
         return  # they start differently
     by_entry: dict[Entry, list[object]] = {}
     for each in greedy:

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-)
+from rllib_tools.analysis.checks.result import Finding
 from rllib_tools.analysis.text import brief
 
 RANK = 130

@@ -7,11 +7,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import NOISE, Stage
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    Pointer,
-    Unknown,
-)
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown
 from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.reading.entry import Entry
 
@@ -63,7 +59,7 @@ def _evaluation_stages(evidence: Evidence) -> list[Stage]:
     success = evidence.evaluated.index.quick_success(evidence.entries)
     if success is None:
         return []
-    return [_stage(own, success.of(own)) for own in evidence.evaluations() if success.of(own)]
+    return [_stage(own, success.of(own)) for own in evidence.evaluations if success.of(own)]
 
 
 def _stage(entries: list[Entry], successes: list[float]) -> Stage:

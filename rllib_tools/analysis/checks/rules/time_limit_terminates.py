@@ -7,10 +7,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    level_of,
-)
+from rllib_tools.analysis.checks.result import Finding, level_of
 
 RANK = 70
 MIN_EPISODES = 5

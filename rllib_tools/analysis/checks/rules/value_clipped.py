@@ -4,11 +4,7 @@ import math
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    iterations,
-    level_of,
-)
+from rllib_tools.analysis.checks.result import Finding, iterations, level_of
 from rllib_tools.analysis.text import brief
 
 RANK = 90

@@ -15,8 +15,6 @@ from rllib_tools.episodes.reading.entry import Entry
 # For each episode that is picked, the first step that met a condition on steps, if there is one.
 Picked = dict[Entry, int | None]
 
-_NUM_SAMPLES = 50
-
 
 def search(text: str, entries: Sequence[Entry], every: Sequence[Entry], loader: Loader) -> Picked:
     """Picks the entries that meet a condition. Raises if it has a name that none of `every` has."""
@@ -38,7 +36,7 @@ def search(text: str, entries: Sequence[Entry], every: Sequence[Entry], loader: 
 
 
 def step_doubts(text: str, entries: Sequence[Entry], loader: Loader) -> list[str]:
-    """Says so if it matters for one of these episodes whether a condition means every step."""
+    """Warns if "at some step" and "at every step" would judge an episode differently."""
     condition = Condition(text)
     if not syntax.on_steps(syntax.parse(text)):
         return []
@@ -61,8 +59,7 @@ def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) 
 def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
     """The names that a sample of these episodes has."""
     names: list[str] = []
-    sample = entries[:: math.ceil(len(entries) / _NUM_SAMPLES)]
-    for subjects in loader.subjects(sample, Selection(), "Searching"):
+    for subjects in loader.subjects(spread(entries), Selection(), "Searching"):
         assert subjects.batch is not None
         flat = subjects.batch.flat
         names += [*flat.numbers, *flat.texts, *subjects.agent_returns()]
@@ -72,7 +69,12 @@ def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def spread(entries: Sequence[Entry], count: int = 50) -> Sequence[Entry]:
+    """At most `count` of the entries, evenly spaced."""
+    return entries[:: math.ceil(len(entries) / count)]
+
+
 def _judge(text: str, subjects: Subjects) -> tuple[Matches, Condition]:
-    """It may run in another process, so it also returns the condition, with what that has met."""
+    """May run in another process, so it also returns the condition with the names it has met."""
     condition = Condition(text)
     return condition.judge(subjects), condition
