@@ -238,7 +238,7 @@ def test_what_a_full_disk_held_up_is_written_later(build):
     algorithm = build(config)
     algorithm.train()
     with disk_full(algorithm):
-        assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 4
+        assert algorithm.train()["rllib_tools"]["num_callback_write_errors"] == 5
     algorithm.train()
     assert [row["iteration"] for row in rows(algorithm.logdir)] == list("112233")
     assert len(curves(Path(algorithm.logdir, "results"))["training_iteration"]) == 3
