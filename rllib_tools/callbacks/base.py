@@ -1,4 +1,4 @@
-"""What all our callbacks have in common."""
+"""The base class of our callbacks."""
 
 import copy
 import functools
@@ -132,7 +132,7 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         return build_settings(type(self), self._given)
 
     def _listener(self, runner: Runner) -> Listener | None:
-        """Returns what is to watch this runner's envs."""
+        """Returns the listener for this runner's envs, if the callback needs one."""
         return None
 
     def _feature(self, run: LiveRun, channel: str) -> Feature:
@@ -156,11 +156,11 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
             self._tap.flush()
 
     def _on_algorithm_init(self, *, algorithm: Algorithm, **kwargs: object) -> None:
-        Lifecycle.of(algorithm).add_callback(self, self._join_run)
+        def join(run: LiveRun) -> None:
+            self._channel = messages.free_channel(self._name, run.receivers)
+            run.receivers[self._channel] = run.add(self._feature(run, self._channel))
 
-    def _join_run(self, run: LiveRun) -> None:
-        self._channel = messages.free_channel(self._name, run.receivers)
-        run.receivers[self._channel] = run.add(self._feature(run, self._channel))
+        Lifecycle.of(algorithm).add_callback(self, join)
 
     def _on_env_runners_recreated(
         self,
@@ -170,9 +170,8 @@ class Callback(RLlibCallback, metaclass=ConfiguredMeta):
         env_runner_indices: list[int],
         **kwargs: object,
     ) -> None:
-        Lifecycle.of(algorithm).run.notices.repeat(
-            self._channel, env_runner_group, env_runner_indices
-        )
+        notices = Lifecycle.of(algorithm).run.notices
+        notices.repeat(self._channel, env_runner_group, env_runner_indices)
 
     def _on_evaluate_end(
         self, *, algorithm: Algorithm, evaluation_metrics: Result, **kwargs: object

@@ -1,9 +1,9 @@
-"""The events that the hooks of `Hooks` get."""
+"""The events that are passed to the methods of `Hooks`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rllib_tools.callbacks.hooking.output import HookOutput
+from rllib_tools.callbacks.hook_output import HookOutput
 from rllib_tools.episodes.episode import Episode
 
 
@@ -16,7 +16,7 @@ class Event:
     def log(
         self, key: str, value: float, reduce: Literal["mean", "sum", "min", "max", "last"] = "mean"
     ) -> None:
-        """Puts `hooks/<key>` into the iteration's result, or that of the evaluation under way."""
+        """Logs `hooks/<key>` to the iteration's result, or during an evaluation to its result."""
         self._output.log(key, value, reduce)
 
     def stop(self, reason: str = "a hook called stop()") -> None:
@@ -26,7 +26,7 @@ class Event:
 
 @dataclass(frozen=True)
 class StepEvent(Event):
-    """One real env step. In a multi-agent env the first six are dicts by agent.
+    """One real env step. In a multi-agent env, `observation` through `info` are dicts by agent.
 
     Attributes:
         observation: What the env returned from this step.
@@ -65,7 +65,7 @@ class UpdateStartEvent(Event):
 
 @dataclass(frozen=True)
 class UpdateEndEvent(Event):
-    """A gradient step was taken. `losses` holds each module's total loss in it."""
+    """A gradient step was taken. `losses` holds each module's total loss."""
 
     batch: dict[str, Any]
     losses: dict[str, float]
@@ -81,7 +81,7 @@ class ModuleUpdateEvent(Event):
 
 @dataclass(frozen=True)
 class EpochsEndEvent(Event):
-    """A round of `num_updates` gradient steps has ended. `losses` are those of the last."""
+    """A round of `num_updates` gradient steps has ended. `losses` is from the last step."""
 
     losses: dict[str, float]
     num_updates: int

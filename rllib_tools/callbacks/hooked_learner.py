@@ -10,14 +10,14 @@ from ray.rllib.utils import force_list
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.callbacks import events
-from rllib_tools.callbacks.hooking.output import HookOutput
+from rllib_tools.callbacks.hook_output import HookOutput
 from rllib_tools.capture import messages
 from rllib_tools.compat import private
 from rllib_tools.compat.patches import Batch, GradientStepMixin
 from rllib_tools.compat.types import State
 
 UPDATE_HOOKS = ("on_update_start", "on_update_end", "on_update_agent_wise", "on_train_epochs_end")
-# What the keys of our messages in a learner's logger hold, in every release.
+# In every release, the keys of our messages in a learner's logger contain this text.
 _MESSAGE_MARK = "rllib_tools_"
 
 
@@ -29,7 +29,7 @@ def needs_learner(callback: object) -> bool:
 
 @dataclasses.dataclass
 class _Attached:
-    """A learner's own instance of one `Hooks`, and what that has logged since it was last sent."""
+    """A learner's instance of one `Hooks` class, with the output that it has not yet sent."""
 
     hooks: Any
     channel: str
@@ -86,22 +86,12 @@ class HookedLearner(GradientStepMixin):
     def after_gradient_based_update(self, **kwargs: object) -> None:
         super().after_gradient_based_update(**kwargs)  # type: ignore[misc]
         if self._wanted("on_train_epochs_end"):
-            self._fire(
-                "on_train_epochs_end",
-                events.EpochsEndEvent,
-                self._read_losses(),
-                self._steps_this_round,
-            )
-        self._send_outputs()
-
-    def _send_outputs(self) -> None:
+            losses, steps = self._read_losses(), self._steps_this_round
+            self._fire("on_train_epochs_end", events.EpochsEndEvent, losses, steps)
         for each in self._attached or ():
             if each.output:
-                messages.post(
-                    self.metrics,
-                    messages.Message(each.channel, "train", each.output),
-                    messages.LEARNER_KEY,
-                )
+                message = messages.Message(each.channel, "train", each.output)
+                messages.post(self.metrics, message, messages.LEARNER_KEY)
                 # IMPALA drops a result now and then, so a call of `stop` is sent with each.
                 each.output = HookOutput(reasons=list(each.output.reasons))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from ray.tune.utils import deep_update
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
@@ -18,7 +19,6 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, CsvJournal
 from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.feature import Feature
-from rllib_tools.runtime.results import merge_into
 from rllib_tools.runtime.run import LiveRun
 
 MAX_SERIES = 1000
@@ -30,7 +30,7 @@ class StatsSettings(SeriesSettings):
     """The options of `LogEpisodeStats`.
 
     Args:
-        keys: Glob patterns of the series to sum up. By default every number in the infos.
+        keys: Glob patterns of the series to aggregate. By default every number in the infos.
         exclude: Glob patterns of series to leave out.
         output_dir: Where episode_log.csv goes, in place of the run folder.
     """
@@ -181,14 +181,15 @@ class _EpisodeLog(Feature):
         self._run.warn.each(totals.warnings)
         if totals.rows:
             stats = result.setdefault("env_runners", {}).setdefault("episode_stats", {})
-            merge_into(stats, totals.as_result(self._figures.of(totals.outcomes)))
+            new = totals.as_result(self._figures.of(totals.outcomes))
+            deep_update(stats, new, new_keys_allowed=True)
             iteration, tally = self._run.iteration, self._run.faults.callbacks[source]
             rows = "".join(f"{iteration},{row}\n" for row in totals.rows).encode()
             self._run.writes.submit(Append(self._journal, rows, "the episode log", tally))
 
 
 class LogEpisodeStats(Callback):
-    """Puts statistics of finished episodes into the result, and a row for each into a CSV file."""
+    """Adds statistics of finished episodes to the result, and logs each to episode_log.csv."""
 
     options = Options(StatsSettings)
     _settings: StatsSettings

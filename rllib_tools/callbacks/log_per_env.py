@@ -3,7 +3,6 @@
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
@@ -31,7 +30,7 @@ class PerEnvSettings(SeriesSettings):
     Args:
         keys: Glob patterns of the info values to chart. By default every number in the infos.
         exclude: Glob patterns of info values to leave out.
-        every_steps: Also charts the reward and those values at every Nth step of each sub-env.
+        every_steps: Also charts the reward and the info values at every Nth step of each sub-env.
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
@@ -117,20 +116,6 @@ class _Sampler(Listener):
         return _Points(self._runner, self._life, dict(own), warnings) if own else None
 
 
-class _Clock(NamedTuple):
-    """Where a sub-env's curve stands.
-
-    Attributes:
-        life: That of the runner's latest points.
-        start: The step on the curve at which that life began.
-        latest: The curve's last step.
-    """
-
-    life: str | None = None
-    start: int = 0
-    latest: int = 0
-
-
 class _Curves(Feature):
     """Appends the runners' points to one TensorBoard run for each sub-env."""
 
@@ -139,6 +124,7 @@ class _Curves(Feature):
         self._folder = folder
         self._journals: dict[str, EventJournal] = {}
         self._events: dict[str, list[bytes]] = defaultdict(list)
+        # For each curve: the runner's life, the step at which that life began, and the last step.
         self._clocks = run.saved[channel] = {}
         config = run.config
         envs = config.num_envs_per_env_runner
@@ -156,12 +142,12 @@ class _Curves(Feature):
         self._run.warn.each(contents.warnings)
         for env, points in contents.by_env.items():
             name = f"runner_{contents.runner}_env_{env}"
-            clock = _Clock(*self._clocks.get(name, ()))
-            # A restarted runner counts from 0 again.
-            start = clock.start if clock.life == contents.life else clock.latest
+            life, start, latest = self._clocks.get(name, (None, 0, 0))
+            if life != contents.life:  # a restarted runner counts from 0 again
+                start = latest
             self._events[name] += [events.point(start + step, values) for step, values in points]
             latest = start + max(step for step, _ in points)
-            self._clocks[name] = list(_Clock(contents.life, start, latest))
+            self._clocks[name] = [contents.life, start, latest]
 
     def add_to_result(self, source: Source, result: Result) -> None:
         if source != "train":
@@ -175,7 +161,7 @@ class _Curves(Feature):
 
 
 class LogPerEnv(Callback):
-    """Charts each training sub-env as a curve of its own, over the steps that it has taken."""
+    """Charts each training sub-env as a separate TensorBoard run, against its own step count."""
 
     options = Options(PerEnvSettings)
     _settings: PerEnvSettings

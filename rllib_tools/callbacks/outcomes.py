@@ -1,4 +1,4 @@
-"""How episodes came out, in a form that runners can send, and the figures of many."""
+"""A small record of each finished episode, for runners to send, and statistics over many."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 
 
 class OutcomeFigures:
-    """Sums outcomes up. It remembers who reports success, since no flag is then a failure."""
+    """Aggregates outcomes. Once an agent has reported success, a missing flag means failure."""
 
     def __init__(self, run: LiveRun, channel: str) -> None:
         self._saved = run.saved.setdefault(channel, {})
@@ -54,8 +54,8 @@ class OutcomeFigures:
         self._saved["reporting"][module] = sorted(reporting)
         found: dict[str, float] = {"count": len(outcomes)}
         if outcomes:
-            found |= _spread("return", (each.episode_return for each in outcomes))
-            found |= _spread("length", (each.length for each in outcomes))
+            found |= _spread("return", [each.episode_return for each in outcomes])
+            found |= _spread("length", [each.length for each in outcomes])
             for ending in ("terminated", "truncated"):
                 found[ending] = sum(each.ending == ending for each in outcomes) / len(outcomes)
         successes = [
@@ -83,10 +83,7 @@ def by_module(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:
     return found
 
 
-def _spread(name: str, values: Iterable[float]) -> dict[str, float]:
-    array = np.fromiter(values, float)
+def _spread(name: str, values: list[float]) -> dict[str, float]:
+    statistics = ("mean", "std", "min", "max")
     with np.errstate(all="ignore"):
-        return {f"{name}_{each}": float(getattr(array, each)()) for each in _STATISTICS}
-
-
-_STATISTICS = ("mean", "std", "min", "max")
+        return {f"{name}_{each}": float(getattr(np, each)(values)) for each in statistics}

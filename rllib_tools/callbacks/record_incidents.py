@@ -54,9 +54,9 @@ class IncidentSettings(OutputSettings):
 
 
 class RecordIncidents(Callback):
-    """Keeps the episode in which the env raised, or gave or got a value that is not finite.
+    """Saves the episodes in which the env raised, or gave or received a non-finite value.
 
-    It goes to `incidents/` in the run folder, for `rllib-tools replay --incidents`.
+    They go to `incidents/` in the run folder, for `rllib-tools replay --incidents`.
     """
 
     options = Options(IncidentSettings)

@@ -7,13 +7,12 @@ from typing import Literal, NamedTuple
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options, sources_of
-from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
 from rllib_tools.capture.listeners import Listeners
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.runtime.feature import Feature, Report
+from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
 
@@ -24,7 +23,7 @@ class EpisodeSettings:
 
     Args:
         when: An episode's `ending`, "any", or a function that says whether an `Episode` counts.
-        count: Stops once there have been this many such episodes in the run.
+        count: Stops once this many episodes of the run have met `when`.
         source: Whether episodes of training, evaluation or both count.
     """
 
@@ -61,27 +60,31 @@ class _Counter(Listener):
         return EVERYTHING if callable(self._when) else CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
-        if not self._matches(episode):
+        when = self._when
+        matches = when(episode) if callable(when) else when in (episode.ending, "any")
+        if not matches:
             return
         incidents = self._listeners.incidents
         is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
         kept_id = episode.episode_id if is_kept else self._count.kept_id
         self._count = _Count(self._count.episodes + 1, kept_id)
 
-    def _matches(self, episode: Episode) -> bool:
-        if callable(self._when):
-            return bool(self._when(episode))
-        return self._when in (episode.ending, "any")
-
     def collect(self) -> _Count | None:
         count, self._count = self._count, _Count(0, None)
         return count if count.episodes else None
 
 
-class _Rule(StopRule[EpisodeSettings]):
+class _Rule(Feature):
     """Adds up the runners' counts."""
 
-    _kept_id: str | None = None
+    stage = Stage.STOP_RULES
+
+    def __init__(self, run: LiveRun, channel: str, settings: EpisodeSettings) -> None:
+        self._run = run
+        self._settings = settings
+        self._kept_id: str | None = None
+        # One counter for each source: with parallel evaluation they count on two threads.
+        self._counters = run.saved[channel] = {"train": 0, "evaluation": 0}
 
     def receive(self, source: Source, contents: _Count) -> None:
         self._counters[source] += contents.episodes
@@ -106,7 +109,7 @@ class _Rule(StopRule[EpisodeSettings]):
 
 
 class StopOnEpisode(Callback):
-    """Ends the run after an episode of some kind; bare, after the first truncated one."""
+    """Stops the run after episodes that meet a condition. By default, after one is truncated."""
 
     options = Options(EpisodeSettings)
     _settings: EpisodeSettings
@@ -115,5 +118,4 @@ class StopOnEpisode(Callback):
         return _Counter(self._settings, Tap.of(runner).listeners)
 
     def _feature(self, run: LiveRun, channel: str) -> Feature:
-        # One counter for each source: with parallel evaluation they count on two threads.
-        return _Rule(run, channel, self._settings, None, {"train": 0, "evaluation": 0})
+        return _Rule(run, channel, self._settings)

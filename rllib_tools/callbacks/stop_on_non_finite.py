@@ -8,9 +8,8 @@ from ray.rllib.utils.metrics import LEARNER_RESULTS, NUM_MODULE_STEPS_TRAINED
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options
-from rllib_tools.callbacks.stopping.rule import StopRule
 from rllib_tools.compat.types import Result
-from rllib_tools.runtime.feature import Feature, Report
+from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import WatchedMetric, check_metric
 
@@ -30,17 +29,24 @@ class NonFiniteSettings:
             check_metric(self.metric)
 
 
-class _Rule(StopRule[NonFiniteSettings]):
+class _Rule(Feature):
     """Notes each value that is not finite, and asks for the stop once the result is in."""
 
-    _reasons: tuple[str, ...] = ()
+    stage = Stage.STOP_RULES
+
+    def __init__(self, run: LiveRun, channel: str, path: str | None) -> None:
+        self._run = run
+        self._path = path
+        self._metric = WatchedMetric(path, run, channel) if path else None
+        self._reasons: list[str] = []
+        run.saved[channel] = {}
 
     def watch_update(self, by_module: Result) -> None:
         """Looks at each update's values, since RLlib's mean over an iteration skips NaN."""
         for module, stats in by_module.items():
             if not isinstance(stats, dict):  # a user's Learner may log outside any module
                 continue
-            path = self._settings.metric or f"{LEARNER_RESULTS}/{module}/total_loss"
+            path = self._path or f"{LEARNER_RESULTS}/{module}/total_loss"
             name = path.removeprefix(f"{LEARNER_RESULTS}/{module}/")
             if name not in stats or NUM_MODULE_STEPS_TRAINED not in stats:
                 continue
@@ -50,7 +56,7 @@ class _Rule(StopRule[NonFiniteSettings]):
     def react(self, report: Report) -> None:
         if self._metric is not None:
             self._read(self._metric, report)
-        reasons, self._reasons = list(self._reasons), ()
+        reasons, self._reasons = self._reasons, []
         # An incident is named only now, when all of this iteration's are in.
         store = self._run.find(IncidentStore)
         if reasons and store is not None and "non_finite" in store.latest:
@@ -74,7 +80,7 @@ class _Rule(StopRule[NonFiniteSettings]):
     def _check(self, path: str, value: float) -> None:
         reason = f"{path} is {value}"
         if not math.isfinite(value) and reason not in self._reasons:
-            self._reasons += (reason,)
+            self._reasons.append(reason)
 
 
 class StopOnNonFinite(Callback):
@@ -84,4 +90,4 @@ class StopOnNonFinite(Callback):
     _settings: NonFiniteSettings
 
     def _feature(self, run: LiveRun, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings, self._settings.metric, {})
+        return _Rule(run, channel, self._settings.metric)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options
-from rllib_tools.callbacks.stopping.rule import StopRule
-from rllib_tools.runtime.feature import Feature, Report
+from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.runtime.watched_metric import MetricSettings
+from rllib_tools.runtime.watched_metric import MetricSettings, MetricStopRule
 from rllib_tools.support import checks
 
 
@@ -16,9 +15,9 @@ class ThresholdSettings(MetricSettings):
     """The options of `StopOnThreshold`.
 
     Args:
-        threshold: Reached means at least this, or with mode="min" at most this.
+        threshold: Stops when the metric is at least this value, or at most with mode="min".
         metric: A slash path into the result.
-        hold: How many values in a row must reach it.
+        hold: How many consecutive values must reach the threshold.
     """
 
     threshold: float
@@ -30,24 +29,6 @@ class ThresholdSettings(MetricSettings):
         checks.whole_number("hold", self.hold)
 
 
-class _Rule(StopRule[ThresholdSettings]):
-    """Counts the `streak` of values in a row that have reached the threshold."""
-
-    def react(self, report: Report) -> None:
-        value = self._new_value(report)
-        if value is None:
-            return
-        settings = self._settings
-        is_reached = settings.gain(value, settings.threshold) >= 0
-        streak = self._counters["streak"] + 1 if is_reached else 0
-        self._counters["streak"] = streak
-        if streak >= settings.hold:
-            times = f", {streak} times in a row" if settings.hold > 1 else ""
-            self._run.request_stop(
-                f"{settings.metric} is {value:.6g} and has reached {settings.threshold:g}{times}"
-            )
-
-
 class StopOnThreshold(Callback):
     """Ends the run when a metric is good enough: `StopOnThreshold.options(threshold=475)`."""
 
@@ -55,4 +36,15 @@ class StopOnThreshold(Callback):
     _settings: ThresholdSettings
 
     def _feature(self, run: LiveRun, channel: str) -> Feature:
-        return _Rule(run, channel, self._settings, self._settings.metric, {"streak": 0})
+        settings = self._settings
+        saved = run.saved[channel] = {"streak": 0}
+
+        def judge(value: float) -> str | None:
+            is_reached = settings.gain(value, settings.threshold) >= 0
+            streak = saved["streak"] = saved["streak"] + 1 if is_reached else 0
+            if streak < settings.hold:
+                return None
+            times = f", {streak} times in a row" if settings.hold > 1 else ""
+            return f"{settings.metric} is {value:.6g} and has reached {settings.threshold:g}{times}"
+
+        return MetricStopRule(run, channel, settings.metric, judge)

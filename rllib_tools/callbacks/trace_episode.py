@@ -54,8 +54,8 @@ class TraceSettings(SeriesSettings):
     """The options of `TraceEpisode`.
 
     Args:
-        select: Which episode of an iteration to trace. A function scores each `Episode`. The
-            highest is traced, and None skips one.
+        select: Which episode of an iteration to trace. A function scores each `Episode`: the
+            highest score is traced, and a score of None skips the episode.
         source: Whether to trace training, evaluation or both.
         every: Traces each Nth iteration and keeps them all. By default every iteration is traced,
             and the latest and the first at or after iterations 1, 2, 4, 8, ... are kept. So are the
@@ -63,7 +63,7 @@ class TraceSettings(SeriesSettings):
         keys: Glob patterns of the series to trace, such as "info/battery/*". By default all but
             images and wide arrays.
         exclude: Glob patterns of series to leave out.
-        name: A subfolder of traces/, which a second TraceEpisode needs.
+        name: A subfolder of traces/. A second TraceEpisode in one run needs a name.
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
     """
 
@@ -79,17 +79,13 @@ class TraceSettings(SeriesSettings):
         sources_of(self.source)
         if self.every is not None:
             checks.whole_number("every", self.every)
-        if self.name is not None:
-            _check_name(self.name)
-
-
-def _check_name(name: object) -> None:
-    is_plain = isinstance(name, str) and re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
-    if not is_plain or name in ("train", "evaluation"):
-        raise ValueError(
-            f"name={name!r} cannot be a subfolder of traces/. Use letters, digits, _ and -, "
-            "as in name='worst', and neither 'train' nor 'evaluation'."
-        )
+        name = self.name
+        is_plain = isinstance(name, str) and re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
+        if name is not None and (not is_plain or name in ("train", "evaluation")):
+            raise ValueError(
+                f"name={name!r} cannot be a subfolder of traces/. Use letters, digits, _ and -, "
+                "as in name='worst', and neither 'train' nor 'evaluation'."
+            )
 
 
 class _Rank(NamedTuple):
@@ -104,7 +100,7 @@ class _Rank(NamedTuple):
 
 @dataclass(frozen=True)
 class _Candidate:
-    """The episode that one runner puts forward for an iteration's trace."""
+    """One runner's best episode for an iteration's trace."""
 
     rank: _Rank
     trace: Trace
@@ -152,12 +148,6 @@ class _Selector(Listener):
         return _Candidate(self._rank, Trace.of(best, self._settings.selection))
 
 
-def _num_always_kept(settings: TraceSettings) -> float:
-    if settings.every:
-        return math.inf
-    return MAX_PICKS if callable(settings.select) else 0
-
-
 class _Traces(Feature):
     """Picks the best of the runners' candidates, and has it written."""
 
@@ -171,7 +161,8 @@ class _Traces(Feature):
         self._folders: dict[Source, Retention] = {}
         self.root = run.writable_folder(settings.output_dir)
         folder = self.root / "traces" / settings.name if settings.name else self.root / "traces"
-        keep_first = _num_always_kept(settings)
+        num_picks = MAX_PICKS if callable(settings.select) else 0
+        keep_first = math.inf if settings.every else num_picks
         for source in sources_of(settings.source):
             run.claim(folder / source, owner, "Give one of them a name: .options(name='second').")
             self._folders[source] = Retention(folder / source, keep_first=keep_first)
@@ -218,19 +209,15 @@ class _Traces(Feature):
 
         def write() -> None:
             stays = folder.add(candidate.trace, run_id, iteration, heading, number)
-            if not stays:
-                self._say_if_picks_give_way()
+            if not stays and callable(select):
+                run.warn(
+                    f"picks {self._owner}",
+                    f"{self._owner} has kept {MAX_PICKS} traces. From now on it keeps the latest "
+                    "and the first at or after each power of two. To keep all, set every=1.",
+                )
 
         what = f"the trace of iteration {iteration} to {folder.folder}"
         run.writes.submit(Call(write, what, run.faults.callbacks[source], candidate.trace.size))
-
-    def _say_if_picks_give_way(self) -> None:
-        if callable(self._settings.select):
-            self._run.warn(
-                f"picks {self._owner}",
-                f"{self._owner} has kept {MAX_PICKS} traces. From now on it keeps the latest and "
-                "the first at or after each power of two. To keep all, set every=1.",
-            )
 
 
 class TraceEpisode(Callback):

@@ -1,4 +1,4 @@
-"""What the tap does to a vector env of any kind."""
+"""The base class of the adapters, which connect the tap to each kind of vector env."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -28,14 +28,12 @@ class Adapter:
         self.driving = False
         self.failure: Exception | None = None
         self._originals = route_vector_calls(outer, VectorCalls(self.reset, self.step))
-        self.attach()
 
     def remove(self) -> None:
         """Takes the tap off this vector env."""
         route_vector_calls(self.outer, self._originals)
-        self.detach()
         for slot in self.slots:  # a logged traceback can keep the old env alive
-            slot.recording = slot.watch = None
+            slot.recording = slot.detector = None
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
         """Stands in for the vector env's `reset`."""
@@ -55,12 +53,6 @@ class Adapter:
             raise
         finally:
             self.driving = False
-
-    def attach(self) -> None:
-        """Does what this kind of vector env needs when the tap is put on."""
-
-    def detach(self) -> None:
-        """Undoes `attach`."""
 
     def before_call(self) -> None:
         """Runs before each `reset` and `step` of the vector env."""

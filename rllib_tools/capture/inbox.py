@@ -29,26 +29,11 @@ Counts = Counter[tuple[str, str]]
 
 
 @dataclass(frozen=True)
-class Request:
-    """Asks for room for one incident.
-
-    Attributes:
-        final_of: If the run is ending, the iteration in which this incident found no room. One
-            such incident is taken past all limits, unless it is too old to be the cause.
-    """
-
-    source: str
-    reason: str
-    env_digest: str
-    final_of: int | None = None
-
-
-@dataclass(frozen=True)
 class Answer:
-    """The answer to a `Request`.
+    """The inbox's answer to `ask`.
 
     Attributes:
-        iteration: The one to which the incident belongs. None before the first.
+        iteration: The iteration to which the incident belongs. None before the first.
         needs_env: Whether the pickle of this env has not been handed in yet.
     """
 
@@ -63,7 +48,7 @@ class Incident:
 
     Attributes:
         summary: The episode without its steps.
-        steps: Those, encoded as the end of the episode's line.
+        steps: The steps, encoded as the end of the episode's line.
         env: The pickle of its env, if that is needed.
     """
 
@@ -75,11 +60,11 @@ class Incident:
 
 @dataclass
 class Contents:
-    """What has come in since the last look.
+    """The incidents and counts that have arrived since the last `take`.
 
     Attributes:
-        counts: Of all incidents, kept or not.
-        full: The reasons whose bytes have run out.
+        counts: The numbers of all incidents, kept or not.
+        full: The reasons that have used up their `MAX_BYTES`.
     """
 
     incidents: list[Incident] = field(default_factory=list)
@@ -92,7 +77,7 @@ class Inbox:
 
     Args:
         on_delivery: Is called once there is an incident to take.
-        opened: What was last given to `open`, for an inbox that takes the place of another.
+        opened: The last arguments of `open`, for an inbox that replaces a dead one.
     """
 
     def __init__(
@@ -128,24 +113,31 @@ class Inbox:
         with self._changed:
             self._contents.counts += counts
 
-    def ask(self, request: Request, counts: Counts) -> Answer:
-        """Takes the runner's counts, and says whether there is room for one more incident."""
+    def ask(
+        self, counts: Counts, source: str, reason: str, env_digest: str, final_of: int | None
+    ) -> Answer:
+        """Takes the runner's counts, and says whether there is room for one more incident.
+
+        Args:
+            final_of: If the run is ending, the iteration in which this incident found no room. One
+                such incident is taken past all limits, unless it is too old to be the cause.
+        """
         with self._changed:
             self._contents.counts += counts
-            iteration = self._iterations.get(request.source)
+            iteration = self._iterations.get(source)
             if iteration is None:
                 return Answer(None)
-            if request.final_of is not None:
-                has_room = not self._has_final and request.final_of >= iteration - 1
+            if final_of is not None:
+                has_room = not self._has_final and final_of >= iteration - 1
                 if has_room:
                     self._has_final = True
-                iteration = request.final_of
+                iteration = final_of
             else:
-                key = iteration, request.reason
-                has_room = self._granted[key] < self._limit and request.reason not in self._full
+                key = iteration, reason
+                has_room = self._granted[key] < self._limit and reason not in self._full
                 if has_room:
                     self._granted[key] += 1
-            return Answer(iteration, has_room, request.env_digest not in self._envs)
+            return Answer(iteration, has_room, env_digest not in self._envs)
 
     def deliver(self, incident: Incident, is_final: bool) -> bool:
         """Takes an incident that was granted room, and returns whether it fits the run's bytes."""
@@ -176,7 +168,7 @@ class Inbox:
 
 
 def size_of(incident: Incident) -> int:
-    """About what its file takes. A summary has some 1,000 bytes besides these."""
+    """Estimates the size of the incident's file. The rest of a summary takes about 1,000 bytes."""
     summary = incident.summary
     return len(incident.steps) + len(repr((summary.error, summary.rng_state))) + 1000
 
@@ -191,26 +183,35 @@ class RemoteInbox(Inbox):
         on_restart: Is called when it has started another actor.
     """
 
-    def __init__(self, limit: int, on_restart: Callable[[], None] = lambda: None) -> None:
+    # Only the object in the Algorithm's process starts actors. Runners get copies without this.
+    _is_host = False
+
+    def __init__(self, limit: int, on_restart: Callable[[], None]) -> None:
         self._name = f"rllib_tools inbox {uuid.uuid4().hex}"
         self._namespace = ray.get_runtime_context().namespace
-        self._host: _Host | None = _Host(limit, self._name, on_restart)
-        self._actor = self._host.start()
+        self._limit = limit
+        self._on_restart = on_restart
+        self._lock = threading.Lock()
+        self._is_host, self._is_closed = True, False
+        self._iterations: dict[str, int] = {}
+        self._bytes_used: dict[str, int] = {}
+        self._actor = self._start_actor()
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_host": None}
+        return {"_name": self._name, "_namespace": self._namespace, "_actor": self._actor}
 
     def open(self, iterations: Mapping[str, int], bytes_used: Mapping[str, int]) -> None:
-        if self._host is not None:
-            self._host.iterations.update(iterations)
-            self._host.bytes_used.update(bytes_used)
+        self._iterations.update(iterations)
+        self._bytes_used.update(bytes_used)
         self._call("open", iterations, bytes_used)
 
     def count(self, counts: Counts) -> None:
         self._call("count", counts)
 
-    def ask(self, request: Request, counts: Counts) -> Answer:
-        answer: Answer = self._call("ask", request, counts)
+    def ask(
+        self, counts: Counts, source: str, reason: str, env_digest: str, final_of: int | None
+    ) -> Answer:
+        answer: Answer = self._call("ask", counts, source, reason, env_digest, final_of)
         return answer
 
     def deliver(self, incident: Incident, is_final: bool) -> bool:
@@ -232,9 +233,8 @@ class RemoteInbox(Inbox):
 
     def close(self) -> None:
         """Ends the actor for good."""
-        assert self._host is not None
-        with self._host.lock:
-            self._host.is_closed = True
+        with self._lock:
+            self._is_closed = True
             ray.kill(self._actor)
 
     def _call(self, method: str, *args: object) -> Any:
@@ -250,33 +250,19 @@ class RemoteInbox(Inbox):
     def _reconnect(self, dead: Any) -> bool:
         """Moves on from an actor that has died. Returns False if the inbox is closed."""
         time.sleep(0.1)  # Ray takes a moment to free the name
-        host = self._host
-        if host is None:
+        if not self._is_host:
             with contextlib.suppress(ValueError):  # there is no new one yet
                 self._actor = ray.get_actor(self._name, self._namespace)
             return True
-        with host.lock:
-            if host.is_closed or not ray.is_initialized():
+        with self._lock:
+            if self._is_closed or not ray.is_initialized():
                 return False
             if self._actor is dead:  # or another thread has been here
-                self._actor = host.start()
-                host.on_restart()
+                self._actor = self._start_actor()
+                self._on_restart()
         return True
 
-
-class _Host:
-    """What it takes to start the actor again. Only the Algorithm's process has it."""
-
-    def __init__(self, limit: int, name: str, on_restart: Callable[[], None]) -> None:
-        self.on_restart = on_restart
-        self.lock = threading.Lock()
-        self.is_closed = False
-        self.iterations: dict[str, int] = {}
-        self.bytes_used: dict[str, int] = {}
-        self._limit = limit
-        self._name = name
-
-    def start(self) -> Any:
+    def _start_actor(self) -> Any:
         """Starts an actor that is open as the last one was. Ray's own restart would forget that."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         actor_class = ray.remote(Inbox).options(
@@ -286,5 +272,5 @@ class _Host:
             max_concurrency=2,  # one thread is taken up by `wait`
             scheduling_strategy=here,
         )
-        opened = dict(self.iterations), dict(self.bytes_used)
+        opened = dict(self._iterations), dict(self._bytes_used)
         return actor_class.remote(self._limit, None, opened)

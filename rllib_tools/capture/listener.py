@@ -1,19 +1,21 @@
-"""What a feature tells the tap, and what it gets back."""
+"""The interface between the tap and the features that listen to it."""
 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
-from rllib_tools.capture.infinity import InfiniteObservations
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+
+# After this many finished episodes in a row with one, infinity is taken to be usual.
+USUAL_AFTER = 3
 
 Source = Literal["train", "evaluation"]
 
 
 @dataclass(frozen=True)
 class CaptureSpec:
-    """What to copy of one episode. Rewards and the summary always are.
+    """The step fields to copy from an episode. Rewards and the summary are always copied.
 
     Attributes:
         wide: Whether images and wide arrays are copied too. Without it an episode's step fields
@@ -70,7 +72,7 @@ class Listener:
         return None
 
     def on_notice(self, notice: object) -> None:
-        """Gets what its feature has sent from the Algorithm's process."""
+        """Receives a notice that the listener's feature has sent from the Algorithm's process."""
 
 
 class Judge(Protocol):
@@ -83,6 +85,37 @@ class Judge(Protocol):
         """Judges the finished episode."""
 
 
+class InfiniteObservations:
+    """Tells whether an infinite observation is a fault, or usual for the env, as with a lidar.
+
+    Attributes:
+        has_seen_finite: Whether any observation so far was finite throughout.
+        is_usual: Whether `USUAL_AFTER` training episodes in a row had an infinite observation.
+    """
+
+    def __init__(self, warn: Callable[[str, str], None]) -> None:
+        self.has_seen_finite = False
+        self.is_usual = False
+        self._warn = warn
+        self._streak = 0
+
+    @property
+    def is_surprising(self) -> bool:
+        """Whether the next one is an incident."""
+        return self.has_seen_finite and not self.is_usual
+
+    def note_episode(self, had_one: bool) -> None:
+        """Counts a finished training episode."""
+        self._streak = self._streak + 1 if had_one else 0
+        if self._streak == USUAL_AFTER:
+            self.is_usual = True
+            self._warn(
+                "infinite observations",
+                f"{USUAL_AFTER} episodes in a row had an infinite observation, so RecordIncidents "
+                "takes those to be usual for this env. It still keeps episodes with NaN.",
+            )
+
+
 class IncidentListener(Listener):
     """A listener that gets only the episodes in which something went wrong, and at once.
 
@@ -90,7 +123,7 @@ class IncidentListener(Listener):
         spec: What to copy of each episode. It must include the actions.
         new_judge: Makes the judge of one training episode, if there is a `when`.
         infinity: Says whether an infinite observation is an incident.
-        kept_ids: Those of the latest incidents that were kept.
+        kept_ids: The ids of the latest incidents that were kept.
     """
 
     spec: CaptureSpec

@@ -1,42 +1,38 @@
 """The listeners of one runner. Nothing that they raise reaches the runner."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, ParamSpec, TypeVar
+from collections.abc import Callable, Collection, Iterator
+from typing import ParamSpec, TypeVar
 
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.capture import messages
 from rllib_tools.capture.listener import IncidentListener, Listener, Source
+from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.support.log import WarnOnce, describe_failure
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-class _Delivery(NamedTuple):
-    """A finished episode that is held back, and those who are to get it."""
-
-    listeners: list[Listener]
-    source: Source
-    episode: Episode
+# A finished episode that is held back, with the listeners that are to get it.
+Delivery = tuple[list[Listener], Source, Episode]
 
 
 class Listeners:
     """Passes a runner's episodes to its listeners, and what those collect to its logger.
 
     Attributes:
-        source: What the runner is playing.
-        active: All that are asked at each reset.
-        incidents: The one for incidents, which is not among those.
+        source: Whether the runner is playing for training or for evaluation.
+        active: The listeners that are asked for a `CaptureSpec` at each reset.
+        incidents: The listener for incidents, which is not in `active`.
     """
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.active: list[Listener] = []
         self.incidents: IncidentListener | None = None
-        self._held: list[_Delivery] | None = None
+        self._held: list[Delivery] | None = None
         self._channels: dict[str, Listener] = {}
         self._warned: set[str] = set()
         self._warnings: dict[str, str] = {}
@@ -57,7 +53,7 @@ class Listeners:
     def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
         """Hands a finished episode to these listeners, unless deliveries are being held."""
         if self._held is not None:
-            self._held.append(_Delivery(listeners, source, episode))
+            self._held.append((listeners, source, episode))
             return
         for listener in listeners:
             self.guard(listener.on_episode, source, episode)
@@ -65,7 +61,7 @@ class Listeners:
     @contextlib.contextmanager
     def holding(self, complete: Callable[[Episode], Episode]) -> Iterator[None]:
         """Delivers episodes only at the end, when `complete` can add what was not yet known."""
-        held: list[_Delivery] = []
+        held: list[Delivery] = []
         self._held = held
         try:
             yield
@@ -89,6 +85,14 @@ class Listeners:
         if topic not in self._warned and len(self._warned) < WarnOnce.MAX_TOPICS:
             self._warned.add(topic)
             self._warnings[topic] = message
+
+    def encode_steps(self, episode: Episode, fields: Collection[str]) -> bytes:
+        """Encodes an episode's steps as JSON, and warns of values that cannot be stored exactly."""
+        encoder = Encoder()
+        steps = record.encode_steps(episode, encoder, fields)
+        for topic, message in encoder.warnings().items():
+            self.warn(topic, message)
+        return steps
 
     def guard(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
         """Calls a function. If that raises, it reports the exception and returns None.

@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium.vector.utils import iterate
 
 from rllib_tools.capture.adapter import Adapter
-from rllib_tools.compat.types import StepResult
+from rllib_tools.capture.slot import Slot
+from rllib_tools.compat.types import StepResult, Vector
 
 
 class NativeAdapter(Adapter):
@@ -20,7 +21,8 @@ class NativeAdapter(Adapter):
 
     refills = False
 
-    def attach(self) -> None:
+    def __init__(self, outer: Vector, slots: list[Slot]) -> None:
+        super().__init__(outer, slots)
         self._ended = np.zeros(len(self.slots), dtype=bool)
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
@@ -66,7 +68,7 @@ class NativeAdapter(Adapter):
         try:
             yield
         except BaseException as error:
-            watched = [slot for slot in self.slots if slot.watch is not None]
+            watched = [slot for slot in self.slots if slot.detector is not None]
             for slot in watched:
                 slot.fail(error, among=len(self.slots), is_new=slot is watched[0])
             raise

@@ -1,4 +1,4 @@
-"""One sub-env's place on a runner: what it is playing, and for whom."""
+"""Records the episodes of one sub-env, and hands them to the listeners."""
 
 import signal
 import traceback
@@ -9,9 +9,9 @@ from typing import Any
 
 from rllib_tools.capture import recording
 from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.incident_detector import IncidentDetector
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
 from rllib_tools.capture.listeners import Listeners
-from rllib_tools.capture.watch import Watch
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.generators import RngState
@@ -20,7 +20,7 @@ from rllib_tools.episodes.snapshot import snapshot
 
 @dataclass(frozen=True)
 class EnvFacts:
-    """What all episodes of one vector env share.
+    """The fields that all episodes of one vector env share.
 
     Attributes:
         modules: Gives the module behind each agent, as far as known, on the sub-env of an index.
@@ -44,8 +44,8 @@ class Slot:
     Attributes:
         assignment: The evaluation episode that this sub-env is playing.
         idle: Whether it has nothing to play, and only waits for the other sub-envs.
-        first_observation, first_info: Those of the evaluation episode.
-        watch: Follows the episode for incidents, if those are recorded.
+        first_observation, first_info: The result of the evaluation episode's reset.
+        detector: Follows the episode for incidents, if those are recorded.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class Slot:
         self.first_observation: object = None
         self.first_info: object = None
         self.recording: recording.Recording | None = None
-        self.watch: Watch | None = None
+        self.detector: IncidentDetector | None = None
         self._kept_id: str | None = None
         self._finished: Episode | None = None
         self._listeners = listeners
@@ -71,39 +71,35 @@ class Slot:
     def assign(self, assignment: Assignment | None, *, idle: bool = False) -> None:
         """Gives the sub-env an evaluation episode, or none, and drops what it was playing."""
         self.assignment, self.idle = assignment, idle
-        self.recording = self._finished = self.watch = None
+        self.recording = self._finished = self.detector = None
 
     def before_reset(self, seed: int | None, read_rng: Callable[[], RngState] | None) -> None:
         """Starts to watch for incidents, since the reset itself may raise."""
-        self.watch = self._kept_id = None
+        self.detector = self._kept_id = None
         listeners = self._listeners
         if listeners.incidents is not None and not self.idle:
             state = listeners.guard(read_rng) if seed is None and read_rng is not None else None
-            self.watch = Watch(
-                listeners.incidents,
-                listeners.source,
-                self.facts.multi_agent,
-                seed,
-                state,
-                self._identify,
+            multi_agent = self.facts.multi_agent
+            self.detector = IncidentDetector(
+                listeners.incidents, listeners.source, multi_agent, seed, state, self._identify
             )
 
     def fail(
         self, error: BaseException, trace: str | None = None, *, among: int = 1, is_new: bool = True
     ) -> None:
         """Reports that the reset or step under way has raised."""
-        watch, self.watch = self.watch, None
-        if watch is not None and not _is_interruption(error):
-            self._listeners.guard(watch.fail, error, trace, among=among, is_new=is_new)
+        detector, self.detector = self.detector, None
+        if detector is not None and not _is_interruption(error):
+            self._listeners.guard(detector.fail, error, trace, among=among, is_new=is_new)
 
     def begin(self, observation: object, info: object, seed: int | None) -> None:
         """Takes what the reset gave, and starts a recording if any listener wants the episode."""
         self.recording = self._finished = None
         if self.idle:
             return
-        if self.watch is not None:
+        if self.detector is not None:
             try:
-                self.watch.begin(observation, info)
+                self.detector.begin(observation, info)
             except Exception:
                 self._stop_watching()
         self._source = self._listeners.source
@@ -128,9 +124,9 @@ class Slot:
 
     def before_step(self, action: object) -> None:
         """Takes the action that the env is about to get."""
-        if self.watch is not None:
+        if self.detector is not None:
             try:
-                self.watch.before_step(action)
+                self.detector.before_step(action)
             except Exception:
                 self._stop_watching()
         if self.recording is None:
@@ -144,10 +140,10 @@ class Slot:
 
     def after_step(self, result: StepResult) -> StepResult:
         """Records a step, and returns its result for RLlib: unchanged, unless we end it."""
-        if self.watch is not None:
+        if self.detector is not None:
             try:
-                if self.watch.after_step(result):
-                    self._kept_id, self.watch = self.watch.kept_id, None
+                if self.detector.after_step(result):
+                    self._kept_id, self.detector = self.detector.kept_id, None
             except Exception:
                 self._stop_watching()
         current = self.recording
@@ -210,7 +206,7 @@ class Slot:
         )
 
     def _stop_watching(self) -> None:
-        self.watch = None
+        self.detector = None
         self._listeners.report_exception("Watching an episode for incidents")
 
     def _give_up(self) -> None:

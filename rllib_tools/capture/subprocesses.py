@@ -10,7 +10,7 @@ from gymnasium.vector.utils import iterate
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_error_queue, replace_pipes
-from rllib_tools.compat.types import StepResult
+from rllib_tools.compat.types import StepResult, Vector
 from rllib_tools.episodes.generators import RngState, rng_state_of
 from rllib_tools.episodes.incidents import PROCESS_DIED
 
@@ -70,7 +70,7 @@ class _TappedPipe:
             self._slot.begin(self._observation(), self._info, self._seed)
             return self._as_asked(self._info), True
         step = StepResult(*result)
-        if self._slot.recording is not None or self._slot.watch is not None:
+        if self._slot.recording is not None or self._slot.detector is not None:
             step = self._slot.after_step(step._replace(observation=self._observation()))
         self._ended = bool(step.terminated or step.truncated)
         return step._replace(observation=None), True
@@ -117,11 +117,13 @@ class _TappedErrors:
 class SubprocessAdapter(Adapter):
     """The adapter for `AsyncVectorEnv`. It taps the pipes to the sub-envs' processes."""
 
-    def attach(self) -> None:
+    def __init__(self, outer: Vector, slots: list[Slot]) -> None:
+        super().__init__(outer, slots)
         self._vector = vector = cast(AsyncVectorEnv, self.outer.unwrapped)
         replace_pipes(vector, lambda i, pipe: _TappedPipe(pipe, self.slots[i], vector))
         replace_error_queue(vector, lambda queue: _TappedErrors(queue, self))
 
-    def detach(self) -> None:
+    def remove(self) -> None:
+        super().remove()
         replace_pipes(self._vector, lambda _, tapped: tapped.pipe)
         replace_error_queue(self._vector, lambda tapped: tapped.queue)

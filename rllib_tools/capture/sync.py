@@ -11,7 +11,7 @@ from gymnasium.vector import SyncVectorEnv
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
-from rllib_tools.compat.types import StepResult
+from rllib_tools.compat.types import StepResult, Vector
 from rllib_tools.episodes.generators import RngState, read_rng_state, restore_rng_state
 
 Env = gymnasium.Env[Any, Any]
@@ -52,7 +52,7 @@ class _EnvCalls:
     def step(self, action: object) -> tuple[object, ...]:
         """Steps the sub-env, or gives a stand-in result if it is idle."""
         slot = self.slot
-        if slot is None or (slot.recording is None and slot.watch is None and not slot.idle):
+        if slot is None or (slot.recording is None and slot.detector is None and not slot.idle):
             return self.env.step(action)
         if slot.idle:
             observation, info = self._adapter.stand_in
@@ -112,11 +112,13 @@ class SyncAdapter(Adapter):
 
     stand_in: tuple[Any, Any]
 
-    def attach(self) -> None:
+    def __init__(self, outer: Vector, slots: list[Slot]) -> None:
+        super().__init__(outer, slots)
         self._vector = cast(SyncVectorEnv, self.outer.unwrapped)
         self._proxies: list[_TappedEnv | None] = [None] * len(self.slots)
 
-    def detach(self) -> None:
+    def remove(self) -> None:
+        super().remove()
         for proxy in self._proxies:
             if proxy is not None:
                 proxy._self_calls.slot = None

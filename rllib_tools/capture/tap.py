@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeAlias, cast
 
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
@@ -23,6 +23,7 @@ from rllib_tools.episodes.spaces import describe_space
 from rllib_tools.support import envs
 
 _ATTRIBUTE = "_rllib_tools_tap"
+AnyVector: TypeAlias = "Vector | SyncVectorMultiAgentEnv"
 
 
 class Assigner(Protocol):
@@ -42,7 +43,7 @@ class Tap:
     """Watches a runner's sub-envs for its listeners.
 
     Attributes:
-        env_config: What the env was built with. The config may have changed since.
+        env_config: The values that the env was built with. The config may have changed since.
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -72,7 +73,7 @@ class Tap:
 
     @staticmethod
     def lend(runner: Runner | None, source: Source) -> None:
-        """Says what a training runner plays: with no evaluation group, RLlib evaluates on it."""
+        """Sets a training runner's source. Without an evaluation group, RLlib evaluates on it."""
         tap = getattr(runner, _ATTRIBUTE, None)
         if tap is not None:
             tap.listeners.source = source
@@ -174,7 +175,7 @@ def _copy_containers(value: object) -> object:
     return list(value) if isinstance(value, list) else value
 
 
-def _adapter_for(vector: "Vector | SyncVectorMultiAgentEnv") -> type[Adapter]:
+def _adapter_for(vector: AnyVector) -> type[Adapter]:
     if isinstance(vector, SyncVectorMultiAgentEnv):
         return SyncAdapter
     mode = vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
@@ -191,9 +192,7 @@ def _adapter_for(vector: "Vector | SyncVectorMultiAgentEnv") -> type[Adapter]:
 
 
 def _facts(
-    runner: Runner,
-    vector: "Vector | SyncVectorMultiAgentEnv",
-    modules: Callable[[int], dict[Hashable, str]],
+    runner: Runner, vector: AnyVector, modules: Callable[[int], dict[Hashable, str]]
 ) -> EnvFacts:
     multi_agent = isinstance(vector, SyncVectorMultiAgentEnv)
 
@@ -206,11 +205,7 @@ def _facts(
         "observation": describe(vector.single_observation_space),
         "action": describe(vector.single_action_space),
     }
+    index, env_id = runner.worker_index or 0, envs.name_of(runner.config.env)
     return EnvFacts(
-        runner.worker_index or 0,
-        envs.name_of(runner.config.env),
-        spaces,
-        multi_agent,
-        modules,
-        lambda: bool(runner.config.explore),
+        index, env_id, spaces, multi_agent, modules, lambda: bool(runner.config.explore)
     )

@@ -79,7 +79,7 @@ def evaluate(
     from rllib_tools.analysis.query.team_success import silent_agent_notes
     from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
-    from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job, output_folder
+    from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
     from rllib_tools.evaluation.checkpoints.table import play_all
     from rllib_tools.evaluation.options import EvaluationOptions
 
@@ -92,22 +92,20 @@ def evaluate(
         policy_outputs=True,
     )
     job = Job(
-        episodes=len(chosen.each) if chosen else episodes or NUM_EPISODES,
+        episodes=episodes or NUM_EPISODES,
         starts=chosen,
         explore=explore,
         env=env,
         env_config=given,
-        name="",
         num_env_runners=runners,
         num_envs=envs,
         options=options,
     )
     if require is not None:
         requirement.check_recorded(require, job)
-    folder = output_folder(options)
-    table = play_all(plans, job, folder, shared.progress)
+    table = play_all(plans, job, shared.progress)
 
-    place = output or os.path.relpath(folder.path)
+    place = output or os.path.relpath(table.folder.path)
     path = shlex.quote(place)
     written = shared.open_episodes(place, query)
     try:
@@ -117,7 +115,11 @@ def evaluate(
         raise ValueError(f"{error} The episodes are kept. See: rllib-tools ls {path}") from error
     print(listing.describe_evaluations(rows, 0))
     doubts = [*written.step_doubts(entries), *silent_agent_notes(entries, entries)]
-    print(*table.notes, *doubts, sep="\n")
+    print("Actions were sampled." if explore else "Actions were greedy.")
+    for name, remark in table.remarks:
+        print(f"{name}: {remark.text}")
+    for note in (*table.env_notes, *doubts):
+        print(note)
     can_replay = options.keeps_env or not given
     print(listing.next_steps(path, rows, can_replay))
     if require is not None:

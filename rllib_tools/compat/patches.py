@@ -35,13 +35,28 @@ def _replace(owner: object, method: Callable[..., object]) -> None:
     setattr(owner, method.__name__, method)
 
 
-@contextlib.contextmanager
-def _on_exception(failed: Act) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:  # an env may call `sys.exit`
-        failed()
-        raise
+def _surround(
+    owner: object,
+    name: str,
+    *,
+    before: Act = lambda: None,
+    after: Callable[[Any], None] = lambda result: None,
+    failed: Act = lambda: None,
+) -> None:
+    """Calls `before` ahead of the owner's method, then `after` with its result, or `failed`."""
+    original = getattr(owner, name)
+
+    def method(*args: object, **kwargs: object) -> object:
+        before()
+        try:
+            result = original(*args, **kwargs)
+        except BaseException:  # an env may call `sys.exit`
+            failed()
+            raise
+        after(result)
+        return result
+
+    setattr(owner, name, method)
 
 
 def around_iteration(
@@ -51,16 +66,8 @@ def around_iteration(
 
     RLlib has no such hooks.
     """
-    original = algorithm.step
-
-    def step() -> Result:
-        before()
-        with _on_exception(failed):
-            result: Result = original()
-            after(result)
-        return result
-
-    _replace(algorithm, step)
+    _surround(algorithm, "step", after=after)
+    _surround(algorithm, "step", before=before, failed=failed)  # also if `after` raises
 
 
 def around_result_callbacks(
@@ -87,28 +94,12 @@ def around_evaluation(
 
     `on_evaluate_end` would not do, since a later callback may still add a metric there.
     """
-    original = algorithm.evaluate
-
-    def evaluate(*args: Any, **kwargs: Any) -> Result:
-        before()
-        with _on_exception(failed):
-            result = original(*args, **kwargs)
-        after(result)
-        return result
-
-    _replace(algorithm, evaluate)
+    _surround(algorithm, "evaluate", before=before, after=after, failed=failed)
 
 
 def after_offline_evaluation(algorithm: Algorithm, after: Callable[[Result], None]) -> None:
     """Calls `after` once all callbacks have had `on_evaluate_offline_end`."""
-    original = algorithm.evaluate_offline
-
-    def evaluate_offline() -> Result:
-        result = original()
-        after(result)
-        return result
-
-    _replace(algorithm, evaluate_offline)
+    _surround(algorithm, "evaluate_offline", after=after)
 
 
 def extend_checkpoints(
@@ -152,16 +143,7 @@ def around_reset(algorithm: Algorithm, before: Act, after: Act) -> None:
 
     No hook tells of that.
     """
-    original = algorithm.reset_config
-
-    def reset_config(new_config: dict[str, Any]) -> bool:
-        before()
-        is_reset: bool = original(new_config)
-        if is_reset:
-            after()
-        return is_reset
-
-    _replace(algorithm, reset_config)
+    _surround(algorithm, "reset_config", before=before, after=lambda ok: after() if ok else None)
 
 
 def before_aggregate(metrics: MetricsLogger, screen: Callable[[Result, object], Result]) -> None:
@@ -247,23 +229,13 @@ def after_make_env(runner: Runner, after: Act) -> Act:
     """
     original: Act = runner.make_env
 
-    def make_env() -> None:
-        original()
-        after()
-
-    _replace(runner, make_env)
+    _surround(runner, "make_env", after=lambda _: after())
     return original
 
 
 def after_failed_sample(runner: Runner, failed: Act) -> None:
     """Calls `failed` when `sample()` raises. No hook does, and RLlib then ends a remote runner."""
-    original = runner.sample
-
-    def sample(*args: Any, **kwargs: Any) -> object:
-        with _on_exception(failed):
-            return original(*args, **kwargs)
-
-    _replace(runner, sample)
+    _surround(runner, "sample", failed=failed)
 
 
 @contextlib.contextmanager

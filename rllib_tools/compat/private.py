@@ -3,13 +3,15 @@
 tests/test_compat.py fails if an upgrade moves one, or if one is used anywhere else.
 """
 
+import contextlib
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow.fs
 import ray.tune.registry
 import tree
+from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
@@ -207,3 +209,19 @@ def agents_by_row(shared_data: dict[str, Any] | None) -> dict[str, list[tuple[st
     """By module, the episode and agent of each row. RLlib notes that only for its own use."""
     found = (shared_data or {}).get("memorized_map_structure")
     return dict(found) if isinstance(found, dict) else {}  # for a single agent it is a list
+
+
+@contextlib.contextmanager
+def registering(creators: Mapping[str, Callable[..., object]]) -> Iterator[None]:
+    """Registers envs by name for a while. Tune has no public way to take a name back."""
+    before = {name: registered_env(name) for name in creators}
+    for name, creator in creators.items():
+        tune.register_env(name, creator)
+    try:
+        yield
+    finally:
+        for name, earlier in before.items():
+            if earlier is None:
+                ray.tune.registry._global_registry.unregister(ray.tune.registry.ENV_CREATOR, name)
+            else:
+                tune.register_env(name, earlier)

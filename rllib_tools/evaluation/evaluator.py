@@ -14,7 +14,6 @@ from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.own_group import build_group
-from rllib_tools.evaluation.parameters import keep_parameters
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
@@ -24,14 +23,14 @@ from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluati
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
 from rllib_tools.evaluation.pools.starts import Start, compare_starts
-from rllib_tools.evaluation.saving import EvaluationWrite
+from rllib_tools.evaluation.saving import EvaluationWrite, keep_parameters
 from rllib_tools.evaluation.schedule import Schedule
 from rllib_tools.evaluation.settings import check_settings
 from rllib_tools.evaluation.step_limit import StepLimit
 from rllib_tools.output.episode_files import Stamp, env_write
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun, RecordedEvaluation, StoredFile
-from rllib_tools.support.log import describe_failure, logger
+from rllib_tools.support.log import logger
 
 
 class Evaluator(Feature):
@@ -88,13 +87,10 @@ class Evaluator(Feature):
         """Adds to a checkpoint what `evaluate_checkpoint` needs and RLlib does not save."""
         run = self._run
         self._saved.clear()
-        try:
+        # The checkpoint is worth more than these additions.
+        with run.guarded("before save", "Adding the env and connectors to a checkpoint"):
             self._saved.update(self._running.to_save())
             self._saved["env_creators"] = _pickled_creators(run.evaluation_config.env)
-        except Exception:  # the checkpoint is worth more than these
-            run.warn(
-                "before save", describe_failure("Adding the env and connectors to a checkpoint")
-            )
 
     def after_restore(self) -> None:
         self._running.restore(self._saved)

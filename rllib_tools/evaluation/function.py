@@ -16,24 +16,24 @@ from rllib_tools.support.reprs import describe_options
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RecordEvaluation(EvaluationOptions, EvaluationFunction):
-    """A `custom_evaluation_function` that plays fair, seeded episodes and writes them down.
+    """A `custom_evaluation_function` that plays fair, seeded episodes and records them.
 
     Args:
         seed: Episode i is reset with `seed + i`. "fresh" draws new seeds for each evaluation,
             and None leaves the env's generator alone.
-        max_steps: An episode is cut after this many steps. "auto" goes by the longest episode of
-            training, so that an env that never ends does not stall the run.
+        max_steps: An episode is cut after this many steps. "auto" derives the limit from the
+            longest training episode, so that an env that never ends does not stall the run.
         fields: Which of "observations", "actions", "rewards", "infos" and "env_config" to write.
-            By default the first four. The summary always is.
+            By default the first four. The episode's summary is always written.
         write_every: Writes only each Nth evaluation.
-        write_episodes: Writes only the first N episodes. All count in the metrics.
+        write_episodes: Writes only the first N episodes. The metrics still cover all of them.
         compression: None, "gzip" or "zstd".
         writer: A function from a folder to an RLlib `OutputWriter`, in place of `JsonlWriter`.
         output_dir: Replaces the run folder. Under Tune each trial gets a subfolder.
         fresh_envs: Builds the env anew for each episode, for envs that keep state between them.
-        policy_outputs: Also records what the policy thought: its entropy, probabilities and values.
-        budget: With no `evaluation_interval`, evaluates early, and then whenever that takes no
-            more than this share of training's env steps. The config needs one of our callbacks.
+        policy_outputs: Also records the policy's entropy, action probabilities and values.
+        budget: For a run without an `evaluation_interval`: the share of training's env steps to
+            spend on evaluation, such as 0.05. The config must have one of our callbacks.
     """
 
     def __new__(cls, *args: Any, **options: object) -> Any:

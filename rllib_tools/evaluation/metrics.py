@@ -41,8 +41,7 @@ def report(
     ours = MetricsLogger()
     _log_counts(ours, episodes)
     if episodes:
-        repeats = copies.repeats(episodes)
-        _log_means(ours, [episode for episode in episodes if episode not in repeats])
+        _log_means(ours, distinct(episodes))
     theirs = [{k: v for k, v in stats.items() if k not in _REPLACED} for stats in logged]
     private.forget_latest_round(metrics, EVALUATION_RESULTS)
     metrics.aggregate([*theirs, ours.reduce()], key=(EVALUATION_RESULTS, ENV_RUNNER_RESULTS))
@@ -50,6 +49,12 @@ def report(
         trouble = MetricsLogger()
         trouble.log_dict(faults, reduce="max", window=1)
         metrics.aggregate([trouble.reduce()], key=(EVALUATION_RESULTS, RESULT_KEY))
+
+
+def distinct(episodes: Sequence[Episode]) -> list[Episode]:
+    """The episodes, without those that duplicate another sub-env's."""
+    repeats = copies.repeats(episodes)
+    return [episode for episode in episodes if episode not in repeats]
 
 
 def agents_of(episode: Episode) -> dict[str, dict[str, Any]]:

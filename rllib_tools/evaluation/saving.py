@@ -1,11 +1,15 @@
-"""Stores one evaluation: as our own file, or through the user's output writer."""
+"""Stores an evaluation's episodes, in our format or by the user's writer, and its config."""
 
+import functools
+import json
+import posixpath
 from collections.abc import Callable, Iterator
 
 from ray.rllib.offline import OutputWriter
 
 from rllib_tools.compat import private
 from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.convert.sample_batch import to_batch
 from rllib_tools.episodes.episode import Episode
@@ -13,8 +17,11 @@ from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.output.episode_files import Spool, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
-from rllib_tools.output.write import Heartbeat, Tally, Write
-from rllib_tools.runtime.run import StoredFile
+from rllib_tools.output.write import Call, Heartbeat, Tally, Write
+from rllib_tools.runs.parameters import parameters_file
+from rllib_tools.runtime.run import LiveRun, StoredFile
+from rllib_tools.runtime.settings import class_names, stored_parameters
+from rllib_tools.support.log import describe_failure
 
 
 class EvaluationWrite(Write):
@@ -83,3 +90,25 @@ class EvaluationWrite(Write):
         yield record.encode_summary(summary, Encoder())
         yield self._spool.get(summary.index or 0)
         progress()
+
+
+def keep_parameters(run: LiveRun, options: EvaluationOptions, kept: set[str]) -> str | None:
+    """Writes the config to params/ unless that file is in `kept`, and returns its digest.
+
+    Tune's params.json will not do: PBT changes the config, and an `output_dir` lacks that file.
+    """
+    try:
+        stored = stored_parameters(run, has_output_dir=options.output_dir is not None)
+        stored["__parts__"] = class_names(run)
+    except Exception:  # the episodes are worth more than these
+        run.warn("parameters", describe_failure("Noting the hyperparameters"))
+        return None
+    digest = f"params-{fingerprint(stored)}"
+    parent, name = posixpath.split(str(parameters_file(digest)))
+    folder = run.folder(options.output_dir) / parent
+
+    if str(folder / name) not in kept:
+        kept.add(str(folder / name))
+        write = functools.partial(folder.write, name, json.dumps(stored, indent=1).encode())
+        run.writes.submit(Call(write, "the hyperparameters", run.faults.callbacks["evaluation"]))
+    return digest

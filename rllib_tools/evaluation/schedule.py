@@ -8,7 +8,6 @@ from rllib_tools.compat.types import Result
 from rllib_tools.evaluation.step_limit import StepLimit
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support.log import describe_failure
 
 # An evaluation also costs a checkpoint and some files, however few steps it takes.
 _LEAST_GAP = 4
@@ -19,7 +18,10 @@ _SHARE_FOR_A_LAST = 0.1
 
 
 class Schedule(Feature):
-    """Evaluates a run early, then within a budget of env steps, and when it stops."""
+    """Evaluates a run early, then within a budget of env steps, and when it stops.
+
+    The user did not ask for these evaluations, so a failure in one does not end the run.
+    """
 
     def __init__(self, run: LiveRun, budget: float, limit: StepLimit) -> None:
         self._run = run
@@ -41,10 +43,8 @@ class Schedule(Feature):
         if self._is_due(run.iteration + 1):
             # If it plays nothing, it is tried again only when the run is several times as old.
             self._saved.update(iteration=run.iteration + 1, paid_at=_GROWTH * run.env_steps)
-            try:
+            with run.guarded("scheduled evaluation", "An evaluation"):
                 result.update(private.run_one_evaluation(run.algorithm))
-            except Exception:
-                self._report_failure()
 
     def after_restore(self) -> None:
         self._is_ahead = False
@@ -55,10 +55,8 @@ class Schedule(Feature):
     def after_last_iteration(self) -> None:
         run = self._run
         if self._is_ahead and run.iteration >= (1 + _SHARE_FOR_A_LAST) * self._saved["iteration"]:
-            try:
+            with run.guarded("scheduled evaluation", "An evaluation"):
                 run.algorithm.evaluate()
-            except Exception:
-                self._report_failure()
 
     def _is_due(self, iteration: int) -> bool:
         last: int = self._saved["iteration"]
@@ -68,7 +66,3 @@ class Schedule(Feature):
             iteration >= last + _LEAST_GAP and self._run.env_steps >= self._saved["paid_at"]
         )
         return is_paid_for or iteration >= _GROWTH * last
-
-    def _report_failure(self) -> None:
-        """The user did not ask for this evaluation, so it must not end the run."""
-        self._run.warn("scheduled evaluation", describe_failure("An evaluation"))

@@ -32,7 +32,7 @@ _STORED_COLUMNS = {
 
 
 class JsonlWriter(OutputWriter):
-    """Writes episodes, one a line, to a new file in a folder. It never overwrites a file.
+    """Writes episodes as JSON lines to a new file in a folder. It never overwrites a file.
 
     On a local disk an episode can be read as soon as `write` returns. On an object store the file
     appears at `close`.
@@ -42,7 +42,7 @@ class JsonlWriter(OutputWriter):
         compression: None, "gzip" or "zstd".
 
     Attributes:
-        path: The file, once there is one.
+        path: The file's path, or None before the first `write`.
     """
 
     def __init__(self, folder: "PathLike | Folder", *, compression: str | None = None) -> None:

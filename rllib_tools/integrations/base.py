@@ -1,4 +1,4 @@
-"""What the loggers for Tune have in common, and what the senders for a plain loop have."""
+"""The base classes of the loggers for Tune, and of the senders for a plain training loop."""
 
 import abc
 import concurrent.futures
@@ -115,7 +115,7 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
 
     def _feed(self, trial: Trial) -> Feed:
         if trial not in self._feeds:
-            send = _noting(self._worker, self._sender(trial))
+            send = self._worker.tracking(self._sender(trial))
             old_files = self._old_files.get(trial, ())
             # A trial that fails while it is built ends without a start.
             sources = Sources.of_trial(trial, self._configs.get(trial, trial.config))
@@ -132,7 +132,7 @@ class Sender(abc.ABC):
 
     Args:
         algorithm: The algorithm that you have built.
-        run: What `wandb.init()` or `mlflow.start_run()` gave.
+        run: The run that `wandb.init()` or `mlflow.start_run()` returned.
         every, select, keys, video: As for the loggers.
     """
 
@@ -150,7 +150,7 @@ class Sender(abc.ABC):
     ) -> None:
         settings, send = FeedSettings(every, select, keys, video), self._sender(run)
         self._worker = Worker(self._tracker)
-        self._feed = Feed(Sources.of_algorithm(algorithm), settings, _noting(self._worker, send))
+        self._feed = Feed(Sources.of_algorithm(algorithm), settings, self._worker.tracking(send))
 
     def send(self) -> None:
         """Sends what is new, in the background. Call it after each `train()`."""
@@ -170,7 +170,7 @@ class Sender(abc.ABC):
 
 
 def _files_before_restore(trial: Trial) -> list[str]:
-    """What a trial wrote before `Tuner.restore`, which the logger of that time has sent.
+    """The files that a trial wrote before `Tuner.restore`. The earlier logger has sent them.
 
     This cannot wait for the worker's thread: by then the trial may have written more.
     """
@@ -181,13 +181,3 @@ def _files_before_restore(trial: Trial) -> list[str]:
     except Exception:  # the experiment is worth more than this
         logger.warning(describe_failure("Listing the files of a restored trial"))
         return []
-
-
-def _noting(worker: Worker, send: Send) -> Send:
-    """Makes `send` tell the worker of each item that got through."""
-
-    def send_and_note(item: Item) -> None:
-        send(item)
-        worker.note_progress()
-
-    return send_and_note

@@ -22,7 +22,7 @@ from rllib_tools.episodes.series.flatten import Flat, Series, flatten
 from rllib_tools.integrations import filming
 from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
-from rllib_tools.output.tensorboard.trace import StoredTrace
+from rllib_tools.output.tensorboard.trace import read_trace
 from rllib_tools.support import checks, imports
 from rllib_tools.support.log import WarnOnce, describe_failure, logger
 from rllib_tools.support.progress import untracked
@@ -180,18 +180,18 @@ class Feed:
                 self._send_trace(each)
 
     def _send_trace(self, stored: Stored) -> None:
-        trace = StoredTrace.read(stored.file)
+        numbers, episode_id = read_trace(stored.file)
         selection, multi_agent = self._selection, self.sources.config.is_multi_agent
-        wanted = {k: v for k, v in trace.numbers.items() if selection.allows(k, multi_agent)}
-        flat = Flat(wanted, complaints=selection.complaints(trace.numbers, multi_agent))
+        wanted = {k: v for k, v in numbers.items() if selection.allows(k, multi_agent)}
+        flat = Flat(wanted, complaints=selection.complaints(numbers, multi_agent))
         self._send_series(stored.source, stored.label, flat)
         if not self._settings.video or not stored.source.endswith("evaluation"):
             return
-        if trace.episode_id is None:
+        if episode_id is None:
             self._warn("old trace", "A trace that version 0.2.0 or earlier wrote gets no video.")
             return
         label = posixpath.join(posixpath.dirname(stored.source), stored.label)
-        self._send_video(label, self._recorded(stored.iteration, trace.episode_id))
+        self._send_video(label, self._recorded(stored.iteration, episode_id))
 
     def _recorded(self, iteration: int, episode_id: str) -> Episode:
         """Finds a traced episode among the evaluations of its iteration."""

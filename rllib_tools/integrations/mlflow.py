@@ -37,14 +37,14 @@ _OUR_TABLES = ("episodes/", "incidents/", "episode_steps/")
 
 
 class MLflowEpisodeLogger(base.EpisodeLogger, MLflowLoggerCallback):
-    """Ray's `MLflowLoggerCallback`, with its arguments, which also sends episodes.
+    """Ray's `MLflowLoggerCallback`, extended to send episodes. It takes Ray's arguments too.
 
     Args:
-        every: Sends the episode of each Nth iteration. By default those of the first at or after
-            iterations 1, 2, 4, 8, ..., and the last.
-        select: Without a `TraceEpisode`, which episode of an evaluation to send.
+        every: Sends an episode every Nth iteration. By default it sends the first episode at or
+            after iterations 1, 2, 4, 8, ..., and the last one.
+        select: Which episode of an evaluation to send, if the run has no `TraceEpisode`.
         keys: Glob patterns of the series to send.
-        video: Whether to send an evaluation episode's video.
+        video: Whether to also send a video of the evaluation episode.
     """
 
     _tracker = "MLflow"

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from rllib_tools.integrations.items import Item
 from rllib_tools.support.log import WarnOnce, describe_failure, logger
 
 MAX_WAITING = 10_000
@@ -34,14 +35,19 @@ class Worker:
         else:
             self._jobs.put((what, job))
 
-    def note_progress(self) -> None:
-        """Says that a long job is getting on, so that `close` goes on waiting."""
-        self._moved_at = time.monotonic()
+    def tracking(self, send: Callable[[Item], None]) -> Callable[[Item], None]:
+        """Wraps `send`, so that `close` goes on waiting while a long job gets items through."""
+
+        def send_and_note(item: Item) -> None:
+            send(item)
+            self._moved_at = time.monotonic()
+
+        return send_and_note
 
     def close(self) -> None:
         """Waits for the jobs for as long as they get on."""
         self._jobs.put(None)
-        self.note_progress()
+        self._moved_at = time.monotonic()
         self._thread.join(2)
         if self._thread.is_alive():
             logger.info("Waiting for %s to take the rest.", self._tracker)
@@ -63,4 +69,4 @@ class Worker:
                 self._num_lost += 1
                 self._warn(what, describe_failure(f"Sending {what} to {self._tracker}"))
             else:
-                self.note_progress()
+                self._moved_at = time.monotonic()

@@ -24,10 +24,10 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 @dataclass(frozen=True)
 class Best:
-    """What best.json holds.
+    """The contents of best.json.
 
     Attributes:
-        first_run_id: The run from which this one descends through restores, or else itself.
+        first_run_id: The first run in this run's chain of restores, which may be this run.
             Files of 0.2.0 and earlier lack it.
     """
 
@@ -44,7 +44,7 @@ class Best:
 
 @dataclass(frozen=True)
 class Lineage:
-    """The runs that a restored one continues, itself last, and where they kept their best."""
+    """The ids of the runs in a chain of restores, oldest first, and their best/ folders."""
 
     runs: Sequence[str]
     folders: Sequence[str]
@@ -68,7 +68,7 @@ class BestFolder:
     restored.
 
     Args:
-        gain: By how much its first value is better than its second.
+        gain: Returns by how much its first argument is better than its second.
     """
 
     def __init__(self, home: Folder, gain: Callable[[float, float], float], warn: WarnOnce) -> None:
@@ -210,8 +210,7 @@ def read_pointer(folder: Folder) -> Best | None:
 
 
 def _write(folder: Folder, best: Best) -> None:
-    with folder.publish(POINTER, overwrite=True) as draft:
-        draft.file.write(json.dumps(dataclasses.asdict(best), indent=2).encode() + b"\n")
+    folder.write(POINTER, json.dumps(dataclasses.asdict(best), indent=2).encode() + b"\n")
 
 
 def _moved(best: Best, folder: Folder) -> Best:

@@ -78,7 +78,7 @@ class Spool:
 
 
 class Stamp(NamedTuple):
-    """Whose episodes these are. A runner does not know that, so it is added as they are written."""
+    """The run's identity. Runners do not know it, so it is added when episodes are written."""
 
     run_id: str
     trial: str
@@ -110,8 +110,4 @@ def env_write(run_folder: Folder, run_id: str, digest: str, pickled: bytes, tall
     parent, name = posixpath.split(str(env_file(run_id, digest)))
     folder = run_folder / parent
 
-    def publish() -> None:
-        with folder.publish(name, overwrite=True) as draft:
-            draft.file.write(pickled)
-
-    return Call(publish, "the env, for `replay --trust`", tally)
+    return Call(lambda: folder.write(name, pickled), "the env, for `replay --trust`", tally)

@@ -1,4 +1,4 @@
-"""A folder on any pyarrow filesystem, in which nothing is overwritten."""
+"""A folder on any pyarrow filesystem. Nothing in it is overwritten unless the caller asks."""
 
 import contextlib
 import hashlib
@@ -128,6 +128,11 @@ class Folder:
         """The whole contents of a file in it."""
         with self.filesystem.open_input_file((self / name).path) as file:
             return bytes(file.read())
+
+    def write(self, name: str, contents: bytes) -> None:
+        """Writes a small file, which replaces any old one only once it is whole."""
+        with self.publish(name, overwrite=True) as draft:
+            draft.file.write(contents)
 
     def copy_to(self, target: "Folder", progress: Callable[[], None]) -> None:
         """Copies all files below this folder, and calls `progress` after each piece."""

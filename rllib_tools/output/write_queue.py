@@ -118,9 +118,7 @@ class WriteQueue:
         return sorted([*self._failed, *self._ready], key=lambda entry: entry.number)
 
     def _with_key(self, key: object) -> list[_Entry]:
-        if key is None:
-            return []
-        return [each for each in self._waiting() if each.write.key is key]
+        return [] if key is None else [each for each in self._waiting() if each.write.key is key]
 
     def _remove(self, entry: _Entry) -> None:
         queue = self._ready if entry in self._ready else self._failed

@@ -1,10 +1,9 @@
-"""What happens when, in the Algorithm's process. The methods stand in the order of a run."""
+"""Calls the features at each stage of a run. The methods are in the order of a run."""
 
 import copy
 import math
 import re
 from collections.abc import Callable
-from typing import NamedTuple
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils import force_list
@@ -31,11 +30,8 @@ OLD_API_STACK = (
 )
 
 
-class _Member(NamedTuple):
-    """One of our callbacks, and what adds its feature to a run."""
-
-    callback: object
-    join: Callable[[LiveRun], None]
+# One of our callbacks, and the function that adds its feature to a run.
+Member = tuple[object, Callable[[LiveRun], None]]
 
 
 def run_id_of(algorithm: object) -> str | None:
@@ -63,8 +59,8 @@ class Lifecycle:
         self._new_run(algorithm)
         if not self.run.config.enable_env_runner_and_connector_v2:
             raise ValueError(OLD_API_STACK)
-        self._members: list[_Member] = []
-        self._members_before_reset: list[_Member] = []
+        self._members: list[Member] = []
+        self._members_before_reset: list[Member] = []
 
     def _new_run(self, algorithm: Algorithm) -> None:
         self.run = LiveRun(algorithm)
@@ -107,7 +103,7 @@ class Lifecycle:
 
     def add_callback(self, callback: object, join: Callable[[LiveRun], None]) -> None:
         """Calls `join` with this run, and with each later one that the callback lives to see."""
-        self._members.append(_Member(callback, join))
+        self._members.append((callback, join))
         join(self.run)
 
     def _before_iteration(self) -> None:
@@ -253,9 +249,9 @@ class Lifecycle:
         patches.before_aggregate(self.run.metrics, self._receive)
         self._join_evaluation_function()
         callbacks = force_list(self.run.algorithm.callbacks)
-        for member in self._members_before_reset:
-            if any(member.callback is each for each in callbacks):
-                self.add_callback(*member)
+        for callback, join in self._members_before_reset:
+            if any(callback is each for each in callbacks):
+                self.add_callback(callback, join)
 
     def _stop(self) -> None:
         for feature in self.run.features:

@@ -1,4 +1,4 @@
-"""Looks into RLlib's nested result dicts."""
+"""Flattens RLlib's nested result dicts."""
 
 import numbers
 from collections.abc import Iterator, Mapping
@@ -20,12 +20,3 @@ def scalars(result: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _is_0d_number(value: Any) -> bool:
     """True for a 0-d numpy array or torch tensor."""
     return getattr(value, "shape", None) == () and getattr(value.dtype, "kind", "f") in "biuf"
-
-
-def merge_into(result: dict[str, Any], values: Mapping[str, Any]) -> None:
-    """Adds nested values, and keeps what else is there."""
-    for key, value in values.items():
-        if isinstance(value, Mapping) and isinstance(result.get(key), dict):
-            merge_into(result[key], value)
-        else:
-            result[key] = value

@@ -1,8 +1,10 @@
 """One training run, as our features see it: its folders, its counters and its writes."""
 
 import abc
+import contextlib
 import functools
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
@@ -53,7 +55,7 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class RecordedEvaluation:
-    """What an evaluation played, in the form of a checkpoint, and the file of its episodes.
+    """The policy that an evaluation played, as a checkpoint holds it, and the episode file.
 
     Attributes:
         saved: The values that stand for this policy in `LiveRun.saved`.
@@ -63,14 +65,6 @@ class RecordedEvaluation:
     connectors: State | None = None
     file: StoredFile = field(default_factory=StoredFile)
     saved: dict[str, State] = field(default_factory=dict)
-
-
-def env_steps_in(metrics: MetricsLogger, *, offline: bool) -> int:
-    """The env steps that a logger has counted: those sampled, or offline those trained on."""
-    key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
-    if offline:
-        key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
-    return int(metrics.peek(key, default=0))
 
 
 class LiveRun:
@@ -163,7 +157,10 @@ class LiveRun:
     @property
     def env_steps(self) -> int:
         """Env steps sampled for training so far; in offline training, those trained on."""
-        return env_steps_in(self.metrics, offline=self.algorithm.env_runner_group is None)
+        key: tuple[str, ...] = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+        if self.algorithm.env_runner_group is None:
+            key = (LEARNER_RESULTS, ALL_MODULES, NUM_ENV_STEPS_TRAINED_LIFETIME)
+        return int(self.metrics.peek(key, default=0))
 
     def add(self, feature: F) -> F:
         """Adds a feature at the place of its stage, and returns it."""
@@ -222,15 +219,22 @@ class LiveRun:
         if reason not in self.stop_reasons and len(self.stop_reasons) < _MAX_STOP_REASONS:
             self.stop_reasons.append(reason)
 
+    @contextlib.contextmanager
+    def guarded(self, topic: str, doing: str) -> Iterator[None]:
+        """Turns an exception into a warning, once for each topic, so that the run goes on."""
+        try:
+            yield
+        except Exception:
+            self.warn(topic, describe_failure(doing))
+
     def receive(self, message: messages.Message) -> None:
         """Hands a runner's or a learner's message to the feature that it is for."""
         if message.channel == messages.WARNINGS:
             self.warn.each(message.contents)
         elif message.channel in self.receivers:
-            try:
+            # This is inside RLlib's training step.
+            with self.guarded(f"exception {message.channel}", message.channel):
                 self.receivers[message.channel].receive(message.source, message.contents)
-            except Exception:  # this is inside RLlib's training step
-                self.warn(f"exception {message.channel}", describe_failure(message.channel))
         else:
             self.warn(
                 message.channel,

@@ -41,8 +41,7 @@ def trial_run_id(
             return str(ids[launched])
         if not ids and _was_started_by_0_1(outputs, launched, restored):
             run_id = id_from(name)
-        with trial.publish(MARKER, overwrite=True) as draft:
-            draft.file.write(json.dumps({**ids, launched: run_id}, indent=2).encode())
+        trial.write(MARKER, json.dumps({**ids, launched: run_id}, indent=2).encode())
     except (OSError, ValueError) as error:
         logger.warning("Cannot keep the run's id in %s: %r", trial / MARKER, error)
     return run_id

@@ -3,13 +3,13 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.faults import RESULT_KEY
-from rllib_tools.runtime.feature import Report
+from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.results import scalars
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import checks
@@ -110,6 +110,24 @@ class WatchedMetric:
         # It may be a value that comes only now and then.
         hint = checks.suggestion(self.path, values)
         self._run.warn(f"absent {self.path}", f"The result has no metric {self.path!r} yet. {hint}")
+
+
+class MetricStopRule(Feature):
+    """Passes each new value of a metric to `judge`, and stops the run if that returns a reason."""
+
+    stage = Stage.STOP_RULES
+
+    def __init__(
+        self, run: LiveRun, channel: str, path: str, judge: Callable[[float], str | None]
+    ) -> None:
+        self._run = run
+        self._metric = WatchedMetric(path, run, channel)
+        self._judge = judge
+
+    def react(self, report: Report) -> None:
+        value = self._metric.read(report)
+        if value is not None and (reason := self._judge(value)):
+            self._run.request_stop(reason)
 
 
 def _near(path: str, known: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import importlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from ray import tune
@@ -83,12 +83,10 @@ def callback(spec: object) -> object:
 def tune_callback(spec: object) -> object:
     """Builds one of `run.callbacks`."""
     name, options = _name_and_options(spec)
-    if not imports.is_import_path(name):
-        if name not in _LOGGERS:
-            known = checks.suggestion(name, _LOGGERS)
-            raise ValueError(f"{name!r} is not known. {known} Your own go by module:name.")
-        return getattr(importlib.import_module(_LOGGERS[name]), name)(**options)
-    return imports.load(name)(**options)
+    if imports.is_import_path(name):
+        return imports.load(name)(**options)
+    _check_known(name, _LOGGERS)
+    return getattr(importlib.import_module(_LOGGERS[name]), name)(**options)
 
 
 def evaluation_function(spec: object) -> object:
@@ -105,7 +103,7 @@ def evaluation_function(spec: object) -> object:
 
 
 def env(name: object, factories: dict[str, envs.EnvFactory]) -> object:
-    """What an Algorithm takes as its env: a class, or a name.
+    """Turns the file's `env` into a class or a name, as an Algorithm takes it.
 
     Args:
         factories: Gets each factory under that name, to be registered while training runs.
@@ -138,14 +136,16 @@ def _name_and_options(spec: object) -> tuple[str, dict[str, Any]]:
 
 
 def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str, Any]]:
-    """What a spec names, and its options. Of our own names, only those that `fit` are taken."""
+    """The object that a spec names, and its options. `fits` picks among our public names."""
     name, options = _name_and_options(spec)
     if imports.is_import_path(name):
         return imports.load(name), options
     ours = [each for each in rllib_tools.__all__ if fits(getattr(rllib_tools, each))]
-    ours = [each for each in ours if each != "Hooks"]  # a base class
-    if name not in ours:
-        raise ValueError(
-            f"{name!r} is not known. {checks.suggestion(name, ours)} Your own go by module:name."
-        )
+    _check_known(name, [each for each in ours if each != "Hooks"])  # that is only a base class
     return getattr(rllib_tools, name), options
+
+
+def _check_known(name: str, known: Collection[str]) -> None:
+    if name not in known:
+        hint = checks.suggestion(name, known)
+        raise ValueError(f"{name!r} is not known. {hint} Your own go by module:name.")

@@ -36,7 +36,7 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
     import ray
     from ray import tune
 
-    from rllib_tools.compat.registry import registering
+    from rllib_tools.compat.private import registering
     from rllib_tools.training.progress import IterationPrinter
 
     if resume is not None:
@@ -52,17 +52,18 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
             include_dashboard=None if joins_cluster else False,
         )
     trainable: Any = experiment.config.algo_class
-    if resume is not None:
-        with registering(experiment.env_factories):
-            return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
     run_config = experiment.run_config
-    if not run_config.verbose:
-        run_config.callbacks = [*(run_config.callbacks or ()), IterationPrinter(run_config.stop)]
-    tuner = tune.Tuner(
-        trainable,
-        param_space=experiment.config,  # type: ignore[arg-type]
-        run_config=run_config,
-        tune_config=experiment.tune_config,
-    )
     with registering(experiment.env_factories):
-        return tuner.fit()
+        if resume is not None:
+            return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
+        if not run_config.verbose:
+            run_config.callbacks = [
+                *(run_config.callbacks or ()),
+                IterationPrinter(run_config.stop),
+            ]
+        return tune.Tuner(
+            trainable,
+            param_space=experiment.config,  # type: ignore[arg-type]
+            run_config=run_config,
+            tune_config=experiment.tune_config,
+        ).fit()

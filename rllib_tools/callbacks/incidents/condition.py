@@ -21,7 +21,7 @@ from rllib_tools.episodes.series.joined import JoinedEpisodes
 # Takes a topic and a message.
 Warn = Callable[[str, str], None]
 
-# What one episode may hold of the series that a condition needs from its dropped steps.
+# The memory for the series that a condition needs from one episode's dropped steps.
 MAX_EARLY_BYTES = 16 * 10**6
 
 _KNOWN_IN_TRAINING = (
@@ -46,7 +46,7 @@ def check_condition(text: str) -> Condition:
 def judge_factory(
     when: str | Callable[[Episode], object] | None, warn: Warn
 ) -> Callable[[], Judge] | None:
-    """Returns what makes the judge of each episode on one runner, or None without a `when`."""
+    """Returns a factory that makes one judge for each episode, or None without a `when`."""
     if when is None:
         return None
     if isinstance(when, str):
@@ -132,7 +132,9 @@ class TextJudge:
         """Whether the condition holds. If that cannot be known, it warns and says no."""
         joined = self._condition.series_of(episode)
         if episode.kept_from:
-            joined = dataclasses.replace(joined, flat=_end_to_end([*self._early, joined.flat]))
+            parts = [*self._early, joined.flat]
+            flat = Flat(_joined([f.numbers for f in parts]), _joined([f.texts for f in parts]))
+            joined = dataclasses.replace(joined, flat=flat)
             if not self._is_whole(episode, joined.flat):
                 self._condition.warn(
                     "when unjudged",
@@ -154,10 +156,6 @@ class TextJudge:
 def _size(series: Series) -> int:
     texts = set(series.values) if series.values.dtype == object else ()
     return 300 + series.steps.nbytes + series.values.nbytes + sum(map(sys.getsizeof, texts))
-
-
-def _end_to_end(flats: list[Flat]) -> Flat:
-    return Flat(_joined([f.numbers for f in flats]), _joined([f.texts for f in flats]))
 
 
 def _joined(parts: list[dict[str, Series]]) -> dict[str, Series]:

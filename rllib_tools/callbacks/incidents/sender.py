@@ -6,13 +6,10 @@ from collections.abc import Callable, Collection
 import ray
 
 from rllib_tools.capture.env_pickle import pickle_env
-from rllib_tools.capture.inbox import Answer, Counts, Inbox, Incident, Request
-from rllib_tools.capture.infinity import InfiniteObservations
-from rllib_tools.capture.listener import CaptureSpec, IncidentListener, Judge
+from rllib_tools.capture.inbox import Answer, Counts, Inbox, Incident
+from rllib_tools.capture.listener import CaptureSpec, IncidentListener, InfiniteObservations, Judge
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import patches
-from rllib_tools.episodes.codec import record
-from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode, with_fields, without_steps
 from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.snapshot import snapshot
@@ -92,8 +89,8 @@ class IncidentSender(IncidentListener):
         adapter = self._tap.adapter
         if adapter is not None and adapter.failure is None:
             for slot in adapter.slots:
-                if slot.watch is not None:
-                    slot.watch.after_failure_elsewhere()
+                if slot.detector is not None:
+                    slot.detector.after_failure_elsewhere()
         runner = self._tap.runner
         config = runner.config
         goes_on = config.restart_failed_env_runners or config.ignore_env_runner_failures
@@ -112,10 +109,10 @@ class IncidentSender(IncidentListener):
         if self._inbox is None:
             return False
         final_of = episode.iteration if is_final else None
-        request = Request(episode.source, str(episode.incident), self._tap.env_digest, final_of)
+        reason, digest = str(episode.incident), self._tap.env_digest
         unsent, self._unsent = self._unsent, Counter()
         try:
-            answer = self._inbox.ask(request, unsent)
+            answer = self._inbox.ask(unsent, episode.source, reason, digest, final_of)
             self._iteration = answer.iteration
             kept = answer.has_room and self._inbox.deliver(self._encode(episode, answer), is_final)
         except ray.exceptions.RayError:
@@ -126,10 +123,8 @@ class IncidentSender(IncidentListener):
         return kept
 
     def _encode(self, episode: Episode, answer: Answer) -> Incident:
-        tap, encoder = self._tap, Encoder()
-        steps = record.encode_steps(episode, encoder, self._fields)
-        for topic, message in encoder.warnings().items():
-            tap.listeners.warn(topic, message)
+        tap = self._tap
+        steps = tap.listeners.encode_steps(episode, self._fields)
         summary = with_fields(
             without_steps(episode),
             iteration=answer.iteration,

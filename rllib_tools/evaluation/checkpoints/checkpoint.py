@@ -21,8 +21,7 @@ from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy import connectors
-from rllib_tools.evaluation.policy.completeness import UNMERGED
-from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.policy_state import UNMERGED, PolicyState
 from rllib_tools.output.best import Best
 from rllib_tools.output.episode_files import Stamp
 from rllib_tools.output.folder import Folder

@@ -34,10 +34,10 @@ class Job:
     """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean.
 
     Attributes:
-        starts: Replace the usual seeds. There are `episodes` of them.
+        starts: Replace the usual seeds. `starting.jobs_for` sets `episodes` to their number.
         varied: The values of `--vary`, by their paths in the env's config.
         name, condition: The two parts of the label: the checkpoint's, and those values as text.
-        recorded_values: The values of `--vary` that recorded starts had. `env_config` has them.
+        recorded_values: The `--vary` values of the recorded starts, already in `env_config`.
     """
 
     episodes: int
@@ -46,7 +46,7 @@ class Job:
     env_config: Mapping[str, object] | None
     varied: Mapping[str, object] = field(default_factory=dict)
     starts: Starts | None = None
-    name: str
+    name: str = ""
     condition: str = ""
     recorded_values: Mapping[str, object] = field(default_factory=dict)
     num_env_runners: int
@@ -65,7 +65,7 @@ class Job:
 
     @property
     def label(self) -> str:
-        """What tables call the evaluation."""
+        """The evaluation's name in tables."""
         return f"{self.name} {self.condition}".strip()
 
     @property
@@ -98,15 +98,15 @@ class Job:
 
 @dataclass(frozen=True)
 class FinishedJob:
-    """What came of a job.
+    """The outcome of a job.
 
     Attributes:
-        path: The file of its episodes, if any were written.
-        num_missing: The episodes that could not be played.
-        other_starts: Those of `score` whose first observation is not the recorded one.
-        other_infos: Those of the rest whose reset gave another info.
-        other_courses: Those that began as recorded, and in which the env then answered the
-            recorded actions otherwise.
+        path: The episode file, if one was written.
+        num_missing: The number of episodes that could not be played.
+        other_starts: Episodes whose first observation differs from the recorded one.
+        other_infos: Episodes with the recorded first observation, but a different reset info.
+        other_courses: Episodes that began as recorded, and in which the env then responded
+            differently to the recorded actions.
     """
 
     job: Job
@@ -126,9 +126,7 @@ class FinishedJob:
 
 def output_folder(options: EvaluationOptions) -> Folder:
     """The folder that the user named, or else a new one in evaluations/."""
-    if options.output_dir is not None:
-        return Folder.at(options.output_dir, shared=True)
-    return Folder.at(new_folder_in("evaluations"), shared=True)
+    return Folder.at(options.output_dir or new_folder_in("evaluations"), shared=True)
 
 
 def new_folder_in(parent: str) -> str:
@@ -156,8 +154,12 @@ def play_checkpoint(
         if not played.episodes:
             raise ValueError(f"No episode could be played: {played.problem}")
         verifying.check_who_played(checkpoint, played.episodes, unstored)
-        if job.starts is not None:
-            _check_starts(job.starts, played)
+        starts = job.starts.each if job.starts else ()
+        if starts and any(each.seed != starts[each.index or 0].seed for each in played.episodes):
+            raise ValueError(
+                "The env is natively vectorised, so its episodes cannot each be given a start. "
+                "Name one that is not, with --env."
+            )
         played.warn(warn, why_cut(job.options.max_steps))
         if played.num_missing:
             logger.error("%d episodes could not be played: %s", played.num_missing, played.problem)
@@ -171,15 +173,6 @@ def play_checkpoint(
         other_starts=played.differing_in["observation"],
         other_infos=played.differing_in["info"],
     )
-
-
-def _check_starts(starts: Starts, played: PlayedEvaluation) -> None:
-    """Raises ValueError if the env did not get the starts that it was to have."""
-    if any(each.seed != starts.each[each.index or 0].seed for each in played.episodes):
-        raise ValueError(
-            "The env is natively vectorised, so its episodes cannot each be given a start. Name "
-            "one that is not, with --env."
-        )
 
 
 def _write(

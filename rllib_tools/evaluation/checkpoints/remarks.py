@@ -1,4 +1,4 @@
-"""Sets a checkpoint's score beside the returns that its run reported, and says why they differ."""
+"""Compares a checkpoint's score with the returns that its run reported, and explains a gap."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from ray.rllib.algorithms.sac import SACConfig
 
 from rllib_tools.analysis import statistics
 from rllib_tools.compat.checkpoints import specs_of
-from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import metrics
@@ -28,7 +27,7 @@ _GREEDY_SAC = (
 
 @dataclass(frozen=True)
 class Remark:
-    """Some sentences on a score. `is_warning` says that the user may have meant another."""
+    """A comment on a score. `is_warning` means that the set-up may not be the intended one."""
 
     text: str
     is_warning: bool = False
@@ -49,8 +48,7 @@ class Score:
     @property
     def returns(self) -> list[float]:
         """The return of each episode that does not repeat another sub-env's."""
-        repeats = copies.repeats(self.episodes)
-        return [episode.episode_return for episode in self.episodes if episode not in repeats]
+        return [episode.episode_return for episode in metrics.distinct(self.episodes)]
 
     def is_far_from(self, other: float) -> bool:
         """Whether another mean return differs by much, and by more than noise would explain."""
@@ -68,7 +66,7 @@ class Score:
 
 
 def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
-    """What training, and best.json if there is one, had as this checkpoint's return."""
+    """Compares the score with training's return, and with best.json if there is one."""
     found = [_beside_training(checkpoint, score)]
     if not score.config.explore and _squashes_actions(checkpoint):
         found.insert(0, Remark(_GREEDY_SAC))

@@ -34,16 +34,16 @@ class Failure:
 
 @dataclass(frozen=True, repr=False)
 class Requirement:
-    """Whether the episodes of an evaluation met a condition. It prints as the command does.
+    """Whether the episodes of an evaluation met a condition. Printing it gives the CLI's text.
 
     Attributes:
-        failures: The episodes that did not.
-        num_missing: Those that could not be played, and so did not meet it either.
-        num_other_starts: Those that did not begin as their record did, and so prove nothing.
-        num_not_finite: Those whose return is NaN, of which no comparison holds.
-        has_unseen_name: No episode that was played has a name that the condition is about.
-        doubts: Why the condition may not cover all agents, or all steps.
-        num_copies: The episodes that are left out as copies of others.
+        failures: The episodes that did not meet the condition.
+        num_missing: The number of episodes that could not be played. They count as not met.
+        num_other_starts: The number that began differently than recorded, and so prove nothing.
+        num_not_finite: The number with a NaN return, for which every comparison is false.
+        has_unseen_name: Whether the condition names a series that no played episode has.
+        doubts: Reasons why the condition may not cover all agents or all steps.
+        num_copies: The number of episodes that were left out as duplicates.
     """
 
     condition: str

@@ -19,7 +19,8 @@ from rllib_tools.compat.pickles import OtherPythonError
 from rllib_tools.compat.types import Runner
 from rllib_tools.evaluation.checkpoints import verifying
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, other_ray
-from rllib_tools.evaluation.policy import connectors, determinism
+from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.generators import determinism_restored
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
@@ -31,7 +32,7 @@ _MANY_ENVS = 16
 
 
 class VerifiedRunner(NamedTuple):
-    """A runner that is shown to fit a checkpoint, its policy, and the modules that must not act."""
+    """A runner that fits the checkpoint, the policy, and the modules without stored weights."""
 
     runner: Runner
     policy: PolicyState
@@ -50,7 +51,7 @@ def verified_runner(
     """
     if num_envs is not None:
         config.env_runners(num_envs_per_env_runner=min(num_envs, most_envs))
-    with _exit_as_error(), determinism.settings_restored(), contextlib.ExitStack() as stack:
+    with _exit_as_error(), determinism_restored(), contextlib.ExitStack() as stack:
         runner = stack.enter_context(_local_runner(checkpoint, config))
         policy = checkpoint.policy(runner)
         unstored = verifying.verify(checkpoint, runner, policy)

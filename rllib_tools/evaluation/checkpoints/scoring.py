@@ -11,11 +11,11 @@ from ray.rllib.offline import OutputWriter
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
-from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job, output_folder
+from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
 from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
 from rllib_tools.evaluation.checkpoints.requirement import Requirement, check_recorded, judge
-from rllib_tools.evaluation.checkpoints.table import check_given_keys, play_job, remarks_under
+from rllib_tools.evaluation.checkpoints.table import play_all
+from rllib_tools.evaluation.checkpoints.variations import Plan, Variation
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.support.log import logger
@@ -24,17 +24,17 @@ from rllib_tools.support.paths import PathLike, Readable
 
 @dataclass(frozen=True)
 class CheckpointEvaluation:
-    """What `evaluate_checkpoint` returns.
+    """The result of `evaluate_checkpoint`.
 
     Attributes:
-        path: The file of the episodes, which `read_episodes` takes. None if none was written,
-            and their folder if `starts` has several conditions.
-        episode_return_mean: Over the episodes that were played, with copies counted once.
-        num_missing: Episodes that could not be played, and are not in the mean.
-        training_return: The mean return that training had reported at this checkpoint, if any.
-        num_other_starts: Episodes of `starts` whose first observation is not the recorded one, or
-            in which the env answered the recorded actions otherwise.
-        requirement: With `require`, its `is_met` and its `failures`. It prints as the command does.
+        path: The episode file, for `read_episodes`. It is None if no file was written, and the
+            output folder if `starts` holds episodes from several env configs.
+        episode_return_mean: The mean return. Episodes that sub-envs duplicated count once.
+        num_missing: The number of episodes that could not be played. They are not in the mean.
+        training_return: The mean return that training reported at this checkpoint, if known.
+        num_other_starts: With `starts`, the number of episodes whose first observation differs from
+            the recorded one, or in which the env responded differently to the recorded actions.
+        requirement: With `require`, whether it was met and which episodes failed.
     """
 
     path: str | None
@@ -68,21 +68,22 @@ def evaluate_checkpoint(
     fresh_envs: bool = False,
     policy_outputs: bool = True,
 ) -> CheckpointEvaluation:
-    """Plays a checkpoint as `RecordEvaluation` would, and writes the episodes down.
+    """Plays a checkpoint as `RecordEvaluation` would, and records the episodes.
 
-    A checkpoint is a pickle, so this runs code from it. The arguments that are not listed here are
-    those of `RecordEvaluation`.
+    A checkpoint is a pickle, so loading it runs code. Arguments that are not listed here mean the
+    same as in `RecordEvaluation`.
 
     Args:
-        checkpoint: A checkpoint, a trial's folder for its latest one, or best/; local or a URI.
+        checkpoint: The path or URI of a checkpoint, of best/, or of a trial's folder. For a trial,
+            the latest checkpoint is played.
         episodes: How many to play. By default 100.
         seeds: The seeds to play, in place of `episodes` and `seed`.
-        starts: A file or folder of episodes whose starts are played, in place of those.
-        require: A condition, as for `--where`, that each episode is to meet.
+        starts: A file or folder of episodes to take the starts from, in place of seeds.
+        require: A condition, as for `--where`, that every episode must meet.
         explore: Samples actions, from a generator that `seed` starts. Otherwise they are greedy.
-        env: A Gymnasium id, a class or a factory, or one as `module:name`, in place of its own.
-        env_config: Values to lay over the checkpoint's `env_config`. Nested dicts merge.
-        label: The name that tables show. By default that of the folder given.
+        env: Replaces the checkpoint's env: a Gymnasium id, a class, a factory or `module:name`.
+        env_config: Overrides for the checkpoint's `env_config`. Nested dicts are merged.
+        label: The name that tables show. By default the name of the checkpoint's folder.
         num_env_runners: Plays on this many runners on Ray. With 0, no Ray starts.
         num_envs: How many envs a runner steps at once. By default as many as in the run.
         output_dir: By default a new folder in `evaluations/`.
@@ -99,10 +100,9 @@ def evaluate_checkpoint(
         policy_outputs=policy_outputs,
     )
     found = find_checkpoint(checkpoint)
-    chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
     job = Job(
-        episodes=len(chosen.each) if chosen else (NUM_EPISODES if episodes is None else episodes),
-        starts=chosen,
+        starts=choose_starts(seeds, starts, names_a_number=episodes is not None),
+        episodes=NUM_EPISODES if episodes is None else episodes,
         explore=explore,
         env=env,
         env_config=env_config,
@@ -113,25 +113,20 @@ def evaluate_checkpoint(
     )
     if require is not None:
         check_recorded(require, job)
+    plan = Plan(found, job.name, [Variation({}, "")])
     # The caller's own random numbers go on as if nothing had been played.
     with Generators().in_use():
-        loaded = load_checkpoint(found)
-        check_given_keys([loaded], job)
-        folder = output_folder(options)
-        rows = play_job(loaded, job, folder, lambda *_: contextlib.nullcontext(lambda done: None))
-    for row_label, remark in remarks_under(loaded, rows):
+        table = play_all([plan], job, lambda *_: contextlib.nullcontext(lambda done: None))
+    for name, remark in table.remarks:
         if remark.is_warning:
-            logger.warning("%s scored %.4g. %s", row_label, rows[row_label].score.mean, remark.text)
-    finished = list(rows.values())
-    returns = [value for each in finished for value in each.score.returns]
-    requirement = None
-    if require is not None:
-        requirement = judge(require, finished, Episodes(folder.uri))
+            logger.warning("%s scored %.4g. %s", name, table.rows[name].score.mean, remark.text)
+
+    rows = list(table.rows.values())
     return CheckpointEvaluation(
-        path=finished[0].path if len(finished) == 1 else str(folder),
-        episode_return_mean=metrics.mean(returns),
-        num_missing=sum(each.num_missing for each in finished),
-        training_return=loaded.training_return,
-        num_other_starts=sum(each.num_other_starts for each in finished),
-        requirement=requirement,
+        path=rows[0].path if len(rows) == 1 else str(table.folder),
+        episode_return_mean=metrics.mean([value for row in rows for value in row.score.returns]),
+        num_missing=sum(row.num_missing for row in rows),
+        training_return=table.checkpoints[0].training_return,
+        num_other_starts=sum(row.num_other_starts for row in rows),
+        requirement=None if require is None else judge(require, rows, Episodes(table.folder.uri)),
     )

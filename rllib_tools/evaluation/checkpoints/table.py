@@ -1,18 +1,22 @@
-"""Plays all that one `rllib-tools evaluate` asks for, and words the lines under its table."""
+"""Plays every variation of every checkpoint, for `evaluate` and `evaluate_checkpoint`."""
 
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rllib_tools.analysis.replay import env_keys
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.evaluation.checkpoints import starting
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
-from rllib_tools.evaluation.checkpoints.courses import other_courses
 from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
-from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job, play_checkpoint
+from rllib_tools.evaluation.checkpoints.playing import (
+    FinishedJob,
+    Job,
+    output_folder,
+    play_checkpoint,
+)
 from rllib_tools.evaluation.checkpoints.remarks import Remark, remarks_on
 from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
@@ -24,40 +28,48 @@ ShowProgress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[
 _NOT_BOOLS = ("no", "yes", "off", "on", "n", "y", "f", "t")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
-    """The evaluations of one command, by label and in order, and the lines to print under them."""
+    """The evaluations that one call has played.
 
-    rows: dict[str, FinishedJob]
-    notes: list[str]
+    Attributes:
+        rows: By label, in the order played.
+        remarks: Each with the label of the row that it is about.
+        env_notes: Name the checkpoints that were played on a different env than the first.
+    """
+
+    folder: Folder
+    checkpoints: list[Checkpoint]
+    rows: dict[str, FinishedJob] = field(default_factory=dict)
+    remarks: list[tuple[str, Remark]] = field(default_factory=list)
+    env_notes: list[str] = field(default_factory=list)
 
 
-def play_all(plans: Sequence[Plan], shared: Job, folder: Folder, show: ShowProgress) -> Table:
+def play_all(plans: Sequence[Plan], shared: Job, show: ShowProgress) -> Table:
     """Plays each variation of each checkpoint. `shared` has the settings that all have."""
     # All are loaded first, so that a bad one does not show only after the others have played.
     checkpoints = [load_checkpoint(plan.checkpoint) for plan in plans]
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
         _check_values(checkpoint, plan, shared)
-    check_given_keys(
+    _check_given_keys(
         checkpoints, dataclasses.replace(shared, varied=plans[0].variations[-1].values)
     )
-    rows = {}
-    notes = ["Actions were sampled." if shared.explore else "Actions were greedy."]
-    first_rows = []
+    table, first_rows = Table(output_folder(shared.options), checkpoints), []
     for plan, checkpoint in zip(plans, checkpoints, strict=True):
-        own: dict[str, FinishedJob] = {}
+        rows: dict[str, FinishedJob] = {}
         for variation in plan.variations:
             job = dataclasses.replace(
                 shared, varied=variation.values, name=plan.name, condition=variation.condition
             )
-            own |= play_job(checkpoint, job, folder, show)
-        rows.update(own)
-        first_rows.append(next(iter(own.values())))
-        notes += [f"{label}: {remark.text}" for label, remark in remarks_under(checkpoint, own)]
-    return Table(rows, [*notes, *_env_notes(first_rows)])
+            rows |= _play_job(checkpoint, job, table.folder, show)
+        table.rows |= rows
+        table.remarks += _remarks(checkpoint, rows)
+        first_rows.append(next(iter(rows.values())))
+    table.env_notes += _env_notes(first_rows)
+    return table
 
 
-def check_given_keys(checkpoints: Sequence[Checkpoint], job: Job) -> None:
+def _check_given_keys(checkpoints: Sequence[Checkpoint], job: Job) -> None:
     """Raises ValueError for a key of `--env-config` or `--vary` that no checkpoint's env reads.
 
     `--env-config` may set any key that a checkpoint has, so that all get one config.
@@ -71,22 +83,23 @@ def check_given_keys(checkpoints: Sequence[Checkpoint], job: Job) -> None:
     env_keys.refuse_unread(recipes, [*new, *job.varied])
 
 
-def play_job(
+def _play_job(
     checkpoint: Checkpoint, job: Job, folder: Folder, show: ShowProgress
 ) -> dict[str, FinishedJob]:
-    """Plays a job. It has several rows, by their labels, if its starts are of several envs."""
+    """Plays a job. It gives several rows if its starts were recorded on several envs."""
     rows = {}
     for each in starting.jobs_for(checkpoint, job):
         with show(f"Playing {each.label}", each.episodes) as progress:
-            finished = play_checkpoint(checkpoint, each, folder, progress)
-        rows[each.label] = dataclasses.replace(finished, other_courses=other_courses(finished))
+            row = play_checkpoint(checkpoint, each, folder, progress)
+        rows[each.label] = dataclasses.replace(row, other_courses=starting.other_courses(row))
     starting.check_usable(list(rows.values()), job)
     return rows
 
 
-def remarks_under(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[tuple[str, Remark]]:
-    """What there is to say about the rows of one checkpoint, each with the label of its row."""
-    nearest = _nearest_to_training(checkpoint, rows)
+def _remarks(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[tuple[str, Remark]]:
+    """The remarks on one checkpoint. Its score is judged on the env nearest to training's."""
+    training = checkpoint.training_config
+    nearest = min(rows, key=lambda label: len(rows[label].score.env_changes(training)))
     starts = rows[nearest].job.starts
     if starts is None or not starts.entries:
         return [(nearest, remark) for remark in remarks_on(checkpoint, rows[nearest].score)]
@@ -109,12 +122,6 @@ def _env_notes(rows: Sequence[FinishedJob]) -> Iterator[str]:
         elif changes:
             keys = listing(changes, 5)
             yield f"{pair}: the configs differ in {keys}. To compare them, give --env-config."
-
-
-def _nearest_to_training(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> str:
-    """The label of the variation whose env differs least from training's."""
-    training = checkpoint.training_config
-    return min(rows, key=lambda label: len(rows[label].score.env_changes(training)))
 
 
 def _check_values(checkpoint: Checkpoint, plan: Plan, shared: Job) -> None:

@@ -1,4 +1,4 @@
-"""Shows that a runner will play the checkpoint's own policy, or else refuses.
+"""Verifies that a runner will play exactly the checkpoint's policy.
 
 RLlib loads weights without a word about those that are absent or left over, so a module can be
 partly random after loading went well.
@@ -27,10 +27,9 @@ from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, other_ray
 from rllib_tools.evaluation.policy import connectors
-from rllib_tools.evaluation.policy.completeness import lacking_state
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.modules import modules_of
-from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.policy_state import PolicyState, lacking_state
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support.checks import listing
 
@@ -173,7 +172,7 @@ def _check_connectors(checkpoint: Checkpoint, runner: Runner) -> None:
 
 def _changed_connectors(checkpoint: Checkpoint, runner: Runner) -> set[tuple[str, ...]]:
     pipelines = connectors.pipelines_of(runner)
-    changed = set(checkpoint.connector_paths) ^ set(connectors.paths(pipelines))
+    changed = set(checkpoint.connector_paths) ^ {path for path, _ in connectors.every(pipelines)}
     if other_ray(checkpoint.ray_version):  # which has other stateless connectors of its own
         with_state = (key.path for key in connectors.stateful(pipelines))
         changed &= {*checkpoint.rllibs_connectors, *with_state}
@@ -228,19 +227,13 @@ def _modules_by_agent(runner: Runner) -> dict[Hashable, set[str]]:
     for _ in range(_NUM_DRAWS):
         episode = MultiAgentEpisode()
         for agent, names in found.items():
-            with _unless_it_needs_a_real_episode():
+            try:
                 names.add(mapping(agent, episode))
+            except OtherPythonError:
+                raise
+            except Exception:
+                continue  # the mapping needs a real episode
     return found
-
-
-@contextlib.contextmanager
-def _unless_it_needs_a_real_episode() -> Iterator[None]:
-    try:
-        yield
-    except OtherPythonError:
-        raise
-    except Exception:
-        return
 
 
 def _check_spaces(checkpoint: Checkpoint, runner: Runner, agent: Hashable, name: str) -> None:
@@ -273,7 +266,7 @@ def _check_spaces(checkpoint: Checkpoint, runner: Runner, agent: Hashable, name:
 
 
 def _layout(space: object) -> object:
-    """What decides the shape of a module. Bounds do not."""
+    """The properties of a space that decide a module's shape. Bounds are not among them."""
     if isinstance(space, spaces.Dict):
         return {key: _layout(part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):

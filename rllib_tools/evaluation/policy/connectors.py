@@ -47,14 +47,10 @@ def pipelines_of(runner: Runner) -> Pipelines:
     return {name: cast(ConnectorPipelineV2, components[name]) for name in COMPONENTS}
 
 
-def paths(pipelines: Pipelines) -> list[tuple[str, ...]]:
-    """The path of each connector, in order, as a `ConnectorKey` has it."""
-    return [path for name, pipeline in pipelines.items() for path, _ in _leaves(pipeline, (name,))]
-
-
-def every(pipelines: Pipelines) -> list[ConnectorV2]:
-    """All connectors, in order."""
-    return [each for pipeline in pipelines.values() for _, each in _leaves(pipeline, ())]
+def every(pipelines: Pipelines) -> Iterator[tuple[tuple[str, ...], ConnectorV2]]:
+    """Yields all connectors in order, each with its path as a `ConnectorKey` has it."""
+    for name, pipeline in pipelines.items():
+        yield from _leaves(pipeline, (name,))
 
 
 def has_state(kind: type[ConnectorV2]) -> bool:
@@ -66,11 +62,10 @@ def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
     """The connectors that can have state."""
     found = {}
     seen: Counter[tuple[str, ...]] = Counter()
-    for component, pipeline in pipelines.items():
-        for path, connector in _leaves(pipeline, (component,)):
-            if has_state(type(connector)):
-                found[ConnectorKey(path, seen[path])] = connector
-                seen[path] += 1
+    for path, connector in every(pipelines):
+        if has_state(type(connector)):
+            found[ConnectorKey(path, seen[path])] = connector
+            seen[path] += 1
     return found
 
 

@@ -1,4 +1,4 @@
-"""Records what the policy thought at each step of an evaluation.
+"""Records the policy's probabilities, entropy and values at each step of an evaluation.
 
 The env's observations will not do for that: behind a filter, frame stacking or an LSTM the module
 sees something else. So we note the very batches that the module gets, and ask the critic about all
@@ -6,8 +6,9 @@ of them at once.
 """
 
 import contextlib
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,7 +49,7 @@ class _Place(NamedTuple):
 
 @dataclass
 class _Waiting:
-    """What one module was given and gave, until its outputs are worked out.
+    """One module's inputs and actions, held until its outputs are computed in one batch.
 
     Attributes:
         rows: Picks the real steps out of the batches. The later lists have an item for each.
@@ -78,10 +79,10 @@ class NoteInputs(ConnectorV2):
 class NoteActions(ConnectorV2):
     """A connector that hands the module's outputs to a recorder. It stands last before the env."""
 
-    recorder: "PolicyRecorder"
+    note: Callable[[Batch, Episodes], object]
 
     def __call__(self, *, batch: Batch, episodes: Any, **kwargs: Any) -> Batch:
-        self.recorder.guarded_note(batch, episodes)
+        self.note(batch, episodes)
         return batch
 
 
@@ -95,7 +96,9 @@ class PolicyRecorder:
         self._tap = tap
         self._multi_agent = isinstance(tap.runner.module, MultiRLModule)
         self._inputs, self._actions = NoteInputs(), NoteActions()
-        self._actions.recorder = self
+        self._actions.note = lambda batch, episodes: tap.listeners.guard(
+            self._note, batch, episodes
+        )
         self._critics = Critics(tap.runner, weights)
         self._waiting: dict[str, _Waiting] = defaultdict(_Waiting)
         # By the parts of a `_Place`, in turn.
@@ -110,10 +113,6 @@ class PolicyRecorder:
             yield
         for name in list(self._waiting):
             self._tap.listeners.guard(self._work_out, name)
-
-    def guarded_note(self, outputs: Batch, episodes: Episodes) -> None:
-        """Notes one forward pass, and raises nothing."""
-        self._tap.listeners.guard(self._note, outputs, episodes)
 
     def with_outputs(self, episode: Episode) -> Episode:
         """The episode with its field `policy`. Call it after `watching` has ended."""
@@ -146,7 +145,8 @@ class PolicyRecorder:
         # An agent's step lasts until its next action, and is discounted as one.
         earned = np.add.reduceat(rewards, steps).tolist()
         gamma = self._tap.runner.config.get_config_for_module(module).gamma
-        return {**columns, "return_to_go": _returns_to_go(earned, gamma)}
+        backwards = itertools.accumulate(reversed(earned), lambda later, now: now + gamma * later)
+        return {**columns, "return_to_go": np.array(list(backwards)[::-1])}
 
     def _note(self, outputs: Batch, episodes: Episodes) -> None:
         slots = self._tap.attach().slots
@@ -222,14 +222,6 @@ class PolicyRecorder:
     ) -> dict[str, torch.Tensor]:
         batch = tree.map_structure(lambda *parts: torch.cat(parts)[waiting.rows], *waiting.batches)
         return self._critics.outputs(name, module, batch, actions, len(waiting.rows))
-
-
-def _returns_to_go(rewards: list[float], gamma: float) -> np.ndarray:
-    following, backwards = 0.0, []
-    for reward in reversed(rewards):
-        following = reward + gamma * following
-        backwards.append(following)
-    return np.array(backwards[::-1])
 
 
 def _copy_dicts(batch: Batch) -> Batch:

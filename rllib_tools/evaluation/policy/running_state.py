@@ -1,16 +1,23 @@
-"""Keeps the part of training's policy that RLlib's checkpoints lose: its running statistics."""
+"""Reads the policy out of a live run, with the running statistics that checkpoints lose."""
 
-import dataclasses
+import copy
+from collections.abc import Callable
+from typing import cast
 
 from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
+from rllib_tools.compat import private
 from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes import normalisation
 from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.modules import modules_of
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.training_connectors import ask_runners, training_connectors
 from rllib_tools.runtime.run import LiveRun
+from rllib_tools.runtime.weights import learner_weights
 
 
 class RunningState:
@@ -26,7 +33,7 @@ class RunningState:
         self._may_have_wrappers = True
 
     def restore(self, saved: State) -> None:
-        """Takes what `to_save` gave. With an empty state, it goes by training again."""
+        """Takes a result of `to_save`. An empty state means that training's values apply again."""
         self._restored = dict(saved)
 
     def to_save(self) -> State:
@@ -36,9 +43,35 @@ class RunningState:
 
     def policy(self, *, with_critic: bool) -> PolicyState:
         """The whole policy that training has at this moment."""
-        policy = PolicyState.of(self._run, with_critic=with_critic)
-        states = policy.connectors and self._filled(policy.connectors)
-        return dataclasses.replace(policy, connectors=states, normalisation=self._statistics())
+        run, algorithm = self._run, self._run.algorithm
+        weights, env_steps = learner_weights(algorithm, with_critic=with_critic), run.env_steps
+        states, added, mapping = self._connector_states(), {}, None
+        if run.config.is_multi_agent:
+            # `add_module` and users change the runners, and never `run.evaluation_config`.
+            group = algorithm.eval_env_runner_group or algorithm.env_runner_group
+            runner = cast(MultiAgentEnvRunner | None, group and group.local_env_runner)
+            for name, spec in _module_specs(run, runner).items():
+                if name not in run.evaluation_config.policies:
+                    added[name] = spec
+                    if runner is not None and name not in weights:  # only the runners have it
+                        weights[name] = copy.deepcopy(modules_of(runner)[name].get_state())
+            mapping = _changed_mapping(run, runner)
+        return PolicyState(weights, env_steps, states, added, mapping, self._statistics())
+
+    def _connector_states(self) -> connectors.States | None:
+        """Training's connector states, or None if the evaluation runners keep their own."""
+        run, config = self._run, self._run.config
+        # A runner that lives for one evaluation has no state of its own to keep.
+        has_group = run.algorithm.eval_env_runner_group is not None
+        if has_group and not run.evaluation_config.broadcast_env_runner_states:
+            return None
+        merge_is_due = (
+            run.is_inside_train
+            and bool(config.evaluation_interval)  # `Schedule` evaluates after the merge
+            and not config.evaluation_parallel_to_training
+            and not private.is_asynchronous(config)
+        )
+        return self._filled(training_connectors(run, merge_is_due=merge_is_due))
 
     def _filled(self, states: connectors.States) -> connectors.States:
         """The states, with the checkpoint's in place of those that RLlib has not restored."""
@@ -67,3 +100,24 @@ class RunningState:
 
 def _statistics_of(runner: Runner) -> Statistics:
     return normalisation.read_statistics(runner.env)
+
+
+def _module_specs(run: LiveRun, runner: Runner | None) -> dict[str, RLModuleSpec]:
+    if runner is None:
+        return dict(getattr(run.config.rl_module_spec, "rl_module_specs", {}))
+    return {name: RLModuleSpec.from_module(module) for name, module in modules_of(runner).items()}
+
+
+def _changed_mapping(run: LiveRun, runner: Runner | None) -> Callable[..., str] | None:
+    """The mapping, if it is no longer the one with which evaluation runners are built."""
+    overrides: dict[str, object] = run.config.evaluation_config or {}
+    mapping: Callable[..., str]
+    if runner is not None and runner.config.in_evaluation:
+        mapping = runner.config.policy_mapping_fn
+    elif overrides.get("policy_mapping_fn"):
+        return None
+    else:
+        mapping = (runner or run).config.policy_mapping_fn
+    if mapping is run.evaluation_config.policy_mapping_fn:
+        return None
+    return mapping

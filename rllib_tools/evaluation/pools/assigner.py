@@ -8,9 +8,7 @@ from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.listener import CaptureSpec, Listener, Source
 from rllib_tools.capture.slot import Slot
 from rllib_tools.capture.tap import Tap
-from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.fingerprint import fingerprint
-from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes, ResetPart
@@ -103,15 +101,12 @@ class BatchAssigner(Listener):
         self.batch.played.append(Played(summary, steps, start, self._differences[episode.index]))
 
     def _encode(self, episode: Episode) -> bytes:
-        encoder = Encoder()
-        steps = record.encode_steps(episode, encoder, self._spec.fields)
-        for topic, message in encoder.warnings().items():
-            self._tap.listeners.warn(topic, message)
+        steps = self._tap.listeners.encode_steps(episode, self._spec.fields)
         return compress_early(steps, self._spec.compression)
 
 
 def _difference(assignment: Assignment, slot: Slot) -> ResetPart | None:
-    """What of a reset is not as its assignment expects. The observation comes first."""
+    """The first part of a reset's result that differs from the assignment's, if any."""
     pairs: dict[ResetPart, tuple[object, object]] = {
         "observation": (assignment.first_observation, slot.first_observation),
         "info": (assignment.first_info, slot.first_info),

@@ -11,11 +11,10 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes import normalisation
-from rllib_tools.evaluation.policy.completeness import lacking_state
 from rllib_tools.evaluation.policy.held_connectors import HeldConnectors
 from rllib_tools.evaluation.policy.modules import seed_action_spaces
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
-from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.policy_state import PolicyState, lacking_state
 from rllib_tools.evaluation.pools.assigner import BatchAssigner, InterruptionError
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes, Ready
 from rllib_tools.evaluation.pools.hangs import watching_for_hangs

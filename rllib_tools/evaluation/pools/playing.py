@@ -14,7 +14,7 @@ from rllib_tools.compat.types import Result
 from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
-from rllib_tools.evaluation.metrics import agent_steps
+from rllib_tools.evaluation.metrics import agent_steps, distinct
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.pools.batch import ResetPart
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
@@ -33,7 +33,7 @@ class PlayedEvaluation:
         differing_in: The episodes whose reset gave another observation, or info, than expected.
         logged: What each runner logged: timers, and the metrics of users' callbacks.
         envs: Pickles of the envs that are to be kept, by digest.
-        problem: Why an episode was last not finished.
+        problem: The latest reason why an episode was not finished.
     """
 
     episodes: list[Episode] = field(default_factory=list)
@@ -64,12 +64,6 @@ class PlayedEvaluation:
             logger.error("%d evaluation episodes are too large to hold or write.", num_lost)
         return num_lost
 
-    @property
-    def distinct(self) -> list[Episode]:
-        """The episodes, without those that repeat another sub-env's."""
-        repeats = copies.repeats(self.episodes)
-        return [episode for episode in self.episodes if episode not in repeats]
-
     def warn(self, warn: WarnOnce, if_cut: str) -> None:
         """Warns of an env_config that cannot be stored whole, and of cut or copied episodes."""
         if self.episodes:
@@ -78,7 +72,7 @@ class PlayedEvaluation:
             warn.each(encoder.warnings())
         if any(episode.ending == "cut" for episode in self.episodes):
             warn("cut", if_cut)
-        num_copies = len(self.episodes) - len(self.distinct)
+        num_copies = len(self.episodes) - len(distinct(self.episodes))
         if num_copies:
             warn(
                 "copies",
@@ -108,7 +102,7 @@ def play_evaluation(
     Args:
         receive: Gets each message that a runner's callbacks sent.
         progress: Gets the number of episodes so far.
-        given: The episodes to play, in place of those.
+        given: The episodes to play, in place of those that the config asks for.
     """
     played = PlayedEvaluation()
     num_planned = 0
@@ -144,12 +138,13 @@ def _rounds(
     if first_seed == "fresh":
         first_seed = secrets.randbelow(2**30) + 2**21
 
-    def assignment(index: int) -> Assignment:
-        seed = None if first_seed is None else int(first_seed) + index
-        return Assignment(index, seed, int(options.max_steps))
-
     def assignments(start: int, count: int) -> list[Assignment]:
-        return [assignment(index) for index in range(start, start + count)]
+        return [
+            Assignment(
+                i, None if first_seed is None else int(first_seed) + i, int(options.max_steps)
+            )
+            for i in range(start, start + count)
+        ]
 
     if config.evaluation_duration_unit == "episodes":
         yield assignments(0, config.evaluation_duration)

@@ -101,24 +101,12 @@ class Trace:
             yield warning
 
 
-@dataclass(frozen=True)
-class StoredTrace:
-    """What a trace's file holds for a program to read.
-
-    Attributes:
-        episode_id: None in a file of 0.2.0 or earlier.
-    """
-
-    numbers: dict[str, Series]
-    episode_id: str | None
-
-    @classmethod
-    def read(cls, file: Folder) -> "StoredTrace":
-        """Reads an event file that `Trace` has written."""
-        with file.filesystem.open_input_file(file.path) as opened:
-            curves, facts = events.read(opened.read())
-        numbers = {tag.removeprefix(_TAG_PREFIX): series for tag, series in curves.items()}
-        return cls(numbers, facts.get("episode_id"))
+def read_trace(file: Folder) -> tuple[dict[str, Series], str | None]:
+    """The series and the episode's id in a trace's event file. Files up to 0.2.0 lack the id."""
+    with file.filesystem.open_input_file(file.path) as opened:
+        curves, facts = events.read(opened.read())
+    numbers = {tag.removeprefix(_TAG_PREFIX): series for tag, series in curves.items()}
+    return numbers, facts.get("episode_id")
 
 
 def _changes(series: Series) -> Iterator[str]:

@@ -10,8 +10,7 @@ from ray.rllib.connectors.env_to_module import PrevActionsPrevRewards
 from ray.rllib.core import COMPONENT_MODULE_TO_ENV_CONNECTOR
 
 from rllib_tools.capture import messages
-from rllib_tools.capture.infinity import InfiniteObservations
-from rllib_tools.capture.listener import EVERYTHING, IncidentListener
+from rllib_tools.capture.listener import EVERYTHING, IncidentListener, InfiniteObservations
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.patches import extend_pipelines
 from rllib_tools.compat.types import Runner
@@ -118,7 +117,7 @@ def _has_the_envs_actions(runner: Runner) -> bool:
         known = list(of_env.values())
     if all(module.action_space in known for module in modules_of(runner).values()):
         return True
-    names = [path[-1] for path in connectors.paths(connectors.pipelines_of(runner))]
+    names = [path[-1] for path, _ in connectors.every(connectors.pipelines_of(runner))]
     if PrevActionsPrevRewards.__name__ in names:
         raise ValueError(
             "The checkpoint sees its previous actions, and has an action space of its own. A "

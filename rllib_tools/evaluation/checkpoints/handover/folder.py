@@ -9,7 +9,7 @@ from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.replay.playback import last_step
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import CRASHES, headline
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Branch
@@ -26,12 +26,12 @@ class BranchFolder:
     """Writes branches as ordinary episodes, and reads their outcomes as any metric is read.
 
     Args:
-        metric: None takes success where the env reports it, and else the return. For an episode
-            that crashed it takes whether a branch does not.
+        metric: None means success if the env reports it, and else the return. If the episode
+            crashed, None means whether a branch avoids crashing.
 
     Attributes:
         path: The folder as a command names it.
-        metric: What outcomes are of, once `branches` has been called.
+        metric: The metric of the outcomes, once `branches` has been called.
     """
 
     def __init__(
@@ -58,20 +58,32 @@ class BranchFolder:
 
     def add_original(self) -> None:
         """Writes the episode itself, as the branch that took over after its end."""
-        self._write(self._original, last_step(self._original), RECORDED)
+        original = self._original
+        self._write(
+            original,
+            last_step(original),
+            RECORDED,
+            stem=RECORDED,
+            checkpoint=original.checkpoint,
+            env_steps_trained=original.env_steps_trained,
+            episode_id=original.episode_id or str(uuid.uuid4()),
+        )
 
     def add(self, step: int, branch: Episode) -> None:
         """Writes the branch that took over at a step."""
-        own = with_fields(
+        self._write(
             branch,
+            step,
+            f"step {step}",
+            stem=f"step_{step:06d}",
+            checkpoint=str(self._checkpoint.folder),
             iteration=self._checkpoint.iteration,
             rng_state=self._original.rng_state,
             source=self._original.source,
         )
-        self._write(own, step, f"step {step}")
 
     def branches(self) -> list[Branch]:
-        """All that are written, by their steps. The last is the episode itself."""
+        """The branches written so far, sorted by step. The last is the episode itself."""
         episodes = Episodes(self._folder.uri, untracked, strict=True, player=self._player)
         entries = sorted(episodes.stored, key=lambda entry: entry.branched_at)
         if self._judges_crashes:
@@ -92,19 +104,17 @@ class BranchFolder:
             for entry in entries
         ]
 
-    def _write(self, episode: Episode, step: int, name: str) -> None:
-        """Each is a run of its own, so that no table takes a mean over two."""
+    def _write(self, episode: Episode, step: int, name: str, stem: str, **fields: object) -> None:
+        """Writes an episode as a separate run, so that no table averages over branches."""
         if episode.incident in CRASHES:
             self._crashes[step] = headline(episode)
         stamp = self._checkpoint.new_stamp()
         condition = Label.of(self._original, has_name=False).condition
-        is_original = episode is self._original
         stamped = stamp.on(
             episode,
             label=f"{name} {condition}".strip(),
             condition=condition,
             varied=varied_in(self._original),  # a replay finds the env's config by these
-            checkpoint=str(self._checkpoint.folder),
             evaluation_id=str(uuid.uuid4()),
             index=0,
             num_played=1,
@@ -113,13 +123,6 @@ class BranchFolder:
             params_digest=None,
             branched_from=self._original.episode_id or "unknown",
             branched_at=step,
+            **fields,
         )
-        if is_original:
-            stamped = with_fields(
-                stamped,
-                checkpoint=episode.checkpoint,
-                env_steps_trained=episode.env_steps_trained,
-                episode_id=episode.episode_id or str(uuid.uuid4()),
-            )
-        stem = RECORDED if is_original else f"step_{step:06d}"
         publish_episodes(self._folder / "episodes", stem, record.encode(stamped, Encoder()), None)

@@ -1,4 +1,4 @@
-"""What a handover finds. Both the text and the JSON are made from these."""
+"""The result of a handover, as text and as JSON."""
 
 import dataclasses
 import math
@@ -31,19 +31,20 @@ class Branch:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Handover:
-    """Where an episode was lost, as far as handing it over can tell. It prints as the command does.
+    """The step at which an episode was lost, if there is one. Printing it gives the CLI's text.
 
     Attributes:
         checkpoint: The name of the checkpoint that took over.
-        metric: What outcomes are of. None if they are 1 for no incident, and 0 for one.
-        recorded: The episode itself. Its `step` is that at which nothing is left to take over.
-        last_good_step: The last from which the checkpoint did better. None if no step decides.
-        exceptions: Earlier steps from which it fell short all the same.
-        recorded_action, checkpoints_action: What each took at the last good step.
+        metric: The metric of the outcomes. None if an outcome is 1 without an incident, else 0.
+        recorded: The original episode. Its `step` is the end, where nothing is left to take over.
+        last_good_step: The last step from which the checkpoint did better. None if no step decides.
+        exceptions: Earlier steps from which the checkpoint did badly all the same.
+        recorded_action, checkpoints_action: The two actions at the last good step.
         player: The agent or module that is judged, if one was named.
-        is_another_env: The user gave another env or config than the episode had.
+        is_another_env: Whether the user gave a different env or config than the episode had.
         path: The folder of the branches.
-        commands: The first lays the last good branch, or else that from step 0, over the episode.
+        commands: Commands that show the branches. The first overlays the episode with the last good
+            branch, or else with the branch from step 0.
     """
 
     checkpoint: str

@@ -13,7 +13,7 @@ from rllib_tools.episodes.incidents import error_of
 from rllib_tools.episodes.non_finite import has_nan, is_finite, is_finite_reward
 
 
-class Watch:
+class IncidentDetector:
     """Follows one episode, and reports it to the listener if it is an incident.
 
     It has a recording of its own, since the one for other listeners cannot drop steps.

@@ -1,4 +1,4 @@
-"""Gathers what hooks say in one process, on its way to the result."""
+"""Collects the values, stop requests and failures of the hooks in one process."""
 
 import math
 import operator
@@ -31,7 +31,7 @@ class _Folded(NamedTuple):
 
 @dataclass
 class HookOutput:
-    """What hooks have logged, their reasons to stop, their failures and evaluation episodes.
+    """The logged values, stop reasons and failures of hooks, and the episodes of an evaluation.
 
     Values are folded as they come, so that a mean over runners is exact and memory stays flat.
     """

@@ -1,10 +1,16 @@
-"""Takes a checkpoint now, for the writer to store later."""
+"""Saves a checkpoint to a temporary folder, from which the writer thread stores it later."""
 
+import contextlib
 import copy
 import operator
 import os
+import shutil
+import tempfile
+import time
 from collections.abc import Callable
+from pathlib import Path
 
+from filelock import FileLock
 from ray.rllib.core import (
     COMPONENT_ENV_RUNNER,
     COMPONENT_LEARNER,
@@ -14,12 +20,50 @@ from ray.rllib.core import (
 )
 from ray.rllib.core.learner.learner import Learner
 
-from rllib_tools.callbacks.best.scratch import ScratchFolder
 from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Heartbeat, Tally, Write
 from rllib_tools.runtime.lifecycle import STATE_KEY
 from rllib_tools.runtime.run import LiveRun, RecordedEvaluation
+
+_PREFIX = "rllib_tools_best_"
+_LOCK = "in_use.lock"
+# A folder without a lock is being made just now, or is of a version that took none.
+_UNLOCKED_SECONDS = 24 * 3600
+
+
+class ScratchFolder:
+    """A temporary folder that is locked while in use, so a free lock marks it as abandoned.
+
+    Attributes:
+        path: Where to put the checkpoint.
+    """
+
+    def __init__(self) -> None:
+        self._root = tempfile.TemporaryDirectory(prefix=_PREFIX)
+        # The training thread takes the lock, and the writer's thread frees it.
+        self._lock = FileLock(Path(self._root.name, _LOCK), thread_local=False)
+        self._lock.acquire()
+        self.path = str(Path(self._root.name, "checkpoint"))
+
+    def remove(self) -> None:
+        """Removes the folder. The lock goes last, in case of a kill meanwhile."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        self._lock.release()
+        self._root.cleanup()
+
+
+def clear_abandoned() -> None:
+    """Removes the scratch folders of processes that were killed."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        # It may be another user's. A lock that is taken raises a TimeoutError.
+        with contextlib.suppress(OSError):
+            if (folder / _LOCK).exists():
+                with FileLock(folder / _LOCK, timeout=0):
+                    pass
+            elif time.time() - folder.stat().st_mtime < _UNLOCKED_SECONDS:
+                continue
+            shutil.rmtree(folder)
 
 
 class CheckpointWrite(Write):
@@ -28,8 +72,8 @@ class CheckpointWrite(Write):
     Only the training thread may call the algorithm, and only the writer may wait for storage.
 
     Args:
-        played: Gives the policy that is to stand in the checkpoint in place of the learner's.
-        store: Gets the temporary folder.
+        played: Returns the evaluated policy, which replaces the learner's in the checkpoint.
+        store: Copies the temporary folder to storage.
     """
 
     def __init__(
@@ -83,7 +127,7 @@ class CheckpointWrite(Write):
 def held_by_runners(run: LiveRun) -> RecordedEvaluation:
     """The weights that the evaluation runners hold.
 
-    With RLlib's own loop, those earned the score, also if training has gone on meanwhile.
+    In RLlib's own evaluation loop these weights earned the score, even if training has moved on.
     """
     group = run.algorithm.eval_env_runner_group
     assert group is not None
