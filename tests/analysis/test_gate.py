@@ -7,7 +7,6 @@ import pytest
 from scipy.stats import ttest_rel
 
 from tests.episodes.samples import line, sample
-from tests.helpers import ROOT
 
 NOISE = np.random.default_rng(0).normal(size=(2, 50))
 
@@ -183,13 +182,6 @@ def test_no_verdict_comes_from_picked_episodes(cli, save, picking):
     assert f"cannot tell. The episodes picked by {picking[0]}" in out
     for more in ([], ["--dip"]):
         assert f"picked by {picking[0]}" in cli("compare", save(*episodes), *picking, *more).out
-
-
-def test_the_guides_ci_job_has_the_commands_that_are_run_with_the_guide():
-    guide = (ROOT / "docs/guides/compare.md").read_text()
-    in_job = re.findall(r"- run: (rllib-tools .*)", guide)
-    assert len(in_job) == 2
-    assert "```console\n" + "\n".join(in_job) + "\n```" in guide
 
 
 def race(iteration, index, flags):

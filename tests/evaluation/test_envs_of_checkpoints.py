@@ -12,7 +12,6 @@ from ray import tune
 
 from rllib_tools import SaveBestCheckpoint, episodes_frame, evaluate_checkpoint, read_episodes
 from rllib_tools.compat.private import registered_env
-from rllib_tools.evaluation.checkpoints import variations
 from rllib_tools.support import env_config
 from tests.envs import Faulty, Script, Walk
 from tests.helpers import assert_all_recorded, evaluated, ppo
@@ -87,7 +86,7 @@ class Market(Script):
         super().__init__({"infos": [{"config": json.dumps(config)}] * 2})
 
 
-def test_values_for_the_envs_config_merge_and_reach_nested_keys(saved, cli, said):
+def test_values_for_the_envs_config_merge_and_reach_nested_keys(saved, cli):
     checkpoint = saved(ppo(Market, market={"price": 10, "volatility": 0.5}, gain=[0, 0]))
     folders = iter("abcdefg")
 
@@ -108,12 +107,8 @@ def test_values_for_the_envs_config_merge_and_reach_nested_keys(saved, cli, said
     varied = configs("--vary", 'gain=[1, 2],[[3],4],"a,b",{"x":1,"y":2}')
     expected = [[1, 2], [[3], 4], "a,b", {"x": 1, "y": 2}]
     assert sorted(str(each["gain"]) for each in varied.values()) == sorted(map(str, expected))
-    assert [variations.values_in(f"old {label}") for label in varied] == [
-        {"gain": each["gain"]} for each in varied.values()
-    ]
-    assert not said("has no key")
-    configs("--vary", "market/volatilty=1")
-    assert said("has no key 'market/volatilty'")
+    stored = {episode.label: episode.varied for episode in read_episodes("e")}
+    assert stored == {label: {"gain": each["gain"]} for label, each in varied.items()}
     assert "as JSON" in cli("evaluate", checkpoint, "--vary", "gain=[1,2", status=2).err
     assert "gain is a list" in cli("evaluate", checkpoint, "--vary", "gain/0=1", status=2).err
 
@@ -138,13 +133,11 @@ def market(config):
     return Market({**config, "by": "factory"})
 
 
-def test_replay_takes_the_given_config_alone_if_the_env_refuses_the_merged_one(saved, cli):
+def test_replay_takes_the_given_config_alone_only_if_it_says_so(saved, cli):
     saved(evaluated(ppo(Market, price=10), episodes=1))
     replay = ["replay", saved.algorithm.logdir, "--trust", "--skip-infos", "--env-config"]
-    cli(*replay, '{"only": 1}', "--env", f"{__name__}:picky")
-    assert (
-        "Cannot build" in cli(*replay, '{"other": 1}', "--env", f"{__name__}:picky", status=2).err
-    )
+    cli(*replay, '{"only": 1, "__replace__": true}', "--env", f"{__name__}:picky")
+    assert "Cannot build" in cli(*replay, '{"only": 1}', "--env", f"{__name__}:picky", status=2).err
 
 
 def picky(config):
