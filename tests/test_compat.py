@@ -41,6 +41,7 @@ PRIVATE = {
         "_make_on_episode_callback",
         "_done_episodes_for_metrics",
         "_device",
+        "_callbacks",
     ],
     "learner": ["_update"],
     "filter": ["_update_stats"],

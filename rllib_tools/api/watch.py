@@ -24,7 +24,7 @@ from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
 
 # The share of training's env steps that evaluations may take, where the user sets no interval.
-EVALUATION_BUDGET = 0.03
+EVALUATION_BUDGET = 0.02
 
 
 def watch(

@@ -58,6 +58,7 @@ class Tap:
         self.adapter: Adapter | None = None
         self.env_config = _copy_containers(runner.config.env_config)
         self._num_rebuilds = 0
+        self._has_step_hook = True
         self._episodes: patches.Episodes = ()
         _adapter_for(self.env.unwrapped)  # refuses an env while the algorithm is being built
         self._fire = patches.gate_episode_hooks(runner, self._gate)
@@ -147,9 +148,13 @@ class Tap:
 
     def _gate(self, hook: str, index: int, episodes: patches.Episodes) -> None:
         self._episodes = episodes
-        in_training_step = self.assigner is None and hook == "on_episode_step"
-        if in_training_step or self._admit(hook, index):
+        if self.assigner is None and hook == "on_episode_step":
+            # RLlib would call the empty hook of each of our callbacks, which costs more than we do.
+            if self._has_step_hook:
+                self._fire(hook, index, episodes)
+        elif self._admit(hook, index):
             self._fire(hook, index, episodes)
+            self._has_step_hook = private.has_step_hook(self.runner)
 
     def _modules(self, index: int) -> dict[Hashable, str]:
         episode = self._episodes[index]

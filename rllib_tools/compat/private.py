@@ -14,6 +14,7 @@ import tree
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import COMPONENT_METRICS_LOGGER
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
@@ -137,6 +138,16 @@ def remote_runner(group: EnvRunnerGroup, index: int) -> Any:
 def mark_unhealthy(group: EnvRunnerGroup, index: int) -> None:
     """Tells a group that a runner has failed. It notices only failures of its own calls."""
     group._worker_manager.set_actor_state(index, healthy=False)
+
+
+def has_step_hook(runner: Runner) -> bool:
+    """Whether any code of the user's runs at `on_episode_step`."""
+    hooks = (getattr(each.on_episode_step, "__func__", None) for each in runner._callbacks)
+    return (
+        not type(runner)._make_on_episode_callback.__module__.startswith("ray.")
+        or bool(runner.config.callbacks_on_episode_step)
+        or any(hook is not RLlibCallback.on_episode_step for hook in hooks)
+    )
 
 
 def is_supported_runner(runner: object) -> bool:

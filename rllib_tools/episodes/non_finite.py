@@ -17,11 +17,17 @@ def has_nan(value: Any) -> bool:
 
 def is_finite(value: Any) -> bool:
     """Whether there is neither a NaN nor an infinity anywhere in an observation."""
+    # The usual case, at a third of numpy's cost: a sum is finite only if each term is.
+    is_short = type(value) is np.ndarray and value.ndim == 1 and len(value) <= 32
+    if is_short and value.dtype.kind == "f" and math.isfinite(sum(value.tolist())):
+        return True
     return _all_pass(value, math.isfinite, _is_all_finite)
 
 
 def is_finite_reward(reward: Any) -> bool:
     """Whether a reward, or that of each agent, is a finite number."""
+    if isinstance(reward, float):
+        return math.isfinite(reward)
     if isinstance(reward, dict):
         return all(map(is_finite_reward, reward.values()))
     return math.isfinite(as_float(reward))

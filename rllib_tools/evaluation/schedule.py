@@ -12,7 +12,7 @@ from rllib_tools.runtime.run import LiveRun
 # An evaluation also costs a checkpoint and some files, however few steps it takes.
 _LEAST_GAP = 4
 # Whatever the budget, the run is evaluated again once it is this many times as old.
-_GROWTH = 5
+_GROWTH = 10
 # A stopping run is evaluated unless it has trained less than this share more since the last time.
 _SHARE_FOR_A_LAST = 0.1
 

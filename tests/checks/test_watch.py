@@ -46,7 +46,7 @@ def test_it_turns_everything_on_in_one_folder(tmp_path, said):
     assert folders(config) == {str(tmp_path)}
     assert settings_of(config.callbacks_class[3]).when == "length > 3"
     assert config.custom_evaluation_function.policy_outputs
-    assert config.custom_evaluation_function.budget == 0.03
+    assert config.custom_evaluation_function.budget == 0.02
     assert config.evaluation_interval is None
     assert config.get_evaluation_config_object().explore is False
     assert names(watch(config).callbacks_class) == names(OURS)

@@ -100,7 +100,7 @@ def test_training_takes_the_same_steps_to_the_same_weights(config, log, tmp_path
         watched.evaluation_config["env_config"] = {"mode": "eval"}
     assert_same(train(watched, 6), expected)
     assert steps(log.take("train")) == steps(alone)
-    assert evaluated_at(tmp_path / "run") == [1, 5, 6]
+    assert evaluated_at(tmp_path / "run") == [1, 6]
 
 
 def test_a_simulator_that_runs_once_on_a_machine_is_not_evaluated(build, log, tmp_path, said):
@@ -152,21 +152,21 @@ def budgeted(folder):
 def test_evaluations_are_spaced_by_their_env_steps_also_after_a_restore(build, tmp_path):
     algorithm = build(budgeted(tmp_path / "run"))
     fresh = []
-    for iteration in range(1, 21):
+    for iteration in range(1, 17):
         if algorithm.train().get("evaluation") and iteration in evaluated_at(tmp_path / "run"):
             fresh.append(iteration)
         if iteration == 10:
             checkpoint = algorithm.save_to_path(tmp_path / "checkpoint")
-    assert fresh == [1, 5, 12, 19]
+    assert fresh == [1, 8, 15]
     algorithm.stop()  # it has trained too little since, for one more
     assert evaluated_at(tmp_path / "run") == fresh
 
     restored = build(budgeted(tmp_path / "restored"))
     restored.restore_from_path(checkpoint)
-    for _ in range(4):
+    for _ in range(7):
         restored.train()
     restored.stop()
-    assert evaluated_at(tmp_path / "restored") == [12, 14]
+    assert evaluated_at(tmp_path / "restored") == [15, 17]
 
 
 def test_an_interval_of_the_users_is_kept(build, tmp_path):
