@@ -154,7 +154,8 @@ class Tap:
                 self._fire(hook, index, episodes)
         elif self._admit(hook, index):
             self._fire(hook, index, episodes)
-            self._has_step_hook = private.has_step_hook(self.runner)
+            if hook == "on_episode_start":
+                self._has_step_hook = private.has_step_hook(self.runner)
 
     def _modules(self, index: int) -> dict[Hashable, str]:
         episode = self._episodes[index]

@@ -12,16 +12,18 @@ from rllib_tools.episodes.stacking import as_float
 
 def has_nan(value: Any) -> bool:
     """Whether there is a NaN anywhere in an observation or an action."""
-    return not _all_pass(value, _is_no_nan, _has_no_nan)
+    return not (_has_finite_sum(value) or _all_pass(value, _is_no_nan, _has_no_nan))
 
 
 def is_finite(value: Any) -> bool:
     """Whether there is neither a NaN nor an infinity anywhere in an observation."""
-    # The usual case, at a third of numpy's cost: a sum is finite only if each term is.
+    return _has_finite_sum(value) or _all_pass(value, math.isfinite, _is_all_finite)
+
+
+def _has_finite_sum(value: Any) -> bool:
+    """Clears a short row of floats, which is the usual value, faster than numpy would."""
     is_short = type(value) is np.ndarray and value.ndim == 1 and len(value) <= 32
-    if is_short and value.dtype.kind == "f" and math.isfinite(sum(value.tolist())):
-        return True
-    return _all_pass(value, math.isfinite, _is_all_finite)
+    return is_short and value.dtype.kind == "f" and math.isfinite(sum(value.tolist()))
 
 
 def is_finite_reward(reward: Any) -> bool:
