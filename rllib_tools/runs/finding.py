@@ -76,7 +76,7 @@ class _Search:
         of_episodes = set(self.stints)
         for folder in above:
             sizes |= self._listed(self._at(folder))
-        self._add_records(sizes)
+        self._add_records(sizes, scanner)
         self._add_event_files(sizes)
         tunes = Folder(*locate(path))
         if tunes.path != self.root.path and not found.is_file:
@@ -113,7 +113,7 @@ class _Search:
                     is_kept = entry.incident and entry.branched_from is None
                     (stint.incidents if is_kept else stint.episodes).append(entry)
 
-    def _add_records(self, sizes: dict[str, int]) -> None:
+    def _add_records(self, sizes: dict[str, int], scanner: Scanner) -> None:
         results = defaultdict(list)
         for path in sorted(sizes):
             if sizes[path] and (match := RESULTS.fullmatch(path)):
@@ -124,6 +124,10 @@ class _Search:
             if record is not None:
                 key = StintKey.of(record.header.get("trial"), record.header["run_id"], folder, None)
                 self._stint(key, folder).records.append(record)
+            elif results[folder, match["mark"]]:
+                scanner.warn(
+                    f"{match[0]} is no run's record, so the results beside it are not read."
+                )
         for stint in self.stints.values():
             stint.records.sort(key=lambda record: str(record.header.get("started_at")))
 

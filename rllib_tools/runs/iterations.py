@@ -154,6 +154,14 @@ def figures_in(numbers: Mapping[str, Any], keys: dict[str, str]) -> dict[str, An
     return {name: numbers[key] for name, key in found.items()}
 
 
+def as_number(value: Any) -> float:
+    """A number that may be written as text. Null, an empty cell and all else are NaN."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan
+
+
 def _columns(rows: Iterable[Mapping[str, Any]]) -> Columns:
     """Rows with the same names are gathered in one block, which is quick and small."""
     blocks: dict[tuple[str, ...], tuple[list[int], array.array[float]]] = {}
@@ -164,7 +172,10 @@ def _columns(rows: Iterable[Mapping[str, Any]]) -> Columns:
             blocks[names] = [], array.array("d")
         places, values = blocks[names]
         places.append(size - 1)
-        values.extend(map(float, row.values()))
+        try:
+            values.fromlist(list(row.values()))
+        except TypeError:
+            values.extend(map(as_number, row.values()))
     columns = {
         name: np.full(size, math.nan)
         for name in dict.fromkeys(itertools.chain(["iteration"], *blocks))

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools import episodes_frame, evaluate_checkpoint, read_episodes
+from rllib_tools.runs.finding import open_runs
 from tests.analysis.stories import labelled, write
 from tests.helpers import ROOT, curves, skip_if_numpy_is_too_old, traces
 from tests.release import setup, surface
@@ -150,3 +151,13 @@ def test_a_checkpoint_of_any_release_and_ray_plays(best, tmp_path):
     skip_if_numpy_is_too_old(best)
     result = evaluate_checkpoint(best, 2, output_dir=tmp_path)
     assert (result.episode_return_mean, result.num_missing) == (5, 0)
+
+
+def test_a_record_of_format_1_opens():
+    """It is of three iterations, and of two more from the checkpoint of the second."""
+    (run,) = open_runs(ROOT / "tests/data/record_1")
+    history = run.read()
+    assert (history.iterations.numbers.tolist(), history.iterations.restores) == ([1, 2, 3, 4], [3])
+    for name, value in {"count": 2, "return_mean": 5, "success": 1}.items():
+        assert history.iterations[f"episodes/{name}"].tolist() == [value] * 4
+    assert (history.settings.get("gamma"), history.remarks) == (0.99, [])

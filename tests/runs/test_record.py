@@ -1,6 +1,7 @@
 """run.json and results.jsonl, against the env's own log."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import rllib_tools
 from rllib_tools import LogResults, RecordEvaluation, check, compare, read_episodes, watch
 from rllib_tools.runs.finding import open_runs
 from tests.envs import BrittleWalk, Script, Team, Walk
-from tests.helpers import by_agent, disk_full, evaluated, ppo
+from tests.helpers import ROOT, by_agent, disk_full, evaluated, ppo
 from tests.setups.test_object_store import store  # noqa: F401
 
 PAY = {}
@@ -202,3 +203,14 @@ def test_a_label_that_looks_like_a_value_is_a_label(build, tmp_path, cli):
     result = compare("v")
     assert (result.a, list(result.conditions)) == ("ppo lr=0.1", ["observation=1", "observation=2"])
     cli("replay", "v", "--trust")
+
+
+def test_a_record_that_was_edited(tmp_path):
+    folder = Path(shutil.copytree(ROOT / "tests/data/record_1", tmp_path / "run"))
+    edited = [line | {"rllib/count": None, "episodes/count": "2"} for line in lines(folder)]
+    (folder / "results.jsonl").write_text("".join(f"{json.dumps(e)}\r\n" for e in edited))
+    (run,) = open_runs(folder)
+    assert run.read().iterations["episodes/count"].tolist() == [2] * 4
+    (folder / "run.json").write_text("{")
+    with pytest.warns(UserWarning, match=r"run\.json is no run's record"):
+        open_runs(folder)

@@ -12,7 +12,7 @@ import pyarrow.fs
 
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
-from rllib_tools.runs.iterations import Iterations, figures_in
+from rllib_tools.runs.iterations import Iterations, as_number, figures_in
 from rllib_tools.runs.parameters import Parameters, parameters_of
 from rllib_tools.runs.settings import History, Settings
 from rllib_tools.runs.sources.reading import damage_remarks, json_lines, open_text, read_object
@@ -90,7 +90,7 @@ class Trial:
         for number, result in self._json() if name == RESULTS else self._csv():
             try:
                 row = figures_in(dict(_flat(result)), keys)
-                row = {name: _number(value) for name, value in row.items()}
+                row = {name: as_number(value) for name, value in row.items()}
                 int(row["iteration"])
             except (ValueError, KeyError, OverflowError):
                 damaged.append(number)
@@ -135,11 +135,3 @@ def _flat(result: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, objec
             yield prefix + key, value
         elif prefix or key in _SECTIONS:
             yield from _flat(value, f"{prefix}{key}/")
-
-
-def _number(value: Any) -> float:
-    """Tune writes some NaN as null, or as an empty cell. The old API stack has some arrays."""
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return float("nan")
