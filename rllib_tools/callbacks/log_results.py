@@ -4,7 +4,6 @@ import functools
 import math
 import sys
 import time
-import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,9 +122,8 @@ class _RunRecord(Feature):
     def after_failure(self) -> None:
         error = sys.exc_info()[1]
         if self._is_training and not isinstance(error, KeyboardInterrupt):
-            line = "".join(traceback.format_exception_only(error)).strip().rpartition("\n")[2]
             row = {"iteration": self._run.algorithm.iteration + 1, "time": time.time()}
-            self._append({**row, "error": printable(line[:200])}, {})
+            self._append({**row, "error": printable(_one_line(error)[:200])}, {})
         self._is_training = False
 
     def _append(self, row: dict[str, Any], numbers: dict[str, float]) -> None:
@@ -185,3 +183,11 @@ class LogResults(Callback):
         # Not beside Tune's event file: TensorBoard follows only one live file in a folder.
         run.claim(root / "results", repr(self))
         return _RunRecord(run, root, has_output_dir=output_dir is not None)
+
+
+def _one_line(error: BaseException | None) -> str:
+    """The exception's type and first line. RLlib raises an empty one in place of an env's."""
+    error = getattr(error, "cause", None) or error  # Ray's wrapper of a remote one
+    while error and not str(error).strip() and (error.__cause__ or error.__context__):
+        error = error.__cause__ or error.__context__
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0].removesuffix(":")

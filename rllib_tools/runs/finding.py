@@ -152,7 +152,9 @@ class _Search:
             if name in tune.FILES:
                 trials[folder][name] = size
         by_folder = grouped(self.stints.values(), lambda stint: stint.folder.path)
-        for folder, own in trials.items():
+        # Of a trial and its copies, the one with the most results stands for all.
+        seen = set()
+        for folder, own in sorted(trials.items(), key=lambda item: -sum(item[1].values())):
             trial, name = (
                 tune.Trial(Folder(tunes.filesystem, folder), own),
                 posixpath.basename(folder),
@@ -164,6 +166,10 @@ class _Search:
             )
             here = [stint for place in dict.fromkeys(places) for stint in by_folder.get(place, ())]
             trained = [stint for stint in here if stint.key.label is None]
+            is_copy = name in seen and tune.TRIAL_ID.search(name)
+            seen.add(name)
+            if is_copy and not here:
+                continue
             if len(trained) != 1 and not any(stint.records for stint in trained):
                 key = StintKey(tune.trial_id(name), None, folder)
                 trained = [self.stints.setdefault(key, Stint(key, trial.folder))]

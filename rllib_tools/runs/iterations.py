@@ -59,12 +59,18 @@ class Iterations:
 
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]], keys: dict[str, str]) -> "Iterations":
-        """Takes rows in the order of writing, or newest first. Reading them may fill `keys`."""
+        """Takes rows in the order of writing, or sorted by a user. Reading them may fill `keys`."""
         columns = _columns(rows)
         steps = np.diff(columns["iteration"])
         if (steps < 0).sum() > (steps > 0).sum():
             columns = {name: values[::-1] for name, values in columns.items()}
-        return cls(columns, keys)._standing()
+        read = cls(columns, keys)
+        # Only a restore goes back.
+        goes_back = np.diff(read["iteration"]) < 0
+        if (goes_back & (read["iterations_since_restore"][1:] > 1)).any():
+            order = np.lexsort((read["iteration"], read["time"]))
+            read = cls({name: values[order] for name, values in columns.items()}, keys)
+        return read._standing()
 
     @classmethod
     def joined(cls, several: list["Iterations"]) -> "Iterations":

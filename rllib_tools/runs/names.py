@@ -63,9 +63,9 @@ def name_runs(firsts: list[Stint], root: str, given: Names) -> list[str]:
         return uses[name] == 1 and not (name == "default" and is_below)
 
     by_folder = _folder_names([each for each in firsts if not (is_unique(each) or each.key.label)])
-    names = []
     taken = set(given.values())
-    for stint in firsts:
+    # The user chose a label, so it goes before a folder of the same name.
+    for stint in sorted(firsts, key=lambda each: not each.key.label):
         trial, run_id, _, label = stint.key
         choices = [
             (label or trial or "default") if is_unique(stint) else by_folder.get(stint),
@@ -76,8 +76,7 @@ def name_runs(firsts: list[Stint], root: str, given: Names) -> list[str]:
         if identity not in given:
             given[identity] = next(name for name in choices if name and name not in taken)
             taken.add(given[identity])
-        names.append(given[identity])
-    return names
+    return [given[_identity(stint)] for stint in firsts]
 
 
 def _identity(stint: Stint) -> object:

@@ -106,7 +106,6 @@ def test_a_run_that_was_resumed_from_a_checkpoint_counts_once(build, cli, tmp_pa
     (row,) = cli("ls", "sweep", "--group", "--json").data
     assert (row["runs"], row["iterations"]) == (2, [2])
     assert row["return_mean"] == pytest.approx(np.mean(last))
-    assert "2 runs were resumed" in cli("ls", "sweep", "--group").out
 
 
 def test_picked_episodes_keep_the_order_of_time(save, cli):

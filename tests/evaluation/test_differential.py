@@ -199,9 +199,11 @@ def test_the_recorded_actions_are_those_of_trainings_policy(build, tmp_path, cas
             check_latest(algorithm, case, before, "parallel to training")
         elif case.evaluation in ("local", "remote"):
             check_latest(algorithm, case, ByHand(algorithm), "in training")
+        # Only from its first call on can an evaluation function add to checkpoints.
+        actions = evaluate(f"after training the {name}")
         algorithm.save_to_path(tmp_path / name)
         saved[name] = ByHand(algorithm)
-        return evaluate(f"after training the {name}")
+        return actions
 
     def restore(name):
         # RLlib drops a message to a runner that has yet to answer the one before.

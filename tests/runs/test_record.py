@@ -101,7 +101,7 @@ def test_an_error_is_kept_until_training_goes_on(build, tmp_path):
         build(recorded(config, tmp_path)).train()
     (finding,) = check(tmp_path).findings
     assert finding.check == "trial_died"
-    assert finding.measured.startswith("Before its first result: RuntimeError")
+    assert finding.measured.startswith("Before its first result: ZeroDivisionError: the gear broke")
 
 
 @pytest.mark.expects_fault("")

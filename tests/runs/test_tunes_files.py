@@ -44,6 +44,7 @@ FORMS = {
     "indented": lambda rows: as_lines(rows, indent=2).encode(),
     "quoted numbers": lambda rows: as_lines(map(quoted, rows)).encode(),
     "newest first": lambda rows: as_lines(rows[::-1]).encode(),
+    "in no order": lambda rows: as_lines(rows[::2] + rows[1::2]).encode(),
 }
 
 
@@ -68,7 +69,7 @@ def test_trials_that_died_before_their_first_result(tmp_path, cli):
         else:
             folder.mkdir()
             error = f"Failure # 1\nTraceback\n\x1b[36mValueError: no port {5000 + number}\x1b[39m\n"
-            (folder / "error.txt").write_text(error)
+            (folder / "error.txt").write_text(f"{error}Try again later.\n")
     (finding,) = found(tmp_path / "sweep", "trial_died")
     assert finding.trials == tuple(f"abcde_{number:05}" for number in range(5, 11))
     assert finding.measured == "Before its first result: ValueError: no port 5005"
@@ -216,3 +217,10 @@ def test_a_check_that_raises_costs_only_its_own_findings(monkeypatch):
 def test_a_record_of_a_later_format_is_refused(tmp_path, cli):
     (tmp_path / "run.json").write_text('{"format": 2, "run_id": "run-a", "settings": {}}')
     assert "Upgrade rllib_tools" in cli("check", tmp_path, status=2).err
+
+
+def test_a_copy_of_a_trial_counts_once_and_the_longer_is_read(tmp_path):
+    name = "PPO_Env_abcde_00000_0_2026-01-01_00-00-00"
+    rows = rows_of(trial("ppo_cartpole", tmp_path / "sweep" / name))
+    write_rows(trial("ppo_cartpole", tmp_path / "backup" / name), rows[:3])
+    assert len(history(tmp_path).iterations) == len(rows)

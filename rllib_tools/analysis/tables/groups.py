@@ -216,7 +216,10 @@ def conclusions(rows: list[Row]) -> list[str]:
         lines.append("These figures are from several iterations. To take one, give --iteration.")
     num_continued = sum(len(row["continued"]) for row in rows)
     if num_continued:
-        lines.append(f"{num_continued} runs count by the runs that went on from their checkpoints.")
+        lines.append(
+            f"{num_continued} runs count by the runs that went on from their checkpoints. Those "
+            "that share a checkpoint are more alike than seeds are."
+        )
     if any(row["params"] is None for row in rows):
         lines.append("Runs whose parameters were not recorded are not joined.")
     return lines

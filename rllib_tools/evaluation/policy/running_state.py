@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from typing import cast
 
-from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 
@@ -74,13 +73,9 @@ class RunningState:
         return self._filled(training_connectors(run, merge_is_due=merge_is_due))
 
     def _filled(self, states: connectors.States) -> connectors.States:
-        """The states, with the checkpoint's in place of those that RLlib has not restored."""
-        filled = dict(states)
-        for key, saved in connectors.from_plain(self._restored.get("connectors", [])).items():
-            is_filter = key.name == MeanStdFilter.__name__
-            if key in states and not (is_filter and connectors.agents_seen(states[key])):
-                filled[key] = saved
-        return filled
+        """The states, with the checkpoint's in their place until training goes on."""
+        saved = connectors.from_plain(self._restored.get("connectors", []))
+        return {key: saved.get(key, state) for key, state in states.items()}
 
     def _statistics(self) -> Statistics:
         restored: Statistics = self._restored.get("normalisation", {})

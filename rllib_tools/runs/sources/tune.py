@@ -27,6 +27,7 @@ RESULTS, PROGRESS, PARAMETERS, ERROR = FILES = (
 TRIAL_ID = re.compile(r"_([0-9a-f]{5}_\d{5}|[0-9a-f]{8})_\d+_")
 
 _SECTIONS = {key.partition("/")[0] for keys in figures.KEYS.values() for key in keys}
+_RAISED = re.compile(r"^[\w.]*(?:Error|Exception): .+", re.MULTILINE)
 _FAILED_AT = re.compile(r"occurred at (\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d)")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _ELSEWHERE = "What was recorded is in the run's output_dir. Check that for the rest."
@@ -120,13 +121,14 @@ class Trial:
                     yield reader.line_num, row
 
     def _error(self) -> tuple[str | None, str | None]:
-        """The last line of error.txt, and when Tune says that it was raised."""
+        """The last exception in error.txt, and when Tune says that it was raised."""
         if ERROR not in self.sizes:
             return None, None
         with open_text(self.folder, ERROR) as file:
             text = _COLOURS.sub("", file.read()).strip()
         times = _FAILED_AT.findall(text)
-        return text.rpartition("\n")[2][:200] or None, times[-1] if times else None
+        lines = _RAISED.findall(text) or [text.rpartition("\n")[2]]
+        return lines[-1][:200] or None, times[-1] if times else None
 
 
 def _flat(result: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
