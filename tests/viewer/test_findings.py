@@ -55,7 +55,8 @@ def test_figures_and_crashes_follow_a_restore(opener, tmp_path):
     """The run got to iteration 20, went back to 3, and has come to 6 since."""
     run = trial("ppo_cartpole", tmp_path / "run")
     results = rows_of(run)
-    write_run(write_rows(run, results + results[3:6]), [sample(count=1)])
+    again = [row | {"iterations_since_restore": n} for n, row in enumerate(results[3:6], 1)]
+    write_run(write_rows(run, results + again), [sample(count=1)])
     (run / "incidents").mkdir()
     for iteration, day in ((7, 1), (4, 2)):
         crash = with_fields(incident(iteration), written_at=f"2026-01-0{day}T00:00:00+00:00")
