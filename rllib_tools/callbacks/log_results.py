@@ -187,7 +187,8 @@ class LogResults(Callback):
 
 def _one_line(error: BaseException | None) -> str:
     """The exception's type and first line. RLlib raises an empty one in place of an env's."""
-    error = getattr(error, "cause", None) or error  # Ray's wrapper of a remote one
+    if isinstance(error, ray.exceptions.RayTaskError):
+        error = error.cause
     while error and not str(error).strip() and (error.__cause__ or error.__context__):
         error = error.__cause__ or error.__context__
     return f"{type(error).__name__}: {error}".strip().splitlines()[0].removesuffix(":")
