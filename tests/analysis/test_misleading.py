@@ -135,3 +135,12 @@ def test_picked_episodes_keep_the_order_of_time(save, cli):
 def test_success_is_the_latest_flag_of_a_step_in_any_form(infos, success):
     assert Episode(infos=infos).success == success
     assert Episode(infos=[{"red": each} for each in infos], agents={"red": {}}).success == success
+
+
+def test_a_side_that_alone_was_cut_does_not_pass_the_gate(save, cli):
+    """B never arrives, and the cut spares it the costs that would follow."""
+    whole = evaluation("a", [{}] * 50, terminated=True)
+    cut = evaluation("b", [{}] * 50, second=1)
+    assert {episode.ending for episode in cut} == {"cut"}
+    out = cli("compare", save(*whole, *cut), "--fail-if-worse", status=2).out
+    assert "cannot tell. Only B was cut, at step 2" in out

@@ -91,6 +91,12 @@ def _cut_differences(a: Side, b: Side) -> Iterator[SetupDifference]:
                 f"{name} was cut at step {limit}, and {other_name} played up to step {longest}. "
                 "Give both the same --max-steps.",
             )
+        elif limit is not None and not _cut_lengths(other):
+            yield SetupDifference(
+                "cut",
+                f"Only {name} was cut, at step {limit}, so its episodes lack ends that those of "
+                f"{other_name} have. Give a higher --max-steps, or give the env a time limit.",
+            )
 
 
 def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:
