@@ -39,12 +39,11 @@ nav:
       - guides/trackers.md
       - guides/train.md
       - guides/checkpoints.md
-      - Episodes: guides/episodes.md
+      - Episodes and export: guides/episodes.md
       - Comparing: guides/compare.md
       - Hard starts: guides/hard-starts.md
       - Sweeps: guides/sweeps.md
       - Replay: guides/replay.md
-      - Export: guides/export.md
       - guides/viewer.md
       - guides/troubleshooting.md
   - Reference:
