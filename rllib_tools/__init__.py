@@ -8,61 +8,36 @@ from typing import TYPE_CHECKING
 
 from rllib_tools.support.version import __version__ as __version__
 
-if TYPE_CHECKING:
-    from rllib_tools.analysis.query.reader import read_episodes
-    from rllib_tools.analysis.tables.frames import episodes_frame, steps_frame
-    from rllib_tools.api.check import check
-    from rllib_tools.api.compare import compare
-    from rllib_tools.api.hand_over import hand_over
-    from rllib_tools.api.replay import replay
-    from rllib_tools.api.report import report
-    from rllib_tools.api.watch import watch
-    from rllib_tools.callbacks.hooks import Hooks
-    from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
-    from rllib_tools.callbacks.log_per_env import LogPerEnv
-    from rllib_tools.callbacks.log_results import LogResults
-    from rllib_tools.callbacks.record_incidents import RecordIncidents
-    from rllib_tools.callbacks.save_best_checkpoint import SaveBestCheckpoint
-    from rllib_tools.callbacks.stop_on_episode import StopOnEpisode
-    from rllib_tools.callbacks.stop_on_non_finite import StopOnNonFinite
-    from rllib_tools.callbacks.stop_on_plateau import StopOnPlateau
-    from rllib_tools.callbacks.stop_on_threshold import StopOnThreshold
-    from rllib_tools.callbacks.trace_episode import TraceEpisode
-    from rllib_tools.episodes.episode import Episode
-    from rllib_tools.episodes.errors import EpisodeFileError, EpisodeFileWarning
-    from rllib_tools.evaluation.checkpoints.scoring import evaluate_checkpoint
-    from rllib_tools.evaluation.function import RecordEvaluation
-    from rllib_tools.evaluation.writer import JsonlWriter
+if TYPE_CHECKING:  # a type checker reads these, and would take any name from `__getattr__`
+    from rllib_tools.analysis.query.reader import read_episodes as read_episodes
+    from rllib_tools.analysis.tables.frames import episodes_frame as episodes_frame
+    from rllib_tools.analysis.tables.frames import steps_frame as steps_frame
+    from rllib_tools.api.check import check as check
+    from rllib_tools.api.compare import compare as compare
+    from rllib_tools.api.hand_over import hand_over as hand_over
+    from rllib_tools.api.replay import replay as replay
+    from rllib_tools.api.report import report as report
+    from rllib_tools.api.watch import watch as watch
+    from rllib_tools.callbacks.hooks import Hooks as Hooks
+    from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats as LogEpisodeStats
+    from rllib_tools.callbacks.log_per_env import LogPerEnv as LogPerEnv
+    from rllib_tools.callbacks.log_results import LogResults as LogResults
+    from rllib_tools.callbacks.record_incidents import RecordIncidents as RecordIncidents
+    from rllib_tools.callbacks.save_best_checkpoint import SaveBestCheckpoint as SaveBestCheckpoint
+    from rllib_tools.callbacks.stop_on_episode import StopOnEpisode as StopOnEpisode
+    from rllib_tools.callbacks.stop_on_non_finite import StopOnNonFinite as StopOnNonFinite
+    from rllib_tools.callbacks.stop_on_plateau import StopOnPlateau as StopOnPlateau
+    from rllib_tools.callbacks.stop_on_threshold import StopOnThreshold as StopOnThreshold
+    from rllib_tools.callbacks.trace_episode import TraceEpisode as TraceEpisode
+    from rllib_tools.episodes.episode import Episode as Episode
+    from rllib_tools.episodes.errors import EpisodeFileError as EpisodeFileError
+    from rllib_tools.episodes.errors import EpisodeFileWarning as EpisodeFileWarning
+    from rllib_tools.evaluation.checkpoints.scoring import (
+        evaluate_checkpoint as evaluate_checkpoint,
+    )
+    from rllib_tools.evaluation.function import RecordEvaluation as RecordEvaluation
+    from rllib_tools.evaluation.writer import JsonlWriter as JsonlWriter
 
-
-__all__ = [
-    "Episode",
-    "EpisodeFileError",
-    "EpisodeFileWarning",
-    "Hooks",
-    "JsonlWriter",
-    "LogEpisodeStats",
-    "LogPerEnv",
-    "LogResults",
-    "RecordEvaluation",
-    "RecordIncidents",
-    "SaveBestCheckpoint",
-    "StopOnEpisode",
-    "StopOnNonFinite",
-    "StopOnPlateau",
-    "StopOnThreshold",
-    "TraceEpisode",
-    "check",
-    "compare",
-    "episodes_frame",
-    "evaluate_checkpoint",
-    "hand_over",
-    "read_episodes",
-    "replay",
-    "report",
-    "steps_frame",
-    "watch",
-]
 
 _HOMES = {
     "Episode": "episodes.episode",
@@ -93,7 +68,8 @@ _HOMES = {
     "watch": "api.watch",
 }
 
-if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
@@ -102,4 +78,4 @@ if not TYPE_CHECKING:  # or a type checker would accept any misspelt name
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *_HOMES})

@@ -29,10 +29,8 @@ _RESAMPLES_AT_ONCE = 250
 
 def mean(values: Sample) -> float:
     """The mean, which is NaN or infinite without a warning if the values make it so."""
-    if not len(values):
-        return math.nan
     with np.errstate(all="ignore"):
-        return float(np.mean(values))
+        return float(np.mean(values)) if len(values) else math.nan
 
 
 def all_equal(values: Sample, size: float | None = None) -> bool:
@@ -92,7 +90,6 @@ class TwoSamples:
 
     @property
     def means(self) -> tuple[float, float]:
-        """The mean of each side."""
         return mean(self.a), mean(self.b)
 
     @property

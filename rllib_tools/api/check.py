@@ -1,6 +1,5 @@
 """`check`, which says what is wrong with a run or a checkpoint."""
 
-import posixpath
 from collections.abc import Iterator, Sequence
 
 from rllib_tools.analysis.checks.checking import check_runs, checks_without
@@ -10,7 +9,7 @@ from rllib_tools.analysis.checks.result import CheckResult
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath, find_checkpoint
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.paths import Place, Readable, Trainer, describe, locate, locate_record
 
 
@@ -26,15 +25,17 @@ def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = (
         play: Also evaluates the trial's latest checkpoint, or if there is none, its best.
         ignore: The names of checks to leave out.
     """
-    checks.flag("play", play)
-    names = checks_without(checks.strings("ignore", ignore, "['same_episodes']") if ignore else ())
+    arguments.flag("play", play)
+    names = checks_without(
+        arguments.strings("ignore", ignore, "['same_episodes']") if ignore else ()
+    )
     return check_runs(_evidence(path, play), names, describe(path))
 
 
 def _evidence(path: Readable, play: bool) -> Iterator[Evidence]:
     named = _named_checkpoint(path)
     if named is not None:
-        yield _played(named, posixpath.basename(named.given.path))
+        yield _played(named, named.given.name)
     elif play:
         runs = evidence_under(path, _run_id(path))
         run = next(runs, None)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from rllib_tools.analysis.compare import comparison
-from rllib_tools.analysis.compare.conditions import compare_by_condition
+from rllib_tools.analysis.compare.comparison import compare_by_condition
 from rllib_tools.analysis.compare.dip import compare_at_dip
 from rllib_tools.analysis.compare.gate import Gate
 from rllib_tools.analysis.compare.result import Comparison, ComparisonByCondition, NoDip
 from rllib_tools.analysis.compare.sides import pick_sides
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.api.picking import open_episodes, query_of
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.paths import Readable
 
 
@@ -48,7 +48,7 @@ def compare(
     """
     query = query_of(pick)
     if margin is not None:
-        checks.finite_number("--margin", margin, least=0)
+        arguments.finite_number("--margin", margin, least=0)
     if not fail_if_worse and (strict or margin is not None):
         raise ValueError(f"{'--strict' if strict else '--margin'} goes with --fail-if-worse.")
     if dip and (other is not None or fail_if_worse):

@@ -3,8 +3,8 @@
 import dataclasses
 
 from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query, Scope
+from rllib_tools.analysis.query.players import silent_agent_notes
 from rllib_tools.analysis.query.sweep import Sweep
-from rllib_tools.analysis.query.team_success import silent_agent_notes
 from rllib_tools.analysis.tables import groups, listing, training
 from rllib_tools.analysis.tables.groups import Row
 from rllib_tools.api.picking import open_episodes

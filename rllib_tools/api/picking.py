@@ -8,7 +8,7 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials, several
 from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.query.seeds import parse_seeds
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.paths import Readable
 
 
@@ -19,7 +19,7 @@ def query_of(options: dict[str, Any], *, judges: bool = True) -> Query:
         judges: False if a metric serves only to pick the best or the worst.
     """
     for name in options:
-        checks.one_of("option", name, inspect.signature(_query).parameters)
+        arguments.one_of("option", name, inspect.signature(_query).parameters)
     query = _query(**options)
     if not judges and not (query.metric.is_return or query.best or query.worst):
         raise ValueError("Here --metric and --cost go with --best or --worst.")
@@ -55,8 +55,8 @@ def _query(
     parallel: bool = False,
 ) -> Query:
     for name, flag in (("best", best), ("worst", worst), ("incidents", incidents)):
-        checks.flag(name, flag)
-    if checks.whole_number("count", count) > 1 and not (best or worst):
+        arguments.flag(name, flag)
+    if arguments.whole_number("count", count) > 1 and not (best or worst):
         raise ValueError("--count goes with --best or --worst.")
     seeds, ids = _seeds(seed), several(id)
     if (seed is not None and not seeds) or (id is not None and not ids):
@@ -66,7 +66,7 @@ def _query(
         trials=by_run.trials,
         iterations=by_run.iterations,
         seeds=seeds,
-        ids=checks.strings("id", ids, "['3f2a']"),
+        ids=arguments.strings("id", ids, "['3f2a']"),
         best=count if best else 0,
         worst=count if worst else 0,
         incidents=incidents,
@@ -83,7 +83,7 @@ def _seeds(given: object) -> frozenset[int]:
         if isinstance(each, str):
             seeds.update(parse_seeds(each))
         else:
-            seeds.add(checks.whole_number("seed", each, least=0))
+            seeds.add(arguments.whole_number("seed", each, least=0))
     return frozenset(seeds)
 
 

@@ -2,7 +2,6 @@
 
 import html
 import os
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -42,8 +41,7 @@ class Report:
     def _repr_html_(self) -> str:
         """The page in a frame that holds it whole, so that it cannot reach the notebook."""
         file = Folder.at(self.path)
-        parent, name = posixpath.split(file.path)
-        page = html.escape(Folder(file.filesystem, parent).read(name).decode())
+        page = html.escape(file.parent.read(file.name).decode())
         return (
             '<iframe title="rllib_tools report" sandbox="allow-scripts allow-downloads" '
             f'style="width: 100%; height: 800px; border: 0" srcdoc="{page}"></iframe>'

@@ -17,9 +17,9 @@ from rllib_tools.callbacks.trace_episode import TraceEpisode
 from rllib_tools.compat import patches, private
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.function import RecordEvaluation
-from rllib_tools.evaluation.options import MAX_STEPS
-from rllib_tools.evaluation.settings import check_settings
+from rllib_tools.evaluation.options import MAX_STEPS, check_settings
 from rllib_tools.runtime.lifecycle import OLD_API_STACK
+from rllib_tools.support.grids import choices, each_choice
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
 
@@ -87,24 +87,24 @@ class _Watcher:
         else:
             self._set_up_evaluation()
         self._wanted = self._callbacks_that_suit()
-        config.callbacks_class = _over_grid(self._callbacks, config.callbacks_class)
+        config.callbacks_class = each_choice(self._callbacks, config.callbacks_class)
 
     def screen(self, key: str, value: Any) -> object:
         """What a setting that is made after `watch` becomes, so that it leaves ours in place."""
         if key == "callbacks_class":
-            return _over_grid(self._callbacks, value)
-        is_ours = all(is_kind_of(each, RecordEvaluation) for each in _choices(value))
+            return each_choice(self._callbacks, value)
+        is_ours = all(is_kind_of(each, RecordEvaluation) for each in choices(value))
         if key == "custom_evaluation_function" and is_ours:
-            return _over_grid(self._evaluation_function, value)
+            return each_choice(self._evaluation_function, value)
         return value
 
     def _set_up_evaluation(self) -> None:
         config = self._config
-        function = _over_grid(self._evaluation_function, config.custom_evaluation_function)
+        function = each_choice(self._evaluation_function, config.custom_evaluation_function)
         config.custom_evaluation_function = function
         # What a function of the user's plays, and when, is the user's choice.
-        if any(isinstance(each, RecordEvaluation) for each in _choices(function)):
-            config.evaluation_config = _over_grid(_greedy, config.evaluation_config)
+        if any(isinstance(each, RecordEvaluation) for each in choices(function)):
+            config.evaluation_config = each_choice(_greedy, config.evaluation_config)
 
     def _evaluation_function(self, present: Any) -> object:
         if present is None:
@@ -155,9 +155,9 @@ class _Watcher:
         }
         if self._config.is_offline:
             wanted[TraceEpisode] = {"source": "evaluation"}
-        functions = _choices(self._config.custom_evaluation_function)
+        functions = choices(self._config.custom_evaluation_function)
         is_scheduled = all(isinstance(each, RecordEvaluation) for each in functions)
-        intervals = _choices(self._config.evaluation_interval)
+        intervals = choices(self._config.evaluation_interval)
         if all(each or (each is None and is_scheduled) for each in intervals):
             wanted[SaveBestCheckpoint] = {}
         else:
@@ -193,8 +193,8 @@ class _Watcher:
 
 def _only_output_dir(config: AlgorithmConfig) -> "PathLike | None":
     """The `output_dir` of our parts in the config, if they name just one."""
-    callbacks = [each for listed in _choices(config.callbacks_class) for each in force_list(listed)]
-    parts = [*map(settings_of, callbacks), *_choices(config.custom_evaluation_function)]
+    callbacks = [each for listed in choices(config.callbacks_class) for each in force_list(listed)]
+    parts = [*map(settings_of, callbacks), *choices(config.custom_evaluation_function)]
     ours = [part for part in parts if isinstance(part, OutputSettings | RecordEvaluation)]
     folders = {part.output_dir for part in ours} - {None}
     if len(folders) == 1:
@@ -203,7 +203,7 @@ def _only_output_dir(config: AlgorithmConfig) -> "PathLike | None":
 
 
 def _evaluation_has_env(config: AlgorithmConfig) -> bool:
-    return all((each or {}).get("env") for each in _choices(config.evaluation_config))
+    return all((each or {}).get("env") for each in choices(config.evaluation_config))
 
 
 def _greedy(overrides: Any) -> object:
@@ -211,20 +211,3 @@ def _greedy(overrides: Any) -> object:
     if isinstance(overrides, AlgorithmConfig):
         return overrides
     return {"explore": False, **(overrides or {})}
-
-
-def _is_grid(value: object) -> bool:
-    return isinstance(value, dict) and "grid_search" in value
-
-
-def _choices(value: Any) -> list[Any]:
-    """The choices of a `tune.grid_search`, or else the value alone."""
-    if _is_grid(value):
-        return list(value["grid_search"])
-    return [value]
-
-
-def _over_grid(change: Callable[[Any], object], value: object) -> Any:
-    if _is_grid(value):
-        return {"grid_search": [change(choice) for choice in _choices(value)]}
-    return change(value)

@@ -20,7 +20,8 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.lifecycle import Lifecycle
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support.reprs import describe_options
+from rllib_tools.support.arguments import describe_options
+from rllib_tools.support.grids import each_choice
 
 Config = TypeVar("Config", bound=AlgorithmConfig)
 
@@ -61,7 +62,8 @@ class Attach:
                     f"attach takes an AlgorithmConfig such as PPOConfig(), not {config!r:.60}."
                 )
             # Not through `.callbacks()`, which refuses a grid.
-            config.callbacks_class = _with_callback(config.callbacks_class, callback)
+            add = functools.partial(_with_callback, callback=callback)
+            config.callbacks_class = each_choice(add, config.callbacks_class)
             owner._prepare_config(config)
             return config
 
@@ -69,10 +71,7 @@ class Attach:
 
 
 def _with_callback(present: object, callback: object) -> Any:
-    """A config's `callbacks_class` with one more callback, in each choice if it is a grid."""
-    if isinstance(present, dict) and "grid_search" in present:
-        choices = present["grid_search"]
-        return {"grid_search": [_with_callback(choice, callback) for choice in choices]}
+    """A config's `callbacks_class` with one more callback."""
     others = [each for each in force_list(present) if each is not RLlibCallback]
     if any(is_same_callback(each, callback) for each in others):
         return present

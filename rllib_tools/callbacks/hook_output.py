@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.log import describe_failure
 
 E = TypeVar("E")
@@ -49,7 +49,7 @@ class HookOutput:
         key = str(key)
         old = self.values.get(key)
         if old is None:
-            checks.one_of("reduce", reduce, _FOLDS)
+            arguments.one_of("reduce", reduce, _FOLDS)
             self.values[key] = _Folded(reduce, float(value), count)
         elif old.reduce == reduce:
             total = _FOLDS[reduce](old.total, float(value))
@@ -58,7 +58,6 @@ class HookOutput:
             self.failures[key] = f"{key!r} is logged by {old.reduce} and by {reduce}. Use two keys."
 
     def stop(self, reason: str) -> None:
-        """Notes a reason to end the run."""
         if reason not in self.reasons and len(self.reasons) < _MAX_REASONS:
             self.reasons.append(reason)
 

@@ -22,7 +22,6 @@ _MESSAGE_MARK = "rllib_tools_"
 
 
 def needs_learner(callback: object) -> bool:
-    """Whether a callback is a `Hooks` that overrides one of the update hooks."""
     overrides = getattr(callback, "_overrides", None)
     return overrides is not None and any(map(overrides, UPDATE_HOOKS))
 

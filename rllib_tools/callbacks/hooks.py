@@ -16,13 +16,13 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode, without_steps
 from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 class Hooks(Callback):
     """A base class for your own callbacks. Override the hooks you need, and call `attach`.
 
-    Each process has its own instance, so attributes are not shared. Report values with
+    Each runner and learner has its own instance, so attributes are not shared. Report values with
     `event.log`, and end the run with `event.stop`. docs/guides/hooks.md says where each hook runs.
     """
 
@@ -64,9 +64,8 @@ class Hooks(Callback):
         for name, value in vars(cls).items():
             is_unknown_hook = callable(value) and name.startswith("on_") and name not in known
             if is_unknown_hook and difflib.get_close_matches(name, known, n=1, cutoff=0.85):
-                raise TypeError(
-                    f"{cls.__name__}.{name} would never be called. {checks.suggestion(name, known)}"
-                )
+                hint = arguments.suggestion(name, known)
+                raise TypeError(f"{cls.__name__}.{name} would never be called. {hint}")
 
     @classmethod
     def _overrides(cls, hook: str) -> bool:

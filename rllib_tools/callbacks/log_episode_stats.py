@@ -50,7 +50,6 @@ class _SeriesTotals(NamedTuple):
 
     @classmethod
     def of(cls, joined: JoinedEpisodes, series: Series) -> "_SeriesTotals":
-        """The totals of one series over several episodes."""
         by_episode = joined.split(series)
         each = [by_episode.statistic(name) for name in _MEANS.values()]
         with np.errstate(all="ignore"):

@@ -17,7 +17,7 @@ from rllib_tools.output.journal import Append, EventJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 # TensorBoard has seven colours, and selects no run once there are 500.
 MAX_ENVS = 64
@@ -39,7 +39,7 @@ class PerEnvSettings(SeriesSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.every_steps is not None:
-            checks.whole_number("every_steps", self.every_steps)
+            arguments.whole_number("every_steps", self.every_steps)
 
 
 @dataclass(frozen=True)

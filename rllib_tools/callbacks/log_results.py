@@ -22,10 +22,9 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, EventJournal, RecordJournal
 from rllib_tools.output.tensorboard import events
 from rllib_tools.runs.iterations import figures_in
-from rllib_tools.runs.parameters import Parameters, with_lists
+from rllib_tools.runs.settings import Parameters, with_lists
 from rllib_tools.runs.sources import record
-from rllib_tools.runtime.feature import Feature, Report
-from rllib_tools.runtime.results import scalars
+from rllib_tools.runtime.feature import Feature, Report, scalars
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.settings import class_names, stored_parameters
 from rllib_tools.support import envs, version

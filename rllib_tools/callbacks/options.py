@@ -10,9 +10,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import CallbackMeta
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
+from rllib_tools.support.arguments import describe_options
 from rllib_tools.support.paths import PathLike, absolute
-from rllib_tools.support.reprs import describe_options
 
 P = ParamSpec("P")
 C = TypeVar("C")
@@ -47,7 +47,7 @@ def build_settings(cls: Any, given: dict[str, object]) -> Any:
     known = [field.name for field in fields]
     for name in given:
         if name not in known:
-            hint = checks.suggestion(name, known)
+            hint = arguments.suggestion(name, known)
             raise TypeError(f"{cls.__name__} has no option {name!r}. {hint}")
     for field in fields:
         if field.default is dataclasses.MISSING and field.name not in given:
@@ -130,8 +130,7 @@ class Options(Generic[P]):
 
 
 def sources_of(source: str) -> tuple[Source, ...]:
-    """Checks the option `source`, and returns the sources that it stands for."""
-    checks.one_of("source", source, ("train", "evaluation", "both"))
+    arguments.one_of("source", source, ("train", "evaluation", "both"))
     return tuple(each for each in ("train", "evaluation") if source in (each, "both"))
 
 
@@ -158,10 +157,9 @@ class SeriesSettings(OutputSettings):
         for name in ("keys", "exclude"):
             patterns = getattr(self, name)
             if patterns is not None:
-                vars(self)[name] = checks.strings(name, patterns, "['info/battery/*', 'obs/0']")
+                vars(self)[name] = arguments.strings(name, patterns, "['info/battery/*', 'obs/0']")
 
     @property
     def selection(self) -> Selection:
-        """`keys` and `exclude` as one object."""
         keys = None if self.keys is None else tuple(self.keys)
         return Selection(keys, tuple(self.exclude or ()))

@@ -14,10 +14,10 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.codec.record import check_fields
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
-from rllib_tools.output.compression import check_compression
+from rllib_tools.output.episode_files import check_compression
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class IncidentSettings(OutputSettings):
                 "when must be a condition such as 'episode_return < 0', or a function of the "
                 f"Episode, not {self.when!r}."
             )
-        checks.whole_number("limit", self.limit)
+        arguments.whole_number("limit", self.limit)
         if self.fields is not None:
             vars(self)["fields"] = check_fields(self.fields)
         check_compression(self.compression)

@@ -14,7 +14,7 @@ from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +33,8 @@ class EpisodeSettings:
 
     def __post_init__(self) -> None:
         if not callable(self.when):
-            checks.one_of("when", self.when, ("truncated", "terminated", "any"))
-        checks.whole_number("count", self.count)
+            arguments.one_of("when", self.when, ("truncated", "terminated", "any"))
+        arguments.whole_number("count", self.count)
         sources_of(self.source)
 
 

@@ -8,7 +8,7 @@ from rllib_tools.compat.types import State
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import MetricSettings, MetricStopRule
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,9 +28,9 @@ class PlateauSettings(MetricSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.whole_number("patience", self.patience)
-        checks.finite_number("min_delta", self.min_delta, least=0)
-        checks.whole_number("warmup", self.warmup, least=0)
+        arguments.whole_number("patience", self.patience)
+        arguments.finite_number("min_delta", self.min_delta, least=0)
+        arguments.whole_number("warmup", self.warmup, least=0)
 
 
 class StopOnPlateau(Callback):

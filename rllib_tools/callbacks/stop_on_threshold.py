@@ -7,7 +7,7 @@ from rllib_tools.callbacks.options import Options
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.watched_metric import MetricSettings, MetricStopRule
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +25,8 @@ class ThresholdSettings(MetricSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.finite_number("threshold", self.threshold)
-        checks.whole_number("hold", self.hold)
+        arguments.finite_number("threshold", self.threshold)
+        arguments.whole_number("hold", self.hold)
 
 
 class StopOnThreshold(Callback):

@@ -19,7 +19,7 @@ from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.log import logger
 
 Scorer = Callable[[Episode], float | None]
@@ -75,10 +75,10 @@ class TraceSettings(SeriesSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not callable(self.select):
-            checks.one_of("select", self.select, SCORERS)
+            arguments.one_of("select", self.select, SCORERS)
         sources_of(self.source)
         if self.every is not None:
-            checks.whole_number("every", self.every)
+            arguments.whole_number("every", self.every)
         name = self.name
         is_plain = isinstance(name, str) and re.fullmatch(r"\w([\w .=+-]{0,98}\w)?", name)
         if name is not None and (not is_plain or name in ("train", "evaluation")):

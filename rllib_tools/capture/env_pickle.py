@@ -46,6 +46,5 @@ def pickle_env(tap: Tap) -> bytes | None:
 
 
 def _may_wrap(callback: object) -> bool:
-    """Whether a callback overrides `on_environment_created`, in which it may wrap the env."""
     kind = callback if isinstance(callback, type) else type(callback)
     return getattr(kind, "on_environment_created", None) is not RLlibCallback.on_environment_created

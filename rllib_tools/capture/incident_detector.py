@@ -9,8 +9,7 @@ from rllib_tools.capture.listener import IncidentListener, Judge, Source
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.generators import RngState
-from rllib_tools.episodes.incidents import error_of
-from rllib_tools.episodes.non_finite import has_nan, is_finite, is_finite_reward
+from rllib_tools.episodes.incidents import error_of, has_nan, is_finite, is_finite_reward
 
 
 class IncidentDetector:

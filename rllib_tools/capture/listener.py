@@ -1,11 +1,12 @@
-"""The interface between the tap and the features that listen to it."""
+"""The types through which features tell the tap what to play and copy, and get episodes."""
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.generators import RngState
 
 # After this many finished episodes in a row with one, infinity is taken to be usual.
 USUAL_AFTER = 3
@@ -137,3 +138,20 @@ class IncidentListener(Listener):
         One that is not new has been counted with another.
         """
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One episode of an evaluation, to be played.
+
+    Attributes:
+        rng_state: In place of a seed, the state that the env's generators are to have.
+        first_observation, first_info: What the reset is expected to give, if that is known.
+    """
+
+    index: int
+    seed: int | None
+    max_steps: int
+    rng_state: RngState | None = field(default=None, compare=False)
+    first_observation: object = field(default=None, compare=False)
+    first_info: object = field(default=None, compare=False)

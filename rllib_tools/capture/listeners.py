@@ -106,5 +106,4 @@ class Listeners:
             return None
 
     def report_exception(self, doing: str) -> None:
-        """Warns of the exception that is being handled."""
         self.warn(f"exception {doing}", describe_failure(doing))

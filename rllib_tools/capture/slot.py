@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.capture import recording
-from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.incident_detector import IncidentDetector
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
+from rllib_tools.capture.listener import Assignment, CaptureSpec, Listener, Source, Step
 from rllib_tools.capture.listeners import Listeners
 from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields

@@ -21,6 +21,7 @@ from rllib_tools.compat.types import Runner, Vector
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.spaces import describe_space
 from rllib_tools.support import envs
+from rllib_tools.support.env_config import copied
 
 _ATTRIBUTE = "_rllib_tools_tap"
 AnyVector: TypeAlias = "Vector | SyncVectorMultiAgentEnv"
@@ -56,7 +57,7 @@ class Tap:
         self.listeners = Listeners("evaluation" if runner.config.in_evaluation else "train")
         self.assigner: Assigner | None = None
         self.adapter: Adapter | None = None
-        self.env_config = _copy_containers(runner.config.env_config)
+        self.env_config = copied(dict(runner.config.env_config))
         self._num_rebuilds = 0
         self._has_step_hook = True
         self._episodes: patches.Episodes = ()
@@ -96,7 +97,6 @@ class Tap:
 
     @property
     def env(self) -> Vector:
-        """The runner's vector env."""
         # RLlib's vector of multi-agent envs is no subclass, but has what we use.
         return cast(Vector, self.runner.env)
 
@@ -114,7 +114,6 @@ class Tap:
 
     @functools.cached_property
     def env_digest(self) -> str:
-        """The digest of the env's id and config."""
         return env_digest(self.attach().slots[0].facts.env_id, self.env_config)
 
     @property
@@ -132,7 +131,7 @@ class Tap:
         self.listeners.flush(self.runner.metrics)
 
     def _adopt_env(self) -> None:
-        self.env_config = _copy_containers(self.runner.config.env_config)
+        self.env_config = copied(dict(self.runner.config.env_config))
         vars(self).pop("env_digest", None)
         self.attach()
 
@@ -172,13 +171,6 @@ class Tap:
             if hook == "on_episode_created":
                 self.assigner.assign(slot)
         return not slot.idle
-
-
-def _copy_containers(value: object) -> object:
-    """Copies nested dicts and lists, but not what they hold: that may be a whole data set."""
-    if isinstance(value, dict):
-        return {key: _copy_containers(item) for key, item in value.items()}
-    return list(value) if isinstance(value, list) else value
 
 
 def _adapter_for(vector: AnyVector) -> type[Adapter]:

@@ -57,7 +57,7 @@ def evaluate(
     Example: rllib-tools evaluate runs/my_run/best -n 50 --vary wind=0,5,10
     """
     from rllib_tools.analysis.query.where import syntax
-    from rllib_tools.api.picking import query_of
+    from rllib_tools.api.picking import open_episodes, query_of
     from rllib_tools.evaluation.checkpoints import variations
     from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
     from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
@@ -76,7 +76,7 @@ def evaluate(
     hush()
     imports.search_also(os.getcwd())
 
-    from rllib_tools.analysis.query.team_success import silent_agent_notes
+    from rllib_tools.analysis.query.players import silent_agent_notes
     from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
     from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
@@ -107,7 +107,7 @@ def evaluate(
 
     place = output or os.path.relpath(table.folder.path)
     path = shlex.quote(place)
-    written = shared.open_episodes(place, query)
+    written = open_episodes(place, query)
     try:
         entries = written.pick(query)
         rows = listing.evaluation_rows(written, entries)

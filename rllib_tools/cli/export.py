@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rllib_tools.cli import shared
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 
 @shared.picks_episodes
@@ -44,7 +44,7 @@ def export(
     from rllib_tools.output.user_files import check_output
 
     query = query_of(pick, judges=False)
-    checks.one_of("--to", to, ("parquet", "csv", "jsonl", "rllib", "minari"))
+    arguments.one_of("--to", to, ("parquet", "csv", "jsonl", "rllib", "minari"))
     picks_series_of_dataset = (keys or exclude) and to not in ("parquet", "csv")
     if picks_series_of_dataset or (env_scale and to != "rllib"):
         raise ValueError("--keys and --exclude are for tables, and --env-scale is for --to rllib.")

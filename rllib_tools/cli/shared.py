@@ -8,15 +8,12 @@ import json
 import shlex
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from rllib_tools.support.progress import ProgressLine
 from rllib_tools.support.quiet import hush
-
-if TYPE_CHECKING:
-    from rllib_tools.analysis.query.picking import Episodes, Query
 
 T = TypeVar("T")
 Command = Callable[..., None]
@@ -117,13 +114,6 @@ def picks_episodes(command: Command) -> Command:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in parameters}
     return run
-
-
-def open_episodes(path: str, pick: "Query") -> "Episodes":
-    """Indexes the episodes under a path, with the player and the metric of a query."""
-    from rllib_tools.api import picking
-
-    return picking.open_episodes(path, pick)
 
 
 def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callable[[int], None]]:

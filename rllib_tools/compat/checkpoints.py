@@ -111,7 +111,6 @@ class CheckpointFiles:
         return path if self.has_folder(connector_path[0]) else f"env_runner/{path}"
 
     def has_folder(self, folder: str) -> bool:
-        """Whether any file lies in this folder."""
         return any(name.startswith(f"{folder}/") for name in self._names)
 
     def state(self, folder: str = "") -> State:
@@ -153,7 +152,6 @@ class CheckpointFiles:
 
 
 def specs_of(module_spec: MultiRLModuleSpec) -> dict[str, RLModuleSpec]:
-    """Each module's spec, by its id."""
     return cast(dict[str, RLModuleSpec], module_spec.rl_module_specs)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from rllib_tools.episodes.fields import summary, summary_fields
 from rllib_tools.episodes.infos import reported_success, success_by_agent
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 if TYPE_CHECKING:
     from ray.rllib.env.multi_agent_episode import MultiAgentEpisode

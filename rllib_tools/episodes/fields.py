@@ -35,7 +35,6 @@ class SummaryField:
 
 
 def summary(default: object = None, **properties: bool | str) -> Any:
-    """Declares a summary field of a dataclass, with the properties of a `SummaryField`."""
     return dataclasses.field(default=default, metadata={"summary": properties})
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
 from rllib_tools.episodes.snapshot import Opaque
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 Path = tuple[Hashable, ...]
 FIELD_OF = {

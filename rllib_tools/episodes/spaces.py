@@ -86,5 +86,4 @@ def _json_number(number: float) -> float | str:
 
 
 def _bound_array(described: object, dtype: np.dtype, shape: list[int]) -> np.ndarray:
-    """Reverses `_bound`."""
     return np.resize(np.array(described, object).astype(dtype), shape)

@@ -1,6 +1,9 @@
-"""Turns a list with one value a step into one array, where that loses nothing."""
+"""Turns a list with one value a step into columns, where that loses nothing."""
 
+import contextlib
 import operator
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,8 @@ from rllib_tools.episodes.snapshot import NUMBERS
 
 _PYTHON_DTYPES = {bool: np.bool_, int: np.int64, float: np.float64}
 _LAYOUT = operator.attrgetter("dtype", "shape")
+Dicts = Sequence[dict[Hashable, object]]
+Column = tuple[Hashable, np.ndarray, list[object]]
 
 
 def stack(values: Any) -> Any:
@@ -48,3 +53,19 @@ def as_float(reward: Any) -> float:
         return float(reward)
     except TypeError:
         return float(np.asarray(reward, dtype=np.float64).sum())
+
+
+def by_key(steps: np.ndarray, dicts: Dicts) -> list[Column]:
+    """Each key, with the steps that have it and its values there."""
+    # Most envs give an empty info at the reset, and the same keys at every step.
+    steps, dicts = steps[list(map(bool, dicts))], list(filter(None, dicts))
+    if len(set(map(len, dicts))) == 1:
+        with contextlib.suppress(KeyError):
+            return [(key, steps, list(map(operator.itemgetter(key), dicts))) for key in dicts[0]]
+    found: dict[Hashable, tuple[list[int], list[object]]] = defaultdict(lambda: ([], []))
+    for step, items in zip(steps.tolist(), dicts, strict=True):
+        for key, value in items.items():
+            at, values = found[key]
+            at.append(step)
+            values.append(value)
+    return [(key, np.array(at), values) for key, (at, values) in found.items()]

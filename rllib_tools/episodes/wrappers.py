@@ -29,7 +29,6 @@ def layers(env: Any, seen: set[int] | None = None) -> Iterator[Any]:
 
 
 def _envs_in(value: Any) -> list[Any]:
-    """The value if it is an env, or its items if it is a list or a dict of envs."""
     items = value.values() if isinstance(value, dict) else value
     if not isinstance(value, dict | list | tuple):
         items = [value]

@@ -12,21 +12,18 @@ from rllib_tools.compat.types import Result
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY
-from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.evaluation.options import EvaluationOptions, check_settings
 from rllib_tools.evaluation.own_group import build_group
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.running_state import RunningState
-from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, Start, compare_starts
 from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation, why_cut
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
-from rllib_tools.evaluation.pools.starts import Start, compare_starts
 from rllib_tools.evaluation.saving import EvaluationWrite, keep_parameters
-from rllib_tools.evaluation.schedule import Schedule
-from rllib_tools.evaluation.settings import check_settings
-from rllib_tools.evaluation.step_limit import StepLimit
+from rllib_tools.evaluation.schedule import Schedule, StepLimit
 from rllib_tools.output.episode_files import Stamp, env_write
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun, RecordedEvaluation, StoredFile

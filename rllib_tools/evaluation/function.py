@@ -11,7 +11,7 @@ from rllib_tools.evaluation.evaluator import Evaluator
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.runtime.lifecycle import OLD_API_STACK, Lifecycle
 from rllib_tools.runtime.run import EvaluationFunction, LiveRun
-from rllib_tools.support.reprs import describe_options
+from rllib_tools.support.arguments import describe_options
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -1,6 +1,5 @@
 """Reports an evaluation under RLlib's own keys, with figures worked out from the records."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from ray.rllib.core import DEFAULT_AGENT_ID, DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, EVALUATION_RESULTS
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
+from rllib_tools.analysis.statistics import mean
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result
 from rllib_tools.episodes import copies
@@ -111,10 +111,3 @@ def _log_means(logger: MetricsLogger, episodes: Sequence[Episode]) -> None:
         numbers = values[f"{name}_mean",]
         logger.log_value(f"{name}_min", np.min(numbers).item(), reduce="min", window=1)
         logger.log_value(f"{name}_max", np.max(numbers).item(), reduce="max", window=1)
-
-
-def mean(numbers: list[float]) -> float:
-    """The mean, from an exact sum where all numbers are finite."""
-    if all(map(math.isfinite, numbers)):
-        return math.fsum(numbers) / len(numbers)
-    return sum(numbers) / len(numbers)  # `fsum` raises on inf + -inf

@@ -1,14 +1,15 @@
-"""The options of a recorded evaluation."""
+"""Checks the options of a recorded evaluation, and RLlib's evaluation settings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.offline import OutputWriter
 
 from rllib_tools.episodes.codec.record import MAX_LENGTH, check_fields
-from rllib_tools.output.compression import check_compression
-from rllib_tools.support import checks
+from rllib_tools.output.episode_files import check_compression
+from rllib_tools.support import arguments
 from rllib_tools.support.paths import PathLike, absolute
 
 MAX_STEPS = 100_000
@@ -38,23 +39,23 @@ class EvaluationOptions:
     def __post_init__(self) -> None:
         own = vars(self)
         if isinstance(self.seed, str):
-            checks.one_of("seed", self.seed, ("fresh",))
+            arguments.one_of("seed", self.seed, ("fresh",))
         elif self.seed is not None:
-            own["seed"] = checks.whole_number("seed", self.seed, least=0)
+            own["seed"] = arguments.whole_number("seed", self.seed, least=0)
         if (
             self.max_steps != "auto"
-            and checks.whole_number("max_steps", self.max_steps) > MAX_LENGTH
+            and arguments.whole_number("max_steps", self.max_steps) > MAX_LENGTH
         ):
             raise ValueError(f"max_steps must be {MAX_LENGTH:,} or less, not {self.max_steps:,}.")
-        checks.whole_number("write_every", self.write_every)
+        arguments.whole_number("write_every", self.write_every)
         if self.write_episodes is not None:
-            checks.whole_number("write_episodes", self.write_episodes, least=0)
+            arguments.whole_number("write_episodes", self.write_episodes, least=0)
         if self.fields is not None:
             own["fields"] = check_fields(self.fields)
         check_compression(self.compression)
-        checks.flag("fresh_envs", self.fresh_envs)
-        checks.flag("policy_outputs", self.policy_outputs)
-        if self.budget is not None and checks.finite_number("budget", self.budget) <= 0:
+        arguments.flag("fresh_envs", self.fresh_envs)
+        arguments.flag("policy_outputs", self.policy_outputs)
+        if self.budget is not None and arguments.finite_number("budget", self.budget) <= 0:
             raise ValueError(f"budget must be a share above 0, such as 0.05, not {self.budget!r}.")
         if self.writer is not None and not callable(self.writer):
             raise TypeError(
@@ -65,3 +66,32 @@ class EvaluationOptions:
             raise ValueError("compression is for the default writer. Set it on your own writer.")
         if self.output_dir is not None:
             own["output_dir"] = absolute(self.output_dir, "output_dir")
+
+
+def check_settings(config: AlgorithmConfig) -> None:
+    """Raises ValueError at the first such setting, with the fix."""
+    if str(config.evaluation_duration) == "auto":
+        raise ValueError(
+            "RLlib gives a custom evaluation function no way to honour evaluation_duration="
+            "'auto'. Give a number of episodes, as in .evaluation(evaluation_duration=10)."
+        )
+    # With the episodes unit, RLlib's own loop resets the envs whatever this says.
+    if (
+        not config.evaluation_force_reset_envs_before_iteration
+        and config.evaluation_duration_unit == "timesteps"
+    ):
+        raise ValueError(
+            "RecordEvaluation plays whole episodes with one policy, so it cannot go on with the "
+            "last evaluation's, as evaluation_force_reset_envs_before_iteration=False asks. Set "
+            "that to True."
+        )
+    if config.off_policy_estimation_methods:
+        raise ValueError(
+            "RLlib runs no off_policy_estimation_methods beside a custom evaluation function. "
+            "Remove them, or RecordEvaluation."
+        )
+    if config.evaluation_parallel_to_training and not config.evaluation_num_env_runners:
+        raise ValueError(
+            "evaluation_parallel_to_training needs a runner in a process of its own. Set "
+            "evaluation_num_env_runners=1 or more."
+        )

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import posixpath
 from collections.abc import Callable, Iterator
 
 from ray.rllib.offline import OutputWriter
@@ -18,7 +17,7 @@ from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.output.episode_files import Spool, publish_episodes
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.output.write import Call, Heartbeat, Tally, Write
-from rllib_tools.runs.parameters import parameters_file
+from rllib_tools.runs.settings import parameters_file
 from rllib_tools.runtime.run import LiveRun, StoredFile
 from rllib_tools.runtime.settings import class_names, stored_parameters
 from rllib_tools.support.log import describe_failure
@@ -56,7 +55,6 @@ class EvaluationWrite(Write):
             self._send_through(self._options.writer, progress)
 
     def release(self, *, lost: bool) -> None:
-        """Frees the steps."""
         self._spool.close()
 
     def _send_through(
@@ -104,11 +102,11 @@ def keep_parameters(run: LiveRun, options: EvaluationOptions, kept: set[str]) ->
         run.warn("parameters", describe_failure("Noting the hyperparameters"))
         return None
     digest = f"params-{fingerprint(stored)}"
-    parent, name = posixpath.split(str(parameters_file(digest)))
-    folder = run.folder(options.output_dir) / parent
-
-    if str(folder / name) not in kept:
-        kept.add(str(folder / name))
-        write = functools.partial(folder.write, name, json.dumps(stored, indent=1).encode())
+    file = run.folder(options.output_dir) / str(parameters_file(digest))
+    if str(file) not in kept:
+        kept.add(str(file))
+        write = functools.partial(
+            file.parent.write, file.name, json.dumps(stored, indent=1).encode()
+        )
         run.writes.submit(Call(write, "the hyperparameters", run.faults.callbacks["evaluation"]))
     return digest

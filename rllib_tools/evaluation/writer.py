@@ -13,7 +13,7 @@ from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.convert.sample_batch import to_episodes
 from rllib_tools.episodes.episode import Episode, timestamp, with_fields
-from rllib_tools.output.compression import SUFFIXES, check_compression, compress
+from rllib_tools.output.episode_files import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.support.log import WarnOnce
 from rllib_tools.support.paths import PathLike

@@ -23,7 +23,7 @@ from rllib_tools.integrations import filming
 from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
 from rllib_tools.output.tensorboard.trace import read_trace
-from rllib_tools.support import checks, imports
+from rllib_tools.support import arguments, imports
 from rllib_tools.support.log import WarnOnce, describe_failure, logger
 from rllib_tools.support.progress import untracked
 from rllib_tools.viewer.report import write_report
@@ -43,12 +43,12 @@ class FeedSettings:
 
     def __post_init__(self) -> None:
         if self.every is not None:
-            checks.whole_number("every", self.every)
+            arguments.whole_number("every", self.every)
         if not callable(self.select):
-            checks.one_of("select", self.select, SCORERS)
+            arguments.one_of("select", self.select, SCORERS)
         if self.keys is not None:
-            vars(self)["keys"] = checks.strings("keys", self.keys, "['info/*']")
-        checks.flag("video", self.video)
+            vars(self)["keys"] = arguments.strings("keys", self.keys, "['info/*']")
+        arguments.flag("video", self.video)
         if self.video:
             imports.need("imageio_ffmpeg", "video")
 
@@ -164,7 +164,7 @@ class Feed:
         select = self._settings.select
         scorer, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
         scored: list[tuple[float, Entry]] = []
-        for entry, each in episodes.load_with_entries(entries, None, parts):
+        for entry, each in episodes.loader.load(entries, None, parts):
             score = scorer(each)
             if score is not None and not math.isnan(score):
                 scored.append((score, entry))
@@ -218,7 +218,7 @@ class Feed:
             self._warn(
                 "values",
                 f"The tracker gets {MAX_VALUES:,} values of an episode, which leaves out "
-                f"{checks.listing(rest, 8)}. Pick series with keys=.",
+                f"{arguments.listing(rest, 8)}. Pick series with keys=.",
             )
         if series:
             self._send(EpisodeSeries(source, label, series))

@@ -18,7 +18,7 @@ from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Vid
 from rllib_tools.output.mlflow_names import mlflow_name
 from rllib_tools.support.imports import need
 from rllib_tools.support.log import WarnOnce
-from rllib_tools.viewer.numbers import exact
+from rllib_tools.viewer.page import exact
 
 __all__ = ["EpisodeSender", "MLflowEpisodeLogger"]
 

@@ -56,7 +56,6 @@ class Sources:
 
     @classmethod
     def of_algorithm(cls, algorithm: Algorithm) -> "Sources":
-        """Those of a plain loop."""
         run = Lifecycle.of(algorithm).run
         run_id = run.run_id
         return cls(run.config, run.folder, lambda: run_id)
@@ -80,11 +79,9 @@ class Sources:
 
     @property
     def episodes_folder(self) -> Folder:
-        """The run folder of `RecordEvaluation`."""
         return self.folder(getattr(self.config.custom_evaluation_function, "output_dir", None))
 
     def settings(self, kind: type[S]) -> list[S]:
-        """The settings of each of the run's callbacks that has settings of this class."""
         every = map(settings_of, force_list(self.config.callbacks_class))
         return [each for each in every if isinstance(each, kind)]
 
@@ -109,7 +106,6 @@ class Sources:
                         yield each._replace(source=source, is_passing=is_passing)
 
     def all_files(self) -> list[str]:
-        """The paths of all evaluations, incidents and traces that are there now."""
         return [each.file.path for each in (*self.evaluations(), *self.incidents(), *self.traces())]
 
     def best_json(self) -> bytes | None:

@@ -146,7 +146,7 @@ class BestFolder:
         In that order, a kill at any time leaves a whole best.
         """
         target = folder.new_folder(iteration_name(best.iteration))
-        name = posixpath.basename(target.path)
+        name = target.name
         try:
             source.copy_to(target, progress)
             # Another run that was restored from the same checkpoint may have been faster.
@@ -190,9 +190,7 @@ def _beside(folder: Folder, run_id: str) -> Folder:
 
 def best_folders(run_folder: Folder) -> list[Folder]:
     """The folders that may hold a best: those beside best/ first, and then best/ itself."""
-    selector = pyarrow.fs.FileSelector(run_folder.path, allow_not_found=True)
-    names = [info.base_name for info in run_folder.filesystem.get_file_info(selector)]
-    beside = sorted(name for name in names if name.startswith("best_run-"))
+    beside = [name for name in run_folder.subfolders() if name.startswith("best_run-")]
     return [run_folder / name for name in (*beside, "best")]
 
 

@@ -1,20 +1,26 @@
-"""An evaluation's episodes on their way into a file."""
+"""Holds, compresses and writes an evaluation's episodes."""
 
 import contextlib
+import gzip
 import os
-import posixpath
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+import pyarrow
+
 from rllib_tools.episodes.episode import Episode, timestamp, with_fields
-from rllib_tools.output.compression import SUFFIXES, compress
+from rllib_tools.episodes.reading.streams import GZIP_MAGIC, ZSTD_MAGIC
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Call, Tally, Write
+from rllib_tools.support import arguments
 
 MAX_IN_MEMORY_BYTES = 256 * 2**20
 _SPILL_BYTES = 2**20
+SUFFIXES = {None: ".jsonl", "gzip": ".jsonl.gz", "zstd": ".jsonl.zst"}
+_PIECE_BYTES = 2**20
+_ALONE_BYTES = 2**16
 
 
 class _Span(NamedTuple):
@@ -64,7 +70,6 @@ class Spool:
         return self._file.read(place.size)
 
     def close(self) -> None:
-        """Removes the temporary file."""
         if self._file is not None:
             self._file.close()
 
@@ -106,8 +111,46 @@ def env_file(run_id: str | None, digest: str | None) -> str | None:
 
 
 def env_write(run_folder: Folder, run_id: str, digest: str, pickled: bytes, tally: Tally) -> Write:
-    """The write that keeps the pickle of an env in a run's envs/."""
-    parent, name = posixpath.split(str(env_file(run_id, digest)))
-    folder = run_folder / parent
+    file = run_folder / str(env_file(run_id, digest))
+    return Call(
+        lambda: file.parent.write(file.name, pickled), "the env, for `replay --trust`", tally
+    )
 
-    return Call(lambda: folder.write(name, pickled), "the env, for `replay --trust`", tally)
+
+def check_compression(compression: object) -> None:
+    """Raises unless this is None or the name of a compression that we write."""
+    if compression is not None:
+        arguments.one_of("compression", compression, ("gzip", "zstd"))
+
+
+def compress_early(part: bytes, compression: str | None) -> bytes:
+    """Compresses a part of a line where it is made, unless it is too small to do well alone."""
+    if compression is None or len(part) < _ALONE_BYTES:
+        return part
+    return _piece(part, compression)
+
+
+def compress(parts: Iterable[bytes], compression: str | None) -> Iterator[bytes]:
+    """Compresses parts into gzip members or zstd frames, which are valid files alone and joined."""
+    if compression is None:
+        yield from parts
+        return
+    waiting = bytearray()
+    for part in parts:
+        compressed = part.startswith((GZIP_MAGIC, ZSTD_MAGIC))  # by `compress_early`
+        if not compressed:
+            waiting += part
+        if waiting and (compressed or len(waiting) >= _PIECE_BYTES):
+            yield _piece(waiting, compression)
+            waiting = bytearray()
+        if compressed:
+            yield part
+    if waiting:
+        yield _piece(waiting, compression)
+
+
+def _piece(data: bytes | bytearray, compression: str) -> bytes:
+    if compression == "gzip":
+        return gzip.compress(data, compresslevel=5)
+    piece: bytes = pyarrow.Codec("zstd", 3).compress(data, asbytes=True)
+    return piece

@@ -73,6 +73,14 @@ class Folder:
         return display(self.filesystem, self.path)
 
     @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Folder":
+        return replace(self, path=posixpath.dirname(self.path))
+
+    @property
     def uri(self) -> str:
         """The URI with all that another program needs to open it, credentials too.
 
@@ -87,7 +95,6 @@ class Folder:
 
     @property
     def is_local(self) -> bool:
-        """Whether it is on this machine's own filesystem."""
         return isinstance(self.filesystem, pyarrow.fs.LocalFileSystem)
 
     def make(self) -> None:
@@ -114,7 +121,6 @@ class Folder:
             self.filesystem.delete_file((self / probe).path)
 
     def exists(self, name: str) -> bool:
-        """Whether there is a file or folder of this name in it."""
         kind = self.filesystem.get_file_info((self / name).path).type
         return bool(kind != pyarrow.fs.FileType.NotFound)
 
@@ -124,8 +130,13 @@ class Folder:
         found = self.filesystem.get_file_info(selector)
         return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
 
+    def subfolders(self) -> list[str]:
+        found = self.filesystem.get_file_info(
+            pyarrow.fs.FileSelector(self.path, allow_not_found=True)
+        )
+        return sorted(info.base_name for info in found if not info.is_file)
+
     def read(self, name: str) -> bytes:
-        """The whole contents of a file in it."""
         with self.filesystem.open_input_file((self / name).path) as file:
             return bytes(file.read())
 

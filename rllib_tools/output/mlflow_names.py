@@ -14,7 +14,6 @@ _MARK = re.compile(r"--[0-9a-f]{8}$")
 
 
 def is_refused(name: str) -> bool:
-    """Whether MLflow would refuse this name."""
     return len(name) > MAX_LENGTH or any(map(_is_refused, name.split("/")))
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import posixpath
 from collections.abc import Iterator
 from typing import IO
 
@@ -22,7 +21,7 @@ def check_output(path: str, option: str = "-o", *, is_folder: bool = False) -> N
         raise ValueError(f"{option} must be a folder, and {path} is a file.")
     if not is_folder and (kind == pyarrow.fs.FileType.Directory or path.endswith(("/", os.sep))):
         raise ValueError(f"{option} must be a file, and {path} is a folder. Add a file's name.")
-    if not is_folder and ".jsonl" in posixpath.basename(place.path):
+    if not is_folder and ".jsonl" in place.name:
         raise ValueError(f"{path} is named like an episode file, and those are never overwritten.")
     if place.is_local:
         if not is_folder and kind == pyarrow.fs.FileType.Unknown:
@@ -40,8 +39,7 @@ def check_output(path: str, option: str = "-o", *, is_folder: bool = False) -> N
 def open_output(path: PathLike) -> Iterator[IO[bytes]]:
     """Yields a file that replaces the old one only once it is whole."""
     place = _followed(path)
-    parent, name = posixpath.split(place.path)
-    with Folder(place.filesystem, parent).publish(name, overwrite=True) as draft:
+    with place.parent.publish(place.name, overwrite=True) as draft:
         yield draft.file
 
 

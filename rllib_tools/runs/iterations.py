@@ -100,13 +100,11 @@ class Iterations:
 
     @property
     def modules(self) -> list[str]:
-        """The modules that the learner has reported on."""
         names = [name.split("/") for name in self.columns if name.startswith("learner/")]
         return sorted({module for _, module, name in names if name != "steps_trained"})
 
     @property
     def is_multi_agent(self) -> bool:
-        """Whether returns are reported by module."""
         return any(name.startswith("modules/") and "mean" in name for name in self.columns)
 
     def column(self, name: str) -> Column:
@@ -119,7 +117,6 @@ class Iterations:
         return self.keys.get(name, name)
 
     def until(self, iteration: int) -> "Iterations":
-        """The iterations up to this one."""
         return self._rows(self["iteration"] <= iteration)
 
     def with_estimated_episodes(self, window: int) -> "Iterations":

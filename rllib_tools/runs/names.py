@@ -3,8 +3,10 @@
 import posixpath
 import re
 from collections import Counter
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.sources.tune import TRIAL_ID
 from rllib_tools.runs.stint import Stint
 
@@ -14,14 +16,6 @@ RECORDED = "recorded"
 Names = dict[object, str]
 
 
-class _Labelled(Protocol):
-    @property
-    def label(self) -> str | None: ...
-
-    @property
-    def condition(self) -> str | None: ...
-
-
 class Label(NamedTuple):
     """A label that `evaluate` wrote, such as "old wind=0", in its two parts."""
 
@@ -29,7 +23,7 @@ class Label(NamedTuple):
     condition: str
 
     @classmethod
-    def of(cls, episode: _Labelled, *, has_name: bool = True) -> "Label":
+    def of(cls, episode: Episode | Entry, *, has_name: bool = True) -> "Label":
         """The parts of an episode's label.
 
         Files up to 0.3.0 lack `condition`. There it starts at the first word like `key=value`,
@@ -43,7 +37,6 @@ class Label(NamedTuple):
 
     @classmethod
     def split(cls, label: str, condition: str) -> "Label":
-        """The parts of a label whose condition is known."""
         return cls(label.removesuffix(condition).strip(), condition)
 
 
@@ -81,7 +74,7 @@ def name_runs(firsts: list[Stint], root: str, given: Names) -> list[str]:
 
 def _identity(stint: Stint) -> object:
     """A Tune trial may be there before its record, which brings its `run_id`."""
-    is_tunes = TRIAL_ID.search(posixpath.basename(stint.folder.path)) and not stint.key.label
+    is_tunes = TRIAL_ID.search(stint.folder.name) and not stint.key.label
     return (stint.key.trial, stint.folder.path) if is_tunes else stint.key
 
 

@@ -2,15 +2,13 @@
 
 import dataclasses
 import itertools
-import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.iterations import Iterations
-from rllib_tools.runs.parameters import Parameters
-from rllib_tools.runs.settings import History
+from rllib_tools.runs.settings import History, Parameters
 from rllib_tools.runs.sources.tune import Trial
 from rllib_tools.runs.stint import Stint
 
@@ -41,7 +39,6 @@ class Run:
 
     @property
     def incidents(self) -> list[Entry]:
-        """All its kept incidents."""
         return [entry for stint in self.stints for entry in stint.incidents]
 
     @property
@@ -67,7 +64,7 @@ class Run:
         """Its name, and the ids, labels and folders by which it can be picked too."""
         names: list[str | None] = [self.name]
         for stint in self.stints:
-            folder = posixpath.basename(stint.folder.path)
+            folder = stint.folder.name
             names += stint.key.trial, stint.key.run_id, stint.key.label, folder
         return [name for name in names if name]
 
@@ -104,7 +101,6 @@ class Runs:
         return iter(self._runs)
 
     def of(self, entry: Entry) -> Run:
-        """The run of an episode or an incident."""
         return self._by_stint[self._stints[entry]]
 
     def stint_of(self, subject: Entry | Run) -> Stint:

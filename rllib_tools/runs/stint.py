@@ -12,8 +12,14 @@ from rllib_tools.episodes.episode import id_from
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.iterations import WINDOW, Iterations
-from rllib_tools.runs.parameters import Parameters, is_hash, parameters_file, parameters_of
-from rllib_tools.runs.settings import History, Settings
+from rllib_tools.runs.settings import (
+    History,
+    Parameters,
+    Settings,
+    is_hash,
+    parameters_file,
+    parameters_of,
+)
 from rllib_tools.runs.sources import released
 from rllib_tools.runs.sources.reading import read_object
 from rllib_tools.runs.sources.record import Record

@@ -1,13 +1,17 @@
-"""What a callback or the evaluation function does in the Algorithm's process."""
+"""The base class of what runs in the Algorithm's process, and the results that it gets."""
 
 import enum
+import numbers
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from ray.rllib.utils.metrics import EVALUATION_RESULTS, OFFLINE_EVAL_RUNNER_RESULTS
 
 from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import Result
+from rllib_tools.support.env_config import leaves
 
 _OFFLINE_KEYS = (
     OFFLINE_EVAL_RUNNER_RESULTS,
@@ -107,3 +111,15 @@ class Feature:
 
     def before_stop(self) -> None:
         """Is called when the run ends, before its writes get their last try."""
+
+
+def scalars(result: Mapping[Any, Any]) -> Iterator[tuple[str, float]]:
+    """Yields each number in a result, NaN too, with its slash path. The config is left out."""
+    for path, value in leaves({key: value for key, value in result.items() if key != "config"}):
+        if isinstance(value, numbers.Real | np.bool_) or _is_0d_number(value):
+            yield path, float(value)
+
+
+def _is_0d_number(value: Any) -> bool:
+    """True for a 0-d numpy array or torch tensor."""
+    return getattr(value, "shape", None) == () and getattr(value.dtype, "kind", "f") in "biuf"

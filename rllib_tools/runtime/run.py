@@ -94,17 +94,14 @@ class LiveRun:
 
     @property
     def config(self) -> AlgorithmConfig:
-        """The algorithm's config."""
         return cast(AlgorithmConfig, self.algorithm.config)
 
     @property
     def evaluation_config(self) -> AlgorithmConfig:
-        """The config with the overrides for evaluation."""
         return cast(AlgorithmConfig, self.algorithm.evaluation_config)
 
     @property
     def metrics(self) -> MetricsLogger:
-        """The algorithm's own logger."""
         return cast(MetricsLogger, self.algorithm.metrics)
 
     @functools.cached_property
@@ -215,7 +212,6 @@ class LiveRun:
         return folder
 
     def request_stop(self, reason: str) -> None:
-        """Ends the run at the end of this iteration."""
         if reason not in self.stop_reasons and len(self.stop_reasons) < _MAX_STOP_REASONS:
             self.stop_reasons.append(reason)
 

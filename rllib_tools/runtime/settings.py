@@ -7,7 +7,7 @@ from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR
 from ray.rllib.utils import force_list
 from ray.tune.utils.util import SafeFallbackEncoder
 
-from rllib_tools.runs.parameters import Parameters, parameters_of, without_secrets
+from rllib_tools.runs.settings import Parameters, parameters_of, without_secrets
 from rllib_tools.runtime.run import LiveRun
 
 

@@ -9,17 +9,15 @@ from typing import Literal
 
 from rllib_tools.output.mlflow_names import result_paths
 from rllib_tools.runtime.faults import RESULT_KEY
-from rllib_tools.runtime.feature import Feature, Report, Stage
-from rllib_tools.runtime.results import scalars
+from rllib_tools.runtime.feature import Feature, Report, Stage, scalars
 from rllib_tools.runtime.run import LiveRun
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 DEFAULT_METRIC = "evaluation/env_runners/episode_return_mean"
 _OFFLINE = "evaluation/offline_eval_runners/"
 
 
 def is_of_episodes(metric: str) -> bool:
-    """Whether an evaluation on envs gives this metric."""
     return metric.startswith("evaluation/") and not metric.startswith(_OFFLINE)
 
 
@@ -38,7 +36,7 @@ class MetricSettings:
 
     def __post_init__(self) -> None:
         check_metric(self.metric)
-        checks.one_of("mode", self.mode, ("max", "min"))
+        arguments.one_of("mode", self.mode, ("max", "min"))
 
     def gain(self, value: float, over: float) -> float:
         """By how much `value` is better than `over`."""
@@ -108,7 +106,7 @@ class WatchedMetric:
             names = " or ".join(map(repr, near))
             raise ValueError(f"The result has no metric {self.path!r}. Did you mean {names}?")
         # It may be a value that comes only now and then.
-        hint = checks.suggestion(self.path, values)
+        hint = arguments.suggestion(self.path, values)
         self._run.warn(f"absent {self.path}", f"The result has no metric {self.path!r} yet. {hint}")
 
 

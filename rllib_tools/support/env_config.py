@@ -63,12 +63,11 @@ def has_path(config: object, path: str) -> bool:
 
 
 def new_paths(given: Config, configs: Sequence[Config]) -> list[str]:
-    """The paths of the given values that none of these configs has."""
     paths = [path for path, _ in leaves(merged({}, given))]
     return [path for path in paths if not any(has_path(config, path) for config in configs)]
 
 
-def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, object]]:
+def leaves(config: Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yields each value of a nested config with its path."""
     for key, value in config.items():
         if isinstance(value, Mapping):

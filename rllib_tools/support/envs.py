@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from rllib_tools.support import checks, imports
+from rllib_tools.support import arguments, imports
 from rllib_tools.support.env_config import copied
 
 Creator = Callable[..., Any]
@@ -59,7 +59,7 @@ def resolve(env: str | Creator) -> str | EnvFactory:
     if imports.is_import_path(env):
         return EnvFactory(env, imports.load(env))
     if not may_be_gymnasium_id(env):
-        known = checks.suggestion(env, gymnasium.registry)
+        known = arguments.suggestion(env, gymnasium.registry)
         raise ValueError(f"{env!r} is neither a Gymnasium id nor module:name. {known}")
     return env
 

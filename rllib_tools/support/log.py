@@ -46,6 +46,5 @@ class WarnOnce:
             logger.warning("That was warning %d. Later ones are not shown.", self.MAX_TOPICS)
 
     def each(self, by_topic: Mapping[str, str]) -> None:
-        """Logs several warnings, by their topics."""
         for topic, message in by_topic.items():
             self(topic, message)

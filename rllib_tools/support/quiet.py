@@ -36,3 +36,12 @@ def _report_unraisable(unraisable: "sys.UnraisableHookArgs") -> None:
     """RLlib's vector of multi-agent envs raises in `__del__` if an env could not be built."""
     if getattr(unraisable.object, "__qualname__", None) != "VectorMultiAgentEnv.__del__":
         sys.__unraisablehook__(unraisable)
+
+
+def start_ray() -> None:
+    """Starts Ray without its log lines or dashboard, or joins the cluster in RAY_ADDRESS."""
+    import ray
+
+    if not ray.is_initialized():
+        joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
+        ray.init(logging_level=logging.ERROR, include_dashboard=None if joins_cluster else False)

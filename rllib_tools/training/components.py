@@ -9,7 +9,8 @@ from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rllib_tools
-from rllib_tools.support import checks, envs, imports
+from rllib_tools.support import arguments, envs, imports
+from rllib_tools.support.grids import is_grid
 
 # Options and settings whose value is a function or a class, given as module:name.
 _CODE_KEYS = ("select", "when", "writer")
@@ -20,19 +21,12 @@ _LOGGERS = {
 }
 
 
-def is_grid(value: object) -> bool:
-    """Whether a value is `{grid_search: [...]}`. One that only looks so is refused."""
-    if not isinstance(value, dict) or "grid_search" not in value:
-        return False
-    if len(value) > 1 or not isinstance(value["grid_search"], list) or not value["grid_search"]:
-        raise ValueError(f"Write a grid as {{grid_search: [a, b]}}, not as {value!r}.")
-    return True
-
-
 def check_grids(value: object) -> None:
     """Refuses a badly written grid, at any depth."""
-    is_grid(value)
     if isinstance(value, dict):
+        listed = value.get("grid_search")
+        if is_grid(value) and (len(value) > 1 or not isinstance(listed, list) or not listed):
+            raise ValueError(f"Write a grid as {{grid_search: [a, b]}}, not as {value!r}.")
         value = list(value.values())
     if isinstance(value, list):
         for part in value:
@@ -71,7 +65,6 @@ def with_code(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def callback(spec: object) -> object:
-    """Builds one of `callbacks`."""
     found, options = _named(spec, _is_callback)
     if hasattr(found, "options"):
         return found.options(**options)
@@ -81,7 +74,6 @@ def callback(spec: object) -> object:
 
 
 def tune_callback(spec: object) -> object:
-    """Builds one of `run.callbacks`."""
     name, options = _name_and_options(spec)
     if imports.is_import_path(name):
         return imports.load(name)(**options)
@@ -96,7 +88,7 @@ def evaluation_function(spec: object) -> object:
     found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
     if found is rllib_tools.RecordEvaluation:
         for name in options:
-            checks.one_of("option", name, found.__dataclass_fields__)
+            arguments.one_of("option", name, found.__dataclass_fields__)
     if isinstance(found, type) or options:
         return found(**options)
     return found
@@ -140,12 +132,12 @@ def _named(spec: object, fits: Callable[[object], bool]) -> tuple[Any, dict[str,
     name, options = _name_and_options(spec)
     if imports.is_import_path(name):
         return imports.load(name), options
-    ours = [each for each in rllib_tools.__all__ if fits(getattr(rllib_tools, each))]
+    ours = [each for each in dir(rllib_tools) if fits(getattr(rllib_tools, each))]
     _check_known(name, [each for each in ours if each != "Hooks"])  # that is only a base class
     return getattr(rllib_tools, name), options
 
 
 def _check_known(name: str, known: Collection[str]) -> None:
     if name not in known:
-        hint = checks.suggestion(name, known)
+        hint = arguments.suggestion(name, known)
         raise ValueError(f"{name!r} is not known. {hint} Your own go by module:name.")

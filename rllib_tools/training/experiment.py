@@ -14,8 +14,9 @@ from ray.tune.registry import get_trainable_cls
 
 from rllib_tools.api.watch import watch
 from rllib_tools.callbacks.hooks import mix_into_learner
-from rllib_tools.support import checks, imports
+from rllib_tools.support import arguments, imports
 from rllib_tools.support.envs import EnvFactory
+from rllib_tools.support.grids import is_grid
 from rllib_tools.support.paths import absolute
 from rllib_tools.training import components
 from rllib_tools.training.setting_types import (
@@ -132,7 +133,7 @@ def _read_section(
         def build(each: object) -> dict[str, Any]:
             return _build_env(keys, check_settings(keys, each, known, vars(config)), factories)
 
-        if components.is_grid(overrides):
+        if is_grid(overrides):
             settings["evaluation_config"] = components.over_grid(build, overrides)
         else:
             settings["evaluation_config"] = build(overrides)
@@ -156,7 +157,7 @@ def _apply(config: AlgorithmConfig, method: str, settings: dict[str, Any]) -> No
     RLlib's methods compare some values, which a grid does not bear. So each choice is tried on a
     copy, and the grid is then set directly.
     """
-    grids = {key: value for key, value in settings.items() if components.is_grid(value)}
+    grids = {key: value for key, value in settings.items() if is_grid(value)}
     for key, grid in list(grids.items()):
         choices = components.variants(grid)
         for choice in choices:
@@ -173,7 +174,7 @@ def _default_config(name: Any) -> AlgorithmConfig:
     if imports.is_import_path(name):
         found = imports.load(name)
     else:
-        checks.one_of("algorithm", name, ALGORITHMS)
+        arguments.one_of("algorithm", name, ALGORITHMS)
         found = get_trainable_cls(name)
     config: AlgorithmConfig = getattr(found, "get_default_config", found)()
     return config

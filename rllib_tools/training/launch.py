@@ -1,13 +1,12 @@
 """Runs a config file on Tune."""
 
-import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rllib_tools.support import imports
 from rllib_tools.support.paths import absolute
-from rllib_tools.support.quiet import hush
+from rllib_tools.support.quiet import hush, start_ray
 from rllib_tools.training.yaml_file import SettingError, line_of, read_yaml
 
 if TYPE_CHECKING:
@@ -33,7 +32,6 @@ def load_experiment(path: Path) -> "Experiment":
 
 def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
     """Runs an experiment, or goes on with the one in the folder `resume`."""
-    import ray
     from ray import tune
 
     from rllib_tools.compat.private import registering
@@ -45,12 +43,7 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
             raise ValueError(
                 f"{resume} is not an experiment's folder. Give the one that `train` named."
             )
-    if not ray.is_initialized():
-        joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
-        ray.init(
-            logging_level=logging.ERROR,
-            include_dashboard=None if joins_cluster else False,
-        )
+    start_ray()
     trainable: Any = experiment.config.algo_class
     run_config = experiment.run_config
     with registering(experiment.env_factories):

@@ -7,7 +7,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from rllib_tools.compat.types import Result
-from rllib_tools.runtime.results import scalars
+from rllib_tools.runtime.feature import scalars
 from rllib_tools.support.log import WarnOnce
 
 

@@ -16,7 +16,8 @@ from typing import Any
 
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-from rllib_tools.support import checks, imports
+from rllib_tools.support import arguments, imports
+from rllib_tools.support.grids import is_grid
 from rllib_tools.support.log import logger
 from rllib_tools.training import components
 from rllib_tools.training.yaml_file import Keys, SettingError
@@ -38,7 +39,6 @@ _AT_LEAST_ONE = ("evaluation_duration", "num_envs_per_env_runner", "train_batch_
 
 
 def annotations_of(functions: Iterable[Any]) -> dict[str, object]:
-    """The keyword arguments of functions or classes, each with its type."""
     parameters = [p for each in functions for p in inspect.signature(each).parameters.values()]
     return {
         p.name: p.annotation
@@ -56,7 +56,7 @@ def check_settings(
         raise SettingError(keys, f"{where} must hold `key: value` lines, not {settings!r}.")
     for key, value in settings.items():
         if key not in annotations:
-            hint = checks.suggestion(key, annotations)
+            hint = arguments.suggestion(key, annotations)
             if isinstance(key, int):
                 hint = "Within braces a comma ends a value, so write numbers without one."
             raise SettingError((*keys, key), f"{where} has no key {key!r}. {hint}")
@@ -93,8 +93,7 @@ def check_model_config(keys: Keys, given: Any, defaults: Mapping[str, object]) -
 
 
 def _choices(value: object) -> list[Any]:
-    """The values of a grid, or else the value alone."""
-    return components.variants(value) if components.is_grid(value) else [value]
+    return components.variants(value) if is_grid(value) else [value]
 
 
 def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:

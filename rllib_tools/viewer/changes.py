@@ -9,8 +9,8 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.overview import Data
+from rllib_tools.viewer.page import exact
 
 # A trial and an iteration.
 Evaluation = tuple[str, int | None]
@@ -21,7 +21,6 @@ _MAX_PAIRS = 10
 def between(
     contents: Contents, a: Evaluation, b: Evaluation, metric: Metric, selection: Selection
 ) -> Data:
-    """Compares two evaluations."""
     if a == b:
         raise ValueError("A and B are the same evaluation. Pick another for one of them.")
     episodes, picked_by = contents.episodes.judged_by(metric), contents.pick.picked_by

@@ -136,11 +136,9 @@ class Contents:
         return self._opened[entry in self._kept]
 
     def trial_of(self, entry: Entry) -> str:
-        """The name of an entry's run."""
         return self.all_runs.of(entry).name
 
     def has(self, key: str | None) -> bool:
-        """Whether an episode has this key."""
         return key in self._by_key
 
     def entry(self, key: str) -> Entry:

@@ -12,8 +12,8 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Series, flatten
 from rllib_tools.viewer import overview
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact_list
 from rllib_tools.viewer.overview import Data
+from rllib_tools.viewer.page import exact_list
 
 # A series with no more values than this moves between levels, also if they are not whole.
 _MAX_LEVELS = 8

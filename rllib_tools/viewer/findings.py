@@ -7,7 +7,7 @@ from rllib_tools.analysis.checks.evidence.gathering import evidence_of
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import Finding
 from rllib_tools.runs.finding import open_runs
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.overview import Data
@@ -39,7 +39,6 @@ def findings(contents: Contents, trials: Collection[str] = ()) -> Data:
 
 
 def _evidence(contents: Contents, names: Collection[str]) -> Iterator[Evidence]:
-    """That of the runs with these names, or with none of all."""
     scanner, runs = contents.scanner, contents.all_runs
     if contents.pick.player:  # the page's entries hold that side's returns, and not the whole
         scanner = scanner.anew()

@@ -17,12 +17,12 @@ from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import RECORDED, Label
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.options import picked_note
+from rllib_tools.viewer.page import exact
 
 Data = dict[str, Any]
 _MAX_WARNINGS = 10

@@ -1,11 +1,17 @@
-"""Puts the page's own files, and perhaps its data, into one HTML text."""
+"""Builds the page, and the exact form in which numbers and bytes reach it."""
 
 import base64
+import math
 import secrets
 import string
+from collections.abc import Iterable
 from importlib import resources
+from typing import Any
 
+import numpy as np
 import orjson
+
+from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER
 
 
 def build_page(data: object = None) -> bytes:
@@ -27,5 +33,20 @@ def build_page(data: object = None) -> bytes:
 
 
 def encoded(data: bytes) -> str:
-    """Bytes as base64 text."""
     return base64.b64encode(data).decode()
+
+
+def exact(value: Any) -> Any:
+    """A value for JSON: a number that a double would change or lose goes as text."""
+    if isinstance(value, np.generic):
+        # The file has a float32 by its own shortest digits.
+        value = float(str(value)) if value.dtype == np.float32 else value.item()
+    if isinstance(value, int):
+        return int(value) if abs(value) <= MAX_SAFE_INTEGER else str(value)
+    if isinstance(value, float | np.floating):
+        return float(value) if math.isfinite(value) else repr(float(value))
+    return value
+
+
+def exact_list(values: Iterable[Any] | None) -> list[Any] | None:
+    return None if values is None else list(map(exact, values))

@@ -59,7 +59,6 @@ class Recorded:
 
 
 def png_of(image: np.ndarray) -> bytes:
-    """Encodes an image of bytes."""
     file = io.BytesIO()
     PIL.Image.fromarray(np.ascontiguousarray(image, np.uint8)).save(file, "PNG", compress_level=3)
     return file.getvalue()

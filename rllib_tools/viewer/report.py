@@ -11,16 +11,15 @@ from rllib_tools.episodes.codec.record import SUMMARY, WHOLE, Parts
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.output.user_files import open_output
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, Track
 from rllib_tools.viewer import changes, held, overview, standings, training
 from rllib_tools.viewer.contents import Contents, Memory
 from rllib_tools.viewer.findings import findings
-from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.options import typed_options
 from rllib_tools.viewer.overview import Data
-from rllib_tools.viewer.page import build_page
+from rllib_tools.viewer.page import build_page, exact
 from rllib_tools.viewer.scanner import CachingScanner
 from rllib_tools.viewer.table import summaries
 
@@ -98,7 +97,6 @@ def _statistics(contents: Contents, selection: Selection) -> list[Scores]:
 
 
 def _standings(contents: Contents, scores: Scores) -> str:
-    """The standings by a metric, with its value for each row of the table."""
     values = [exact(scores.values.get(entry)) for entry in contents.keys]
     lower = scores.metric.lower_is_better
     return held.packed({**standings.standings(contents, scores), "values": values, "lower": lower})

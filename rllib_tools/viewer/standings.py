@@ -13,8 +13,8 @@ from rllib_tools.episodes.episode import ENDINGS
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact, exact_list
 from rllib_tools.viewer.overview import Data, num_due
+from rllib_tools.viewer.page import exact, exact_list
 
 _NUM_SAMPLES = 5
 _STATISTICS = ("mean", "max", "min", "last", "sum")

@@ -10,8 +10,8 @@ from rllib_tools.analysis.query.where.subjects import Subjects, Values, selectio
 from rllib_tools.analysis.query.where.syntax import CHOICES, FIELDS, Name, UnknownNameError
 from rllib_tools.viewer import overview, standings
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact
 from rllib_tools.viewer.overview import Data
+from rllib_tools.viewer.page import exact
 
 _NAMES = [Name(field) for field in FIELDS]
 

@@ -7,8 +7,8 @@ import numpy as np
 from rllib_tools.runs.figures import REPORTED_RETURN
 from rllib_tools.runs.iterations import Iterations
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.numbers import exact_list
 from rllib_tools.viewer.overview import Data
+from rllib_tools.viewer.page import exact_list
 
 # The old API stack has other keys, and one chart is to hold the runs of both.
 TRAINING_RETURN = "env_runners/episode_return_mean"

@@ -9,7 +9,7 @@ import pytest
 
 from rllib_tools import LogResults, RecordEvaluation, read_episodes
 from rllib_tools.episodes.reading import streams
-from rllib_tools.runs.parameters import without_secrets
+from rllib_tools.runs.settings import without_secrets
 from tests.analysis.stories import evaluation, write
 from tests.episodes.samples import line, sample
 from tests.helpers import evaluated, ppo

@@ -18,6 +18,7 @@ from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.iterations import WINDOW, Iterations
 from tests.checks.runs import RESULTS, found, levels, reasons, rows_of, trial, write_rows
 from tests.envs import BrittleWalk, Walk
+from tests.episodes.samples import evaluation
 from tests.helpers import ppo
 
 
@@ -224,3 +225,13 @@ def test_a_copy_of_a_trial_counts_once_and_the_longer_is_read(tmp_path):
     rows = rows_of(trial("ppo_cartpole", tmp_path / "sweep" / name))
     write_rows(trial("ppo_cartpole", tmp_path / "backup" / name), rows[:3])
     assert len(history(tmp_path).iterations) == len(rows)
+
+
+def test_a_label_keeps_its_name_beside_a_folder_of_that_name(tmp_path):
+    runs = {"base": {}, "other": {}, "scores": {"label": "base"}}
+    for folder, fields in runs.items():
+        (tmp_path / folder / "episodes").mkdir(parents=True)
+        lines = evaluation(trial="default", run_id=f"run-{folder}", evaluation_id=folder, **fields)
+        (tmp_path / folder / "episodes/iter_000001.jsonl").write_bytes(lines)
+    names = {run.stints[0].key.run_id: run.name for run in open_runs(tmp_path)}
+    assert names == {"run-scores": "base", "run-base": "run-base", "run-other": "other"}

@@ -10,7 +10,7 @@ from tests.helpers import python
 PROGRAM = """
 import dataclasses
 from rllib_tools.episodes.codec.fingerprint import env_digest
-from rllib_tools.runs.parameters import parameters_of
+from rllib_tools.runs.settings import parameters_of
 
 @dataclasses.dataclass
 class Level:

@@ -14,7 +14,8 @@ from rllib_tools.analysis.checks import rules
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import CheckResult, Finding, NotChecked, Unknown, count
 from rllib_tools.episodes.errors import StorageError
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 
 
@@ -33,7 +34,7 @@ def all_checks() -> dict[str, ModuleType]:
 def checks_without(ignore: Collection[str]) -> list[str]:
     """The names of the checks to run. It raises for a name in `ignore` that is not a check's."""
     for name in ignore:
-        checks.one_of("ignore", name, all_checks())
+        arguments.one_of("ignore", name, all_checks())
     return [name for name in all_checks() if name not in ignore]
 
 
@@ -70,7 +71,6 @@ class _Tally:
     num_incidents: int = 0
 
     def add(self, evidence: Evidence, names: list[str]) -> None:
-        """Runs the checks of these names on a run."""
         self.trials[evidence.trial] = None
         for name in names:
             try:
@@ -109,11 +109,9 @@ class _Tally:
         findings = sorted(
             self.findings.values(), key=lambda each: (each.level == "note", names.index(each.check))
         )
-        unchecked: dict[tuple[str, str], list[str]] = {}
-        for (name, trial), reason in self.reasons.items():
-            if reason is not None:
-                unchecked.setdefault((name, reason), []).append(trial)
-        not_checked = [NotChecked(*key, tuple(trials)) for key, trials in unchecked.items()]
+        skipped = [key for key, reason in self.reasons.items() if reason is not None]
+        by_reason = grouped(skipped, lambda key: (key[0], str(self.reasons[key])))
+        not_checked = [NotChecked(*key, tuple(t for _, t in own)) for key, own in by_reason.items()]
         remarks = dict.fromkeys(self.remarks)
         return CheckResult(
             tuple(findings), tuple(not_checked), tuple(self.trials), self._read(), tuple(remarks)

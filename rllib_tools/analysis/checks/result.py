@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rllib_tools.analysis import text
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 
 Level = Literal["problem", "note"]
@@ -124,7 +124,6 @@ class CheckResult:
         return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
 
     def summary(self) -> str:
-        """One sentence that counts the problems, the notes and the data that was read."""
         problems = count(len(self.problems), "problem")
         notes = count(len(self.findings) - len(self.problems), "note")
         return f"Found {problems} and {notes} in {self.read}."

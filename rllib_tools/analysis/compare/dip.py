@@ -18,7 +18,7 @@ from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 LEVEL = 0.05
 _LEVEL_OF_HINT = 0.01

@@ -15,7 +15,7 @@ from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.episodes.infos import SUCCESS_KEYS
 from rllib_tools.episodes.naming import Selection, segment
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # In each section. Each takes two episodes to be read for its example.
 MAX_CHANGES = 20

@@ -11,7 +11,7 @@ from rllib_tools.analysis import text
 from rllib_tools.analysis.compare.result import Comparison, ComparisonByCondition, Verdict
 from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric
 from rllib_tools.analysis.statistics import LEVEL, TwoSamples
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # The gravest first.
 OUTCOMES = ("worse", "cannot tell", "not worse")
@@ -75,7 +75,6 @@ class Gate:
         return dataclasses.replace(result, conditions=judged, verdict=Verdict(outcome, reason))
 
     def outcome(self, samples: TwoSamples, level: float = LEVEL) -> str:
-        """One of `OUTCOMES`, for two fair samples of the return or of a share."""
         return self._test(samples, RETURN, level, None).outcome
 
     def _test(

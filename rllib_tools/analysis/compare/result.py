@@ -25,7 +25,6 @@ class Verdict:
 
     @property
     def exit_status(self) -> int:
-        """The exit status of `compare --fail-if-worse`."""
         return _EXIT_STATUS[self.outcome]
 
 
@@ -49,7 +48,6 @@ class Contrast:
 
     @classmethod
     def of(cls, samples: TwoSamples, level: float = LEVEL) -> "Contrast":
-        """Sums up two samples, with an interval at this level."""
         a, b = samples.means
         interval = samples.interval(level)
         return cls(a, b, b - a, interval, level, samples.all_equal, samples.clear_sign(level))

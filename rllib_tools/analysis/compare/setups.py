@@ -17,8 +17,8 @@ from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
-from rllib_tools.runs.parameters import Parameters, is_hash, parameters_of
-from rllib_tools.support.checks import listing
+from rllib_tools.runs.settings import Parameters, is_hash, parameters_of
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.imports import without_locals
 
 # A value may hold spaces, so it ends only where the next `key=` or the label does.

@@ -19,7 +19,7 @@ from rllib_tools.analysis.tables.groups import ALL_RUNS, Group, group_runs
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import describe as describe_path
 
 # What counts once in a statistic: one episode, or all of one run.
@@ -42,13 +42,11 @@ class Side:
     def of_evaluation(
         cls, episodes: Episodes, entries: list[Entry], picked_by: str | None = None
     ) -> "Side":
-        """Makes a side of the entries of one evaluation."""
         trial = episodes.trial_of(entries[0])
         return cls(episodes, Group(trial, None, {trial: entries}), picked_by)
 
     @property
     def entries(self) -> list[Entry]:
-        """The episodes of all its runs."""
         return self.group.entries
 
     @property
@@ -63,13 +61,12 @@ class Side:
         starts: dict[Entry, Hashable] = {e: e.seed for e in self.entries if e.seed is not None}
         # Only `evaluate --starts` begins an evaluation's episode from a generator.
         others = [entry for entry in self.entries if entry.seed is None and entry.label]
-        for entry, episode in self.episodes.load_with_entries(others, None, SUMMARY):
+        for entry, episode in self.episodes.loader.load(others, None, SUMMARY):
             if episode.rng_state:
                 starts[entry] = fingerprint(episode.rng_state)
         return starts
 
     def name(self, *, with_path: bool) -> str:
-        """The name of the side in the output."""
         own = f"{self.group.name} at iteration {text.span(self.group.iterations())}"
         return f"{describe_path(self.episodes.path)}: {own}" if with_path else own
 
@@ -129,15 +126,12 @@ class Samples:
 
     @property
     def entries(self) -> list[Entry]:
-        """The episodes of both sides."""
         return [*self.entries_of("a"), *self.entries_of("b")]
 
     def entries_of(self, side: str) -> list[Entry]:
-        """The episodes of the side "a" or "b"."""
         return [entry for unit in getattr(self, side) for entry in unit]
 
     def values(self, scores: Scores) -> TwoSamples:
-        """Each unit's mean score."""
         a = np.array([statistics.mean(scores.of(unit)) for unit in self.a])
         b = np.array([statistics.mean(scores.of(unit)) for unit in self.b])
         if self.over_runs:
@@ -147,7 +141,6 @@ class Samples:
 
 
 def compare_command(a: Side, b: Side) -> str:
-    """The command that compares these two sides."""
     words = [describe_path(a.episodes.path)]
     if a.episodes is not b.episodes:
         words.append(describe_path(b.episodes.path))

@@ -21,7 +21,7 @@ from rllib_tools.analysis.compare.result import (
 )
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.tables.groups import TOO_FEW
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 HEADINGS: dict[Section, str] = {
     "outcome": "How the episodes came out:",
@@ -133,7 +133,6 @@ def outcome_lines(result: Comparison) -> list[str]:
 
 
 def shown_changes(result: Comparison, section: Section) -> list[Change]:
-    """The changes of a section that the text has room for."""
     return _other_changes(result, section)[: _MAX_SHOWN[section]]
 
 

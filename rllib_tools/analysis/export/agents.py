@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.episode import Episode, whole_field
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 
 def agent_views(episodes: Episodes, entries: list[Entry], agent: str | None) -> Iterator[Episode]:

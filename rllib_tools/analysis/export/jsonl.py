@@ -1,6 +1,5 @@
 """Episodes as one file of our own format, to keep as the starts of a test."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator
 
@@ -9,10 +8,10 @@ from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import with_fields
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.output.compression import SUFFIXES, compress
+from rllib_tools.output.episode_files import SUFFIXES, compress
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.user_files import open_output
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 
 def check_output(output: str) -> None:
@@ -20,8 +19,7 @@ def check_output(output: str) -> None:
     if not output.endswith(tuple(SUFFIXES.values())):
         raise ValueError(f"-o must end in one of {listing(SUFFIXES.values())}, not {output!r}.")
     place = Folder.at(output)
-    parent, name = posixpath.split(place.path)
-    if Folder(place.filesystem, parent).exists(name):
+    if place.parent.exists(place.name):
         raise ValueError(f"{output} exists, and episode files are never overwritten. Give another.")
 
 

@@ -25,7 +25,7 @@ from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.spaces import build_space, describe_space
 from rllib_tools.episodes.stacking import as_float
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.imports import need
 
 _ROOT_VARIABLE = "MINARI_DATASETS_PATH"

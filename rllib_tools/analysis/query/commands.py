@@ -18,7 +18,6 @@ def command_for(verb: str, episodes: Episodes, entry: Entry, *more: str) -> str:
 
 
 def options_for(episodes: Episodes, entry: Entry) -> list[str]:
-    """The options that pick this episode."""
     incidents = ["--incidents"] if episodes.incidents else []
     if entry.episode_id is not None:
         return [*incidents, "--id", entry.episode_id]

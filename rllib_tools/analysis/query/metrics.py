@@ -17,7 +17,7 @@ from rllib_tools.analysis.query.where.syntax import Name
 from rllib_tools.analysis.text import lacking_notes
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.reading.entry import Entry
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,6 @@ class Scores:
     unreported: frozenset[Entry] = frozenset()
 
     def of(self, entries: Iterable[Entry]) -> list[float]:
-        """The values of these entries, skipping entries that have none."""
         return [self.values[entry] for entry in entries if entry in self.values]
 
     def goodness(self, entry: Entry) -> float:
@@ -83,7 +82,6 @@ class Scores:
         return -math.inf if math.isnan(value) else self.metric.sign * value
 
     def notes(self, entries: Sequence[Entry]) -> list[str]:
-        """Notes on the episodes that lack the metric, and are left out or counted as 0."""
         return lacking_notes(
             self.metric.text,
             num_left_out=len(entries) - len(self.of(entries)),
@@ -100,7 +98,6 @@ class Scores:
 
 
 def return_scores(entries: Iterable[Entry]) -> Scores:
-    """The returns, which the index holds."""
     values = {entry: entry.episode_return for entry in entries}
     return Scores(RETURN, values, is_share=set(values.values()) == {0, 1})
 
@@ -147,7 +144,6 @@ class _Reader:
         self._recorded: set[Entry] = set()
 
     def add(self, entries: Sequence[Entry], reading: _Reading) -> None:
-        """Stores the values that were read from one batch."""
         for name, values in reading.numbers.items():
             own = self._by_name.setdefault(name, {})
             own.update((entries[position], value) for position, value in values.items())

@@ -25,9 +25,8 @@ from rllib_tools.analysis.query.metrics import (
     indexed_success,
     return_scores,
 )
-from rllib_tools.analysis.query.players import Player
+from rllib_tools.analysis.query.players import Player, count_unreported_failures
 from rllib_tools.analysis.query.sweep import Sweep
-from rllib_tools.analysis.query.team_success import count_unreported_failures
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.search import Picked, search, step_doubts
 from rllib_tools.episodes.codec.record import WHOLE, Parts
@@ -36,7 +35,7 @@ from rllib_tools.episodes.reading.catalog import Catalog, Scanner
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.run import Run, Runs
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
@@ -164,17 +163,17 @@ class Episodes:
         self.metric = metric
         self.track = track or ProgressLine()
         scanner = scanner or Scanner()
-        self._catalog = Catalog(
+        self.catalog = Catalog(
             path,
             strict=strict,
             incidents=incidents,
             track=lambda f: self.track(f, "Reading files"),
             scanner=scanner,
         )
-        self.loader = Loader(self._catalog.complain, self.track, may_spawn)
+        self.loader = Loader(self.catalog.complain, self.track, may_spawn)
         self._cache = cache or MetricCache()
-        self.incidents = self._catalog.incidents
-        self.stored = self._catalog.entries
+        self.incidents = self.catalog.incidents
+        self.stored = self.catalog.entries
         self.copies = Copies(self.stored, self.loader)
         count_unreported_failures(self.stored)
         self._without_player = player.take_returns(self.stored) if player else set()
@@ -209,7 +208,7 @@ class Episodes:
     def pick_with_steps(self, pick: Query, scope: Scope = Scope.CURRENT) -> Picked:
         """Like `pick`, with the first step at which each episode met a condition on steps."""
         entries = self._by_summary(pick, scope)
-        self.check_whole(entries)
+        self.catalog.check_whole(entries)
         absent = self._without_player.intersection(entries)
         if absent:
             logger.warning("%d episodes lack the %s, and are left out.", len(absent), self.player)
@@ -237,10 +236,6 @@ class Episodes:
                 raise
             hint = "The incidents were not searched. For those, add --incidents."
             raise ValueError(f"{error} {hint}") from error
-
-    def check_whole(self, entries: Sequence[Entry]) -> None:
-        """Warns, or in a strict read raises, if the files hold only part of an evaluation."""
-        self._catalog.check_whole(entries)
 
     def _extremes(self, entries: list[Entry], pick: Query) -> list[Entry]:
         scores = self.scores(entries)
@@ -369,19 +364,13 @@ class Episodes:
         self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
     ) -> Iterator[Episode]:
         """Reads these episodes one at a time, and passes over a damaged one with a warning."""
-        return (episode for _, episode in self.load_with_entries(entries, doing, parts))
-
-    def load_with_entries(
-        self, entries: Sequence[Entry], doing: str | None, parts: Parts = WHOLE
-    ) -> Iterator[tuple[Entry, Episode]]:
-        """Like `load`, but yields each episode with its entry."""
-        return self.loader.load(entries, doing, parts)
+        return (episode for _, episode in self.loader.load(entries, doing, parts))
 
     def load_each(
         self, entries: Sequence[Entry], doing: str | None = None, parts: Parts = WHOLE
     ) -> Iterator[Episode]:
         """Like `load`, but a damaged episode is an error, so that there is one for each entry."""
-        loaded = self.load_with_entries(entries, doing, parts)
+        loaded = self.loader.load(entries, doing, parts)
         for entry in entries:
             read, episode = next(loaded, (None, None))
             if read is not entry or episode is None:

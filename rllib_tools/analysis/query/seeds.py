@@ -8,7 +8,6 @@ _SEED_OR_RANGE = re.compile(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", re.ASCII)
 
 
 def parse_seeds(text: str) -> list[int]:
-    """The seeds that a text lists, in its order."""
     seeds: list[int] = []
     for part in text.split(","):
         found = _SEED_OR_RANGE.fullmatch(part)

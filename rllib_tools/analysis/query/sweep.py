@@ -11,8 +11,8 @@ from typing import TypeVar
 from rllib_tools.analysis import text
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
-from rllib_tools.runs.parameters import Parameters, is_hash
 from rllib_tools.runs.run import Run, Runs
+from rllib_tools.runs.settings import Parameters, is_hash
 
 _SEED = re.compile(r"(^|[/_])seed$")
 _MAX_COLUMNS = 4
@@ -32,7 +32,6 @@ class Sweep:
         return self._runs.stint_of(subject).parameters_at(entry)
 
     def differing_of(self, subject: Entry | Run) -> Parameters:
-        """Only the hyperparameters in which the runs differ."""
         own = self.all_of(subject)
         return {name: own.get(name) for name in self.differing}
 
@@ -47,7 +46,6 @@ class Sweep:
         return {name: v for name, v in self.shown_of(subject).items() if not _SEED.search(name)}
 
     def pick_runs(self, wanted: Sequence[str]) -> list[Run]:
-        """The runs that `--trial` picks with these values."""
         return self.of_trials(list(self._runs), wanted)
 
     def of_trials(self, subjects: list[Subject], wanted: Sequence[str]) -> list[Subject]:
@@ -96,7 +94,6 @@ class Sweep:
 
     @functools.cached_property
     def differing(self) -> list[str]:
-        """The names of the hyperparameters in which the runs differ."""
         found: dict[str, None] = {}
         for every in self._runs.comparable_parameters():
             for name in dict.fromkeys(name for own in every for name in own):

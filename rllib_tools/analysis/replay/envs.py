@@ -158,7 +158,6 @@ def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[R
 
 
 def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
-    """The file in which the run has kept this episode's env, if there is one."""
     run = Folder(file.filesystem, file.run_folder)
     name = env_file(episode.run_id, episode.env_digest)
     return run / name if run.path and name and run.exists(name) else None
@@ -167,8 +166,7 @@ def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
 def _trusted_recipe(kept: Folder) -> Recipe:
     """The recipe in a file of envs/. Loading it runs code from the file."""
     imports.search_also(os.getcwd())
-    with kept.filesystem.open_input_file(kept.path) as file:
-        pickled = file.read()
+    pickled = kept.parent.read(kept.name)
     try:
         return Recipe(**pickles.loads(pickled))
     except Exception as error:

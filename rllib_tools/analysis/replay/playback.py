@@ -46,7 +46,6 @@ class Mismatch:
     info_keys: list[str]
 
     def first(self, skip_infos: bool = False) -> Difference | None:
-        """The earliest difference, if there is one."""
         candidates = [self.course] if skip_infos else [self.course, self.info]
         return min(filter(None, candidates), key=lambda each: each.step, default=None)
 

@@ -18,7 +18,7 @@ from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.support import env_config
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # How many earlier episodes to play on an env, to see whether they leave their mark.
 _NUM_EARLIER = 20
@@ -64,7 +64,7 @@ def replay_all(
             )
         video.prepare_rendering()
     replayed = []
-    for entry, episode in episodes.load_with_entries(entries, "Replaying"):
+    for entry, episode in episodes.loader.load(entries, "Replaying"):
         why_not = obstacle(episode)
         if why_not is None:
             recipe, fix = choose_recipe(episode, entry.file, options)

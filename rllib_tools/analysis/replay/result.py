@@ -85,7 +85,6 @@ class Replay:
 
     @property
     def exit_status(self) -> int:
-        """The exit status of `rllib-tools replay`."""
         return 0 if self.num_confirmed == self.num_picked else 1
 
     def to_dict(self) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from rllib_tools.analysis.tables.step_table import Flattener, StepColumn, step_c
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.series.flatten import Time
 from rllib_tools.episodes.series.joined import JoinedEpisodes
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.paths import Readable
 
 
@@ -43,14 +43,14 @@ def episodes_frame(
             name, with NaN for an episode that has no value.
     """
     query = Query.of(iteration, trial, where)
-    texts = checks.strings("metrics", metrics or (), "['success', 'max(info/force)']")
+    texts = arguments.strings("metrics", metrics or (), "['success', 'max(info/force)']")
     wanted = list(map(Metric, texts))
     episodes = Episodes(path, incidents=incidents)
     entries = episodes.pick(query)
     scores = episodes.scores_by(wanted, entries)
     success = episodes.quick_success(entries)
     rows = []
-    for entry, episode in episodes.load_with_entries(entries, "Reading", SUMMARY):
+    for entry, episode in episodes.loader.load(entries, "Reading", SUMMARY):
         agents = {f"return/{agent.name}": agent.episode_return for agent in entry.agents or ()}
         swept = {f"config/{name}": v for name, v in episodes.sweep.differing_of(entry).items()}
         measured = {

@@ -13,8 +13,8 @@ from rllib_tools.analysis.query.sweep import Sweep, describe_setting
 from rllib_tools.analysis.statistics import MIN_RUNS
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
-from rllib_tools.runs.parameters import Parameters
 from rllib_tools.runs.run import Run
+from rllib_tools.runs.settings import Parameters
 from rllib_tools.support.grouping import grouped
 
 # The name of a group whose runs differ in nothing but their seed.
@@ -41,16 +41,13 @@ class Group:
 
     @property
     def entries(self) -> list[Entry]:
-        """The episodes of all its runs."""
         return [entry for own in self.runs.values() for entry in own]
 
     def run_means(self, scores: Scores) -> list[float]:
-        """The mean score of each run that has any."""
         by_run = map(scores.of, self.runs.values())
         return [statistics.mean(values) for values in by_run if values]
 
     def iterations(self) -> list[int]:
-        """The iterations of its episodes, in order."""
         return sorted({entry.iteration or 0 for entry in self.entries})
 
 

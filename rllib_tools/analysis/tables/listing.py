@@ -16,7 +16,7 @@ from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.figures import REPORTED_RETURN
 from rllib_tools.runs.names import Label
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 
@@ -123,7 +123,7 @@ def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
             **{name: getattr(episode, name) for name in fields},
             "what": incidents.headline(episode),
         }
-        for entry, episode in episodes.load_with_entries(entries, "Reading incidents")
+        for entry, episode in episodes.loader.load(entries, "Reading incidents")
     ]
 
 
@@ -144,7 +144,6 @@ def count_incidents(entries: list[Entry]) -> str:
 
 
 def describe_episodes(rows: list[Row], metric: str) -> str:
-    """The table of `ls --episodes`."""
     names = list(rows[0])
     if all(row["first_step"] is None for row in rows):
         names.remove("first_step")

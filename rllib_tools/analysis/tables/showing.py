@@ -15,7 +15,7 @@ from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import SUMMARY_TABLE, Episode
 from rllib_tools.episodes.naming import matches
 from rllib_tools.episodes.series.flatten import Flat
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 STEPS_AROUND = 10
 # Series that do not fit side by side go into further tables, up to this many lines in all.

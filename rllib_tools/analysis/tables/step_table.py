@@ -12,7 +12,7 @@ from rllib_tools.episodes.naming import FIELD_OF, Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series, flatten
 from rllib_tools.episodes.series.joined import JoinedEpisodes
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 from rllib_tools.support.log import WarnOnce
 
 ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
@@ -27,8 +27,8 @@ class Flattener:
         self, keys: Sequence[str] | None = None, exclude: Sequence[str] | None = None
     ) -> None:
         self.selection = Selection(
-            checks.strings("keys", keys, "['info/*']") if keys else None,
-            checks.strings("exclude", exclude or (), "['obs/*']"),
+            arguments.strings("keys", keys, "['info/*']") if keys else None,
+            arguments.strings("exclude", exclude or (), "['obs/*']"),
         )
         self.warn = WarnOnce()
 

@@ -34,7 +34,7 @@ def write_traces(
     several = len({episodes.trial_of(entry) for entry in entries}) > 1
     count = 0
     parts = WHOLE if episodes.incidents else Parts.of(flatten.selection)
-    for entry, episode in episodes.load_with_entries(entries, "Tracing", parts):
+    for entry, episode in episodes.loader.load(entries, "Tracing", parts):
         flatten.require(episode)
         trace = Trace.of(episode, flatten.selection)
         flatten.warn.each(trace.warnings())
@@ -63,5 +63,4 @@ def _default_folder(episodes: Episodes, entry: Entry) -> Folder:
 
 
 def _safe(name: str | None) -> str:
-    """A name from a record as the name of one folder."""
     return re.sub(r"[^\w=+-]", "_", name or "episode")[:100]

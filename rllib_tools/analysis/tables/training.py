@@ -92,7 +92,6 @@ def describe_training(rows: list[Row], several: list[Progress]) -> str:
 
 
 def describe_errors(several: list[Progress]) -> list[str]:
-    """A line for each run that died."""
     return [text.cell(f"{each.run.name} died: {each.error}") for each in several if each.error]
 
 

@@ -70,7 +70,6 @@ class FunctionJudge:
         )
 
     def holds(self, episode: Episode) -> bool:
-        """The function's answer."""
         return bool(self._function(episode))
 
 
@@ -91,7 +90,6 @@ class TextCondition:
         self._num_judged = 0
 
     def series_of(self, episode: Episode) -> JoinedEpisodes:
-        """The episode with the series that the condition needs."""
         return JoinedEpisodes.of([episode], self.selection, self._groups)
 
     def holds(self, joined: JoinedEpisodes) -> bool:

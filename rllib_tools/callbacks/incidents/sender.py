@@ -13,7 +13,7 @@ from rllib_tools.compat import patches
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode, with_fields, without_steps
 from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.output.compression import compress
+from rllib_tools.output.episode_files import compress
 
 # The message of a runner that needs the inbox, and the notice that an iteration has raised.
 NO_INBOX = "no inbox"

@@ -69,7 +69,6 @@ class IncidentStore(Feature):
         run.notices.post(channel, self._inbox)
 
     def command_to_show(self, episode_id: str) -> str:
-        """The command that shows a kept episode."""
         assert self._destination is not None
         folder = shlex.quote(str(self._destination[0]))
         return f"rllib-tools show {folder} --incidents --id {episode_id[:8]}"

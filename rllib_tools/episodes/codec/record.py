@@ -13,11 +13,12 @@ import orjson
 from rllib_tools.episodes.codec import arrays
 from rllib_tools.episodes.codec.columns import (
     decode_column,
+    decode_infos,
     decode_policy,
     encode_column,
+    encode_infos,
     encode_policy,
 )
-from rllib_tools.episodes.codec.infos import decode_infos, encode_infos
 from rllib_tools.episodes.codec.values import Decoder, Encoder, dump_plain
 from rllib_tools.episodes.episode import (
     ENDINGS,
@@ -28,7 +29,7 @@ from rllib_tools.episodes.episode import (
     num_dropped,
 )
 from rllib_tools.episodes.naming import Selection
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
 
 MAX_LINE_BYTES = 2 * 2**30
 MAX_LENGTH = 10_000_000
@@ -54,10 +55,9 @@ class ForeignRecordError(ValueError):
 
 
 def check_fields(fields: object) -> tuple[str, ...]:
-    """Reads the option `fields`."""
-    names = checks.strings("fields", fields, "['actions', 'rewards']")
+    names = arguments.strings("fields", fields, "['actions', 'rewards']")
     for name in names:
-        checks.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
+        arguments.one_of("fields", name, (*STEP_FIELDS, *SUMMARY_FIELDS))
     return names
 
 
@@ -222,7 +222,6 @@ class Parts(NamedTuple):
 
     @classmethod
     def of(cls, selection: Selection) -> "Parts":
-        """The parts that the series of a selection come from."""
         return cls(selection.fields(), selection.wide_fields())
 
 

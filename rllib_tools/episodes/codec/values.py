@@ -90,7 +90,6 @@ class Encoder:
         }
 
     def encode_array(self, array: np.ndarray, steps: int = 1) -> dict[str, object]:
-        """Encodes an array, and counts its size."""
         self.array_bytes += array.nbytes
         return encode_array(array, steps)
 

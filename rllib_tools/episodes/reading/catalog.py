@@ -39,7 +39,6 @@ class Scanner:
         self._scans: dict[EpisodeFile, tuple[list[Entry], list[str]]] = {}
 
     def find(self, path: Readable) -> Found:
-        """Lists the files under the path."""
         self._found = self._found or find_files(path)
         return self._found
 

@@ -1,13 +1,10 @@
 """Finds the records of an episode file, also if they are torn, joined by `cat` or indented."""
 
-import codecs
 import io
-import itertools
+import json
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
-
-import orjson
 
 from rllib_tools.episodes.codec import record
 
@@ -20,10 +17,8 @@ Reread = Callable[[int, int], bytes]
 
 # White space and byte order marks.
 BLANK = b" \t\r\n\xef\xbb\xbf"
-# Inside a record, an object follows only a colon, a comma or a bracket.
-_JOINED = re.compile(rb'(?<![:,\[ \t\\])\{"[a-z_]+":')
-# After a tear, a record can follow one of those too.
-_OUR_START = re.compile(rb'\{"format":\d+,"episode_id":')
+# Where the next object starts after a torn one: with a line, or with our first two keys.
+_START = re.compile(r'^\{|\{"format":\d+,"episode_id":', re.MULTILINE)
 
 
 class Line(NamedTuple):
@@ -43,7 +38,6 @@ class Line(NamedTuple):
 
     @property
     def looks_whole(self) -> bool:
-        """Whether it ends as a record does."""
         return self.end.rstrip().endswith((b"]}", b"}}"))
 
 
@@ -51,10 +45,31 @@ def read_records(stream: io.BufferedReader, reread: Reread) -> Iterator[Line]:
     """Yields the place of each record, also of one that does not have a line to itself."""
     remaining = _read_lines(stream)
     for line in remaining:
-        if line.num_ids == 1 and line.looks_whole:
+        is_indented = line.start.strip(BLANK) == b"{"
+        if is_indented or line.num_ids > 1:
+            size = line.size + (sum(each.size for each in remaining) if is_indented else 0)
+            _check_size(size)
+            text = reread(line.offset, size)
+            # In Latin-1 each byte is one character, so the positions are offsets in the file.
+            for below, start, end in json_objects(text.decode("latin-1")):
+                own = text[start:end]
+                yield Line(line.number + below, line.offset + start, len(own), own, own[-8:])
+        elif line.num_ids or line.size > len(line.start) or line.start.strip(BLANK):
             yield line
-        else:
-            yield from _salvage(line, remaining, reread)
+
+
+def json_objects(text: str) -> Iterator[tuple[int, int, int]]:
+    """Yields the line (from 0), start and end of each top-level object, whole or torn."""
+    decoder, line, previous, start = json.JSONDecoder(), 0, 0, text.find("{")
+    while start >= 0:
+        try:
+            end = decoder.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            following = _START.search(text, start + 1)
+            end = following.start() if following else len(text)
+        line += text.count("\n", previous, start)
+        yield line, start, end
+        previous, start = start, text.find("{", end)
 
 
 def _read_lines(stream: io.BufferedReader) -> Iterator[Line]:
@@ -79,47 +94,3 @@ def _check_size(size: int) -> None:
     """Raises if a line of this size is past the format's limit."""
     if size > record.MAX_LINE_BYTES:
         raise ValueError(f"a line is past the limit of {record.MAX_LINE_BYTES / 2**30:g} GiB")
-
-
-def _salvage(line: Line, later: Iterator[Line], reread: Reread) -> Iterator[Line]:
-    """Yields what may be records, from a line that is not one. It may use up `later` lines."""
-    while line.start.strip(BLANK) == b"{":
-        block = line
-        for line in later:
-            if line.start.startswith((b"{", codecs.BOM_UTF8)):  # the block was torn
-                yield block
-                break
-            block = block._replace(size=block.size + line.size)
-            _check_size(block.size)
-            if line.start.rstrip(BLANK) == b"}":
-                yield block
-                return
-        else:
-            yield block
-            return
-    if line.num_ids > 1:
-        yield from _part(line, reread(line.offset, line.size))
-    elif line.size > len(line.start) or line.start.strip(BLANK):
-        yield line
-
-
-def _part(line: Line, text: bytes) -> Iterator[Line]:
-    """Parts records that share a line, as after `cat` of a file with no last newline."""
-    for start, end in _spans(text, _JOINED, 0, len(text)):
-        ours = _spans(text, _OUR_START, start, end)
-        for a, b in [(start, end)] if len(ours) > 1 and _is_json(text[start:end]) else ours:
-            if text[a:b].strip(BLANK):
-                yield Line(line.number, line.offset + a, b - a, text[a:b], text[a:b][-8:])
-
-
-def _spans(text: bytes, opening: re.Pattern[bytes], start: int, end: int) -> list[tuple[int, int]]:
-    starts = (match.start() for match in opening.finditer(text, start + 1, end))
-    return list(itertools.pairwise([start, *starts, end]))
-
-
-def _is_json(text: bytes) -> bool:
-    try:
-        orjson.loads(text.strip(BLANK))
-    except orjson.JSONDecodeError:
-        return False
-    return True

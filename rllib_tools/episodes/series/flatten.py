@@ -12,10 +12,9 @@ import numpy as np
 
 from rllib_tools.episodes.episode import Episode, num_dropped
 from rllib_tools.episodes.naming import FIELD_OF, Path, Selection, name_paths, printable, segment
-from rllib_tools.episodes.series.transposing import by_key
 from rllib_tools.episodes.snapshot import MAX_SMALL, NUMBERS, NotCopied, Opaque, is_wide, snapshot
-from rllib_tools.episodes.stacking import as_float, stack
-from rllib_tools.support.checks import listing
+from rllib_tools.episodes.stacking import as_float, by_key, stack
+from rllib_tools.support.arguments import listing
 
 ALL = Selection()
 GROUPS = ("info", "obs", "action", "reward", "policy")

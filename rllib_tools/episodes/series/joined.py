@@ -28,7 +28,6 @@ class Split(NamedTuple):
     ends: np.ndarray
 
     def statistic(self, name: str) -> np.ndarray:
-        """One of `STATISTICS` for each owner."""
         if name == "first" or not len(self.owners):
             return np.asarray(self.values[self.begins])
         if name == "last":

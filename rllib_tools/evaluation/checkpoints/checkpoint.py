@@ -67,7 +67,6 @@ class Checkpoint:
     normalisation: Statistics
 
     def new_stamp(self) -> Stamp:
-        """The stamp of episodes that this checkpoint plays, as a run of their own."""
         return Stamp(f"run-{uuid.uuid4().hex[:12]}", "default", self.env_steps)
 
     def evaluation_config(self) -> AlgorithmConfig:

@@ -1,6 +1,5 @@
 """Finds the checkpoints that a path can mean. It loads no Ray, so that a mistake shows at once."""
 
-import posixpath
 import re
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import pyarrow.fs
 from rllib_tools.output import best
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.sources import tune
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import Readable, describe, locate
 
 _METADATA = "rllib_checkpoint.json"
@@ -34,8 +33,8 @@ class CheckpointPath:
 def find_checkpoint(path: Readable) -> CheckpointPath:
     """Takes a checkpoint, a trial's folder, best/ or its best.json."""
     given, name = Folder(*locate(path)), describe(path)
-    if posixpath.basename(given.path) == best.POINTER:
-        given = parent_of(given)
+    if given.name == best.POINTER:
+        given = given.parent
     if given.filesystem.get_file_info(given.path).type != pyarrow.fs.FileType.Directory:
         raise ValueError(f"{name} is not a folder. Give a checkpoint, a trial's folder or best/.")
     if any(map(given.exists, _PARTS)):
@@ -43,17 +42,11 @@ def find_checkpoint(path: Readable) -> CheckpointPath:
     return CheckpointPath(given, _checkpoints_within(given, name))
 
 
-def parent_of(folder: Folder) -> Folder:
-    """The folder in which this one lies."""
-    return Folder(folder.filesystem, posixpath.dirname(folder.path))
-
-
 def _checkpoints_within(given: Folder, name: str) -> list[Folder]:
     pointer = best.read_pointer(given)
     if pointer is not None:
         return [given / pointer.checkpoint]
-    found = given.filesystem.get_file_info(pyarrow.fs.FileSelector(given.path))
-    folders = sorted(info.base_name for info in found if not info.is_file)
+    folders = given.subfolders()
     numbered = {int(match[1]): match[0] for match in map(_TUNES.fullmatch, folders) if match}
     if numbered:
         return [given / numbered[number] for number in sorted(numbered, reverse=True)]

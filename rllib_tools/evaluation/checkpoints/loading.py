@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import posixpath
 from collections.abc import Iterator
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -19,7 +18,7 @@ from rllib_tools.compat.checkpoints import (
 )
 from rllib_tools.compat.types import State
 from rllib_tools.evaluation.checkpoints.checkpoint import SAVED_KEY, Checkpoint, other_ray
-from rllib_tools.evaluation.checkpoints.finding import CheckpointPath, parent_of
+from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.output import best
@@ -42,9 +41,7 @@ def load_checkpoint(path: CheckpointPath) -> Checkpoint:
             problems.append(f"{folder} is not whole: {error}.")
             continue
         for problem in problems:
-            logger.warning(
-                "%s %s is played in its place.", problem, posixpath.basename(folder.path)
-            )
+            logger.warning("%s %s is played in its place.", problem, folder.name)
         return checkpoint
     raise ValueError(f"{problems[0]} Copy it again, or give another checkpoint.")
 
@@ -91,7 +88,7 @@ def _training_return(folder: Folder, state: State) -> float | None:
         return ours
     iteration, env_steps = state["training_iteration"], checkpoints.env_steps(state, offline=False)
     with contextlib.suppress(OSError):
-        known = tune.Trial.at(parent_of(folder)).read(with_results=True).iterations
+        known = tune.Trial.at(folder.parent).read(with_results=True).iterations
         is_its_own = (known["iteration"] == iteration) & (known["env_steps"] == env_steps)
         for value in filter(math.isfinite, known[REPORTED_RETURN][is_its_own].tolist()):
             return float(value)
@@ -113,7 +110,6 @@ def _read_weights(files: CheckpointFiles, module_spec: MultiRLModuleSpec) -> Wei
 def _read_connectors(
     files: CheckpointFiles, saved: list[SavedConnector]
 ) -> dict[tuple[str, ...], State]:
-    """The state of each connector for which RLlib saved one."""
     states = {}
     for path, constructor in saved:
         if not connectors.has_state(constructor.kind):
@@ -143,8 +139,8 @@ def _registered_env(config: AlgorithmConfig) -> envs.Creator | None:
 
 def _pointer_to(folder: Folder) -> best.Best | None:
     """The best.json beside a checkpoint, if it names that one."""
-    pointer = best.read_pointer(parent_of(folder))
-    if pointer is not None and pointer.checkpoint == posixpath.basename(folder.path):
+    pointer = best.read_pointer(folder.parent)
+    if pointer is not None and pointer.checkpoint == folder.name:
         return pointer
     return None
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_tools.capture import messages
-from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import runners, verifying
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
@@ -23,7 +23,7 @@ from rllib_tools.output.episode_files import env_write
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Tally
 from rllib_tools.runtime.run import StoredFile
-from rllib_tools.support import checks, env_config, envs
+from rllib_tools.support import arguments, env_config, envs
 from rllib_tools.support.log import WarnOnce, logger
 
 NUM_EPISODES = 100
@@ -54,18 +54,17 @@ class Job:
     options: EvaluationOptions
 
     def __post_init__(self) -> None:
-        checks.whole_number("episodes", self.episodes)
-        checks.whole_number("num_env_runners", self.num_env_runners, least=0)
+        arguments.whole_number("episodes", self.episodes)
+        arguments.whole_number("num_env_runners", self.num_env_runners, least=0)
         if self.num_envs is not None:
-            checks.whole_number("num_envs", self.num_envs)
-        checks.whole_number("max_steps", self.options.max_steps)
-        checks.flag("explore", self.explore)
+            arguments.whole_number("num_envs", self.num_envs)
+        arguments.whole_number("max_steps", self.options.max_steps)
+        arguments.flag("explore", self.explore)
         if not isinstance(self.name, str) or not isinstance(self.env_config, Mapping | None):
             raise TypeError("label must be text, and env_config a dict.")
 
     @property
     def label(self) -> str:
-        """The evaluation's name in tables."""
         return f"{self.name} {self.condition}".strip()
 
     @property
@@ -74,7 +73,6 @@ class Job:
         return self.env is not None or self.env_config is not None or bool(self.varied)
 
     def config_for(self, checkpoint: Checkpoint) -> AlgorithmConfig:
-        """The config of the runners that play this job."""
         config = checkpoint.config_to_play(self.env)
         config.env_config = env_config.merged(config.env_config, self.env_config or {})
         for path, value in self.varied.items():

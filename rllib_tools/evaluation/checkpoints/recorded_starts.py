@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.seeds import parse_seeds
-from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.episode import (
@@ -18,7 +18,8 @@ from rllib_tools.episodes.errors import EpisodeFileError, OnlyIncidentsError
 from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.support import checks
+from rllib_tools.support import arguments
+from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
 
@@ -74,9 +75,7 @@ class Starts:
 
     def by_env(self) -> list["Starts"]:
         """The same starts, apart for each env and config that they were recorded on."""
-        groups: dict[str | None, list[RecordedStart]] = {}
-        for start in self.each:
-            groups.setdefault(start.env_digest, []).append(start)
+        groups = grouped(self.each, lambda start: start.env_digest)
         return [Starts(group, self.source) for group in groups.values()]
 
     def on_one_env(self) -> "Starts":
@@ -117,7 +116,7 @@ def _first(episode: Episode, field: str) -> object:
 def _check_seeds(seeds: Iterable[int]) -> list[int]:
     if not isinstance(seeds, Iterable):
         raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
-    checked = [checks.whole_number("each of seeds", seed, least=0) for seed in seeds]
+    checked = [arguments.whole_number("each of seeds", seed, least=0) for seed in seeds]
     if not checked:
         raise ValueError("seeds is empty. Give at least one.")
     return checked
@@ -129,7 +128,7 @@ def _open_whole(path: Readable) -> Episodes:
         episodes = Episodes(path, strict=True)
     except OnlyIncidentsError:
         episodes = Episodes(path, strict=True, incidents=True)
-    episodes.check_whole(episodes.stored)
+    episodes.catalog.check_whole(episodes.stored)
     return episodes
 
 
@@ -144,7 +143,7 @@ def _read_starts(path: Readable) -> Starts:
     starts: dict[object, RecordedStart] = {}
     num_unusable = 0
     parts = Parts(("observations", "infos"))
-    for entry, episode in episodes.load_with_entries(episodes.stored, "Reading starts", parts):
+    for entry, episode in episodes.loader.load(episodes.stored, "Reading starts", parts):
         start = RecordedStart.of(episode)
         if start is None:
             num_unusable += 1

@@ -16,7 +16,7 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.support import env_config, envs
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 _EVALUATION_RETURN = "evaluation/env_runners/episode_return_mean"
 _GREEDY_SAC = (
@@ -42,8 +42,7 @@ class Score:
 
     @property
     def mean(self) -> float:
-        """The mean return."""
-        return metrics.mean(self.returns)
+        return statistics.mean(self.returns)
 
     @property
     def returns(self) -> list[float]:

@@ -8,7 +8,7 @@ from rllib_tools.analysis import text
 from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.team_success import is_about_success, silent_agent_notes
+from rllib_tools.analysis.query.players import is_about_success, silent_agent_notes
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.query.where.search import check_names, search, step_doubts
 from rllib_tools.episodes.naming import FIELD_OF

@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import logging
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -26,6 +24,7 @@ from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
 from rllib_tools.support import envs
+from rllib_tools.support.quiet import start_ray
 
 # Sub-envs side by side, where that is quicker and changes no action.
 _MANY_ENVS = 16
@@ -137,9 +136,7 @@ def _may_have_more_envs(runner: Runner, policy: PolicyState) -> bool:
 
 
 def _start_group(config: AlgorithmConfig, size: int) -> EnvRunnerGroup:
-    if not ray.is_initialized():
-        joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
-        ray.init(logging_level=logging.ERROR, include_dashboard=None if joins_cluster else False)
+    start_ray()
     # Runners that ask for CPUs which are not free would wait for ever.
     cpus = 1 if ray.available_resources().get("CPU", 0) >= size else 0
     config.env_runners(num_env_runners=size, num_cpus_per_env_runner=cpus)

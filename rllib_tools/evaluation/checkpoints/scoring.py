@@ -1,15 +1,14 @@
 """`evaluate_checkpoint`, which scores one checkpoint from Python."""
 
 import contextlib
-import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ray.rllib.offline import OutputWriter
 
+from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.evaluation import metrics
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
 from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
@@ -106,7 +105,7 @@ def evaluate_checkpoint(
         explore=explore,
         env=env,
         env_config=env_config,
-        name=posixpath.basename(found.given.path) if label is None else label,
+        name=found.given.name if label is None else label,
         num_env_runners=num_env_runners,
         num_envs=num_envs,
         options=options,
@@ -124,7 +123,7 @@ def evaluate_checkpoint(
     rows = list(table.rows.values())
     return CheckpointEvaluation(
         path=rows[0].path if len(rows) == 1 else str(table.folder),
-        episode_return_mean=metrics.mean([value for row in rows for value in row.score.returns]),
+        episode_return_mean=statistics.mean([value for row in rows for value in row.score.returns]),
         num_missing=sum(row.num_missing for row in rows),
         training_return=table.checkpoints[0].training_return,
         num_other_starts=sum(row.num_other_starts for row in rows),

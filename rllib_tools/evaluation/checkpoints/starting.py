@@ -14,7 +14,7 @@ from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
 from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
 from rllib_tools.evaluation.checkpoints.variations import varied_in
 from rllib_tools.runs.names import Label
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.env_config import REPLACE
 
 # Infos are left out, since they often hold a clock.

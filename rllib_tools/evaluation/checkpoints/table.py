@@ -21,7 +21,7 @@ from rllib_tools.evaluation.checkpoints.remarks import Remark, remarks_on
 from rllib_tools.evaluation.checkpoints.variations import Plan
 from rllib_tools.output.folder import Folder
 from rllib_tools.support import env_config, envs
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # Takes what is being done and the number of episodes, and yields a function for those done.
 ShowProgress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]

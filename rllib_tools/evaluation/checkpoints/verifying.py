@@ -28,10 +28,9 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, other_ray
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
-from rllib_tools.evaluation.policy.modules import modules_of
-from rllib_tools.evaluation.policy.policy_state import PolicyState, lacking_state
+from rllib_tools.evaluation.policy.policy_state import PolicyState, lacking_state, modules_of
 from rllib_tools.runtime.weights import Weights
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # A mapping may draw lots, so it is asked this often which module plays an agent.
 _NUM_DRAWS = 32
@@ -195,7 +194,6 @@ def _bad_statistics(policy: PolicyState) -> Iterator[str]:
 
 
 def _arrays(state: Mapping[Any, Any]) -> dict[str, np.ndarray]:
-    """The numbers in a state, by their paths."""
     arrays = {}
     for path, leaf in tree.flatten_with_path(state):
         if isinstance(leaf, np.ndarray | np.number | float | int):

@@ -33,7 +33,6 @@ class ConnectorKey(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The connector's class name."""
         return self.path[-1]
 
 
@@ -54,7 +53,6 @@ def every(pipelines: Pipelines) -> Iterator[tuple[tuple[str, ...], ConnectorV2]]
 
 
 def has_state(kind: type[ConnectorV2]) -> bool:
-    """Whether connectors of this class can have state."""
     return kind.get_state is not ConnectorV2.get_state
 
 
@@ -81,7 +79,6 @@ def _leaves(
 
 
 def get_states(pipelines: Pipelines) -> States:
-    """A copy of each connector's state."""
     return {key: copy.deepcopy(each.get_state()) for key, each in stateful(pipelines).items()}
 
 
@@ -130,5 +127,4 @@ def to_plain(states: States) -> list[State]:
 
 
 def from_plain(stored: list[State]) -> States:
-    """Undoes `to_plain`."""
     return {ConnectorKey(tuple(each["path"]), each["twin"]): each["state"] for each in stored}

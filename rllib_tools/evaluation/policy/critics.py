@@ -1,7 +1,8 @@
-"""Asks a module's critic for values or Q-values. A runner's own module has no critic."""
+"""Asks a module for probabilities, entropy and values. A runner's own module has no critic."""
 
 import contextlib
 import dataclasses
+import math
 import weakref
 from collections.abc import Iterator
 from typing import Any, cast
@@ -9,8 +10,10 @@ from typing import Any, cast
 import torch
 from gymnasium.spaces import Box, Discrete
 from ray.rllib.core import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchSquashedGaussian
 from ray.rllib.core.rl_module.apis import QNetAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
+from ray.rllib.utils.numpy import SMALL_NUMBER
 
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Runner
@@ -81,3 +84,25 @@ def _in_eval_mode(module: RLModule) -> Iterator[None]:
     finally:
         for part, was_training in modes.items():
             part.training = was_training
+
+
+def distribution_outputs(
+    module: RLModule, logits: torch.Tensor, actions: Any
+) -> dict[str, torch.Tensor]:
+    """The series `log_prob`, `entropy` and `probs`, as far as this distribution has them.
+
+    RLlib's own `action_logp` will not do, since it is 0 when RLlib does not explore.
+    """
+    distribution: Any = module.get_exploration_action_dist_cls().from_logits(logits)
+    found = {"log_prob": distribution.logp(actions)}
+    if isinstance(distribution, TorchSquashedGaussian):
+        # There is no density at a bound or past it, where SAC's greedy action may lie.
+        is_at_bound = (actions.abs() >= 1 - SMALL_NUMBER).any(dim=-1)
+        found["log_prob"] = found["log_prob"].masked_fill(is_at_bound, math.nan)
+    # SAC's squashed Gaussian has no entropy.
+    with contextlib.suppress(NotImplementedError, ValueError):
+        found["entropy"] = distribution.entropy()
+    if isinstance(module.action_space, Discrete):
+        choices = [torch.full_like(actions, each) for each in range(int(module.action_space.n))]
+        found["probs"] = torch.stack([distribution.logp(each).exp() for each in choices], dim=-1)
+    return found

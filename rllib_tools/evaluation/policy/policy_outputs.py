@@ -28,11 +28,11 @@ from rllib_tools.compat.patches import Batch, Episodes, extend_pipelines
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.stacking import as_float
 from rllib_tools.evaluation.policy.connectors import pipelines_of
-from rllib_tools.evaluation.policy.critics import Critics
-from rllib_tools.evaluation.policy.distributions import distribution_outputs
+from rllib_tools.evaluation.policy.critics import Critics, distribution_outputs
 from rllib_tools.evaluation.policy.generators import Generators
-from rllib_tools.evaluation.policy.modules import modules_of
+from rllib_tools.evaluation.policy.policy_state import modules_of
 from rllib_tools.runtime.weights import Weights
+from rllib_tools.support.env_config import copied
 
 Outputs = dict[str, np.ndarray]
 # Inputs wait for the critic until they take up this much, since images are large.
@@ -71,7 +71,7 @@ class NoteInputs(ConnectorV2):
     rows: dict[str, list[tuple[str, Hashable]]]
 
     def __call__(self, *, batch: Batch, shared_data: Any = None, **kwargs: Any) -> Batch:
-        self.latest = _copy_dicts(batch)
+        self.latest = copied(batch)  # a module may pop keys, as RLlib's action masking does
         self.rows = private.agents_by_row(shared_data)
         return batch
 
@@ -170,7 +170,9 @@ class PolicyRecorder:
                     waiting.dist_inputs.append(self._own(dist_inputs, env, agent))
             waiting.batches.append(inputs[name])
             waiting.num_rows += len(owners)
-            waiting.num_bytes += _size(inputs[name])
+            waiting.num_bytes += sum(
+                getattr(each, "nbytes", 0) for each in tree.flatten(inputs[name])
+            )
             if waiting.num_bytes > _MAX_WAITING_BYTES:
                 self._work_out(name)
 
@@ -224,23 +226,7 @@ class PolicyRecorder:
         return self._critics.outputs(name, module, batch, actions, len(waiting.rows))
 
 
-def _copy_dicts(batch: Batch) -> Batch:
-    """A copy that shares the tensors. A module may pop keys, as RLlib's action masking does."""
-    return {
-        key: _copy_dicts(value) if isinstance(value, dict) else value
-        for key, value in batch.items()
-    }
-
-
 def _stacked(actions: list[object]) -> object:
     if isinstance(actions[0], np.ndarray | np.generic):
         return np.array(actions)
     return tree.map_structure(lambda *leaves: np.array(leaves), *actions)
-
-
-def _size(batch: object) -> int:
-    if isinstance(batch, dict):
-        return sum(map(_size, batch.values()))
-    if isinstance(batch, tuple):
-        return sum(map(_size, batch))
-    return getattr(batch, "nbytes", 0)

@@ -1,13 +1,15 @@
 """The policy that an evaluation plays, and the check that a runner can play it faithfully."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import cast
 
 import torch
 from ray.rllib.connectors.env_to_module import MeanStdFilter, PrevActionsPrevRewards
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from rllib_tools.compat import private
@@ -77,3 +79,19 @@ def lacking_state(runner: Runner, policy: PolicyState) -> str | None:
             "unscaled. Scale the rewards by a constant."
         )
     return normalisation.misfit(runner.env, policy.normalisation)
+
+
+def modules_of(runner: Runner) -> dict[str, RLModule]:
+    if isinstance(runner.module, MultiRLModule):
+        return dict(runner.module.items())
+    return {DEFAULT_MODULE_ID: cast(RLModule, runner.module)}
+
+
+def seed_action_spaces(runner: Runner, seed: int) -> None:
+    """Seeds each module's action space, from which RLlib's `RandomRLModule` draws its actions."""
+    first = seed + 1000 * (runner.worker_index or 0)
+    for offset, (_, module) in enumerate(sorted(modules_of(runner).items())):
+        if module.action_space is not None:
+            # A copy, since the env or training's module may draw from the same space.
+            module.action_space = copy.deepcopy(module.action_space)
+            module.action_space.seed(first + offset)

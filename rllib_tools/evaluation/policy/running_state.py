@@ -12,8 +12,7 @@ from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes import normalisation
 from rllib_tools.episodes.normalisation import Statistics
 from rllib_tools.evaluation.policy import connectors
-from rllib_tools.evaluation.policy.modules import modules_of
-from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.policy_state import PolicyState, modules_of
 from rllib_tools.evaluation.policy.training_connectors import ask_runners, training_connectors
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.runtime.weights import learner_weights
@@ -36,7 +35,6 @@ class RunningState:
         self._restored = dict(saved)
 
     def to_save(self) -> State:
-        """The plain values for a checkpoint."""
         states = self._filled(training_connectors(self._run, merge_is_due=False))
         return {"connectors": connectors.to_plain(states), "normalisation": self._statistics()}
 

@@ -105,7 +105,6 @@ def _merge(pipelines: Pipelines, several: list[States]) -> State:
 
 
 def _merged_keys(scratch: Pipelines, states: States) -> set[ConnectorKey]:
-    """The connectors for which RLlib's merge gives any state."""
     merged = _merge(scratch, [states])
     return {key for key in states if _at(merged, key)}
 

@@ -4,16 +4,20 @@ from collections import deque
 from typing import Any
 
 from rllib_tools.analysis.difference import find
-from rllib_tools.capture.assignment import Assignment
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Assignment, CaptureSpec, Listener, Source
 from rllib_tools.capture.slot import Slot
 from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes, ResetPart
-from rllib_tools.evaluation.pools.starts import Start
-from rllib_tools.output.compression import compress_early
+from rllib_tools.evaluation.pools.batch import (
+    EvaluationSpec,
+    Played,
+    PlayedEpisodes,
+    ResetPart,
+    Start,
+)
+from rllib_tools.output.episode_files import compress_early
 
 
 class InterruptionError(Exception):

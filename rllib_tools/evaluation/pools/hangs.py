@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from rllib_tools.capture.tap import Tap
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.log import logger
 
 # RLlib's default `evaluation_sample_timeout_s`, for a config that has none.

@@ -5,16 +5,19 @@ import traceback
 from dataclasses import dataclass
 
 from rllib_tools.capture import messages
-from rllib_tools.capture.assignment import Assignment
 from rllib_tools.capture.env_pickle import pickle_env
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes import normalisation
 from rllib_tools.evaluation.policy.held_connectors import HeldConnectors
-from rllib_tools.evaluation.policy.modules import seed_action_spaces
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
-from rllib_tools.evaluation.policy.policy_state import PolicyState, lacking_state
+from rllib_tools.evaluation.policy.policy_state import (
+    PolicyState,
+    lacking_state,
+    seed_action_spaces,
+)
 from rllib_tools.evaluation.pools.assigner import BatchAssigner, InterruptionError
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes, Ready
 from rllib_tools.evaluation.pools.hangs import watching_for_hangs

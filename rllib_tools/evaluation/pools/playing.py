@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.compat.types import Result
 from rllib_tools.episodes import copies
@@ -16,9 +16,8 @@ from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps, distinct
 from rllib_tools.evaluation.options import EvaluationOptions
-from rllib_tools.evaluation.pools.batch import ResetPart
+from rllib_tools.evaluation.pools.batch import ResetPart, Start
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
-from rllib_tools.evaluation.pools.starts import Start
 from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
 

@@ -12,7 +12,7 @@ import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.policy.policy_state import PolicyState
@@ -101,7 +101,6 @@ class RemotePool(RunnerPool):
             yield batch
 
     def finish(self) -> list[Result]:
-        """Returns what the runners that are left have logged."""
         return list(self._ask(list(self._remotes), on_runner.finish).values())
 
     def _has_unsent(self) -> bool:

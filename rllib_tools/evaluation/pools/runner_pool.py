@@ -7,7 +7,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 
-from rllib_tools.capture.assignment import Assignment
+from rllib_tools.capture.listener import Assignment
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.pools import on_runner
@@ -37,7 +37,6 @@ class RunnerPool:
         raise NotImplementedError
 
     def finish(self) -> list[Result]:
-        """Returns what the runners logged."""
         raise NotImplementedError
 
     def _next(self, own: deque[Assignment], size: int) -> list[Assignment]:
@@ -86,7 +85,6 @@ class LocalPool(RunnerPool):
         self.refusal = self._ready.refusal
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
-        """Plays one batch after the other."""
         own = deque(assignments)
         while own or self._replays:
             sent = self._next(own, self._ready.max_batch)
@@ -95,7 +93,6 @@ class LocalPool(RunnerPool):
             yield batch
 
     def finish(self) -> list[Result]:
-        """Returns what the runner logged."""
         return [on_runner.finish(self._runner)]
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import posixpath
 import re
 
 from rllib_tools.output.folder import Folder, iteration_name
@@ -57,7 +56,7 @@ class Retention:
         if stays:
             self._kept.append(iteration)
         else:
-            self._passing.append(f"{posixpath.basename(run.path)}/{name}")
+            self._passing.append(f"{run.name}/{name}")
         if number >= self._latest_number:
             self._latest_number, self._latest_stem = number, iteration_name(iteration)
         self._remove_replaced()

@@ -103,8 +103,7 @@ class Trace:
 
 def read_trace(file: Folder) -> tuple[dict[str, Series], str | None]:
     """The series and the episode's id in a trace's event file. Files up to 0.2.0 lack the id."""
-    with file.filesystem.open_input_file(file.path) as opened:
-        curves, facts = events.read(opened.read())
+    curves, facts = events.read(file.parent.read(file.name))
     numbers = {tag.removeprefix(_TAG_PREFIX): series for tag, series in curves.items()}
     return numbers, facts.get("episode_id")
 

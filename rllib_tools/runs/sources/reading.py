@@ -3,13 +3,13 @@
 import contextlib
 import io
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from rllib_tools.episodes.reading import streams
+from rllib_tools.episodes.reading.lines import json_objects
 from rllib_tools.output.folder import Folder
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 
 @contextlib.contextmanager
@@ -25,23 +25,11 @@ def json_lines(folder: Folder, name: str) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(file, 1):
             line = line.lstrip("\ufeff \t")
             if line.rstrip() == "{" or (number == 1 and line.startswith("[")):
-                yield from _objects(line + file.read(), number)
+                text = line + file.read()
+                for below, start, end in json_objects(text):
+                    yield number + below, f"{text[start:end].rstrip()}\n"
             elif line.strip():
                 yield number, line
-
-
-def _objects(text: str, number: int) -> Iterator[tuple[int, str]]:
-    """Yields the text of each object at the top level. One that is damaged ends them."""
-    decoder, start, opening = json.JSONDecoder(), 0, re.compile("{")
-    while found := opening.search(text, start):
-        number += text.count("\n", start, found.start())
-        try:
-            _, start = decoder.raw_decode(text, found.start())
-        except (ValueError, RecursionError):
-            yield number, "{\n"
-            return
-        yield number, text[found.start() : start]
-        number += text.count("\n", found.start(), start)
 
 
 def read_object(folder: Folder, name: str, remarks: list[str]) -> dict[str, Any]:
@@ -59,5 +47,4 @@ def read_object(folder: Folder, name: str, remarks: list[str]) -> dict[str, Any]
 
 
 def damage_remarks(file: Folder, lines: list[int]) -> list[str]:
-    """The remark on these damaged lines of a file of results, if there are any."""
     return [f"{file} holds no result in line {listing(lines, 5)}."] if lines else []

@@ -11,8 +11,7 @@ from rllib_tools.episodes.naming import printable
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
 from rllib_tools.runs.iterations import Iterations
-from rllib_tools.runs.parameters import Parameters, is_hash, parameters_of
-from rllib_tools.runs.settings import History, Settings
+from rllib_tools.runs.settings import History, Parameters, Settings, is_hash, parameters_of
 from rllib_tools.runs.sources.reading import damage_remarks, json_lines, read_object
 
 FORMAT = 1
@@ -67,14 +66,12 @@ class Record:
 
     @property
     def settings(self) -> Settings:
-        """The settings with which it started."""
         parameters = _parameters(self.header["settings"])
         if is_hash(parameters.get("env")):
             parameters["env"] = self.header.get("env_id")
         return Settings(parameters, self.header.get("connectors"), self.header.get("callbacks"))
 
     def read(self) -> History:
-        """Reads all its iterations."""
         keys: dict[str, str] = {}
         changed: dict[str, Any] = {}
         errors: list[str] = []

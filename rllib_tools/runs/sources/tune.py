@@ -2,19 +2,15 @@
 
 import csv
 import json
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow.fs
-
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
 from rllib_tools.runs.iterations import Iterations, as_number, figures_in
-from rllib_tools.runs.parameters import Parameters, parameters_of
-from rllib_tools.runs.settings import History, Settings
+from rllib_tools.runs.settings import History, Parameters, Settings, parameters_of
 from rllib_tools.runs.sources.reading import damage_remarks, json_lines, open_text, read_object
 from rllib_tools.support.paths import output_dir_in
 
@@ -58,9 +54,7 @@ class Trial:
 
     def siblings(self) -> list["Trial"]:
         """All trials of its experiment, which say what was swept also if only one is read."""
-        filesystem, experiment = self.folder.filesystem, posixpath.dirname(self.folder.path)
-        found = filesystem.get_file_info(pyarrow.fs.FileSelector(experiment))
-        return [Trial(Folder(filesystem, each.path), {}) for each in found if not each.is_file]
+        return [Trial(self.folder.parent / name, {}) for name in self.folder.parent.subfolders()]
 
     def read(self, *, with_results: bool, is_recorded: bool = False) -> History:
         """Reads its settings, its error, and if they are wanted its results."""

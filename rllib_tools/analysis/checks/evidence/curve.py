@@ -36,7 +36,6 @@ class Stage:
 
     @property
     def error(self) -> float:
-        """The standard error of the mean."""
         return self.spread / math.sqrt(self.num_averaged)
 
     def error_with(self, other: "Stage") -> float:
@@ -44,7 +43,6 @@ class Stage:
         return math.hypot(self.error, other.error)
 
     def is_above(self, other: "Stage") -> bool:
-        """Whether its mean is higher beyond noise."""
         return self.mean - other.mean > NOISE * self.error_with(other)
 
 
@@ -92,7 +90,6 @@ class Curve:
 
     @property
     def best(self) -> Stage:
-        """The stage with the highest mean."""
         return max(self.stages, key=lambda stage: stage.mean)
 
     @property

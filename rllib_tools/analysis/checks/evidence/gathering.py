@@ -8,7 +8,7 @@ from rllib_tools.episodes.errors import EpisodeFileError, StorageError
 from rllib_tools.episodes.reading.catalog import Scanner
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.run import Run, Runs
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import Readable, TuneResults
 

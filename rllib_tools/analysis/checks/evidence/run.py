@@ -70,7 +70,6 @@ class Evidence:
 
     @property
     def incidents(self) -> Sequence[Entry]:
-        """The summaries of all incidents, in order."""
         return self.kept.entries if self.kept else ()
 
     @property
@@ -86,7 +85,6 @@ class Evidence:
         return len({*self.iterations.modules, *played} - {None}) > 1
 
     def trained_modules(self) -> list[str]:
-        """The modules that the learner has reported on."""
         if not self.iterations.modules:
             raise Unknown(self._why_no_results("The learner has reported nothing yet."))
         return self.iterations.modules

@@ -44,7 +44,6 @@ class Leaf:
 
     @property
     def is_box(self) -> bool:
-        """Whether its space is a Box."""
         return bool(self.space["type"] == "Box")
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import Finding
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 RANK = 140
 SHARE = 0.9

@@ -11,7 +11,7 @@ from rllib_tools.analysis.compare.reward_terms import RewardTerms
 from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.series.joined import JoinedEpisodes
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 RANK = 120
 SHARE = 0.95

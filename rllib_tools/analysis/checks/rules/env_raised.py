@@ -27,7 +27,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     index = evidence.kept.index
     # After a restore, the latest is not that of the highest iteration.
     crashes.sort(key=lambda entry: entry.written_at or "")
-    loaded = index.load_with_entries(crashes[-MAX_READ:], None, SUMMARY)
+    loaded = index.loader.load(crashes[-MAX_READ:], None, SUMMARY)
     places = grouped(loaded, lambda pair: _place(pair[1]))
     for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
         entry, episode = own[-1]

@@ -9,7 +9,7 @@ from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, count
 from rllib_tools.episodes.incidents import headline
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 RANK = 10
 

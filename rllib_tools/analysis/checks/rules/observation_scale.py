@@ -8,7 +8,7 @@ from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
 from rllib_tools.analysis.checks.result import Finding, Unknown, count, level_of
 from rllib_tools.analysis.text import brief
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 RANK = 40
 # Of a dimension's root mean square.

@@ -19,7 +19,7 @@ from rllib_tools.analysis.query.where.syntax import (
     Share,
     UnknownNameError,
 )
-from rllib_tools.support.checks import suggestion
+from rllib_tools.support.arguments import suggestion
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 # From here on every float32 is a whole number, and is shown with all its digits.

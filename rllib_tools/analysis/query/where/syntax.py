@@ -12,7 +12,7 @@ from rllib_tools.episodes.episode import ENDINGS, SUMMARY_TABLE
 from rllib_tools.episodes.incidents import REASONS
 from rllib_tools.episodes.naming import FIELD_OF
 from rllib_tools.episodes.series.joined import STATISTICS
-from rllib_tools.support.checks import suggestion
+from rllib_tools.support.arguments import suggestion
 
 MAX_LENGTH = 2000
 FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.kind is not dict)
@@ -122,12 +122,10 @@ def lone_value(text: str) -> Name | Share | None:
 
 
 def can_quote(name: str) -> bool:
-    """Whether a condition can hold this name."""
     return name.isprintable() and "`" not in name and len(name) < MAX_LENGTH / 2
 
 
 def quoted(name: str) -> str:
-    """A name as a condition spells it."""
     return name if re.fullmatch(r"[\w/.%-]+", name) else f"`{name}`"
 
 

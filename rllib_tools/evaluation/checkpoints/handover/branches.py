@@ -20,8 +20,7 @@ from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.evaluation.checkpoints.handover.replayed_actions import ReplayActions
 from rllib_tools.evaluation.checkpoints.recorded_starts import RecordedStart
 from rllib_tools.evaluation.policy import connectors
-from rllib_tools.evaluation.policy.modules import modules_of
-from rllib_tools.evaluation.policy.policy_state import PolicyState
+from rllib_tools.evaluation.policy.policy_state import PolicyState, modules_of
 from rllib_tools.evaluation.pools import on_runner
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes
 from rllib_tools.support.log import WarnOnce

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import posixpath
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,7 @@ from ray.rllib.env.env_context import EnvContext
 from rllib_tools.analysis import text
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.team_success import is_about_success, silent_agent_notes
+from rllib_tools.analysis.query.players import Player, is_about_success, silent_agent_notes
 from rllib_tools.analysis.replay import env_keys, playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
@@ -178,7 +176,7 @@ def _result(
         if recorded_action == own_action:  # then it is another agent's action that differs
             recorded_action, own_action = map(_rounded, actions)
     return Handover(
-        checkpoint=posixpath.basename(request.to.given.path),
+        checkpoint=request.to.given.name,
         metric=folder.metric,
         recorded=recorded,
         branches=tuple(branches),

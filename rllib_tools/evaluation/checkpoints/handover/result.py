@@ -8,7 +8,7 @@ from typing import Any, Literal
 from rllib_tools.analysis import text
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.evaluation.checkpoints.handover.search import even_steps
-from rllib_tools.support.checks import listing
+from rllib_tools.support.arguments import listing
 
 # The outcome of a branch of an exception, or of a non-finite value, is whether it has none.
 NO_INCIDENT = "no incident"

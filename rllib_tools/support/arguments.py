@@ -1,5 +1,6 @@
-"""Checks of what users pass, with messages that name the fix."""
+"""Checks the arguments that users pass, with messages that name the fix, and prints them."""
 
+import dataclasses
 import difflib
 import math
 import numbers
@@ -66,3 +67,19 @@ def strings(option: str, value: object, example: str) -> tuple[str, ...]:
     if isinstance(items, set | frozenset):
         return tuple(sorted(items))
     return tuple(items)
+
+
+def describe_options(options: Any) -> str:
+    """Lists the fields of a dataclass that differ from their defaults, as keyword arguments."""
+    return ", ".join(
+        f"{field.name}={_describe(getattr(options, field.name))}"
+        for field in dataclasses.fields(options)
+        if getattr(options, field.name) != field.default
+    )
+
+
+def _describe(value: object) -> str:
+    # A function's repr holds its address, which differs in every process.
+    if callable(value):
+        return str(getattr(value, "__qualname__", type(value).__qualname__))
+    return repr(list(value) if isinstance(value, tuple) else value)
