@@ -35,15 +35,17 @@ PRIVATE = {
     "opcode": ["_inline_cache_entries"],
     "storage": ["_timestamp"],
     "timer": ["_start_times"],
-    "config": ["_dont_auto_sync_env_runner_states", "_is_frozen"],
+    "config": ["_dont_auto_sync_env_runner_states", "_is_frozen", "_model_config"],
+    "learners": ["_learner"],
     "group": ["_worker_manager"],
     "runner": [
         "_make_on_episode_callback",
         "_done_episodes_for_metrics",
         "_device",
         "_callbacks",
+        "_weights_seq_no",
     ],
-    "learner": ["_update"],
+    "learner": ["_update", "_lr_schedulers"],
     "filter": ["_update_stats"],
     "episode": ["_agent_to_module_mapping"],
     "wandb": ["_logger_actor_cls", "_trial_queues"],
@@ -79,7 +81,8 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
         "config": algorithm.config,
         "group": algorithm.eval_env_runner_group,
         "runner": algorithm.env_runner,
-        "learner": algorithm.config.learner_class,
+        "learners": algorithm.learner_group,
+        "learner": algorithm.learner_group._learner,
         "filter": MeanStdFilter(),
         "episode": MultiAgentEpisode(),
         "wandb": WandbLoggerCallback(),
@@ -127,7 +130,9 @@ PACKAGE = ROOT / "rllib_tools"
 def test_the_list_is_complete():
     used = set().union(*map(private_attributes, (PACKAGE / "compat").glob("*.py")))
     used -= {"_names", "_read", "_constructor", "_unpickle", "_parse"}  # `CheckpointFiles`' own
-    assert used - {"_asdict", "_queue"} == {name for names in PRIVATE.values() for name in names}
+    assert used - {"_asdict", "_queue", "_self_around"} == {
+        name for names in PRIVATE.values() for name in names
+    }
 
 
 @pytest.mark.parametrize("package", [p.parent.name for p in PACKAGE.glob("*/__init__.py")])

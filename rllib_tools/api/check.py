@@ -1,6 +1,7 @@
 """`check`, which says what is wrong with a run or a checkpoint."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, TypeGuard, cast
 
 from rllib_tools.analysis.checks.checking import check_runs, checks_without
 from rllib_tools.analysis.checks.evidence.gathering import evidence_under
@@ -12,8 +13,15 @@ from rllib_tools.output.folder import Folder
 from rllib_tools.support import arguments
 from rllib_tools.support.paths import Place, Readable, Trainer, describe, locate, locate_record
 
+if TYPE_CHECKING:
+    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
-def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = ()) -> CheckResult:
+BEFORE_TRAINING = ("setting_ignored",)
+
+
+def check(
+    path: "Readable | AlgorithmConfig", play: bool = False, *, ignore: str | Sequence[str] = ()
+) -> CheckResult:
     """Looks for common faults in a run or a checkpoint, as `rllib-tools check` does.
 
     The result has `findings` and `not_checked`. It prints as the command does, and `to_dict()`
@@ -21,7 +29,7 @@ def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = (
 
     Args:
         path: A run, a Tune trial or experiment, or a checkpoint, which is played. An Algorithm
-            and Tune's results will do too.
+            and Tune's results will do too. An `AlgorithmConfig` is checked without training.
         play: Also evaluates the trial's latest checkpoint, or if there is none, its best.
         ignore: The names of checks to leave out.
     """
@@ -29,7 +37,18 @@ def check(path: Readable, play: bool = False, *, ignore: str | Sequence[str] = (
     names = checks_without(
         arguments.strings("ignore", ignore, "['same_episodes']") if ignore else ()
     )
-    return check_runs(_evidence(path, play), names, describe(path))
+    if _is_config(path):
+        from rllib_tools.api.config_evidence import evidence_of_config  # loads Ray
+
+        names = [name for name in names if name in BEFORE_TRAINING]
+        return check_runs(evidence_of_config(path), names, "The config")
+    run = cast(Readable, path)
+    return check_runs(_evidence(run, play), names, describe(run))
+
+
+def _is_config(path: object) -> "TypeGuard[AlgorithmConfig]":
+    """Goes by the class's name, since importing it would load Ray."""
+    return any(kind.__name__ == "AlgorithmConfig" for kind in type(path).__mro__)
 
 
 def _evidence(path: Readable, play: bool) -> Iterator[Evidence]:

@@ -7,6 +7,7 @@ from typing import Any
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils import force_list
 
+from rllib_tools.callbacks.audit import Audit
 from rllib_tools.callbacks.base import Callback, Config
 from rllib_tools.callbacks.log_episode_stats import LogEpisodeStats
 from rllib_tools.callbacks.log_results import LogResults
@@ -35,7 +36,8 @@ def watch(
     """Adds recording to an `AlgorithmConfig`, for `check` and the other commands, and returns it.
 
     It attaches `TraceEpisode`, `LogEpisodeStats`, `LogResults`, `RecordIncidents` and
-    `SaveBestCheckpoint`, and sets `RecordEvaluation(policy_outputs=True)`. Unless the config says
+    `SaveBestCheckpoint`, and sets `RecordEvaluation(policy_outputs=True)`. It audits training,
+    logs each problem once, and counts them in `check/num_problems`. Unless the config says
     otherwise, it evaluates greedily: early, then within a budget of env steps, and at `stop()`.
     Your own settings are kept, and a warning names each feature that they rule out. Callbacks
     that you set afterwards run beside these.
@@ -143,7 +145,7 @@ class _Watcher:
             for kind, options in self._wanted.items()
             if not any(is_kind_of(each, kind) for each in theirs)
         ]
-        return [*theirs, *ours]
+        return [*theirs, *ours] if Audit in theirs else [*theirs, *ours, Audit]
 
     def _callbacks_that_suit(self) -> dict[Any, dict[str, object]]:
         """The callbacks that suit the config, with their options."""

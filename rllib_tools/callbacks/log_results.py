@@ -116,7 +116,10 @@ class _RunRecord(Feature):
             row |= {f"modules/{module}/{k}": v for k, v in self._figures.of(own, module).items()}
         before, now = self._parameters, self._read_parameters()
         changed = {name: v for name, v in now.items() if repr(v) != repr(before.get(name))}
-        self._append(row | ({"settings": changed} if changed else {}), numbers)
+        measurements, run.measurements = run.measurements, []
+        row |= {key: own for key, own in (("settings", changed), ("audit", measurements)) if own}
+        self._append(row, numbers)
+        run.latest_row = row
 
     def after_failure(self) -> None:
         error = sys.exc_info()[1]

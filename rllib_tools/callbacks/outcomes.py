@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     ending: str
     flags: dict[str, float] | None
     agents: tuple[tuple[str, str | None, float, int, str], ...] = ()
+    truncated: bool = False
 
     @classmethod
     def of(cls, episode: Episode) -> "Outcome":
@@ -37,7 +38,9 @@ class Outcome(NamedTuple):
             for agent, own in (episode.agents or {}).items()
         )
         known = None if episode.infos is None else flags
-        return cls(episode.episode_return, episode.length, episode.ending, known, agents)
+        return cls(
+            episode.episode_return, episode.length, episode.ending, known, agents, episode.truncated
+        )
 
 
 class OutcomeFigures:
@@ -58,12 +61,23 @@ class OutcomeFigures:
             found |= _spread("length", [each.length for each in outcomes])
             for ending in ("terminated", "truncated"):
                 found[ending] = sum(each.ending == ending for each in outcomes) / len(outcomes)
+            longest = [each for each in outcomes if each.length == found["length_max"]]
+            found["num_longest"] = len(longest)
+            found["num_longest_terminated"] = sum(
+                each.ending == "terminated" and not each.truncated for each in longest
+            )
+        judged = [each for each in outcomes if each.flags is not None and reporting]
         successes = [
-            team_success(each.flags, (agent[0] for agent in each.agents), reporting)
-            for each in outcomes
-            if each.flags is not None and reporting
+            team_success(each.flags or {}, (agent[0] for agent in each.agents), reporting)
+            for each in judged
         ]
-        return found | ({"success": sum(successes) / len(successes)} if successes else {})
+        if successes:
+            found["success"] = sum(successes) / len(successes)
+        for name, flag in (("success", 1), ("failure", 0)):
+            own = [e.episode_return for e, s in zip(judged, successes, strict=True) if s == flag]
+            if own:
+                found[f"{name}_return_mean"] = sum(own) / len(own)
+        return found
 
 
 def by_module(outcomes: Iterable[Outcome]) -> dict[str, list[Outcome]]:

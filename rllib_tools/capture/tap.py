@@ -60,7 +60,7 @@ class Tap:
         self.env_config = copied(dict(runner.config.env_config))
         self._num_rebuilds = 0
         self._has_step_hook = True
-        self._episodes: patches.Episodes = ()
+        self.episodes: patches.Episodes = ()
         _adapter_for(self.env.unwrapped)  # refuses an env while the algorithm is being built
         self._fire = patches.gate_episode_hooks(runner, self._gate)
         self._make_env = patches.after_make_env(runner, self._after_rebuild)
@@ -146,7 +146,7 @@ class Tap:
             self.assigner.interrupt(reason)
 
     def _gate(self, hook: str, index: int, episodes: patches.Episodes) -> None:
-        self._episodes = episodes
+        self.episodes = episodes
         if self.assigner is None and hook == "on_episode_step":
             # RLlib would call the empty hook of each of our callbacks, which costs more than we do.
             if self._has_step_hook:
@@ -157,7 +157,7 @@ class Tap:
                 self._has_step_hook = private.has_step_hook(self.runner)
 
     def _modules(self, index: int) -> dict[Hashable, str]:
-        episode = self._episodes[index]
+        episode = self.episodes[index]
         return private.known_modules(episode) if isinstance(episode, MultiAgentEpisode) else {}
 
     def _admit(self, hook: str, index: int) -> bool:

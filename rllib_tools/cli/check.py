@@ -1,6 +1,7 @@
 """`rllib-tools check`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -9,7 +10,8 @@ from rllib_tools.cli import shared
 
 def check(
     path: Annotated[
-        str, shared.argument(help="A run, a Tune trial or experiment, or a checkpoint.")
+        str,
+        shared.argument(help="A run, a Tune trial or experiment, a checkpoint, or a YAML file."),
     ],
     play: Annotated[
         bool, typer.Option("--play", help="Also play the latest checkpoint, which is a pickle.")
@@ -26,6 +28,11 @@ def check(
     from rllib_tools.api.check import check
 
     shared.prepare_for_reading()
-    result = check(path, play, ignore=ignore or ())
+    subject: Any = path
+    if path.endswith((".yaml", ".yml")):
+        from rllib_tools.training.launch import load_experiment
+
+        subject = load_experiment(Path(path)).config
+    result = check(subject, play, ignore=ignore or ())
     shared.print_result(result, as_json)
     raise typer.Exit(1 if result.problems else 0)

@@ -13,7 +13,8 @@ def train(
         str, shared.argument(help="A YAML file whose sections are AlgorithmConfig's methods.")
     ],
     check: Annotated[
-        bool, typer.Option("--check", help="Only read the file, and print what it sets.")
+        bool,
+        typer.Option("--check", help="Only read the file, print what it sets, and check that."),
     ] = False,
     resume: Annotated[
         str | None, shared.option(help="The folder of an experiment of this file, to go on with.")
@@ -28,8 +29,11 @@ def train(
     try:
         experiment = launch.load_experiment(Path(config))
         if check:
-            print(summary.settings(experiment))
-            return
+            from rllib_tools.api.check import check as check_config
+
+            result = check_config(experiment.config)
+            print(f"{summary.settings(experiment)}\n\n{result}")
+            raise typer.Exit(1 if result.problems else 0)
         outcome = summary.FinishedExperiment(launch.train(experiment, resume))
     except KeyboardInterrupt:
         print("Training was interrupted.")

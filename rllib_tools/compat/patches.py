@@ -9,6 +9,7 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import wrapt
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers.vector import DictInfoToList
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -326,3 +327,37 @@ class GradientStepMixin:
     def after_gradient_step(self, batch: Batch, losses: dict[str, Tensor]) -> None:
         """Gets the minibatch and each module's total loss."""
         raise NotImplementedError
+
+
+class _Observed(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """Stands for a connector pipeline, and has its calls go through another function."""
+
+    def __init__(self, pipeline: object, around: Callable[..., Batch]) -> None:
+        super().__init__(pipeline)
+        self._self_around = around
+
+    def __call__(self, **kwargs: Any) -> Batch:
+        return self._self_around(self.__wrapped__, **kwargs)
+
+
+def observe_pipeline(owner: object, attribute: str, around: Callable[..., Batch]) -> Act:
+    """Has `around(pipeline, **arguments)` called in a pipeline's place, and returns the undoing.
+
+    A connector of ours would show in the pipeline's timers, its state and its checkpoints.
+    """
+    pipeline = getattr(owner, attribute)
+    setattr(owner, attribute, _Observed(pipeline, around))
+    return lambda: setattr(owner, attribute, pipeline)
+
+
+def after_gradient_step(learner: object, after: Callable[[Batch], None]) -> Act:
+    """Gives `after` each minibatch once its gradients are applied, and returns the undoing."""
+    original = learner._update  # type: ignore[attr-defined]
+
+    def _update(batch: Batch, *args: object, **kwargs: object) -> object:
+        result = original(batch, *args, **kwargs)
+        after(batch)
+        return result
+
+    _replace(learner, _update)
+    return lambda: vars(learner).pop("_update")

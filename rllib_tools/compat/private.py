@@ -17,6 +17,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import COMPONENT_METRICS_LOGGER
+from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.offline import JsonWriter, OutputWriter
@@ -236,3 +237,33 @@ def registering(creators: Mapping[str, Callable[..., object]]) -> Iterator[None]
                 ray.tune.registry._global_registry.unregister(ray.tune.registry.ENV_CREATOR, name)
             else:
                 tune.register_env(name, earlier)
+
+
+# The attributes that hold a runner's two pipelines, and a learner's.
+ENV_TO_MODULE, MODULE_TO_ENV, LEARNER_PIPELINE = (
+    "_env_to_module",
+    "_module_to_env",
+    "_learner_connector",
+)
+
+
+def weights_version(owner: Any) -> int:
+    """How many rounds of updates a learner's or a runner's weights have had."""
+    return int(owner._weights_seq_no)
+
+
+def first_learner(group: LearnerGroup) -> Any:
+    """The local learner, or the first actor. The group's own calls mark a slow one as dead."""
+    manager: Any = None if group.is_local else group._worker_manager
+    return group._learner if manager is None else next(iter(manager.actors().values()))
+
+
+def scheduler_steps(learner: Any) -> list[int]:
+    """How far each of torch's learning rate schedulers has come."""
+    by_optimizer = [each for module in learner._lr_schedulers.values() for each in module.values()]
+    return [scheduler.last_epoch for own in by_optimizer for scheduler in own]
+
+
+def given_model_config(config: AlgorithmConfig) -> dict[str, Any]:
+    """The dict that `.rl_module(model_config=...)` got. The public property adds defaults to it."""
+    return config._model_config if isinstance(config._model_config, dict) else {}

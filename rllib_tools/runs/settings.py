@@ -13,6 +13,16 @@ from rllib_tools.episodes.codec.fingerprint import sort_sets_in_repr
 from rllib_tools.runs.iterations import Iterations
 
 Parameters = dict[str, Any]
+# The settings by which each algorithm's config is known, the most special first.
+_OWN_KEYS = {
+    "SAC": {"actor_lr", "twin_q"},
+    "DQN": {"dueling", "double_q"},
+    "APPO": {"broadcast_interval", "clip_param"},
+    "IMPALA": {"broadcast_interval"},
+    "PPO": {"vf_clip_param", "clip_param"},
+}
+# One entry of a line's `audit`. docs/reference/run.md lists the keys.
+Measurement = dict[str, Any]
 # These differ between runs that were given the same settings.
 _INCIDENTAL = re.compile(r" at 0x[0-9a-f]+|(, )?output_dir=(\w+\()?(['\"]).*?\3(?(2)\))")
 # A short word or a list of numbers, as RLlib's own settings are.
@@ -45,6 +55,32 @@ class Settings:
         override = f"algorithm_config_overrides_per_module/{module}/{name}"
         return self.parameters.get(override, self.parameters.get(name))
 
+    def differs(self, name: str, default: object) -> bool:
+        """Whether a setting is known to have another value than this one."""
+        return self.parameters.get(name, default) not in (default, _hash(default))
+
+    @property
+    def algorithm(self) -> str | None:
+        """The one of RLlib's algorithms that the config is for, also through a subclass."""
+        kinds = (name for name, keys in _OWN_KEYS.items() if keys <= self.parameters.keys())
+        return next(kinds, None)
+
+    @property
+    def has_own_learner(self) -> bool:
+        """Whether the user gave a Learner class or an Algorithm, which may read any setting."""
+        learner = str(self.get("_learner_class") or "Hooked")
+        is_hooked = re.search(r"Hooked(PPO|APPO|IMPALA|DQN|SAC)TorchLearner|^Hooked$", learner)
+        return not is_hooked or self.get("algorithm") not in (None, self.algorithm)
+
+    @property
+    def has_own_callbacks(self) -> bool:
+        """Whether a callback of the user's, which may edit an episode, runs beside ours."""
+        ours = re.compile(
+            r"Audit|Log(EpisodeStats|PerEnv|Results)|(Record|SaveBest|StopOn|Trace)\w+"
+        )
+        functions = (v for name, v in self.parameters.items() if name.startswith("callbacks_on_"))
+        return any(functions) or not all(map(ours.fullmatch, self.callbacks or ()))
+
     def has_callback(self, name: str) -> bool:
         """Whether the run is known to have had a callback of this class."""
         return name in (self.callbacks or str(self.get("callbacks")))
@@ -53,6 +89,11 @@ class Settings:
     def has_own_module(self) -> bool:
         """Whether the user gave a module, which may do anything with its input."""
         return self.get("_rl_module_spec") is not None
+
+    @property
+    def has_own_network(self) -> bool:
+        """Like `has_own_module`, but RLlib's example for masks has the usual layers."""
+        return self.has_own_module and "ActionMaskingTorch" not in str(self.get("_rl_module_spec"))
 
     @property
     def has_memory(self) -> bool:
@@ -68,12 +109,14 @@ class History:
         settings: As they were at the last iteration.
         error: The last line of the error that ended the run, or None if none did.
         remarks: Notes on damaged files, and on data that is stored elsewhere.
+        measurements: What the audit has measured since the last start or restore.
     """
 
     iterations: Iterations = field(default_factory=Iterations)
     settings: Settings = field(default_factory=Settings)
     error: str | None = None
     remarks: list[str] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:

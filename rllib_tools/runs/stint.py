@@ -115,7 +115,8 @@ class Stint:
             iterations = Iterations.joined([earlier, iterations])
         error = (recorded[-1].error if recorded else None) or tunes.error
         remarks = [remark for each in (*recorded, tunes) for remark in each.remarks]
-        return History(iterations, settings, error, remarks)
+        measurements = recorded[-1].measurements if recorded else []
+        return History(iterations, settings, error, remarks, measurements)
 
     def parameters_at(self, entry: Entry | None) -> Parameters:
         """The hyperparameters of an evaluation, or else the last known. Empty if none are."""

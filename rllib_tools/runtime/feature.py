@@ -28,6 +28,7 @@ class Stage(enum.IntEnum):
     STOP_RULES = enum.auto()
     CHECKPOINT = enum.auto()
     LOG = enum.auto()
+    CHECK = enum.auto()
 
 
 @dataclass(frozen=True)

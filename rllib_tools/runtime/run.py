@@ -6,7 +6,7 @@ import functools
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -25,6 +25,7 @@ from rllib_tools.compat.types import State
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.write import Call, Tally
 from rllib_tools.output.write_queue import WriteQueue
+from rllib_tools.runs.settings import Measurement
 from rllib_tools.runs.sources.tune import trial_id
 from rllib_tools.runtime.faults import Faults
 from rllib_tools.runtime.feature import Feature
@@ -75,6 +76,8 @@ class LiveRun:
     Attributes:
         saved: Each feature's plain values, which go into checkpoints and come back from them.
         resumption: None until the first iteration.
+        measurements: What the audit has measured, and the record does not have yet.
+        latest_row: The figures of the latest line of results.jsonl.
     """
 
     def __init__(self, algorithm: Algorithm) -> None:
@@ -86,6 +89,8 @@ class LiveRun:
         self.stop_reasons: list[str] = []
         self.resumption: Resumption | None = None
         self.latest_evaluation: RecordedEvaluation | None = None
+        self.measurements: list[Measurement] = []
+        self.latest_row: dict[str, Any] | None = None
         self.notices = Notices(algorithm)
         self.writes = WriteQueue()
         self.faults = Faults(self.writes)

@@ -1,7 +1,6 @@
 """Builds callbacks, evaluation functions and envs from their names in a config file."""
 
 import importlib
-import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -10,7 +9,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import rllib_tools
 from rllib_tools.support import arguments, envs, imports
-from rllib_tools.support.grids import is_grid
+from rllib_tools.support.grids import is_grid, variants
 
 # Options and settings whose value is a function or a class, given as module:name.
 _CODE_KEYS = ("select", "when", "writer")
@@ -31,18 +30,6 @@ def check_grids(value: object) -> None:
     if isinstance(value, list):
         for part in value:
             check_grids(part)
-
-
-def variants(value: Any) -> list[Any]:
-    """Every value that the grids within `value` stand for."""
-    if is_grid(value):
-        return [each for choice in value["grid_search"] for each in variants(choice)]
-    if isinstance(value, dict):
-        choices = itertools.product(*map(variants, value.values()))
-        return [dict(zip(value, choice, strict=True)) for choice in choices]
-    if isinstance(value, list):
-        return [list(choice) for choice in itertools.product(*map(variants, value))]
-    return [value]
 
 
 def over_grid(build: Callable[[Any], object], value: object) -> object:

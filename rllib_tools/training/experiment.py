@@ -16,7 +16,7 @@ from rllib_tools.api.watch import watch
 from rllib_tools.callbacks.hooks import mix_into_learner
 from rllib_tools.support import arguments, imports
 from rllib_tools.support.envs import EnvFactory
-from rllib_tools.support.grids import is_grid
+from rllib_tools.support.grids import is_grid, variants
 from rllib_tools.support.paths import absolute
 from rllib_tools.training import components
 from rllib_tools.training.setting_types import (
@@ -159,7 +159,7 @@ def _apply(config: AlgorithmConfig, method: str, settings: dict[str, Any]) -> No
     """
     grids = {key: value for key, value in settings.items() if is_grid(value)}
     for key, grid in list(grids.items()):
-        choices = components.variants(grid)
+        choices = variants(grid)
         for choice in choices:
             with _at(method, key):
                 tried = getattr(copy.deepcopy(config), method)(**{key: choice})
@@ -189,7 +189,7 @@ def _add_callbacks(config: AlgorithmConfig, specs: object) -> None:
         # Not through `.callbacks()`, which refuses a grid.
         built: Any = components.over_grid(build, specs)
         config.callbacks_class = built
-        mix_into_learner(config, [each for listed in components.variants(built) for each in listed])
+        mix_into_learner(config, [each for listed in variants(built) for each in listed])
 
 
 def _watch(config: AlgorithmConfig, given: object) -> None:

@@ -17,9 +17,8 @@ from typing import Any
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from rllib_tools.support import arguments, imports
-from rllib_tools.support.grids import is_grid
+from rllib_tools.support.grids import is_grid, variants
 from rllib_tools.support.log import logger
-from rllib_tools.training import components
 from rllib_tools.training.yaml_file import Keys, SettingError
 
 _NUMBER, _BOOL, _TEXT, _LIST, _MAPPING = (
@@ -93,7 +92,7 @@ def check_model_config(keys: Keys, given: Any, defaults: Mapping[str, object]) -
 
 
 def _choices(value: object) -> list[Any]:
-    return components.variants(value) if is_grid(value) else [value]
+    return variants(value) if is_grid(value) else [value]
 
 
 def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:

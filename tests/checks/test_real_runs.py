@@ -134,11 +134,8 @@ def test_a_trial_that_never_had_this_package(ray_instance, tmp_path, cli, old_st
         storage_path=str(tmp_path), stop={"training_iteration": 3}, verbose=0
     )
     grid = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
-    if old_stack:
-        assert "old API stack" in cli("check", grid.experiment_path, status=2).err
-    else:
-        (problem,) = check(grid).problems
-        assert (problem.check, problem.figures["episode_return"]) == ("constant_reward", -200)
+    (problem,) = check(grid).problems
+    assert (problem.check, problem.figures["episode_return"]) == ("constant_reward", -200)
 
 
 @pytest.mark.slow
@@ -156,7 +153,8 @@ def test_a_crash_that_ends_the_first_iteration_is_found(build, tmp_path):
     algorithm = build(watch(ppo(Brittle), tmp_path))
     with pytest.raises(RuntimeError):
         algorithm.train()
-    (problem,) = check(algorithm).problems
+    problem, death = check(algorithm).problems
+    assert death.check == "trial_died"
     assert problem.figures["place"].startswith("ZeroDivisionError in step, at test_real_runs.py")
 
 

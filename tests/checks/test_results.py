@@ -38,7 +38,7 @@ def test_a_sound_run_has_no_finding(name):
         ("ppo_pendulum", ("value_clipped", "problem")),
         ("ppo_mountain_car", ("constant_reward", "problem")),
         ("dqn_gamma_above_1", ("value_diverged", "problem")),
-        ("ppo_lr_jump", ("entropy_collapsed", "problem")),
+        ("ppo_lr_jump", ("entropy_collapsed", "note")),
     ],
 )
 def test_a_fault_comes_first(name, first):
@@ -57,7 +57,7 @@ def test_the_figures_are_those_of_the_file(cli):
 
 
 def test_the_function_gives_what_the_command_prints(cli):
-    path = RESULTS / "ppo_lr_jump"
+    path = RESULTS / "ppo_pendulum"
     result = check(path)
     assert cli("check", path, status=1).out == f"{result}\n"
     assert cli("check", path, "--json", status=1).data == result.to_dict()
@@ -112,13 +112,14 @@ def test_self_play_with_one_module_is_no_problem_also_if_each_evaluation_is_a_dr
 def test_a_run_whose_learner_has_not_begun_is_told_so(tmp_path):
     rows = [row | {"learners": {}} for row in rows_of(trial("ppo_tiny_lr", tmp_path))]
     (finding,) = found(write_rows(tmp_path, rows), "not_improving")
-    assert "num_steps_sampled_before_learning_starts" in finding.advice
+    assert "no update" in finding.advice
+    assert "num_steps_sampled_before_learning_starts" not in finding.advice  # PPO has none
 
 
 def test_a_fall_comes_with_what_the_learner_did():
     (fall,) = found(RESULTS / "ppo_lr_jump", "return_fell")
     assert "At iteration 12, the learning rate went from 0.002 to 0.5" in fall.measured
-    assert (fall.level, fall.figures["restores"]) == ("problem", [])
+    assert (fall.level, fall.figures["restores"]) == ("note", [])
 
 
 def test_a_fall_comes_with_the_restore_that_it_followed(tmp_path):
@@ -143,9 +144,10 @@ def test_several_modules_are_judged_one_by_one(tmp_path):
 
 
 def test_a_modules_own_setting_counts(tmp_path):
-    overrides = {"p0": {"vf_clip_param": 1000}}
-    trial("ppo_two_agents", tmp_path, algorithm_config_overrides_per_module=overrides)
-    assert [each.module for each in found(tmp_path, "value_clipped")] == ["p1"]
+    overrides = {LEARNER: {"vf_clip_param": 1000}}
+    assert found(RESULTS / "ppo_pendulum", "value_clipped")
+    trial("ppo_pendulum", tmp_path, algorithm_config_overrides_per_module=overrides)
+    assert not found(tmp_path, "value_clipped")
 
 
 def test_nan_for_no_data_is_no_finding(tmp_path):

@@ -19,11 +19,12 @@ from rllib_tools import (
     TraceEpisode,
     watch,
 )
+from rllib_tools.callbacks.audit import Audit
 from rllib_tools.callbacks.options import settings_of
 from rllib_tools.training.experiment import build_experiment
 from tests.helpers import ppo
 
-OURS = [TraceEpisode, LogEpisodeStats, LogResults, RecordIncidents, SaveBestCheckpoint]
+OURS = [TraceEpisode, LogEpisodeStats, LogResults, RecordIncidents, SaveBestCheckpoint, Audit]
 
 
 class Mine(RLlibCallback):
@@ -35,7 +36,7 @@ def names(callbacks):
 
 
 def folders(config):
-    settings = filter(None, map(settings_of, config.callbacks_class))
+    settings = filter(None, map(settings_of, config.callbacks_class[:-1]))
     return {each.output_dir for each in (*settings, config.custom_evaluation_function)}
 
 
@@ -64,7 +65,7 @@ def test_it_keeps_what_is_set(tmp_path, said):
     mine, trace, incidents, *added = config.callbacks_class
     assert (mine, settings_of(trace).select, settings_of(incidents).limit) == (Mine, "worst", 1)
     assert settings_of(incidents).when == "length > 3"
-    assert names(added) == ["LogEpisodeStats", "LogResults", "SaveBestCheckpoint"]
+    assert names(added) == ["LogEpisodeStats", "LogResults", "SaveBestCheckpoint", "Audit"]
     assert (config.evaluation_interval, config.evaluation_config) == (2, {"explore": True})
     assert (config.custom_evaluation_function.seed, folders(config)) == (7, {str(tmp_path)})
     assert len(said()) == len(said("policy_outputs=True")) == 1
@@ -107,7 +108,7 @@ def test_each_choice_of_a_grid_is_watched():
     config.callbacks_class = tune.grid_search([Mine, LogResults])
     config.evaluation_config = tune.grid_search([{"explore": True}, {}])
     watch(config)
-    assert [len(each) for each in config.callbacks_class["grid_search"]] == [6, 5]
+    assert [len(each) for each in config.callbacks_class["grid_search"]] == [7, 6]
     assert config.evaluation_config == tune.grid_search([{"explore": True}, {"explore": False}])
 
 
@@ -120,7 +121,7 @@ def test_callbacks_that_are_set_afterwards_stand_beside_ours(tmp_path):
         assert settings_of(config.callbacks_class[1]).select == "worst"
         assert folders(config) == {str(tmp_path)}
     unpickled = pickle.loads(cloudpickle.dumps(watched))
-    assert (type(unpickled), len(unpickled.callbacks_class)) == (PPOConfig, 6)
+    assert (type(unpickled), len(unpickled.callbacks_class)) == (PPOConfig, 7)
 
 
 def test_an_algorithm_that_is_built_gets_the_line_to_write(build):
@@ -128,7 +129,7 @@ def test_an_algorithm_that_is_built_gets_the_line_to_write(build):
     for given, error in ((algorithm, TypeError), (algorithm.config, ValueError)):
         with pytest.raises(error, match=r"algorithm = watch\(config\)\.build_algo\(\)"):
             watch(given)
-    assert len(watch(algorithm.config.copy(copy_frozen=False)).callbacks_class) == 5
+    assert len(watch(algorithm.config.copy(copy_frozen=False)).callbacks_class) == 6
 
 
 def test_a_mistake_changes_nothing():

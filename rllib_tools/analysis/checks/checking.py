@@ -61,7 +61,8 @@ def check_runs(runs: Iterable[Evidence], names: list[str], where: str) -> CheckR
 class _Tally:
     """The findings and skipped checks of the runs so far."""
 
-    trials: dict[str, None] = field(default_factory=dict)
+    # The number of iterations of each.
+    trials: dict[str, int] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     findings: dict[object, Finding] = field(default_factory=dict)
     # By check and trial, why it could not be made, or None if it was.
@@ -71,7 +72,7 @@ class _Tally:
     num_incidents: int = 0
 
     def add(self, evidence: Evidence, names: list[str]) -> None:
-        self.trials[evidence.trial] = None
+        self.trials.setdefault(evidence.trial, len(evidence.iterations))
         for name in names:
             try:
                 # What is not finite has a check of its own, and passes through the others.
@@ -98,11 +99,13 @@ class _Tally:
         module = finding.module if evidence.has_several_modules else None
         key = name, finding.level, finding.subject, module
         kept = self.findings.get(key)
-        if kept is None:
+        trials = [*(kept.trials if kept else ()), evidence.trial]
+        # The longest run has the best figures.
+        if kept is None or self.trials[evidence.trial] > self.trials[kept.trials[0]]:
             command = finding.command or evidence.command_for(finding.evidence)
             kept = dataclasses.replace(finding, check=name, command=command, module=module)
-        trials = tuple(dict.fromkeys([*kept.trials, evidence.trial]))
-        self.findings[key] = dataclasses.replace(kept, trials=trials)
+            trials.insert(0, evidence.trial)
+        self.findings[key] = dataclasses.replace(kept, trials=tuple(dict.fromkeys(trials)))
 
     def result(self, names: list[str]) -> CheckResult:
         """The answer, with problems before notes."""
@@ -124,7 +127,7 @@ class _Tally:
             "kept incident": self.num_incidents,
         }
         counted = [count(number, noun) for noun, number in amounts.items() if number]
-        read = " and ".join(counted) or "no iterations"
+        read = " and ".join(counted) or "the settings"
         if len(self.trials) > 1:
             read += f" of {len(self.trials)} trials"
         return read

@@ -1,5 +1,6 @@
 """The result types of `check`, and their text."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -48,9 +49,9 @@ class Finding:
         text: What was found, and why it matters.
         measured: The figures behind it, as a sentence.
         figures: The same figures, by name.
-        command: A shell command that shows the evidence.
+        command: A shell command that shows the evidence. Empty if the figures are all there is.
         module: The module that it is about, if the run has several.
-        trials: All trials with this finding. The figures come from the first.
+        trials: All trials with this finding. The figures come from the first, which is the longest.
     """
 
     check: str = ""
@@ -103,14 +104,15 @@ class CheckResult:
         return data
 
     def __repr__(self) -> str:
-        paragraphs = [self._finding(each) for each in self.findings]
+        paragraphs = [self.describe(each) for each in self.findings]
         paragraphs.append("\n".join(_wrapped(line) for line in (self.summary(), *self.remarks)))
         if self.not_checked:
             lines = [_wrapped(line, "  ", "    ") for line in self.not_checked_lines()]
             paragraphs.append("\n".join(["Not checked:", *lines]))
         return "\n\n".join(paragraphs)
 
-    def _finding(self, finding: Finding) -> str:
+    def describe(self, finding: Finding) -> str:
+        """One finding, as the command prints it."""
         about = finding.check
         if finding.module is not None:
             about += f", module {finding.module}"
@@ -120,7 +122,7 @@ class CheckResult:
         if len(finding.trials) > 1:
             sentences[1] += f" The figures are of {finding.trials[0]}."
         lines = [_wrapped(each, _INDENT, _INDENT) for each in sentences]
-        lines.append(_INDENT + text.cell(finding.command))
+        lines += [_INDENT + text.cell(finding.command)] if finding.command else []
         return finding.level.ljust(len(_INDENT)) + "\n".join(lines).lstrip()
 
     def summary(self) -> str:
@@ -165,11 +167,13 @@ def iterations(first: int, last: int) -> str:
 
 
 def _wrapped(sentence: str, first: str = "", later: str = "") -> str:
+    """Breaks a sentence into lines, but not within `code`, which a user may want to copy."""
+    glued = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text.cell(sentence))
     return textwrap.fill(
-        text.cell(sentence),
+        glued,
         _WIDTH,
         initial_indent=first,
         subsequent_indent=later,
         break_long_words=False,
         break_on_hyphens=False,
-    )
+    ).replace("\0", " ")

@@ -11,7 +11,13 @@ from rllib_tools.episodes.naming import printable
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs import figures
 from rllib_tools.runs.iterations import Iterations
-from rllib_tools.runs.settings import History, Parameters, Settings, is_hash, parameters_of
+from rllib_tools.runs.settings import (
+    History,
+    Measurement,
+    Settings,
+    is_hash,
+    parameters_of,
+)
 from rllib_tools.runs.sources.reading import damage_remarks, json_lines, read_object
 
 FORMAT = 1
@@ -32,6 +38,8 @@ def storable(values: dict[str, Any]) -> dict[str, Any]:
         is_odd = isinstance(value, float) and not math.isfinite(value)
         if is_odd or (isinstance(value, int) and abs(value) >= 2**63):
             return repr(value)
+        if isinstance(value, dict | list):
+            return storable(value) if isinstance(value, dict) else list(map(strict, value))
         return printable(value) if isinstance(value, str) else value
 
     return {printable(name): strict(value) for name, value in values.items()}
@@ -66,7 +74,7 @@ class Record:
 
     @property
     def settings(self) -> Settings:
-        parameters = _parameters(self.header["settings"])
+        parameters = _with_floats(parameters_of(self.header["settings"]))
         if is_hash(parameters.get("env")):
             parameters["env"] = self.header.get("env_id")
         return Settings(parameters, self.header.get("connectors"), self.header.get("callbacks"))
@@ -75,19 +83,24 @@ class Record:
         keys: dict[str, str] = {}
         changed: dict[str, Any] = {}
         errors: list[str] = []
+        measurements: list[Measurement] = []
         remarks: list[str] = []
 
         def rows() -> Iterator[dict[str, Any]]:
             for row in self._lines(keys, remarks):
                 changed.update(row.pop("settings", ()))
+                if row.get("iterations_since_restore") == 1:
+                    measurements.clear()
+                for each in row.pop("audit", ()):
+                    measurements.append({**_with_floats(each), "iteration": int(row["iteration"])})
                 errors[:] = [str(row["error"])] if "error" in row else []
                 if not errors:
                     yield row
 
         iterations = Iterations.of(rows(), keys)
         iterations.columns["episodes/num_averaged"] = iterations["episodes/count"]
-        settings = self.settings | Settings(_parameters(changed))
-        return History(iterations, settings, errors[0] if errors else None, remarks)
+        settings = self.settings | Settings(_with_floats(parameters_of(changed)))
+        return History(iterations, settings, errors[0] if errors else None, remarks, measurements)
 
     def _lines(self, keys: dict[str, str], remarks: list[str]) -> Iterator[dict[str, Any]]:
         seen = set()
@@ -110,7 +123,10 @@ class Record:
             remarks += damage_remarks(self.folder / name, damaged)
 
 
-def _parameters(stored: dict[str, Any]) -> Parameters:
-    """Reverses `storable` for a setting such as `vf_clip_param=inf`."""
-    found = parameters_of(stored)
-    return found | {name: float(v) for name, v in found.items() if v in ("inf", "-inf", "nan")}
+def _with_floats(stored: Any) -> Any:
+    """Reverses `storable` for a value such as `vf_clip_param=inf`."""
+    if isinstance(stored, dict):
+        return {name: _with_floats(value) for name, value in stored.items()}
+    if isinstance(stored, list):
+        return list(map(_with_floats, stored))
+    return float(stored) if stored in ("inf", "-inf", "nan") else stored

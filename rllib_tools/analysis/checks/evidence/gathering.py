@@ -46,6 +46,7 @@ def evidence_of(
                 settings=history.settings,
                 iterations=history.iterations,
                 error=history.error,
+                measurements=history.measurements,
                 evaluated=evaluated.get(run),
                 kept=kept.get(run),
                 remarks=[*remarks, *history.remarks],

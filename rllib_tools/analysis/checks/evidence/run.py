@@ -13,11 +13,12 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.iterations import Column, Iterations
-from rllib_tools.runs.settings import Settings
+from rllib_tools.runs.settings import Measurement, Settings
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 
 NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
+NO_AUDIT = "Training was not audited. watch(config) does that."
 NO_EPISODES = (
     "There are no evaluation episodes. watch(config) records them, and --play plays a checkpoint."
 )
@@ -51,17 +52,20 @@ class Evidence:
     Attributes:
         folders: Where its files are. The first has its results.
         error: The last line of the error that ended the run.
+        is_live: It comes from a config or a running Algorithm, and not from files.
     """
 
     trial: str
-    folders: list[Folder]
     settings: Settings
+    folders: list[Folder] = field(default_factory=list)
     iterations: Iterations = field(default_factory=Iterations)
     error: str | None = None
     evaluated: Stored | None = None
     kept: Stored | None = None
     checkpoint: CheckpointFacts | None = None
     remarks: list[str] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
+    is_live: bool = False
 
     @property
     def entries(self) -> Sequence[Entry]:
@@ -76,7 +80,8 @@ class Evidence:
     def is_empty(self) -> bool:
         """Whether there is no data from RLlib, as in a trial that trained something else."""
         has_results = self.iterations.modules or len(self._curves[None].iterations)
-        return not (has_results or self.entries or self.incidents or self.checkpoint or self.error)
+        has_others = self.entries or self.incidents or self.checkpoint or self.error
+        return not (has_results or has_others or self.is_live or self.measurements)
 
     @functools.cached_property
     def has_several_modules(self) -> bool:
@@ -92,6 +97,20 @@ class Evidence:
     def of_learner(self, module: str, name: str) -> Column:
         """One of the learner's figures for a module. It is empty if there is none."""
         return self.iterations.column(f"learner/{module}/{name}")
+
+    def audited(self, about: str) -> dict[str | None, list[Measurement]]:
+        """The audit's measurements of one kind, by module and in order. There may be none."""
+        own = [each for each in self.measurements if each["about"] == about]
+        return grouped(own, lambda each: each.get("module"))
+
+    def require_audit(self, about: str) -> dict[str | None, list[Measurement]]:
+        """Like `audited`, but raises `Unknown` if there are none."""
+        if not self.audited(about):
+            raise Unknown("The learner has not yet trained." if self.measurements else NO_AUDIT)
+        return self.audited(about)
+
+    def at_audit(self, measurement: Measurement) -> Pointer:
+        return Pointer(trial=self.trial, iteration=measurement["iteration"])
 
     def setting(self, name: str, module: str | None = None) -> float:
         """A number from the config. Raises `Unknown` if the run did not record it."""
@@ -181,12 +200,12 @@ class Evidence:
         return Pointer(trial=self.trial, iteration=int(iteration), result_key=key)
 
     def command_for(self, pointer: Pointer) -> str:
-        """The command that shows a pointer's episode or result."""
+        """The command that shows a pointer's episode or result. It is empty for any other."""
         stored = self.kept if pointer.is_incident else self.evaluated
-        if stored is None or pointer.result_key is not None:
+        if pointer.result_key is not None and self.folders:
             return shlex.join(["tensorboard", "--logdir", str(self.folders[0])])
-        if pointer.episode_id is None:
-            return self.command("ls", "--episodes")
+        if stored is None or pointer.episode_id is None:
+            return ""
         entry = next(each for each in stored.entries if each.episode_id == pointer.episode_id)
         keys = ["--keys", pointer.series] if pointer.series else []
         return command_for("show", stored.index, entry, *keys)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import Finding
@@ -42,9 +43,17 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             "the policy changes nothing.",
             measured=f"Iteration {last}: {worst} is at a bound in {shares[worst]:.0%} of the "
             "sampled steps.",
-            advice="Unless full force is best, try a lower lr, scale the observations, and keep "
-            "normalize_actions=True.",
+            advice=_advice(evidence, module),
             figures={"shares": shares},
             evidence=evidence.at_episode(examples[worst], worst),
             module=module,
         )
+
+
+def _advice(evidence: Evidence, module: str) -> str:
+    if evidence.settings.get("normalize_actions") is False:
+        return (
+            "The module's outputs of about 1 go to the env unscaled. Try "
+            "`config.environment(normalize_actions=True, clip_actions=False)`."
+        )
+    return f"Unless full force is best, try {advice.lower_rate(evidence, module)}."

@@ -23,9 +23,21 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         if len(trajectories) < MIN_EPISODES or num_steps < MIN_STEPS:
             raise Unknown("There are too few evaluation steps. Raise evaluation_duration.")
         sample = f"{count(len(trajectories), 'sampled episode')} with {num_steps:,} steps"
-        groups = by_leaf(trajectories)
+        groups = [group for group in by_leaf(trajectories) if "mask" not in group[0][1].name]
         names = [name for group in groups for name in _constant([leaf for _, leaf in group])]
-        if all(map(_is_frozen, trajectories)) and num_steps > 2 * len(trajectories):
+        audits = evidence.audited("inputs").get(module, [])
+        # A greedy policy that only coasts changes little. Training explores, and so tells more.
+        if audits:
+            is_flat = len(groups) == 1 and evidence.settings.get("_env_to_module_connector") is None
+            in_training = set.intersection(*(set(each["constant"]) for each in audits))
+            own = trajectories[0].agent
+            names = [n for n in names if n.replace(own, "", 1) in in_training or not is_flat]
+            names = names if in_training else []
+        elif _takes_one_action(trajectories):
+            names = []
+        can_be_frozen = all(each["num_constant"] == each["num_inputs"] for each in audits)
+        is_frozen = all(map(_is_frozen, trajectories)) and num_steps > 2 * len(trajectories)
+        if is_frozen and (can_be_frozen or not _takes_one_action(trajectories)):
             yield Finding(
                 level="note",
                 text="No step changes the observation, so the agent cannot see what it does.",
@@ -61,3 +73,8 @@ def _constant(leaves: list[Leaf]) -> list[str]:
 
 def _is_frozen(trajectory: Trajectory) -> bool:
     return all((leaf.values == leaf.values[0]).all() for leaf in trajectory.observations.values())
+
+
+def _takes_one_action(trajectories: list[Trajectory]) -> bool:
+    groups = by_leaf(trajectories, "actions")
+    return all((leaf.values == own[0][1].values[0]).all() for own in groups for _, leaf in own)

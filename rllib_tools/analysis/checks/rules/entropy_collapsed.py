@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, iterations, level_of
+from rllib_tools.analysis.checks.result import Finding, Unknown, iterations
 from rllib_tools.analysis.text import brief
 from rllib_tools.runs.iterations import Column
 
@@ -14,14 +15,13 @@ CERTAIN = 0.03
 GAUSSIAN_FALL = 4
 _UNIT_GAUSSIAN = 1.42
 
-_ADVICE = "Try a lower lr, and .training(entropy_coeff=0.01)."
-_FOR_SAC = "Try a lower actor_lr, and a higher initial_alpha."
-
 
 def check(evidence: Evidence) -> Iterator[Finding]:
-    """Goes by the learner's entropy. DQN has none."""
+    """It is only a note, since a policy that is right from the start is certain too."""
     for module in evidence.trained_modules():
         target = evidence.of_learner(module, "target_entropy").mean
+        if evidence.settings.algorithm in ("DQN", "SAC") and not target < 0:
+            raise Unknown("DQN, and SAC with discrete actions, report no entropy.")
         entropy = _entropy(evidence, module, target)
         if len(entropy.values) < 3 or not _has_collapsed(entropy, target):
             continue
@@ -34,14 +34,14 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         if module in evidence.curves() and curve.has_improved:
             continue
         first, last = entropy.recent().span
-        is_sure = curve.is_from_start and not evidence.has_several_modules
         yield Finding(
-            level=level_of(is_sure and not curve.has_improved),
+            level="note",
             text="The policy has become certain while its return is poor, so it explores no more.",
             measured=f"{iterations(first, last)}: entropy {brief(entropy.recent().mean)}, from "
             f"{brief(entropy.values[0])} at first. The return went from {brief(start.mean)} to "
             f"{brief(end.mean)}, and the best episode had {brief(highest)}.",
-            advice=_FOR_SAC if target < 0 else _ADVICE,
+            advice=f"Try {advice.lower_rate(evidence, module)} and "
+            f"{advice.more_entropy(evidence, module)}.",
             figures={"entropy": entropy.recent().mean, "episode_return": end.mean, "best": highest},
             evidence=evidence.at_result(entropy.key, first),
             module=module,

@@ -20,6 +20,16 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     """Gives a finding for each line at which the env has raised."""
     crashes = [entry for entry in evidence.incidents if entry.incident == "exception"]
     if evidence.kept is None or not crashes:
+        key, at, counts = evidence.iterations.column("incidents/exception")
+        if counts.any():
+            yield Finding(
+                level="problem",
+                text="The env raised an exception, which loses the episode or ends the run.",
+                measured=f"From iteration {at[counts > 0][0]}: {count(int(counts.sum()), 'time')}.",
+                advice="Fix the env. `rllib-tools show RUN --incidents` has the traceback.",
+                figures={"num_episodes": int(counts.sum())},
+                evidence=evidence.at_result(key, at[counts > 0][0]),
+            )
         is_watched = evidence.incidents or evidence.settings.has_callback("RecordIncidents")
         if not is_watched:
             raise Unknown("The run is not known to have kept its crashes. watch(config) does.")
@@ -31,8 +41,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     places = grouped(loaded, lambda pair: _place(pair[1]))
     for place, own in sorted(places.items(), key=lambda each: -len(each[1])):
         entry, episode = own[-1]
-        at = [each.iteration or 0 for each, _ in own]
-        span = iterations(min(at), max(at))
+        numbers = [each.iteration or 0 for each, _ in own]
+        span = iterations(min(numbers), max(numbers))
         yield Finding(
             level="problem",
             subject=place,

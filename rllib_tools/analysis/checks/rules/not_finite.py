@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, count
@@ -14,9 +15,6 @@ from rllib_tools.support.arguments import listing
 RANK = 10
 
 _FIX_THE_ENV = "Fix the env where it first gives such a value, as in a division, a log or a root."
-_FIX_THE_LEARNER = (
-    "If the env's values are finite, try a lower lr, .training(grad_clip=0.5), or smaller rewards."
-)
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -29,6 +27,10 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     yield from _in_weights(evidence)
     if not evidence.entries and not evidence.incidents and not evidence.checkpoint:
         raise Unknown("Only the results were read. watch(config) also watches each observation.")
+
+
+def _fix_the_learner(evidence: Evidence, module: str) -> str:
+    return f"If the env's values are finite, try {advice.steadier_updates(evidence, module)}."
 
 
 def _of_env(measured: str, pointer: Pointer, **figures: object) -> Finding:
@@ -46,7 +48,13 @@ def _of_env(measured: str, pointer: Pointer, **figures: object) -> Finding:
 def _in_incidents(evidence: Evidence) -> Finding | None:
     kept = [entry for entry in evidence.incidents if entry.incident == "non_finite"]
     if evidence.kept is None or not kept:
-        return None
+        key, at, counts = evidence.iterations.column("incidents/non_finite")
+        if not counts.any():
+            return None
+        measured = (
+            f"From iteration {at[counts > 0][0]}: {count(int(counts.sum()), 'such episode')}."
+        )
+        return _of_env(measured, evidence.at_result(key, at[counts > 0][0]))
     first = kept[0]
     what = headline(evidence.kept.index.load_one(first))
     return _of_env(
@@ -106,7 +114,7 @@ def _in_losses(evidence: Evidence) -> Iterator[Finding]:
                 text="The loss is not finite, so its updates are lost or spoil the weights.",
                 measured=f"From iteration {first}: total_loss is {losses[rows[0]]} in "
                 f"{count(len(rows), 'iteration')}.",
-                advice=_FIX_THE_LEARNER,
+                advice=_fix_the_learner(evidence, module),
                 figures={"first_iteration": first, "num_iterations": len(rows)},
                 evidence=evidence.at_result(known.key_of(name), first),
                 module=module,
@@ -122,7 +130,7 @@ def _in_weights(evidence: Evidence) -> Iterator[Finding]:
             subject=f"weights of {module}",
             text=f"The weights of {module} hold NaN or infinity, so it cannot act.",
             measured=f"Iteration {evidence.checkpoint.iteration}: in {listing(names, 3)}.",
-            advice=f"Go back to an earlier checkpoint. {_FIX_THE_LEARNER}",
+            advice=f"Go back to an earlier checkpoint. {_fix_the_learner(evidence, module)}",
             figures={"weights": names},
             evidence=Pointer(trial=evidence.trial, iteration=evidence.checkpoint.iteration),
         )

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
-from rllib_tools.analysis.checks.result import Finding, Unknown, count, level_of
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, count, level_of
 from rllib_tools.analysis.text import brief
+from rllib_tools.runs.settings import Measurement
 from rllib_tools.support.arguments import listing
 
 RANK = 40
@@ -32,8 +34,11 @@ _KEEP_SCALE = {
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
-    """Gives each module's largest dimension, unless a connector scales it."""
-    for module, trajectories in evidence.trajectories("observations").items():
+    """Takes what the audit saw each module get, or else the observations of evaluations."""
+    audited = evidence.audited("inputs")
+    for name, audits in audited.items():
+        yield from _in_training(evidence, str(name), audits[-1])
+    for module, trajectories in () if audited else evidence.trajectories("observations").items():
         groups = [group for group in by_leaf(trajectories) if group[0][1].is_box]
         if not groups:
             continue
@@ -42,24 +47,58 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         column = int(own.argmax())
         size, rest = float(own[column]), np.sort(np.concatenate(sizes))[:-1]
         usual = float(np.median(rest[rest > 0])) if rest.any() else size
-        is_large = size > LARGE or (size > LARGE / 5 and size > TIMES_THE_REST * usual)
-        if not is_large or _is_scaled(evidence):
+        if not _is_large(size, usual) or _is_scaled(evidence):
             continue
         trajectory, leaf = max(group, key=lambda pair: _sizes([pair[1]])[column])
         name = leaf.name if leaf.is_image else leaf.series(column)
-        is_excused = evidence.settings.has_own_module or evidence.curve(module).has_learnt
-        yield Finding(
-            level=level_of(size > HUGE and not is_excused),
-            subject=name,
-            text=f"{name} reaches the module unscaled, and large inputs saturate a network.",
-            measured=f"In {count(len(group), 'sampled episode')}, its root mean square is "
-            f"{brief(size)}, and that of the median dimension is {brief(usual)}.",
-            advice="Scale it to about 1 in the env, or put RLlib's MeanStdFilter into "
-            "env_to_module_connector.",
-            figures={"root_mean_square": size, "of_median_dimension": usual},
-            evidence=evidence.at_episode(trajectory.entry, leaf.series(column)),
-            module=module,
-        )
+        pointer = evidence.at_episode(trajectory.entry, leaf.series(column))
+        is_float_box = len(trajectory.observations) == 1 and leaf.values.dtype.kind == "f"
+        sample = count(len(group), "sampled episode")
+        yield _finding(evidence, module, name, (size, usual), sample, pointer, is_float_box)
+
+
+def _in_training(evidence: Evidence, module: str, audit: Measurement) -> Iterator[Finding]:
+    # RLlib's own modules scale an image of bytes.
+    if "largest" not in audit or (audit["is_image"] and audit["largest_size"] <= 255):
+        return
+    name, sizes = audit["largest"], (audit["largest_size"], audit["median_size"])
+    if _is_large(*sizes):
+        shown = [each.entry for each in evidence.sample if each.module == module and not each.agent]
+        pointer = evidence.at_audit(audit)
+        if shown and evidence.settings.get("_env_to_module_connector") is None:
+            pointer = evidence.at_episode(shown[0], name)
+        sample = f"{audit['num_steps']:,} steps of iteration {audit['iteration']}"
+        yield _finding(evidence, module, name, sizes, sample, pointer, audit["is_float_box"])
+
+
+def _is_large(size: float, usual: float) -> bool:
+    return size > LARGE or (size > LARGE / 5 and size > TIMES_THE_REST * usual)
+
+
+def _finding(
+    evidence: Evidence,
+    module: str,
+    name: str,
+    sizes: tuple[float, float],
+    sample: str,
+    pointer: Pointer,
+    is_float_box: bool,
+) -> Finding:
+    size, usual = sizes
+    settings = evidence.settings
+    may_cope = settings.has_own_network or settings.get("_model_config/fcnet_use_layernorm")
+    is_excused = may_cope or evidence.curve(module).has_learnt
+    return Finding(
+        level=level_of(size > HUGE and not is_excused),
+        subject=name,
+        text=f"{name} reaches the module unscaled, and large inputs saturate a network.",
+        measured=f"In {sample}, its root mean square is {brief(size)}, and that of the median "
+        f"dimension is {brief(usual)}.",
+        advice=advice.scaled_observations(evidence, is_float_box=is_float_box),
+        figures={"root_mean_square": size, "of_median_dimension": usual},
+        evidence=pointer,
+        module=module,
+    )
 
 
 def _sizes(leaves: list[Leaf]) -> np.ndarray:

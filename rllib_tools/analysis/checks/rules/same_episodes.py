@@ -7,15 +7,31 @@ import numpy as np
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Trajectory
 from rllib_tools.analysis.checks.result import Finding, Unknown, count
+from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.reading.entry import Entry
 
 RANK = 100
 MIN_SEEDS = 4
+# How likely envs with few starts may be to agree so by chance.
+MAX_CHANCE = 1e-4
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
-    """Compares the greedy episodes of the latest evaluation, step by step."""
+    """Looks at the starts of training's envs, and else at the latest evaluation."""
+    for audit in evidence.audited("starts").get(None, [])[:1]:
+        if audit["num_distinct"] > 1 and audit["chance"] < MAX_CHANCE:
+            yield Finding(
+                level="problem",
+                subject="training",
+                text="Training's envs meet the same starts in the same order, so they add no data.",
+                measured=f"Iteration {audit['iteration']}: {audit['num_copies']} of "
+                f"{audit['num_envs']} envs repeat another's starts.",
+                advice=copies.ADVICE,
+                figures=audit,
+                evidence=evidence.at_audit(audit),
+            )
+            return
     played = [each for own in evidence.trajectories("observations").values() for each in own]
     latest = [each for each in played if each.entry.iteration == evidence.entries[-1].iteration]
     greedy = [each for each in latest if not each.entry.explore]

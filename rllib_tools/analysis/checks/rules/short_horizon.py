@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import Finding
 from rllib_tools.analysis.text import brief
@@ -34,7 +35,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             measured=f"In the median of {len(paid)} sampled episodes, each step pays "
             f"{brief(float(usual))} until step {wait + 1:,}. With gamma={gamma:g}, the first "
             f"action gets {brief(gamma**wait)} of what is paid then.",
-            advice=f"Try .training(gamma={enough:g}), or pay for progress along the way.",
+            advice=f"Try {advice.training(gamma=enough)}, or pay for progress along the way.",
             figures={"gamma": gamma, "step": wait + 1, "discount": gamma**wait},
             evidence=evidence.at_episode(example.entry, f"reward{example.agent}/step"),
             module=module,

@@ -7,9 +7,10 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import NOISE, Stage
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, level_of
 from rllib_tools.analysis.text import brief
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.support.grouping import grouped
 
 RANK = 50
 MIN_FALL = 0.2
@@ -34,13 +35,23 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     if not earlier:
         return
     before = max(earlier, key=lambda stage: stage.success)
+    gaps = _failures_earn_more(evidence)
+    if gaps and min(gaps) <= 0:  # then the task has become harder, or the dip is passing
+        return
+    reason = (
+        f" An episode that fails earns {brief(gaps[-1])} more than one that succeeds."
+        if gaps
+        else ""
+    )
     yield Finding(
-        level="problem",
-        text="The return rose while success fell, so the reward pays for something else.",
+        level=level_of(gaps),
+        text="The return rose while success fell"
+        + (", since the reward pays more for failing." if gaps else "."),
         measured=f"From iteration {before.first} to {last.last}, the {source} return went from "
         f"{brief(before.mean)} to {brief(last.mean)}, and success from {before.success:.0%} to "
-        f"{last.success:.0%}.",
-        advice="Change the reward so that an episode that succeeds earns more than one that fails.",
+        f"{last.success:.0%}.{reason}",
+        advice="Unless the task has changed, have an episode that succeeds earn more than one that "
+        "fails.",
         figures={
             "return_before": before.mean,
             "return_after": last.mean,
@@ -50,6 +61,24 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         evidence=pointer or Pointer(trial=evidence.trial, iteration=last.last),
         command=evidence.command("ls", "--episodes", "--best", "-n", "5"),
     )
+
+
+def _failures_earn_more(evidence: Evidence) -> list[float]:
+    """By how much, in each of the last three iterations that had both. A curriculum cancels out."""
+    known = evidence.iterations
+    gaps = known["episodes/failure_return_mean"] - known["episodes/success_return_mean"]
+    found: list[float] = gaps[np.isfinite(gaps)].tolist()
+    if not found and evidence.evaluated is not None and evidence.entries:
+        success = evidence.evaluated.index.quick_success(evidence.entries)
+        for own in evidence.evaluations if success else ():
+            assert success is not None
+            by_flag = grouped(own, success.values.get)
+            if 0 in by_flag and 1 in by_flag:
+                failed, succeeded = (
+                    np.mean([e.episode_return for e in by_flag[f]]) for f in (0, 1)
+                )
+                found.append(float(failed - succeeded))
+    return found[-3:]
 
 
 def _evaluation_stages(evidence: Evidence) -> list[Stage]:

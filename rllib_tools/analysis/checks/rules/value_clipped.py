@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import Finding, iterations, level_of
 from rllib_tools.analysis.text import brief
@@ -46,16 +47,18 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         )
         if since < first:
             measured += f" It has been at the clip since iteration {since}."
-        if curve.has_learnt:
-            measured += " The return has risen regardless."
         is_far_beyond = (
             loss >= SHARE_IF_ONLY_CLIPPED * clip if math.isnan(raw) else raw > TIMES_THE_CLIP * clip
         )
+        # Most sound runs of PPO are at the clip for a while, and many throughout.
+        had_risen = curve.stages and curve.best.mean - curve.start.mean > curve.start.spread * 2
+        if curve.has_learnt or had_risen or (curve.has_improved and not is_far_beyond):
+            continue
         yield Finding(
-            level=level_of(is_stuck and is_far_beyond and not curve.has_learnt),
+            level=level_of(is_stuck and is_far_beyond),
             text="The value loss is stuck at its clip, so the critic gets almost no gradient.",
             measured=measured,
-            advice='Try .training(vf_clip_param=float("inf")), or smaller rewards.',
+            advice=f"Try {advice.training(vf_clip_param=math.inf)}, or smaller rewards.",
             figures={
                 "vf_loss": loss,
                 "vf_clip_param": clip,

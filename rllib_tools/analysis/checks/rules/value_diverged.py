@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, level_of
 from rllib_tools.analysis.text import brief
@@ -51,19 +52,23 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             text="The critic's values are beyond what the rewards can add up to, so they mislead "
             "the policy.",
             measured=measured,
-            advice=_advice(gamma, has_bonus),
+            advice=_advice(evidence, module, gamma, has_bonus),
             figures={"value": value, "bound": bound, "gamma": gamma},
             evidence=pointer,
             module=module,
         )
 
 
-def _advice(gamma: float, has_bonus: bool) -> str:
+def _advice(evidence: Evidence, module: str, gamma: float, has_bonus: bool) -> str:
     if gamma >= 1:
-        return "Try .training(gamma=0.99)."
+        return f"Try {advice.training(gamma=0.99)}."
     if has_bonus:
-        return "Try a lower initial_alpha, or larger rewards."
-    return "Try a lower learning rate, or slower updates of the target network."
+        return f"Try larger rewards, or {advice.training(initial_alpha=0.1)}."
+    changes = (
+        advice.lower_rate(evidence, module, of_critic=True),
+        advice.slower_targets(evidence, module),
+    )
+    return f"Try {' or '.join(filter(None, changes))}."
 
 
 def _largest(evidence: Evidence, module: str) -> tuple[float, str, Pointer] | None:
