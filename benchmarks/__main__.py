@@ -25,6 +25,7 @@ PARTS = (
     "growth",
     "checking",
     "zoo",
+    "causes",
 )
 
 os.environ["OMP_NUM_THREADS"] = "1"  # idle torch threads would count as CPU time
