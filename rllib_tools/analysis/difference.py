@@ -18,12 +18,12 @@ _ORDER = ("action", "obs", "reward", "info")
 
 @dataclass(frozen=True)
 class Difference:
-    """Where two values differ, and what each is. `step` is as in traces: 0 is the reset."""
+    """Where a value departs from a recorded one. `step` is as in traces: 0 is the reset."""
 
     step: int
     field: str
-    one: str
-    other: str
+    recorded: str
+    replayed: str
 
 
 def find(step: int, name: str, one: Any, other: Any) -> Difference | None:
@@ -40,11 +40,8 @@ def find(step: int, name: str, one: Any, other: Any) -> Difference | None:
         return None
     else:
         return Difference(step, name, _short(one), _short(other))
-    for key, a, b in parts:
-        found = find(step, f"{name}/{key}", a, b)
-        if found is not None:
-            return found
-    return None
+    found = (find(step, f"{name}/{key}", a, b) for key, a, b in parts)
+    return next(filter(None, found), None)
 
 
 def _find_in_arrays(step: int, name: str, one: np.ndarray, other: np.ndarray) -> Difference | None:
@@ -68,16 +65,15 @@ def _is_same(one: object, other: object) -> bool:
 def parting(one: Episode, other: Episode) -> Difference | None:
     """The first step at which the fields that both have recorded differ."""
     ours, theirs = _columns(one), _columns(other)
-    for step in range(min(one.length, other.length) + 1):
+    shorter = min(one.length, other.length)
+    for step in range(shorter + 1):
         for name, a, b in zip(_ORDER, ours, theirs, strict=True):
             if step in a.steps and step in b.steps:
                 found = find(step, name, a.at(step), b.at(step))
                 if found is not None:
                     return found
     if one.length != other.length:
-        return Difference(
-            min(one.length, other.length), "length", str(one.length), str(other.length)
-        )
+        return Difference(shorter, "length", str(one.length), str(other.length))
     return None
 
 

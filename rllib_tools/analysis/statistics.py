@@ -6,7 +6,7 @@ improvement is bootstrapped.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -36,8 +36,7 @@ def mean(values: Sample) -> float:
 def all_equal(values: Sample, size: float | None = None) -> bool:
     """Whether there are several finite values, and all are the same but for rounding.
 
-    Args:
-        size: For differences, the size of the numbers that they were taken of.
+    For differences, `size` is the size of the numbers that they were taken of.
     """
     array = np.asarray(values, float)
     if not _can_vary(array):
@@ -109,8 +108,7 @@ class TwoSamples:
     def interval(self, level: float = LEVEL, scale: float = 1) -> Interval:
         """The interval of the difference, or None as for an `Estimate`.
 
-        Args:
-            scale: Gives the interval that so many times as many such values would have.
+        With `scale`, it is the interval that so many times as many such values would have.
         """
         if not (_can_vary(self.a) and _can_vary(self.b)):
             return None
@@ -140,9 +138,7 @@ class TwoSamples:
     def clear_sign(self, level: float = LEVEL) -> int:
         """1 if B is clearly higher, -1 if it is clearly lower, and else 0."""
         low, high = self.bounds(level) or (0, 0)
-        if low > 0:
-            return 1
-        return -1 if high < 0 else 0
+        return int(low > 0) - int(high < 0)
 
 
 def differ(one: Sample, other: Sample) -> bool:
@@ -173,15 +169,27 @@ def interquartile_interval(values: Sequence[float]) -> Interval:
 
 
 def probability_of_beating(values: Sample, other: Sample) -> tuple[float, Interval]:
-    """How likely a draw of `values` is higher than one of `other`, with a tie as half."""
+    """How likely a draw of `values` is higher than one of `other`, with a tie as half.
+
+    The interval is a seeded percentile bootstrap's.
+    """
 
     def share(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         signs = np.sign(ours[:, :, None] - theirs[:, None])
         return np.asarray((signs.mean((1, 2)) + 1) / 2)
 
+    samples = np.asarray(values, float), np.asarray(other, float)
     with np.errstate(invalid="ignore"):
-        probability = float(share(np.array([values]), np.array([other]))[0])
-        return probability, _bootstrap(share, values, other)
+        probability = float(share(samples[0][None], samples[1][None])[0])
+    if not all(map(_can_vary, samples)) or min(map(len, samples)) < MIN_RUNS:
+        return probability, None
+    generator = np.random.default_rng(0)
+    results = []
+    for _ in range(_NUM_RESAMPLES // _RESAMPLES_AT_ONCE):
+        drawn = [generator.choice(each, (_RESAMPLES_AT_ONCE, len(each))) for each in samples]
+        results.append(share(*drawn))
+    low, high = np.quantile(np.concatenate(results), [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+    return probability, None if all_equal([low, high]) else (low, high)
 
 
 def is_far_from(mean: float, reference: float, error: float) -> bool:
@@ -240,8 +248,7 @@ def _newcombe(a: np.ndarray, b: np.ndarray, level: float, scale: float) -> Inter
 def _tango(gains: float, losses: float, count: float, level: float) -> Interval:
     """Tango's score interval of the difference of two paired shares.
 
-    Args:
-        gains, losses: The pairs in which only B has a 1, and those in which only A has.
+    `gains` are the pairs in which only B has a 1, and `losses` those in which only A has.
     """
     z = NormalDist().inv_cdf((1 + level) / 2)
 
@@ -264,17 +271,3 @@ def _tango(gains: float, losses: float, count: float, level: float) -> Interval:
         return inside
 
     return edge(-1.0), edge(1.0)
-
-
-def _bootstrap(statistic: Callable[..., np.ndarray], *given: Sample) -> Interval:
-    """A seeded percentile interval. `statistic` gets a row for each resample of each sample."""
-    samples = [np.asarray(sample, float) for sample in given]
-    if not all(map(_can_vary, samples)) or min(map(len, samples)) < MIN_RUNS:
-        return None
-    generator = np.random.default_rng(0)
-    results = []
-    for _ in range(_NUM_RESAMPLES // _RESAMPLES_AT_ONCE):
-        drawn = [generator.choice(each, (_RESAMPLES_AT_ONCE, len(each))) for each in samples]
-        results.append(statistic(*drawn))
-    low, high = np.quantile(np.concatenate(results), [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
-    return None if all_equal([low, high]) else (low, high)

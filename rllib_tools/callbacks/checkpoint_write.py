@@ -33,11 +33,7 @@ _UNLOCKED_SECONDS = 24 * 3600
 
 
 class ScratchFolder:
-    """A temporary folder that is locked while in use, so a free lock marks it as abandoned.
-
-    Attributes:
-        path: Where to put the checkpoint.
-    """
+    """A temporary folder that is locked while in use, so a free lock marks it as abandoned."""
 
     def __init__(self) -> None:
         self._root = tempfile.TemporaryDirectory(prefix=_PREFIX)
@@ -70,10 +66,7 @@ class CheckpointWrite(Write):
     """The write of a checkpoint, in two steps: to a temporary folder, and from there to storage.
 
     Only the training thread may call the algorithm, and only the writer may wait for storage.
-
-    Args:
-        played: Returns the evaluated policy, which replaces the learner's in the checkpoint.
-        store: Copies the temporary folder to storage.
+    `played` returns the evaluated policy, which replaces the learner's in the checkpoint.
     """
 
     def __init__(

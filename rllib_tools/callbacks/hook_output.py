@@ -71,7 +71,6 @@ class HookOutput:
                 self.failures[name] = describe_failure(name)
 
     def merge(self, other: "HookOutput") -> None:
-        """Adds the output of another process."""
         for key, (reduce, total, count) in other.values.items():
             self.log(key, total, reduce, count)
         for reason in other.reasons:

@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import types
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -135,10 +136,7 @@ class _AlgorithmHooks(Feature):
     def __init__(self, run: LiveRun, hooks: Hooks) -> None:
         self._run = run
         self._hooks = hooks
-        self._outputs: dict[Source, HookOutput] = {
-            "train": HookOutput(),
-            "evaluation": HookOutput(),
-        }
+        self._outputs: dict[Source, HookOutput] = defaultdict(HookOutput)
 
     def receive(self, source: Source, contents: HookOutput) -> None:
         self._outputs[source].merge(contents)

@@ -80,7 +80,6 @@ class _Totals:
     warnings: dict[str, str] = field(default_factory=dict)
 
     def merge(self, other: "_Totals") -> None:
-        """Adds the totals of other episodes."""
         self.rows += other.rows
         self.warnings.update(other.warnings)
         self.outcomes += other.outcomes

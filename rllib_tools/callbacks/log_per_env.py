@@ -44,16 +44,11 @@ class PerEnvSettings(SeriesSettings):
 
 @dataclass(frozen=True)
 class _Points:
-    """One runner's new points.
-
-    Attributes:
-        life: Differs after a restart of the runner, which counts steps from 0 again.
-        by_env: For each sub-env, its step counts with the values at each.
-    """
+    """One runner's new points."""
 
     runner: int
-    life: str
-    by_env: dict[int, list[tuple[int, dict[str, float]]]]
+    life: str  # differs after a restart of the runner, which counts steps from 0 again
+    by_env: dict[int, list[tuple[int, dict[str, float]]]]  # step counts, with the values at each
     warnings: dict[str, str]
 
 

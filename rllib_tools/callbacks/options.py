@@ -19,10 +19,7 @@ C = TypeVar("C")
 
 
 class ConfiguredMeta(CallbackMeta):
-    """The metaclass of our callbacks.
-
-    It makes a configured class print as the call that made it.
-    """
+    """The metaclass of our callbacks. It makes a configured class print as its call."""
 
     def __repr__(cls) -> str:
         given = vars(cls).get("_given")
@@ -64,11 +61,7 @@ def configure(cls: Any, options: dict[str, object]) -> Any:
     settings = build_settings(base, given)
     # Plain values, so that a checkpoint does not depend on the settings class.
     given = {name: getattr(settings, name) for name in given}
-    names = {
-        "__module__": base.__module__,
-        "__qualname__": base.__qualname__,
-        "__doc__": base.__doc__,
-    }
+    names = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
     return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incidents.store import IncidentStore
@@ -38,13 +38,6 @@ class EpisodeSettings:
         sources_of(self.source)
 
 
-class _Count(NamedTuple):
-    """How many episodes counted, and the last of them that `RecordIncidents` has kept."""
-
-    episodes: int
-    kept_id: str | None
-
-
 class _Counter(Listener):
     """Counts the episodes on one runner that meet `when`."""
 
@@ -52,7 +45,9 @@ class _Counter(Listener):
         self._when = settings.when
         self._sources = sources_of(settings.source)
         self._listeners = listeners
-        self._count = _Count(0, None)
+        # How many episodes counted, and the last of them that `RecordIncidents` has kept.
+        self._count = 0
+        self._kept_id: str | None = None
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         if source not in self._sources:
@@ -64,14 +59,14 @@ class _Counter(Listener):
         matches = when(episode) if callable(when) else when in (episode.ending, "any")
         if not matches:
             return
+        self._count += 1
         incidents = self._listeners.incidents
-        is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
-        kept_id = episode.episode_id if is_kept else self._count.kept_id
-        self._count = _Count(self._count.episodes + 1, kept_id)
+        if incidents is not None and episode.episode_id in incidents.kept_ids:
+            self._kept_id = episode.episode_id
 
-    def collect(self) -> _Count | None:
-        count, self._count = self._count, _Count(0, None)
-        return count if count.episodes else None
+    def collect(self) -> tuple[int, str | None] | None:
+        count, kept_id, self._count, self._kept_id = self._count, self._kept_id, 0, None
+        return (count, kept_id) if count else None
 
 
 class _Rule(Feature):
@@ -86,9 +81,10 @@ class _Rule(Feature):
         # One counter for each source: with parallel evaluation they count on two threads.
         self._counters = run.saved[channel] = {"train": 0, "evaluation": 0}
 
-    def receive(self, source: Source, contents: _Count) -> None:
-        self._counters[source] += contents.episodes
-        self._kept_id = contents.kept_id or self._kept_id
+    def receive(self, source: Source, contents: tuple[int, str | None]) -> None:
+        count, kept_id = contents
+        self._counters[source] += count
+        self._kept_id = kept_id or self._kept_id
 
     def react(self, report: Report) -> None:
         count = sum(self._counters.values())

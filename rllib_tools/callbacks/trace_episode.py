@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
@@ -88,14 +88,9 @@ class TraceSettings(SeriesSettings):
             )
 
 
-class _Rank(NamedTuple):
-    """Orders the candidates.
-
-    A tie goes to the lowest index, so that the choice does not depend on the number of envs.
-    """
-
-    score: float
-    earliness: int
+# A score, and the index negated: a tie goes to the lowest, so that the choice does not depend on
+# the number of envs.
+_Rank = tuple[float, int]
 
 
 @dataclass(frozen=True)
@@ -114,7 +109,7 @@ class _Selector(Listener):
         self._sources = sources_of(settings.source)
         self._is_due = True
         self._best: Episode | None = None
-        self._rank = _Rank(0, 0)
+        self._rank: _Rank = (0, 0)
         if callable(settings.select):
             self._score, self._spec = settings.select, EVERYTHING
         else:
@@ -137,7 +132,7 @@ class _Selector(Listener):
         score = self._score(episode)
         if score is None or math.isnan(score):
             return
-        rank = _Rank(float(score), -(episode.index or 0))
+        rank = float(score), -(episode.index or 0)
         if self._best is None or rank > self._rank:
             self._best, self._rank = episode, rank
 
@@ -203,7 +198,7 @@ class _Traces(Feature):
         if candidate is None or not is_due:
             return
         run.warn.each(candidate.trace.warnings())
-        chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
+        chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
         heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
         folder, run_id, number = self._folders[source], run.run_id, next(self._numbers)
 

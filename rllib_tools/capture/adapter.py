@@ -30,17 +30,14 @@ class Adapter:
         self._originals = route_vector_calls(outer, VectorCalls(self.reset, self.step))
 
     def remove(self) -> None:
-        """Takes the tap off this vector env."""
         route_vector_calls(self.outer, self._originals)
         for slot in self.slots:  # a logged traceback can keep the old env alive
             slot.recording = slot.detector = None
 
     def reset(self, **kwargs: Any) -> tuple[Any, Any]:
-        """Stands in for the vector env's `reset`."""
         return self._drive(lambda: self._originals.reset(**kwargs))
 
     def step(self, actions: Any) -> tuple[Any, ...]:
-        """Stands in for the vector env's `step`."""
         return self._drive(lambda: self._originals.step(actions))
 
     def _drive(self, call: Callable[[], T]) -> T:

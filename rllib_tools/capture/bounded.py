@@ -3,7 +3,6 @@
 import pickle
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import lz4.frame
@@ -21,22 +20,11 @@ _BLOCK_BYTES = 10**6
 _BLOCK_STEPS = 256
 
 
-@dataclass(frozen=True)
-class _Block:
-    """A run of steps. Its size in memory is estimated from its last step."""
-
-    num_steps: int
-    size: int
-
-
 class BoundedRecording(Recording):
     """A recording that stays within `MAX_BYTES`.
 
     Past that, it drops the oldest observations and infos, and compresses the actions and rewards of
-    those steps.
-
-    Attributes:
-        before_drop: Gets the first step of those that go, their observations and their infos.
+    those steps. `before_drop` gets the number of the first such step, and what is to be dropped.
     """
 
     def __init__(
@@ -45,7 +33,8 @@ class BoundedRecording(Recording):
         super().__init__(spec, seed, observation, info, capped)
         self._next_check = 4
         self._weighed = self._kept_from = self._packed_bytes = 0
-        self._blocks: deque[_Block] = deque()
+        # Runs of steps: the number of steps in each, and its bytes as estimated from its last step.
+        self._blocks: deque[tuple[int, int]] = deque()
         self._packed: list[bytes] | None = []
         self.before_drop: Callable[[int, list[Any], list[Any]], None] | None = None
 
@@ -80,15 +69,14 @@ class BoundedRecording(Recording):
         step_size = sum(weight(column[-1]) for column in columns if column)
         num_steps = self.length - self._weighed
         self._weighed = self.length
-        self._blocks.append(_Block(num_steps, num_steps * step_size))
+        self._blocks.append((num_steps, num_steps * step_size))
         self._bytes += num_steps * step_size
         self._next_check = self.length + max(1, min(_BLOCK_STEPS, _BLOCK_BYTES // step_size))
         while self._bytes + self._packed_bytes > MAX_BYTES and len(self._blocks) > 1:
-            self._drop(self._blocks.popleft())
+            self._drop(*self._blocks.popleft())
 
-    def _drop(self, block: _Block) -> None:
+    def _drop(self, count: int, size: int) -> None:
         assert self._actions is not None and self._rewards is not None
-        count = block.num_steps
         if self.before_drop is not None:
             observations, infos = self._observations, self._infos
             assert observations is not None and infos is not None
@@ -106,12 +94,10 @@ class BoundedRecording(Recording):
             if column is not None:
                 del column[:count]
         self._kept_from += count
-        self._bytes -= block.size
+        self._bytes -= size
 
 
 class BoundedMultiAgentRecording(MultiAgentRecording, BoundedRecording):
-    """A `BoundedRecording` of a multi-agent episode."""
-
     def take_back_action(self) -> object:
         action: Any = super().take_back_action()
         for agent in action:

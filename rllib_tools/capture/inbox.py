@@ -44,32 +44,21 @@ class Answer:
 
 @dataclass(frozen=True)
 class Incident:
-    """A kept episode on its way to the Algorithm's process.
-
-    Attributes:
-        summary: The episode without its steps.
-        steps: The steps, encoded as the end of the episode's line.
-        env: The pickle of its env, if that is needed.
-    """
+    """A kept episode on its way to the Algorithm's process."""
 
     summary: Episode
-    steps: bytes
+    steps: bytes  # encoded as the end of the episode's line
     headline: str
-    env: bytes | None
+    env: bytes | None  # the pickle of its env, if that is needed
 
 
 @dataclass
 class Contents:
-    """The incidents and counts that have arrived since the last `take`.
-
-    Attributes:
-        counts: The numbers of all incidents, kept or not.
-        full: The reasons that have used up their `MAX_BYTES`.
-    """
+    """The incidents and counts that have arrived since the last `take`."""
 
     incidents: list[Incident] = field(default_factory=list)
-    counts: Counts = field(default_factory=Counter)
-    full: set[str] = field(default_factory=set)
+    counts: Counts = field(default_factory=Counter)  # of all incidents, kept or not
+    full: set[str] = field(default_factory=set)  # the reasons that have used up their `MAX_BYTES`
 
 
 class Inbox:
@@ -109,7 +98,6 @@ class Inbox:
                 del self._granted[key]
 
     def count(self, counts: Counts) -> None:
-        """Adds incidents that are only counted."""
         with self._changed:
             self._contents.counts += counts
 
@@ -156,7 +144,6 @@ class Inbox:
         return True
 
     def take(self) -> Contents:
-        """Returns all that has come in, and empties the inbox."""
         with self._changed:
             contents, self._contents = self._contents, Contents()
             return contents
@@ -173,14 +160,16 @@ def size_of(incident: Incident) -> int:
     return len(incident.steps) + len(repr((summary.error, summary.rng_state))) + 1000
 
 
+def _forwarded(method: str) -> Any:
+    return lambda self, *args: self._call(method, *args)
+
+
 class RemoteInbox(Inbox):
     """An inbox in an actor on this node. Each call waits for its answer.
 
-    If the actor dies, the object that started it starts another under the same name. The copies
-    that runners hold find it by that name, so they need no notice in the middle of a `sample()`.
-
-    Args:
-        on_restart: Is called when it has started another actor.
+    If the actor dies, the object that started it starts another under the same name, and calls
+    `on_restart`. The copies that runners hold find it by that name, so they need no notice in the
+    middle of a `sample()`.
     """
 
     # Only the object in the Algorithm's process starts actors. Runners get copies without this.
@@ -205,21 +194,10 @@ class RemoteInbox(Inbox):
         self._bytes_used.update(bytes_used)
         self._call("open", iterations, bytes_used)
 
-    def count(self, counts: Counts) -> None:
-        self._call("count", counts)
-
-    def ask(
-        self, counts: Counts, source: str, reason: str, env_digest: str, final_of: int | None
-    ) -> Answer:
-        answer: Answer = self._call("ask", counts, source, reason, env_digest, final_of)
-        return answer
-
-    def deliver(self, incident: Incident, is_final: bool) -> bool:
-        return bool(self._call("deliver", incident, is_final))
-
-    def take(self) -> Contents:
-        contents: Contents = self._call("take")
-        return contents
+    count = _forwarded("count")
+    ask = _forwarded("ask")
+    deliver = _forwarded("deliver")
+    take = _forwarded("take")
 
     def wait(self, seconds: float) -> bool:
         actor = self._actor

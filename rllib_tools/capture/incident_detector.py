@@ -15,13 +15,8 @@ from rllib_tools.episodes.incidents import error_of, has_nan, is_finite, is_fini
 class IncidentDetector:
     """Follows one episode, and reports it to the listener if it is an incident.
 
-    It has a recording of its own, since the one for other listeners cannot drop steps.
-
-    Args:
-        identify: Adds an id, and where the episode is played.
-
-    Attributes:
-        kept_id: The id under which this episode was last kept.
+    It has a recording of its own, since the one for other listeners cannot drop steps. `identify`
+    adds an id to the episode, and where it is played.
     """
 
     def __init__(
@@ -33,7 +28,7 @@ class IncidentDetector:
         rng_state: RngState | None,
         identify: Callable[[Episode], Episode],
     ) -> None:
-        self.kept_id: str | None = None
+        self.kept_id: str | None = None  # the id under which this episode was last kept
         self._listener = listener
         self._source = source
         self._multi_agent = multi_agent
@@ -50,7 +45,6 @@ class IncidentDetector:
             self._judge = listener.new_judge()
 
     def begin(self, observation: object, info: object) -> None:
-        """Takes what the reset gave."""
         kind = BoundedMultiAgentRecording if self._multi_agent else BoundedRecording
         self._recording = kind(self._listener.spec, self._seed, observation, info, capped=True)
         if self._judge is not None:
@@ -61,7 +55,6 @@ class IncidentDetector:
             self._report_non_finite()
 
     def before_step(self, action: object) -> None:
-        """Takes the action that the env is about to get."""
         assert self._recording is not None
         self._recording.act(action)
         self._action_has_nan = self._checks_values and has_nan(action)

@@ -30,7 +30,6 @@ class CaptureSpec:
 
     @staticmethod
     def union(*several: "CaptureSpec") -> "CaptureSpec":
-        """A spec that copies all that any of these asks for."""
         return CaptureSpec(
             frozenset().union(*(spec.fields for spec in several)),
             any(spec.wide for spec in several),
@@ -87,16 +86,11 @@ class Judge(Protocol):
 
 
 class InfiniteObservations:
-    """Tells whether an infinite observation is a fault, or usual for the env, as with a lidar.
-
-    Attributes:
-        has_seen_finite: Whether any observation so far was finite throughout.
-        is_usual: Whether `USUAL_AFTER` training episodes in a row had an infinite observation.
-    """
+    """Tells whether an infinite observation is a fault, or usual for the env, as with a lidar."""
 
     def __init__(self, warn: Callable[[str, str], None]) -> None:
-        self.has_seen_finite = False
-        self.is_usual = False
+        self.has_seen_finite = False  # whether any observation so far was finite throughout
+        self.is_usual = False  # whether `USUAL_AFTER` training episodes in a row had infinity
         self._warn = warn
         self._streak = 0
 
@@ -106,7 +100,6 @@ class InfiniteObservations:
         return self.has_seen_finite and not self.is_usual
 
     def note_episode(self, had_one: bool) -> None:
-        """Counts a finished training episode."""
         self._streak = self._streak + 1 if had_one else 0
         if self._streak == USUAL_AFTER:
             self.is_usual = True
@@ -133,10 +126,7 @@ class IncidentListener(Listener):
     kept_ids: deque[str | None]
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
-        """Gets an incident, and returns whether it is kept.
-
-        One that is not new has been counted with another.
-        """
+        """Returns whether the incident is kept. One that is not new was counted with another."""
         raise NotImplementedError
 
 

@@ -46,7 +46,6 @@ class Listeners:
             self.active.append(listener)
 
     def notify(self, channel: str, notice: object) -> None:
-        """Hands a feature's notice to its listener."""
         if channel in self._channels:
             self.guard(self._channels[channel].on_notice, notice)
 

@@ -9,6 +9,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from rllib_tools.capture.listener import Source
 from rllib_tools.compat.types import Result
+from rllib_tools.support.log import WarnOnce
 
 KEY = "rllib_tools_messages"
 # Algorithms take each top-level key of a learner's results for a module.
@@ -35,12 +36,16 @@ def free_channel(name: str, taken: Iterable[str]) -> str:
 
 
 def post(metrics: MetricsLogger, message: Message, key: str | tuple[str, str] = KEY) -> None:
-    """Logs a message, so that it travels with the metrics."""
     metrics.log_value(key, message, reduce="item_series")
 
 
+def log_if_warnings(message: Message, warn: WarnOnce) -> None:
+    """Receives a message outside a run, where the old run's callbacks have no features."""
+    if message.channel == WARNINGS:
+        warn.each(message.contents)
+
+
 def take(metrics: MetricsLogger) -> list[Message]:
-    """Takes the messages out of a runner's logger."""
     if KEY not in metrics:
         return []
     found = list(metrics.peek(KEY, compile=False))

@@ -85,7 +85,6 @@ class Recording:
         return result
 
     def finish(self) -> Episode:
-        """Returns the steps so far as an `Episode`."""
         observations, actions, rewards, infos = self._columns()
         if self._wide:  # otherwise only series are made of the steps, and lists do for that
             observations, actions = stack(observations), stack(actions)
@@ -110,8 +109,6 @@ class Recording:
 
 
 class _AgentEnd(NamedTuple):
-    """How an agent's part ended, and at which step."""
-
     terminated: bool
     truncated: bool
     step: int

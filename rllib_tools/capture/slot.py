@@ -122,7 +122,6 @@ class Slot:
             self._give_up()
 
     def before_step(self, action: object) -> None:
-        """Takes the action that the env is about to get."""
         if self.detector is not None:
             try:
                 self.detector.before_step(action)

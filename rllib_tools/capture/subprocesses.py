@@ -81,9 +81,7 @@ class _TappedPipe:
             return self.pipe.recv()[0]
 
         if self._is_atari is None:  # asking for an attribute that it lacks would end the process
-            self._is_atari = call("has_wrapper_attr", "ale") and call(
-                "has_wrapper_attr", "clone_state"
-            )
+            self._is_atari = all(call("has_wrapper_attr", name) for name in ("ale", "clone_state"))
         ale_state = call("clone_state", include_rng=True) if self._is_atari else None
         return rng_state_of(call("np_random"), ale_state)
 

@@ -26,7 +26,6 @@ class _EnvCalls:
         self._adapter = adapter
 
     def reset(self, **kwargs: Any) -> tuple[object, object]:
-        """Resets the sub-env, with its assignment's seed if it has one."""
         slot, adapter = self.slot, self._adapter
         if slot is None:
             return self.env.reset(**kwargs)
@@ -50,7 +49,6 @@ class _EnvCalls:
         return observation, info
 
     def step(self, action: object) -> tuple[object, ...]:
-        """Steps the sub-env, or gives a stand-in result if it is idle."""
         slot = self.slot
         if slot is None or (slot.recording is None and slot.detector is None and not slot.idle):
             return self.env.step(action)
@@ -105,12 +103,9 @@ class SyncAdapter(Adapter):
     """The adapter for sub-envs in this process.
 
     It keeps a proxy outermost in `envs[i]`, also after a user has wrapped that.
-
-    Attributes:
-        stand_in: A real reset's observation and info, which idle sub-envs repeat to RLlib.
     """
 
-    stand_in: tuple[Any, Any]
+    stand_in: tuple[Any, Any]  # a real reset's result, which idle sub-envs repeat to RLlib
 
     def __init__(self, outer: Vector, slots: list[Slot]) -> None:
         super().__init__(outer, slots)

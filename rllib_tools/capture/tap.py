@@ -41,11 +41,7 @@ class Assigner(Protocol):
 
 
 class Tap:
-    """Watches a runner's sub-envs for its listeners.
-
-    Attributes:
-        env_config: The values that the env was built with. The config may have changed since.
-    """
+    """Watches a runner's sub-envs for its listeners."""
 
     def __init__(self, runner: Runner) -> None:
         if not private.is_supported_runner(runner):
@@ -57,6 +53,7 @@ class Tap:
         self.listeners = Listeners("evaluation" if runner.config.in_evaluation else "train")
         self.assigner: Assigner | None = None
         self.adapter: Adapter | None = None
+        # The values that the env was built with. The config may have changed since.
         self.env_config = copied(dict(runner.config.env_config))
         self._num_rebuilds = 0
         self._has_step_hook = True
@@ -67,7 +64,6 @@ class Tap:
 
     @classmethod
     def of(cls, runner: Runner) -> "Tap":
-        """Returns a runner's tap, and puts one on if it has none."""
         if _ATTRIBUTE not in vars(runner):
             vars(runner)[_ATTRIBUTE] = cls(runner)
         tap: Tap = vars(runner)[_ATTRIBUTE]
@@ -90,7 +86,6 @@ class Tap:
 
     @staticmethod
     def notify(runner: Runner, channel: str, notice: object) -> None:
-        """Hands a feature's notice to its listener on this runner, if there is one."""
         tap = getattr(runner, _ATTRIBUTE, None)
         if tap is not None:
             tap.listeners.notify(channel, notice)
@@ -127,7 +122,6 @@ class Tap:
         self._adopt_env()
 
     def flush(self) -> None:
-        """Posts what the listeners have collected to the runner's logger."""
         self.listeners.flush(self.runner.metrics)
 
     def _adopt_env(self) -> None:

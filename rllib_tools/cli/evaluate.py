@@ -26,9 +26,7 @@ def evaluate(
     ] = None,
     explore: Annotated[bool, typer.Option("--explore", help="Sample the actions.")] = False,
     env: shared.Env = None,
-    env_config: Annotated[
-        str | None, shared.option(help="Values for the env's config, as JSON.")
-    ] = None,
+    env_config: shared.EnvConfig = None,
     vary: Annotated[
         list[str] | None, shared.option(help="Values of the env's config to try: wind=0,5,10.")
     ] = None,

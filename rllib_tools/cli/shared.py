@@ -32,12 +32,10 @@ def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
 
 
 def argument(help: str) -> Any:
-    """Declares an argument that must not be empty."""
     return typer.Argument(help=help, callback=_not_empty)
 
 
 def option(*flags: str, help: str) -> Any:
-    """Declares an option that must not be empty."""
     return typer.Option(*flags, help=help, callback=_not_empty)
 
 
@@ -123,7 +121,6 @@ def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callab
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:
-    """Reads the option `--env-config`."""
     try:
         return None if text is None else {**json.loads(text)}
     except (ValueError, TypeError) as error:

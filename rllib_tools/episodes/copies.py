@@ -28,9 +28,7 @@ def repeats(episodes: Sequence[Summary]) -> dict[Summary, Summary]:
 
     It is empty unless the sub-envs agree more than chance explains. Equal episodes alone are no
     copies: an env with few starts gives those, and how often each comes is part of the score.
-
-    Args:
-        episodes: Those of one evaluation, by index.
+    `episodes` are one evaluation's, sorted by index.
     """
     by_env = grouped(episodes, lambda episode: (episode.runner, episode.env_index))
     if len(by_env) < 2:

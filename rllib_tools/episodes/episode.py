@@ -40,7 +40,6 @@ def timestamp() -> str:
 
 
 def ending_of(terminated: bool, truncated: bool) -> str:
-    """The record's `ending` for the last step's flags."""
     if terminated:
         return "terminated"
     return "truncated" if truncated else "cut"
@@ -221,18 +220,7 @@ class Episode:
         """
         from rllib_tools.episodes.convert.rllib_episode import convert
 
-        return convert(
-            episode_id=self.episode_id,
-            observations=whole_field(self, "observations"),
-            actions=whole_field(self, "actions"),
-            rewards=whole_field(self, "rewards"),
-            infos=self.infos,
-            spaces=self.spaces or {},
-            agents=self.agents,
-            terminated=self.terminated,
-            truncated=is_unfinished(self),
-            normalize_actions=normalize_actions,
-        )
+        return convert(self, normalize_actions)
 
 
 SUMMARY_TABLE = summary_fields(Episode)
@@ -256,7 +244,6 @@ def is_unfinished(episode: Episode) -> bool:
 
 
 def without_steps(episode: Episode) -> Episode:
-    """The episode's summary alone."""
     return with_fields(episode, **dict.fromkeys(STEP_FIELDS), policy=None)
 
 

@@ -39,7 +39,6 @@ def summary(default: object = None, **properties: bool | str) -> Any:
 
 
 def summary_fields(record: type) -> tuple[SummaryField, ...]:
-    """Lists the fields of a dataclass that were declared with `summary`."""
     return tuple(
         SummaryField(field.name, _kind(field.type), field.default, **field.metadata["summary"])
         for field in dataclasses.fields(record)

@@ -45,7 +45,6 @@ def rng_state_of(generator: object, ale_state: Any = None) -> RngState:
 
 
 def restore_rng_state(env: Any, state: RngState) -> None:
-    """Puts an env's generators back to a state from `read_rng_state`."""
     env = getattr(env, "unwrapped", env)
     if "np_random" in state:
         _restore_generator(env, state["np_random"])

@@ -21,10 +21,7 @@ _MAX_TEXT = 50_000
 
 
 def error_of(error: BaseException, method: str, trace: str | None = None) -> dict[str, Any]:
-    """Describes an exception as the record's `error`.
-
-    Give `trace` if it is from another process.
-    """
+    """The record's `error` for an exception. Give `trace` if it is from another process."""
     kind = type(error)
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     return {

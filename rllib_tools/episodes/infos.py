@@ -50,7 +50,7 @@ def success_by_agent(episode: "Episode") -> dict[Hashable, float]:
 
 
 def _latest_first(episode: "Episode") -> Iterator[dict[Any, Any]]:
-    """The infos of the steps. That of the reset may still hold the last episode's flag."""
+    """The infos of the steps, without the reset's, which may still hold the last episode's flag."""
     infos = () if episode.infos is None else episode.infos[:0:-1]
     return (info for info in infos if info and isinstance(info, dict))
 
@@ -61,12 +61,8 @@ def team_success(
     """One episode's success, in which an agent that reports it elsewhere and not here has failed.
 
     Many envs set the flag only on success. An agent that never reports is left out, since it may
-    be an opponent with no goal.
-
-    Args:
-        flags: The flags that the episode has, by agent.
-        agents: The agents that took part in it.
-        reporting: The agents that have a flag in any episode.
+    be an opponent with no goal. `agents` took part in this episode, and `reporting` have a flag in
+    any episode.
     """
     if COMMON in flags:
         return flags[COMMON]

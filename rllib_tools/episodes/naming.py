@@ -81,7 +81,6 @@ class Selection:
     exclude: tuple[str, ...] = ()
 
     def allows(self, name: str, multi_agent: bool = False) -> bool:
-        """Whether a series is among `keys`, and not among `exclude`."""
         wanted = self.keys is None or any(matches(p, name, multi_agent) for p in self.keys)
         return wanted and not any(matches(p, name, multi_agent) for p in self.exclude)
 

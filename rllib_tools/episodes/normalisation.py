@@ -57,7 +57,6 @@ def read_statistics(vector: Any) -> Statistics:
 
 
 def merged(several: Sequence[Statistics]) -> Statistics:
-    """Pools the statistics of several runners."""
     known = [each for each in several if each]
     levels = known[0] if known else {}
     return {
@@ -123,7 +122,6 @@ def restore(env: Any, record: dict[str, Any]) -> None:
 
 
 def scales_rewards(vector: Any) -> bool:
-    """Whether a runner's env has a `NormalizeReward` wrapper."""
     return any(_normalisers(vector, _REWARDS).values())
 
 
@@ -165,7 +163,6 @@ def _moments(running: Any) -> Moments:
 
 
 def _pooled(several: Iterable[Moments]) -> Moments:
-    """The moments of all observations together."""
     parts = list(several)
     counts = [float(part["count"]) for part in parts]
     means, variances = (np.array([part[name] for part in parts]) for name in ("mean", "var"))

@@ -44,7 +44,6 @@ class NotCopied:
 
 
 def is_wide(array: np.ndarray) -> bool:
-    """Whether one step's array is an image or has too many numbers to chart."""
     return array.size > MAX_SMALL or (array.ndim == 3 and array.dtype == np.uint8)
 
 
@@ -57,9 +56,7 @@ def not_copied(shape: Sequence[int], dtype: np.dtype) -> NotCopied | None:
 def snapshot(value: Any, wide: bool = True, _parents: tuple[int, ...] = ()) -> Any:
     """Returns a deep copy made of builtins, numpy values and `Opaque` markers. Never raises.
 
-    Args:
-        value: Anything that an env may return.
-        wide: Whether to copy wide arrays too.
+    Without `wide`, a `NotCopied` stands for each wide array.
     """
     kind = type(value)
     if kind in _IMMUTABLE:

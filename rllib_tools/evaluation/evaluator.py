@@ -18,7 +18,7 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.running_state import RunningState
-from rllib_tools.evaluation.pools.batch import EvaluationSpec, Start, compare_starts
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation, why_cut
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
@@ -39,7 +39,7 @@ class Evaluator(Feature):
             run.writable_folder(options.output_dir)
         self._run = run
         self._generators = Generators()
-        self._starts: dict[int, Start] = {}
+        self._starts: dict[tuple[int, str], Episode] = {}
         self._early_policy: PolicyState | None = None
         self._with_critic = options.policy_outputs
         self._kept_envs: set[str] = set()
@@ -87,13 +87,14 @@ class Evaluator(Feature):
         # The checkpoint is worth more than these additions.
         with run.guarded("before save", "Adding the env and connectors to a checkpoint"):
             self._saved.update(self._running.to_save())
-            self._saved["env_creators"] = _pickled_creators(run.evaluation_config.env)
+            env = run.evaluation_config.env
+            creator = private.registered_env(env) if isinstance(env, str) else None
+            self._saved["env_creators"] = {env: cloudpickle.dumps(creator)} if creator else {}
 
     def after_restore(self) -> None:
         self._running.restore(self._saved)
 
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
-        """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
         run = self._run
         if_cut, is_cut_early = why_cut(options.max_steps), False
         if options.max_steps == "auto":
@@ -113,7 +114,7 @@ class Evaluator(Feature):
         )
         self._write(played, options, spec, policy.env_steps, run.latest_evaluation.file)
         played.warn(run.warn, if_cut)
-        compare_starts(self._starts, played.starts, run.warn, fresh_envs=options.fresh_envs)
+        played.compare_starts(self._starts, run.warn, fresh_envs=options.fresh_envs)
         self._starts = played.starts
         if self._schedule is not None:
             self._schedule.note(sum(episode.length for episode in played.episodes))
@@ -159,7 +160,6 @@ class Evaluator(Feature):
 
     def _restore_runners(self, group: EnvRunnerGroup) -> list[int]:
         algorithm = self._run.algorithm
-        restored: list[int]
         if self._run.config.is_online:
             restored = algorithm.restore_env_runners(group)
         else:  # `restore_env_runners` would do nothing
@@ -177,12 +177,11 @@ class Evaluator(Feature):
         stored: StoredFile,
     ) -> None:
         run = self._run
+        digest = keep_parameters(run, options, self._kept_parameters) if spec.write_below else None
         summaries = played.summaries_to_write(
             Stamp(run.run_id, run.trial, env_steps),
             evaluation_id=spec.evaluation_id,
-            params_digest=keep_parameters(run, options, self._kept_parameters)
-            if spec.write_below
-            else None,
+            params_digest=digest,
             iteration=run.iteration,
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,
@@ -190,10 +189,10 @@ class Evaluator(Feature):
         run.faults.episodes.lost += played.report_lost(spec.write_below)
         if summaries:
             folder = run.folder(options.output_dir) / "episodes"
-            tally = run.faults.episodes
-            run.writes.submit(
-                EvaluationWrite(summaries, played.spool, folder, options, stored, tally)
+            write = EvaluationWrite(
+                summaries, played.spool, folder, options, stored, run.faults.episodes
             )
+            run.writes.submit(write)
         for digest, pickled in played.envs.items():
             self._kept_envs.add(digest)
             tally = run.faults.callbacks["evaluation"]
@@ -220,11 +219,3 @@ class Evaluator(Feature):
                 "evaluation_error_after_n_consecutive_skips=None. The last cause: "
                 f"{played.problem}"
             )
-
-
-def _pickled_creators(env: object) -> dict[str, bytes]:
-    """The function that `register_env` was given for this env, by its name, if there is one."""
-    if not isinstance(env, str):
-        return {}
-    creator = private.registered_env(env)
-    return {} if creator is None else {env: cloudpickle.dumps(creator)}

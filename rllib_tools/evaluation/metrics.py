@@ -34,9 +34,8 @@ def report(
 ) -> None:
     """Puts the evaluation where `evaluate()` looks for it.
 
-    Args:
-        logged: What each runner logged: timers, and the metrics of users' callbacks.
-        faults: Counts of what went wrong, reported from the first fault on.
+    `logged` has what each runner logged: timers, and the metrics of users' callbacks. `faults` are
+    reported from the first fault on.
     """
     ours = MetricsLogger()
     _log_counts(ours, episodes)
@@ -60,17 +59,12 @@ def distinct(episodes: Sequence[Episode]) -> list[Episode]:
 def agents_of(episode: Episode) -> dict[str, dict[str, Any]]:
     """Each agent's summary under the key that RLlib's results have for it."""
     if episode.agents is None:
-        own = {
-            "module": DEFAULT_MODULE_ID,
-            "return": episode.episode_return,
-            "length": episode.length,
-        }
-        return {DEFAULT_AGENT_ID: own}
+        own = {"return": episode.episode_return, "length": episode.length}
+        return {DEFAULT_AGENT_ID: {"module": DEFAULT_MODULE_ID, **own}}
     return {str(agent): own for agent, own in episode.agents.items() if own["module"] is not None}
 
 
 def agent_steps(episode: Episode) -> int:
-    """The number of actions that all agents took."""
     return sum(own["length"] for own in agents_of(episode).values())
 
 

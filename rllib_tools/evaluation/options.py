@@ -42,10 +42,8 @@ class EvaluationOptions:
             arguments.one_of("seed", self.seed, ("fresh",))
         elif self.seed is not None:
             own["seed"] = arguments.whole_number("seed", self.seed, least=0)
-        if (
-            self.max_steps != "auto"
-            and arguments.whole_number("max_steps", self.max_steps) > MAX_LENGTH
-        ):
+        is_number = self.max_steps != "auto"
+        if is_number and arguments.whole_number("max_steps", self.max_steps) > MAX_LENGTH:
             raise ValueError(f"max_steps must be {MAX_LENGTH:,} or less, not {self.max_steps:,}.")
         arguments.whole_number("write_every", self.write_every)
         if self.write_episodes is not None:
@@ -76,10 +74,8 @@ def check_settings(config: AlgorithmConfig) -> None:
             "'auto'. Give a number of episodes, as in .evaluation(evaluation_duration=10)."
         )
     # With the episodes unit, RLlib's own loop resets the envs whatever this says.
-    if (
-        not config.evaluation_force_reset_envs_before_iteration
-        and config.evaluation_duration_unit == "timesteps"
-    ):
+    by_timesteps = config.evaluation_duration_unit == "timesteps"
+    if by_timesteps and not config.evaluation_force_reset_envs_before_iteration:
         raise ValueError(
             "RecordEvaluation plays whole episodes with one policy, so it cannot go on with the "
             "last evaluation's, as evaluation_force_reset_envs_before_iteration=False asks. Set "

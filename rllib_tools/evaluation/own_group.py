@@ -50,9 +50,7 @@ def build_group(run: LiveRun) -> EnvRunnerGroup | None:
 
 def _runs_no_code_of_the_users(config: AlgorithmConfig) -> bool:
     """Any other env or callback may have one state for a process, or allow one instance."""
-    is_plain = (
-        envs.is_gymnasiums_own(config.env) and private.registered_env(str(config.env)) is None
-    )
+    is_plain = envs.is_gymnasiums_own(config.env) and not private.registered_env(str(config.env))
     functions = (getattr(config, f"callbacks_{hook}", None) for hook in _RUNNERS_HOOKS)
     callbacks = map(_may_act_on_runner, force_list(config.callbacks_class))
     return is_plain and config.env_runner_cls is None and not any(functions) and not any(callbacks)

@@ -45,7 +45,6 @@ class EvaluationWrite(Write):
         self._stored = stored
 
     def perform(self, progress: Heartbeat) -> None:
-        """Writes the episodes that no earlier attempt has."""
         if self._options.writer is None:
             parts = (part for each in self._unsent for part in self._line(each, progress))
             self._stored.path = publish_episodes(
@@ -105,8 +104,7 @@ def keep_parameters(run: LiveRun, options: EvaluationOptions, kept: set[str]) ->
     file = run.folder(options.output_dir) / str(parameters_file(digest))
     if str(file) not in kept:
         kept.add(str(file))
-        write = functools.partial(
-            file.parent.write, file.name, json.dumps(stored, indent=1).encode()
-        )
+        text = json.dumps(stored, indent=1).encode()
+        write = functools.partial(file.parent.write, file.name, text)
         run.writes.submit(Call(write, "the hyperparameters", run.faults.callbacks["evaluation"]))
     return digest

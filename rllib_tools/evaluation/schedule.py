@@ -38,7 +38,6 @@ class StepLimit:
         self._time_limit = limit if isinstance(limit, int) and limit > 0 else 0
 
     def note(self, logged: Result) -> None:
-        """Takes what a training runner logged in one round of sampling."""
         longest = logged["episode_len_max"].peek() if "episode_len_max" in logged else math.nan
         if longest > self._saved["longest"]:
             self._saved["longest"] = int(longest)
@@ -51,7 +50,6 @@ class StepLimit:
 
     @property
     def steps(self) -> int:
-        """The step at which to cut an episode now."""
         if self._time_limit:
             return max(MAX_STEPS, self._time_limit)
         longest = self._saved["longest"]
@@ -90,7 +88,6 @@ class Schedule(Feature):
         self._is_ahead = False  # whether training has gone on since the last evaluation
 
     def note(self, num_steps: int) -> None:
-        """Takes the env steps that an evaluation played."""
         run = self._run
         self._is_ahead = False
         if run.is_inside_train and num_steps:  # a manual evaluation is the user's own expense

@@ -78,8 +78,7 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
     def log_trial_start(self, trial: Trial) -> None:
         if trial not in self._old_files:
             self._old_files[trial] = _files_before_restore(trial)
-        start = functools.partial(self._start, trial, trial.config)
-        self._worker.submit("a trial's start", start)
+        self._worker.submit("a trial's start", functools.partial(self._start, trial, trial.config))
 
     def log_trial_result(self, iteration: int, trial: Trial, result: Result) -> None:
         row = functools.partial(self._log_row, iteration, trial, dict(result))
@@ -92,9 +91,8 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._worker.submit("a checkpoint", save, may_drop=True)
 
     def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
-        end = functools.partial(self._end, trial, failed)
         self._worker.submit("a trial's last episodes", lambda: self._feed(trial).finish())
-        self._worker.submit("a trial's end", end)
+        self._worker.submit("a trial's end", functools.partial(self._end, trial, failed))
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         self._worker.close()

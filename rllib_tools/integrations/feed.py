@@ -1,6 +1,7 @@
 """Decides what to send to a tracker, from the files that the run has written."""
 
 import contextlib
+import functools
 import math
 import posixpath
 import tempfile
@@ -9,17 +10,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import ray
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+
 from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query, Scope
+from rllib_tools.analysis.replay import replaying, video
+from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.analysis.tables import listing
 from rllib_tools.analysis.tables.showing import series_names
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.callbacks.trace_episode import SCORERS, Select, TraceSettings
+from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series, flatten
-from rllib_tools.integrations import filming
 from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
 from rllib_tools.output.tensorboard.trace import read_trace
@@ -30,6 +36,7 @@ from rllib_tools.viewer.report import write_report
 
 # How many values of one episode are sent. MLflow takes about 12 s for so many.
 MAX_VALUES = 100_000
+_MAX_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,7 @@ class FeedSettings:
 class Feed:
     """Sends what one run writes. Each file is looked at once, and a failure costs only that one.
 
-    Args:
-        old_files: The paths of files from before a restore, which are not sent again.
+    `old_files` are the paths of files from before a restore, which are not sent again.
     """
 
     def __init__(
@@ -163,13 +169,12 @@ class Feed:
         episodes, entries = self._open(stored)
         select = self._settings.select
         scorer, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
-        scored: list[tuple[float, Entry]] = []
-        for entry, each in episodes.loader.load(entries, None, parts):
-            score = scorer(each)
-            if score is not None and not math.isnan(score):
-                scored.append((score, entry))
+        scores = {entry: scorer(each) for entry, each in episodes.loader.load(entries, None, parts)}
+        scored = {
+            e: score for e, score in scores.items() if score is not None and not math.isnan(score)
+        }
         if scored:
-            _, picked = max(scored, key=lambda pair: pair[0])
+            picked = max(scored, key=scored.__getitem__)
             episode = episodes.load_one(picked)
             self._send_series("evaluation", stored.label, flatten(episode, self._selection))
             self._send_video(stored.label, episode)
@@ -226,7 +231,7 @@ class Feed:
     def _send_video(self, label: str, episode: Episode) -> None:
         if self._settings.video:
             with self._guarded("Sending a video"):
-                self._send(Video(label, filming.film(episode, self.sources.config)))
+                self._send(Video(label, _film_in_task(episode, self.sources.config)))
 
     def _send_incidents(self, new: list[Stored]) -> None:
         rows: list[dict[str, Any]] = []
@@ -244,3 +249,33 @@ class Feed:
                 page = Path(scratch, "report.html")
                 write_report(folder, pick, Flattener(self._settings.keys), str(page), untracked)
                 self._send(File(page.name, page.read_bytes()))
+
+
+def _film_in_task(episode: Episode, config: AlgorithmConfig) -> bytes:
+    """An MP4 of a replay in a Ray task, where an env that crashes or hangs harms nothing.
+
+    The env is that of the config in memory, so no file is unpickled.
+    """
+    recorded_field(episode, "actions")
+    evaluation = config.get_evaluation_config_object() or config
+    recipe = Recipe(**recipe_of(evaluation, dict(evaluation.env_config)))
+    task = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_film).remote(episode, recipe)
+    try:
+        mp4: bytes = ray.get(task, timeout=_MAX_SECONDS)
+    except TimeoutError:
+        ray.cancel(task, force=True)
+        raise
+    return mp4
+
+
+def _film(episode: Episode, recipe: Recipe) -> bytes:
+    video.prepare_rendering()
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "episode.mp4")
+        mismatch, _ = replaying.check(episode, recipe, functools.partial(video.filming, str(path)))
+        if mismatch.course is not None:
+            raise ValueError(
+                f"No video, since a replay differs from the record at step {mismatch.course.step}. "
+                "`rllib-tools replay` says why."
+            )
+        return path.read_bytes()

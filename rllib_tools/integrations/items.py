@@ -6,15 +6,10 @@ from rllib_tools.episodes.series.flatten import Series
 
 
 class EpisodeSeries(NamedTuple):
-    """The numeric series of one episode.
+    """The numeric series of one episode."""
 
-    Attributes:
-        source: `train` or `evaluation`, with the name of a `TraceEpisode` that has one before it.
-        label: Such as `iter_000004`. No other episode of this source has it.
-    """
-
-    source: str
-    label: str
+    source: str  # `train` or `evaluation`, after the name of a `TraceEpisode` that has one
+    label: str  # such as `iter_000004`. No other episode of this source has it
     series: dict[str, Series]
 
     def as_table(self) -> "Table":
@@ -44,15 +39,11 @@ class Table(NamedTuple):
 
 
 class Video(NamedTuple):
-    """The film of an evaluation's episode."""
-
     label: str
     mp4: bytes
 
 
 class File(NamedTuple):
-    """A file for the tracker's run, such as the report."""
-
     name: str
     data: bytes
 

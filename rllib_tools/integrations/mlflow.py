@@ -106,8 +106,6 @@ def _log_params(run_id: str, config: dict[str, Any]) -> None:
 
 
 class _Run:
-    """Puts items into one MLflow run."""
-
     def __init__(self, run_id: str) -> None:
         self._id = run_id
         self._client = _mlflow.MlflowClient()
@@ -116,7 +114,6 @@ class _Run:
         self._warn = WarnOnce()
 
     def send(self, item: Item) -> None:
-        """Logs an item in the form that its kind has in this tracker."""
         match item:
             case EpisodeSeries():
                 self._log_series(item)

@@ -28,30 +28,21 @@ _ITERATION = re.compile(r"iter_(\d+)[^./]*")
 
 
 class Stored(NamedTuple):
-    """A file of one iteration.
-
-    Attributes:
-        source: For a trace, its folder within traces/.
-        is_passing: Whether it is a trace that the next one replaces.
-    """
+    """A file of one iteration."""
 
     iteration: int
     label: str
     file: Folder
-    source: str = ""
-    is_passing: bool = False
+    source: str = ""  # for a trace, its folder within traces/
+    is_passing: bool = False  # whether it is a trace that the next one replaces
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Finds the files of one run.
-
-    Attributes:
-        folder: Gives the run folder, or what an `output_dir` puts in its place.
-    """
+    """Finds the files of one run."""
 
     config: AlgorithmConfig
-    folder: Callable[["PathLike | None"], Folder]
+    folder: Callable[["PathLike | None"], Folder]  # the run folder, given an `output_dir`
     run_id: Callable[[], str]
 
     @classmethod
@@ -62,7 +53,7 @@ class Sources:
 
     @classmethod
     def of_trial(cls, trial: Trial, config: dict[str, Any]) -> "Sources":
-        """Those of a Tune trial under `config`, as seen from the process that called `fit()`."""
+        """A Tune trial's sources under `config`, seen from the process that called `fit()`."""
         storage = private.read_storage(trial.storage)
         own, name = Folder(storage.filesystem, storage.path), storage.trial_name
         trainable: Any = trial.get_trainable_cls()

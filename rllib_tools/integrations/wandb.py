@@ -46,10 +46,8 @@ class WandbEpisodeLogger(base.EpisodeLogger, WandbLoggerCallback):
         super().setup(*args, **kwargs)
 
     def _sender(self, trial: Trial) -> base.Send:
-        def send(item: Item) -> None:
-            tune_loggers.call_in_wandb_run(self, trial, functools.partial(_send_in_actor, item))
-
-        return send
+        call = functools.partial(tune_loggers.call_in_wandb_run, self, trial)
+        return lambda item: call(functools.partial(_send_in_actor, item))
 
 
 class EpisodeSender(base.Sender):
@@ -73,7 +71,6 @@ class _Run:
         self._curves: dict[str, list[list[list[Any]]]] = defaultdict(list)
 
     def send(self, item: Item) -> None:
-        """Logs an item in the form that its kind has in this tracker."""
         match item:
             case EpisodeSeries():
                 self._log_episode(item)

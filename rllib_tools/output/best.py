@@ -26,9 +26,8 @@ _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 class Best:
     """The contents of best.json.
 
-    Attributes:
-        first_run_id: The first run in this run's chain of restores, which may be this run.
-            Files of 0.2.0 and earlier lack it.
+    `first_run_id` is the first run in this run's chain of restores, which may be this run. Files of
+    0.2.0 and earlier lack it.
     """
 
     metric: str
@@ -65,10 +64,7 @@ class BestFolder:
     """Decides whether a value is a new best, and stores its checkpoint.
 
     It compares with the stored `best.json`, which may be newer than the checkpoint that was
-    restored.
-
-    Args:
-        gain: Returns by how much its first argument is better than its second.
+    restored. `gain` returns by how much its first argument is better than its second.
     """
 
     def __init__(self, home: Folder, gain: Callable[[float, float], float], warn: WarnOnce) -> None:

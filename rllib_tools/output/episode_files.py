@@ -23,13 +23,6 @@ _PIECE_BYTES = 2**20
 _ALONE_BYTES = 2**16
 
 
-class _Span(NamedTuple):
-    """Where an episode's steps are in the temporary file."""
-
-    offset: int
-    size: int
-
-
 class Spool:
     """Holds an evaluation's encoded steps by index, until all episodes are in and can be written.
 
@@ -39,7 +32,8 @@ class Spool:
 
     def __init__(self) -> None:
         self.size = 0
-        self._places: dict[int, bytes | _Span] = {}
+        # The steps themselves, or their offset and size in the temporary file.
+        self._places: dict[int, bytes | tuple[int, int]] = {}
         self._in_memory = 0
         self._file: IO[bytes] | None = None
 
@@ -47,10 +41,7 @@ class Spool:
         return index in self._places
 
     def add(self, index: int, steps: bytes) -> None:
-        """Holds an episode's steps.
-
-        If there is no room anywhere, its index is not `in` the spool.
-        """
+        """Holds an episode's steps. If there is no room anywhere, its index is not `in` this."""
         is_too_much = self._in_memory + len(steps) > _SPILL_BYTES
         place = self._spill(steps) if is_too_much else None
         if place is None:
@@ -61,24 +52,24 @@ class Spool:
         self.size += len(steps)
 
     def get(self, index: int) -> bytes:
-        """The steps that were added under this index."""
         place = self._places[index]
         if isinstance(place, bytes):
             return place
         assert self._file is not None
-        self._file.seek(place.offset)
-        return self._file.read(place.size)
+        offset, size = place
+        self._file.seek(offset)
+        return self._file.read(size)
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
 
-    def _spill(self, steps: bytes) -> _Span | None:
+    def _spill(self, steps: bytes) -> tuple[int, int] | None:
         with contextlib.suppress(OSError):
             self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             offset = self._file.seek(0, os.SEEK_END)
             if self._file.write(steps) == len(steps):
-                return _Span(offset, len(steps))
+                return offset, len(steps)
         return None
 
 
@@ -118,7 +109,6 @@ def env_write(run_folder: Folder, run_id: str, digest: str, pickled: bytes, tall
 
 
 def check_compression(compression: object) -> None:
-    """Raises unless this is None or the name of a compression that we write."""
     if compression is not None:
         arguments.one_of("compression", compression, ("gzip", "zstd"))
 

@@ -22,7 +22,6 @@ _PIECE_BYTES = 2**23
 
 
 def iteration_name(iteration: int) -> str:
-    """The name of an iteration's file or folder, such as `iter_000005`."""
     return f"iter_{iteration:06d}"
 
 
@@ -63,7 +62,6 @@ class Folder:
 
     @classmethod
     def at(cls, path: PathLike, *, shared: bool = False) -> "Folder":
-        """The folder at a path or URI that the user gave."""
         return cls(*locate(path), shared, absolute(path))
 
     def __truediv__(self, name: str) -> "Folder":
@@ -82,10 +80,7 @@ class Folder:
 
     @property
     def uri(self) -> str:
-        """The URI with all that another program needs to open it, credentials too.
-
-        Do not show it.
-        """
+        """The URI that another program can open. It may hold credentials, so do not show it."""
         given = urlsplit(self.given)
         if self.is_local or not (given.query or given.username):
             return str(self)
@@ -131,9 +126,8 @@ class Folder:
         return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
 
     def subfolders(self) -> list[str]:
-        found = self.filesystem.get_file_info(
-            pyarrow.fs.FileSelector(self.path, allow_not_found=True)
-        )
+        selector = pyarrow.fs.FileSelector(self.path, allow_not_found=True)
+        found = self.filesystem.get_file_info(selector)
         return sorted(info.base_name for info in found if not info.is_file)
 
     def read(self, name: str) -> bytes:

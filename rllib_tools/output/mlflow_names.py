@@ -39,11 +39,10 @@ def mlflow_name(name: str, max_length: int = MAX_LENGTH) -> str:
 
     A part that MLflow refuses gets a hash of its own, so that no two names become one.
     """
-    parts = []
-    for part in name.split("/"):
-        looks_marked = _MARK.search(part) is not None
-        parts.append(_marked(part) if _is_refused(part) or looks_marked else part)
-    mapped = "/".join(parts)
+    mapped = "/".join(
+        _marked(part) if _is_refused(part) or _MARK.search(part) else part
+        for part in name.split("/")
+    )
     if len(mapped) <= max_length:
         return mapped
     return f"{mapped[: max_length - 10]}--{_digest(name)}"

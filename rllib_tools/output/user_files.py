@@ -44,9 +44,6 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def _followed(path: PathLike) -> Folder:
-    """The place that a path leads to.
-
-    A rename would replace a symbolic link, and not its target.
-    """
+    """The place that a path leads to. A rename would replace a link, and not its target."""
     place = Folder.at(path)
     return Folder.at(os.path.realpath(place.path)) if place.is_local else place

@@ -9,15 +9,10 @@ Heartbeat = Callable[[], None]
 
 @dataclass(eq=False)
 class Tally:
-    """Counts the faults of one kind of write.
+    """Counts the faults of one kind of write."""
 
-    Attributes:
-        errors: Writes that have failed, each counted once.
-        lost: The `units` of those that were given up.
-    """
-
-    errors: int = 0
-    lost: int = 0
+    errors: int = 0  # writes that have failed, each counted once
+    lost: int = 0  # the `units` of those that were given up
 
 
 class Write:

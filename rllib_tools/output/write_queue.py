@@ -109,7 +109,6 @@ class WriteQueue:
             self._changed.notify_all()
 
     def num_pending(self, tally: Tally) -> int:
-        """How many of the writes that count in this tally are not yet stored."""
         with self._changed:
             entries = [*self._waiting(), self._running]
             return len([each for each in entries if each is not None and each.write.tally is tally])
@@ -202,10 +201,7 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _put_off_retries(self) -> None:
-        """Puts off the other retries: one that fails is enough for an iteration.
-
-        That one goes last, so that it blocks no other.
-        """
+        """One failed retry is enough for an iteration. It goes last, so that it blocks no other."""
         self._failed.extend(entry for entry in self._ready if entry.has_failed)
         self._ready = deque(entry for entry in self._ready if not entry.has_failed)
 

@@ -82,7 +82,6 @@ def tune_callback(spec: object) -> object:
 
 
 def evaluation_function(spec: object) -> object:
-    """Builds a `custom_evaluation_function`."""
     if spec is None:
         return None
     found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
@@ -97,8 +96,7 @@ def evaluation_function(spec: object) -> object:
 def env(name: object, factories: dict[str, envs.EnvFactory]) -> object:
     """Turns the file's `env` into a class or a name, as an Algorithm takes it.
 
-    Args:
-        factories: Gets each factory under that name, to be registered while training runs.
+    `factories` gets each factory under that name, to be registered while training runs.
     """
     if not isinstance(name, str):
         raise ValueError(f"env must be a Gymnasium id or module:name, not {name!r}.")

@@ -50,10 +50,8 @@ def train(experiment: "Experiment", resume: str | None = None) -> "ResultGrid":
         if resume is not None:
             return tune.Tuner.restore(resume, trainable, resume_errored=True).fit()
         if not run_config.verbose:
-            run_config.callbacks = [
-                *(run_config.callbacks or ()),
-                IterationPrinter(run_config.stop),
-            ]
+            printer = IterationPrinter(run_config.stop)
+            run_config.callbacks = [*(run_config.callbacks or ()), printer]
         return tune.Tuner(
             trainable,
             param_space=experiment.config,  # type: ignore[arg-type]

@@ -12,11 +12,7 @@ from rllib_tools.support.log import WarnOnce
 
 
 class IterationPrinter(tune.Callback):
-    """Prints each result as one line.
-
-    Args:
-        stop: The `stop` of the run's config.
-    """
+    """Prints each result as one line. `stop` comes from the `RunConfig`."""
 
     def __init__(self, stop: object) -> None:
         self._stop = stop if isinstance(stop, dict) else {}

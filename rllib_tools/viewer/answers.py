@@ -96,7 +96,6 @@ class Answers:
         return self._open(key, patterns).description
 
     def series(self, key: str, patterns: list[str], name: str) -> Data:
-        """The steps and values of one series."""
         return self._open(key, patterns).series(name)
 
     def parting(self, key: str, other: str) -> tuple[int, str] | None:

@@ -28,13 +28,9 @@ _CRASHED = Metric(" or ".join(f'incident == "{each}"' for each in CRASHES), lowe
 
 @dataclass(frozen=True)
 class Memory:
-    """The state that outlives one `Contents`, while a run goes on writing files.
+    """The state that outlives one `Contents`, while a run goes on writing files."""
 
-    Attributes:
-        names: Each run's name, in the order in which the runs appeared.
-    """
-
-    names: Names = field(default_factory=dict)
+    names: Names = field(default_factory=dict)  # in the order in which the runs appeared
     metrics: MetricCache = field(default_factory=lambda: MetricCache(_NUM_METRICS))
 
 
@@ -142,7 +138,6 @@ class Contents:
         return key in self._by_key
 
     def entry(self, key: str) -> Entry:
-        """The episode that a key in the page's address stands for."""
         if key not in self._by_key:
             raise ValueError(f"There is no episode {key} here. Pick one from the table.")
         return self._by_key[key]

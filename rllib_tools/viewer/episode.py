@@ -5,7 +5,7 @@ import numpy as np
 from rllib_tools.analysis.replay.images import images_in
 from rllib_tools.analysis.tables import showing
 from rllib_tools.episodes.codec.record import Parts
-from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import STEP_FIELDS
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.naming import Selection, segment
 from rllib_tools.episodes.reading.entry import Entry
@@ -34,6 +34,7 @@ class OpenEpisode:
             notes.append(f"Not recorded: {', '.join(absent)}.")
         steps = () if episode.observations is None else episode.observations
         steps = steps[:1] if isinstance(steps, np.ndarray) else steps
+        dropped = f"observations and infos before step {episode.kept_from}"
         self.names = showing.series_names(flat)
         self.description: Data = {
             **overview.row(contents, entry),
@@ -42,7 +43,7 @@ class OpenEpisode:
             "pictures": list(dict.fromkeys(name for step in steps for name, _ in images_in(step))),
             "what_happened": "\n".join(showing.describe_incident(episode)).strip(),
             "notes": notes,
-            "absent": absent + _dropped(episode),
+            "absent": absent + [dropped] * bool(episode.kept_from),
             "ended_at": {
                 segment(agent): own.get("ended_at") for agent, own in (episode.agents or {}).items()
             },
@@ -56,12 +57,6 @@ class OpenEpisode:
             "numbers": numbers and _numbers(numbers),
             "texts": texts and {**_steps(texts), "values": list(map(str, texts.values))},
         }
-
-
-def _dropped(episode: Episode) -> list[str]:
-    if not episode.kept_from:
-        return []
-    return [f"observations and infos before step {episode.kept_from}"]
 
 
 def _numbers(series: Series) -> Data:

@@ -20,11 +20,7 @@ _REST_FACTOR = 10
 
 
 class Follower:
-    """Keeps the contents of a path up to date. Several threads may use it.
-
-    Attributes:
-        version: Changes with `contents`, and with the results of training.
-    """
+    """Keeps the contents of a path up to date. Several threads may use it."""
 
     def __init__(self, path: Readable, pick: Query) -> None:
         self._scanner = CachingScanner(path, confined=True)
@@ -33,7 +29,7 @@ class Follower:
         self.contents = Contents(self._scanner, pick, progress, self._memory)
         progress.silence()
         self._sizes = files_of_training(self._scanner.found)
-        self.version = uuid.uuid4().hex
+        self.version = uuid.uuid4().hex  # changes with `contents`, and with training's results
         self._due = 0.0
         self._refreshing, self._checking = threading.Lock(), threading.Lock()
         self._findings = functools.lru_cache(_NUM_FINDINGS)(self._check)

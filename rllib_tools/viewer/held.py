@@ -65,7 +65,6 @@ class Held:
 
     @property
     def is_full(self) -> bool:
-        """Whether it has as many episodes, or as many bytes, as a report may hold."""
         return len(self.episodes) == MAX_EPISODES or self._room < 0
 
     def add(self, entry: Entry) -> None:

@@ -94,12 +94,10 @@ def opening_key(contents: Contents, trial: str) -> str | None:
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
-    """The table's rows for these episodes."""
     return [row(contents, entry) | {"first_step": step} for entry, step in picked.items()]
 
 
 def row(contents: Contents, entry: Entry) -> Data:
-    """One episode's row in the table."""
     return {
         "key": contents.keys[entry],
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),

@@ -23,9 +23,7 @@ class Recorded:
 
     def __init__(self, contents: Contents, entry: Entry, name: str) -> None:
         steps = contents.load(entry, _OBSERVATIONS).observations
-        if steps is None:
-            steps = ()
-        found = (dict(images_in(step)).get(name) for step in steps)
+        found = (dict(images_in(step)).get(name) for step in (() if steps is None else steps))
         recorded = {step: image for step, image in enumerate(found) if image is not None}
         if not recorded:
             raise ValueError(f"This episode has no image {name}.")

@@ -64,7 +64,6 @@ class Replay:
         return file.read_bytes() if file.exists() else None
 
     def stop(self) -> None:
-        """Ends its process."""
         self._process.kill()
 
     def _watch(self) -> None:

@@ -12,8 +12,7 @@ from rllib_tools.support.paths import Readable, locate
 class CachingScanner(Scanner):
     """Lists files only at `refresh`, reads each version of a file once, and keeps the warnings.
 
-    Args:
-        confined: Whether to leave out the files that a symbolic link takes outside the path.
+    If `confined`, it leaves out the files that a symbolic link takes outside the path.
     """
 
     def __init__(self, path: Readable, *, confined: bool = False) -> None:
@@ -39,15 +38,12 @@ class CachingScanner(Scanner):
         self._scans = {file: self._scans[file] for file in inside if file in self._scans}
 
     def find(self, path: Readable) -> Found:
-        """The files as of the last `refresh`."""
         return self.found
 
     def anew(self) -> "CachingScanner":
-        """One like it that has read nothing yet."""
         return CachingScanner(self.path, confined=self._confined)
 
     def warn(self, message: str) -> None:
-        """Keeps a warning for the page to show."""
         self.warnings[message] = None
 
     def _is_allowed(self, file: EpisodeFile) -> bool:

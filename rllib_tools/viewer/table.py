@@ -66,9 +66,8 @@ def summaries(contents: Contents) -> Data:
     known = set()
     for entries in filter(None, (contents.entries, contents.incidents)):
         loader = contents.episodes_of(entries[0]).loader
-        for subjects in loader.subjects(
-            entries, selection_for(_NAMES, entries), "Adding summaries"
-        ):
+        selection = selection_for(_NAMES, entries)
+        for subjects in loader.subjects(entries, selection, "Adding summaries"):
             for found in _values(subjects):
                 if found.name not in columns:
                     columns[found.name] = {

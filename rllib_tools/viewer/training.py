@@ -1,5 +1,6 @@
 """The figures that training reported at each iteration, for the charts under the evaluations."""
 
+import math
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -28,9 +29,10 @@ def curves(contents: Contents, figure: str | None, trials: Collection[str]) -> d
         for key, name in _figures(iterations).items():
             if figure in (None, key):
                 has_value = ~np.isnan(iterations[name])
+                env_steps = iterations["env_steps"][has_value].tolist()
                 found.setdefault(key, {})[trial] = {
                     "iterations": iterations.numbers[has_value].tolist(),
-                    "env_steps": [_known(each) for each in iterations["env_steps"][has_value]],
+                    "env_steps": [None if math.isnan(each) else each for each in env_steps],
                     "values": exact_list(iterations[name][has_value].tolist()),
                 }
     return found
@@ -50,7 +52,3 @@ def _figures(iterations: Iterations) -> dict[str, str]:
         for name in names
         if not np.isnan(iterations[name]).all()
     }
-
-
-def _known(env_steps: float) -> float | None:
-    return None if np.isnan(env_steps) else float(env_steps)

@@ -27,16 +27,12 @@ _DRAWS_AT_ONCE = 250
 
 @dataclass
 class Shift:
-    """A measure's values on each side, and the other series that moved with it.
-
-    Attributes:
-        size: The difference of the means, as a multiple of how much the series varies.
-    """
+    """A measure's values on each side, and the other series that moved with it."""
 
     measure: Measure
     a: np.ndarray
     b: np.ndarray
-    size: float
+    size: float  # the difference of the means, as a multiple of how much the series varies
     together: list[str] = field(default_factory=list)
 
 
@@ -49,9 +45,8 @@ def find_changes(
 ) -> list[Shift]:
     """The clear changes, the largest first, with one for each set of series that move together.
 
-    Args:
-        a, b: A row for each unit, and a column for each measure.
-        step_spreads: Each series' standard deviation over all steps.
+    `a` and `b` have a row for each unit, and a column for each measure. `step_spreads` has each
+    series' standard deviation over all steps.
     """
     if not can_tell(len(a), len(b), paired):
         return []

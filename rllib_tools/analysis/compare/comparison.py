@@ -20,7 +20,6 @@ from rllib_tools.analysis.compare.setups import (
     cut_notes,
     is_one_checkpoint,
     setup_differences,
-    starts_differ,
 )
 from rllib_tools.analysis.compare.sides import (
     Samples,
@@ -79,7 +78,7 @@ def compare(
     if judges_success and success is None and any(entry.success is not None for entry in entries):
         unseen_success.append(SetupDifference("metric", _UNSEEN_SUCCESS))
     returns = Contrast.of(samples.values(return_scores(entries)), level)
-    pairs, num_other_starts = _pairs(a, b, samples, scores)
+    pairs = _pairs(a, b, samples, scores)
     num_with_metric = len(scores.of(entries))
     with_path = a.episodes is not b.episodes
     moves, restores = learner.between(a, b)
@@ -97,7 +96,7 @@ def compare(
         success=Contrast.of(success, level) if success else None,
         success_samples=success,
         setup_differences=(
-            *setup_differences(a, b, num_other_starts),
+            *setup_differences(a, b, pairs),
             *blind_spots(a, b, scores.metric),
             *unseen_success,
             *(SetupDifference("copies", note) for note in describe_copies(samples.num_copies)),
@@ -154,21 +153,18 @@ def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
     )
 
 
-def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pair, ...], int]:
-    """The pairs of episodes with one start, and how many of them have another first observation."""
+def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[Pair, ...]:
     if not samples.paired_by_seed:
-        return (), 0
+        return ()
     ours, theirs = samples.entries_of("a"), samples.entries_of("b")
     # Each side is read in one pass, since a compressed file cannot be entered in the middle.
     loaded = zip(
         a.episodes.load_each(ours, "Pairing episodes"), b.episodes.load_each(theirs), strict=True
     )
     pairs = []
-    num_other_starts = 0
     for one, other, both in zip(ours, theirs, loaded, strict=True):
         episodes = list(map(without_scaled_observations, both))
         parted = parting(*episodes)
-        num_other_starts += int(starts_differ(*episodes))
         before, after = scores.values[one], scores.values[other]
         is_rounding = math.isclose(before, after, rel_tol=_ROUNDING)
         pairs.append(
@@ -187,7 +183,7 @@ def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pa
                 parts_in=parted.field if parted else None,
             )
         )
-    return tuple(pairs), num_other_starts
+    return tuple(pairs)
 
 
 def compare_by_condition(

@@ -42,7 +42,6 @@ class Dip:
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is more than noise."""
         return self.p_value is not None and self.p_value <= LEVEL
 
 
@@ -67,16 +66,12 @@ def compare_at_dip(
         if scores.of(own) and not math.isfinite(statistics.mean(scores.of(own)))
     )
     dip = dip_in(evaluations, scores)
-    hints = (
-        _success_hints(evaluations, episodes.quick_success(entries))
-        if scores.metric.is_return
-        else []
-    )
+    success = episodes.quick_success(entries) if scores.metric.is_return else None
+    hints = _success_hints(evaluations, success)
     if dip is None:
         is_team = episodes.player is None and any(entry.agents for entry in entries)
-        return NoDip(
-            " ".join([wording.no_dip(scores.metric, not_finite, is_team, picked_by), *hints])
-        )
+        no_dip = wording.no_dip(scores.metric, not_finite, is_team, picked_by)
+        return NoDip(" ".join([no_dip, *hints]))
 
     a = Side.of_evaluation(episodes, picked[dip.best], picked_by)
     b = Side.of_evaluation(episodes, picked[dip.low], picked_by)

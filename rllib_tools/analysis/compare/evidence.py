@@ -20,41 +20,31 @@ from rllib_tools.episodes.series.flatten import Flat, flatten
 
 @dataclass(frozen=True)
 class Candidates:
-    """The episodes of one side.
-
-    Attributes:
-        goodness: How well each did, with higher as better.
-        values: Each one's value of each measure.
-    """
+    """The episodes of one side."""
 
     side: str
     episodes: Episodes
     entries: list[Entry]
-    goodness: np.ndarray
-    values: dict[Measure, np.ndarray]
+    goodness: np.ndarray  # how well each did, with higher as better
+    values: dict[Measure, np.ndarray]  # each one's value of each measure
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """The episode to show, and one of the other side to hold it against.
-
-    Attributes:
-        sign: 1 if the shown side has more of the measure, and else -1.
-    """
+    """The episode to show, and one of the other side to hold it against."""
 
     measure: Measure
     side: Candidates
     shown: Entry
     other: Entry
-    sign: int
+    sign: int  # 1 if the shown side has more of the measure, and else -1
 
 
 def examples(a: Candidates, b: Candidates, worse: str | None, paired: bool) -> list[Example]:
     """An example for each of the candidates' measures.
 
-    Args:
-        worse: The side to show, if one is clearly worse.
-        paired: The episodes at one position have the same seed.
+    `worse` is the side to show, if one is clearly worse. With `paired`, the episodes at one
+    position have the same seed.
     """
     choices = [_choose(measure, a, b, worse, paired) for measure in a.values]
     by_step = _read_by_step(choices, a.episodes)

@@ -52,7 +52,6 @@ class Gate:
     judges_success: bool = False
 
     def judge(self, result: Comparison) -> Comparison:
-        """Returns the comparison with its verdict."""
         return dataclasses.replace(result, verdict=self._verdict(result))
 
     def judge_each(self, result: ComparisonByCondition) -> ComparisonByCondition:
@@ -104,26 +103,20 @@ class Gate:
 
 @dataclass(frozen=True)
 class _Test:
-    """The test of one metric, with the options of `Gate`.
-
-    Attributes:
-        num_episodes: If each value is of a whole run, the episodes of the side with fewer.
-    """
+    """The test of one metric, with the options of `Gate`."""
 
     samples: TwoSamples
     metric: Metric
     level: float
     margin: float | None
     strict: bool
-    num_episodes: int | None
+    num_episodes: int | None  # if each value is of a whole run, the episodes of the side with fewer
 
     @property
     def outcome(self) -> str:
-        """What the values at hand show."""
         return self._outcome(self._count) or "cannot tell"
 
     def verdict(self) -> Verdict:
-        """The outcome, and the reason in words."""
         if not np.isfinite([*self.samples.a, *self.samples.b]).all():
             what = "returns" if self.metric.is_return else f"values of {self._name}"
             return Verdict("cannot tell", f"Some {what} are not finite.")

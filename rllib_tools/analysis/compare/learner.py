@@ -70,9 +70,8 @@ def unusual_moves(
             at = column and first_unusual_move(column, (span[0] - lead, span[1]), by_factor)
             if column is not None and isinstance(at, int):
                 before, after = column.values[at : at + 2].tolist()
-                moves.append(
-                    LearnerMove(name, module, int(column.iterations[at + 1]), before, after)
-                )
+                iteration = int(column.iterations[at + 1])
+                moves.append(LearnerMove(name, module, iteration, before, after))
     return tuple(sorted(moves, key=lambda move: move.iteration))
 
 

@@ -23,21 +23,15 @@ _TOLERANCE = 1e-4
 
 
 class Measure(NamedTuple):
-    """A statistic of a series.
-
-    Attributes:
-        value: For a series of categories, the one that is counted.
-        restates: The series says nothing that the return or the length does not.
-    """
+    """A statistic of a series."""
 
     series: str
     statistic: str
-    value: str | float | None = None
-    restates: bool = False
+    value: str | float | None = None  # for a series of categories, the one that is counted
+    restates: bool = False  # the series says nothing that the return or the length does not
 
     @property
     def group(self) -> str:
-        """The first part of the series' name, such as "info"."""
         return self.series.partition("/")[0]
 
     @property
@@ -47,7 +41,6 @@ class Measure(NamedTuple):
 
     @property
     def section(self) -> Section:
-        """The part of the comparison in which it is told."""
         if self.restates:
             return "restated"
         if not self.has_steps:
@@ -136,15 +129,11 @@ class _Summary:
 
 
 class Measures:
-    """A table with a row for each of the entries, which takes their steps a batch at a time.
-
-    Attributes:
-        is_complete: False if there were more series than `MAX_SERIES`.
-    """
+    """A table with a row for each of the entries, which takes their steps a batch at a time."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.rows = {entry: row for row, entry in enumerate(dict.fromkeys(entries))}
-        self.is_complete = True
+        self.is_complete = True  # False if there were more series than `MAX_SERIES`
         self._summaries: dict[tuple[str, bool], _Summary] = {}
         self._read = np.zeros(len(self.rows), bool)
         self._groups = set(FIELD_OF) - {"reward"}
@@ -152,7 +141,6 @@ class Measures:
         self._lengths = np.array([entry.length for entry in self.rows], float)
 
     def add(self, entries: Sequence[Entry], batch: JoinedEpisodes) -> None:
-        """Takes the steps of some of its entries."""
         rows = np.array([self.rows[entry] for entry in entries])
         self._read[rows] = True
         # A field that only one side has recorded has not changed.
@@ -170,7 +158,6 @@ class Measures:
                 self._summaries[name, is_text].add(batch, series, rows)
 
     def columns(self) -> dict[Measure, np.ndarray]:
-        """Each measure's value in each row."""
         found = {}
         for measure, column in self._of_summaries():
             restates = measure.statistic == "value" and _follows(column, self._returns)

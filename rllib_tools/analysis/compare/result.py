@@ -229,7 +229,6 @@ class Comparison(_InWords):
 
     @property
     def success_fell(self) -> bool:
-        """Whether B clearly succeeds less often."""
         return self.success is not None and self.success.clear_sign < 0
 
     def to_dict(self) -> dict[str, Any]:

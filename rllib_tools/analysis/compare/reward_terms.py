@@ -30,7 +30,6 @@ class RewardTerms:
         self._factor = np.zeros((0, 1))
 
     def add(self, batch: JoinedEpisodes, rows: Sequence[int]) -> None:
-        """Takes the steps of the episodes that have these rows."""
         numbers = batch.flat.numbers
         new = [name for name in numbers if name.startswith("info/") and name not in self._names]
         self._names += _likeliest_first(new)[: MAX_CANDIDATES + 1 - len(self._names)]

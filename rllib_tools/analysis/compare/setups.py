@@ -2,19 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.compare.result import SetupDifference
+from rllib_tools.analysis.compare.result import Pair, SetupDifference
 from rllib_tools.analysis.compare.sides import Side
-from rllib_tools.analysis.difference import find
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.sweep import describe_value
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.text import shortened
 from rllib_tools.episodes.codec.record import SUMMARY
-from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
 from rllib_tools.runs.settings import Parameters, is_hash, parameters_of
@@ -29,31 +27,18 @@ _CONFIG_PREFIXES = ("env_config/", "evaluation_config/env_config/")
 _NEARLY_ALWAYS = 0.5
 
 
-def starts_differ(one: Episode, other: Episode) -> bool:
-    """Whether two episodes have different first observations, as far as those were recorded."""
-    if one.observations is None or other.observations is None:
-        return False
-    return find(0, "obs", one.observations[0], other.observations[0]) is not None
-
-
-def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
-    """Yields each way in which the sides were played differently.
-
-    Args:
-        num_other_starts: How many shared seeds gave another first observation.
-    """
+def setup_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[SetupDifference]:
+    """Yields each way in which the sides were played differently."""
     envs = _differing(a, b, lambda entry: entry.env_id and without_locals(entry.env_id))
     if envs:
         yield SetupDifference("env", f"The envs differ: {envs}.")
     elif _differing(a, b, lambda entry: entry.env_digest):
         yield SetupDifference("env_digest", _describe_configs(a, b))
-    exploration = _differing(
-        a, b, lambda entry: {True: "it on", False: "it off"}.get(entry.explore)
-    )
+    exploration = _differing(a, b, lambda e: {True: "it on", False: "it off"}.get(e.explore))
     if exploration:
         yield SetupDifference("explore", f"Exploration differs: {exploration}.")
     yield from _cut_differences(a, b)
-    yield from _start_differences(a, b, num_other_starts)
+    yield from _start_differences(a, b, pairs)
     for name, side in (("A", a), ("B", b)):
         absent = _num_absent(side)
         if absent:
@@ -154,7 +139,7 @@ def _config_in_label(side: Side) -> Parameters | None:
     return dict(_ASSIGNMENT.findall(Label.of(side.entries[0], has_name=False).condition)) or None
 
 
-def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
+def _start_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[SetupDifference]:
     one, other = ({start: entry for entry, start in side.starts.items()} for side in (a, b))
     num_a, num_b = len(a.entries), len(b.entries)
     shared = one.keys() & other.keys()
@@ -164,6 +149,8 @@ def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setu
     if one.keys() != other.keys() or not all_paired:
         text = f"The starts differ: of {num_a} and {num_b} episodes, {len(shared)} share a seed."
         yield SetupDifference("seeds", text)
+    at_reset = [pair.parts_in or "" for pair in pairs if pair.parts_at_step == 0]
+    num_other_starts = sum(field.startswith("obs") for field in at_reset)
     if num_other_starts:
         text = f"The starts differ: {num_other_starts} seeds gave another first observation."
         yield SetupDifference("starts", text)

@@ -28,15 +28,11 @@ Unit = list[Entry]
 
 @dataclass(frozen=True)
 class Side:
-    """One evaluation, or one of each run of a group.
-
-    Attributes:
-        picked_by: The option that left only some episodes of each evaluation, if one did.
-    """
+    """One evaluation, or one of each run of a group."""
 
     episodes: Episodes
     group: Group
-    picked_by: str | None = None
+    picked_by: str | None = None  # the option that left only some episodes, if one did
 
     @classmethod
     def of_evaluation(
@@ -89,17 +85,13 @@ class Side:
 
 @dataclass(frozen=True)
 class Samples:
-    """The units of two sides. If they are paired, those at one position belong together.
-
-    Attributes:
-        num_copies: The episodes that are left out as copies of others.
-    """
+    """The units of two sides. If they are paired, those at one position belong together."""
 
     a: list[Unit]
     b: list[Unit]
     paired: bool
     over_runs: bool
-    num_copies: int
+    num_copies: int  # the episodes that are left out as copies of others
 
     @classmethod
     def of(cls, a: Side, b: Side, scores: Scores) -> "Samples":
@@ -168,7 +160,6 @@ def export_command(side: Side, seeds: Sequence[int | None]) -> str | None:
 
 
 def refuse_incidents(*opened: Episodes | None) -> None:
-    """Raises if any of these are incidents."""
     if any(episodes and episodes.incidents for episodes in opened):
         raise ValueError(
             "Incidents are no sample of a policy's episodes, so they are not compared. "
@@ -186,13 +177,9 @@ def pick_sides(first: Episodes, second: Episodes | None, pick: Query) -> tuple[S
         raise ValueError("compare takes --trial or --iteration twice at most.")
     trials = [list(pick.trials[:1]), list(pick.trials[-1:])]
     is_one = second is None and len(pick.trials) < 2
-    if is_one and not pick.trials:
-        two = _only_two(first, pick)
-        if two is not None:
-            trials, is_one = two, False
-    iterations = list(pick.iterations)
-    if not iterations:
-        iterations = ["first" if is_one else "last"]
+    if is_one and not pick.trials and (two := _only_two(first, pick)):
+        trials, is_one = two, False
+    iterations = list(pick.iterations) or ["first" if is_one else "last"]
     if is_one and len(iterations) == 1:
         iterations.append("last")
     a = _side(first, dataclasses.replace(pick, trials=trials[0], iterations=iterations[:1]))

@@ -22,6 +22,7 @@ from rllib_tools.analysis.compare.result import (
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.tables.groups import TOO_FEW
 from rllib_tools.support.arguments import listing
+from rllib_tools.support.grouping import grouped
 
 HEADINGS: dict[Section, str] = {
     "outcome": "How the episodes came out:",
@@ -44,7 +45,6 @@ _LEVELS = {"mean": "mean", "max": "highest", "min": "lowest", "last": "last", "v
 
 
 def describe(result: Comparison | ComparisonByCondition) -> str:
-    """What `compare` prints."""
     if isinstance(result, ComparisonByCondition):
         return _describe_conditions(result)
     outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]
@@ -145,7 +145,6 @@ def describe_change(change: Change) -> str:
 
 
 def describe_example(example: Example) -> str:
-    """Says where to look."""
     seed = "" if example.seed is None else f"seed {example.seed}, "
     return f"see {seed}step {example.step} of {example.side.upper()}"
 
@@ -158,7 +157,6 @@ def shows_partings(result: Comparison) -> bool:
 
 
 def seed_lines(result: Comparison) -> list[str]:
-    """How many seeds got worse, and which did most."""
     if not result.pairs:
         return []
     worse = result.worse_pairs
@@ -179,12 +177,11 @@ def learner_lines(result: Comparison) -> list[str]:
     """What the learner did between two evaluations of one run, if that was unusual."""
     parts = [f"training was restored from iteration {each}" for each in result.restores]
     several = len({move.module for move in result.learner}) > 1
-    by_iteration: dict[int, list[str]] = {}
-    for move in result.learner:
-        name = f"{move.name} of {text.cell(move.module)}" if several else move.name
-        before, after = _told_apart(move.before, move.after)
-        by_iteration.setdefault(move.iteration, []).append(f"{name} {before} -> {after}")
-    for iteration, moves in by_iteration.items():
+    for iteration, own in grouped(result.learner, lambda move: move.iteration).items():
+        moves = []
+        for move in own:
+            name = f"{move.name} of {text.cell(move.module)}" if several else move.name
+            moves.append(f"{name} {' -> '.join(_told_apart(move.before, move.after))}")
         parts.append(f"at iteration {iteration}, {listing(moves, 4)}")
     return [f"What the learner did in between: {'; '.join(parts)}"] if parts else []
 
@@ -346,7 +343,7 @@ def _describe_briefly(change: Change, gap: str = " ") -> str:
 
 
 def _other_changes(result: Comparison, section: Section) -> list[Change]:
-    """Those of a section, but for a term of the reward whose size is all that changed."""
+    """The changes of a section, without a term of the reward whose size is all that changed."""
     terms = {term.series.removeprefix("-") for term in result.reward_terms}
     return [
         change
@@ -409,7 +406,7 @@ def _bracket(contrast: Contrast, percent: bool = False) -> str:
 
 
 def _difference(contrast: Contrast, percent: bool, digits: int = 3) -> str:
-    """The difference with its interval. That of two percentages is in points."""
+    """The difference with its interval. Two percentages differ in points."""
     scale, unit = 1, ""
     if percent:
         scale, unit, digits = 100, " points", 3

@@ -63,7 +63,9 @@ def export_minari(
     notes = []
     with contextlib.ExitStack() as stack:
         try:
-            _check_one_env(episodes, entries)
+            envs = episodes.load(entries, parts=SUMMARY)
+            if len({(each.env_id, each.env_digest) for each in envs}) > 1:
+                raise _NoEnvError("the episodes are of several envs or configs")
             env = stack.enter_context(_proven_env(first))
         except _NoEnvError as reason:
             env = None
@@ -96,12 +98,6 @@ def export_minari(
     return count, notes
 
 
-def _check_one_env(episodes: Episodes, entries: list[Entry]) -> None:
-    envs = {(each.env_id, each.env_digest) for each in episodes.load(entries, parts=SUMMARY)}
-    if len(envs) > 1:
-        raise _NoEnvError("the episodes are of several envs or configs")
-
-
 @contextlib.contextmanager
 def _hidden_root(root: Path) -> Iterator[Path]:
     """Has Minari write elsewhere, since what a failed write leaves would block the name."""
@@ -117,11 +113,7 @@ def _hidden_root(root: Path) -> Iterator[Path]:
 
 
 class _Converter:
-    """Turns episodes into the fields of Minari's `EpisodeBuffer`.
-
-    Attributes:
-        notes: For each note, the names of the series that it is about.
-    """
+    """Turns episodes into the fields of Minari's `EpisodeBuffer`."""
 
     def __init__(self, first: Episode) -> None:
         if not first.spaces or not all(first.spaces.values()):
@@ -129,6 +121,7 @@ class _Converter:
         self._spaces = first.spaces
         self.observation_space = build_space(first.spaces["observation"])
         self.action_space = build_space(first.spaces["action"])
+        # For each note, the names of the series that it is about.
         self.notes: dict[str, dict[str, None]] = defaultdict(dict)
 
     def fields(self, episode: Episode) -> dict[str, Any]:
@@ -211,10 +204,9 @@ def _uniform(values: Sequence[Any]) -> np.ndarray | list[str] | None:
         return None
     if column.dtype.kind not in "biuf" or not column.size:
         return None
-    for value, kept in zip(values, column, strict=True):
-        if type(value) is int and value != kept.item():  # floats beside it have rounded it
-            return None
-    return column
+    # Floats beside a large int may have rounded it.
+    pairs = zip(values, column, strict=True)
+    return None if any(type(v) is int and v != kept.item() for v, kept in pairs) else column
 
 
 class _NoEnvError(Exception):

@@ -24,8 +24,8 @@ def export_dataset(
     episodes: Episodes,
     entries: list[Entry],
     output: str,
-    agent: str | None = None,
-    normalize_actions: bool = True,
+    agent: str | None,
+    normalize_actions: bool,
 ) -> int:
     """Writes `<output>/steps.parquet` with RLlib's column names, and returns its number of rows."""
     warn = WarnOnce()

@@ -48,23 +48,17 @@ def export_table(
         def tables() -> Iterator[pyarrow.Table]:
             for size in episodes.track(sizes, "Writing parts"):
                 table = pyarrow.ipc.open_stream(spool.read(size)).read_all()
-                yield _with_all_columns(table, types, names)
+                own = dict(zip(table.schema.names, table.columns, strict=True))
+                columns = {
+                    final: own[name] if name in own else pyarrow.nulls(len(table), types[name])
+                    for name, final in names.items()
+                }
+                yield pyarrow.table(columns)
 
         with open_output(output) as file:
             if to == "csv":
                 return _write_csv(file, list(names.values()), tables())
             return write_parquet(file, tables())
-
-
-def _with_all_columns(
-    table: pyarrow.Table, types: dict[str, pyarrow.DataType], names: dict[str, str]
-) -> pyarrow.Table:
-    """The table under its final names, with nulls for the columns that only others have."""
-    own = dict(zip(table.schema.names, table.columns, strict=True))
-    columns = {}
-    for name, final in names.items():
-        columns[final] = own[name] if name in own else pyarrow.nulls(len(table), types[name])
-    return pyarrow.table(columns)
 
 
 def _table(batch: JoinedEpisodes) -> pyarrow.Table:
@@ -134,10 +128,9 @@ def write_parquet(file: IO[bytes], tables: Iterator[pyarrow.Table]) -> int:
     if first is None:
         raise ValueError("None of these episodes could be read, or has a step.")
     num_rows = 0
+    groups = batched(itertools.chain([first], tables), lambda each: each.nbytes, _ROW_GROUP_BYTES)
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-        for group in batched(
-            itertools.chain([first], tables), lambda each: each.nbytes, _ROW_GROUP_BYTES
-        ):
+        for group in groups:
             if any(table.schema != first.schema for table in group):
                 raise ValueError(
                     "The episodes' spaces differ. Pick those of one env, with --trial."

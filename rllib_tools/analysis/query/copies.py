@@ -11,7 +11,7 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.grouping import grouped
 
 # Infos are left out, since they often hold a clock.
-_COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
+COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
 # Fewer episodes than this are often all alike by chance.
 _MIN_ALIKE = 5
 
@@ -51,7 +51,7 @@ class Copies:
         first_outcome = copies.outcome(entries[0])
         if any(copies.outcome(entry) != first_outcome for entry in entries):
             return False
-        loaded = (episode for _, episode in self._loader.load(entries, None, _COMPARED))
+        loaded = (episode for _, episode in self._loader.load(entries, None, COMPARED))
         first = next(loaded, None)
         if first is None or (first.observations is None and first.start_digest is None):
             return False

@@ -40,18 +40,15 @@ class Metric:
 
     @property
     def is_return(self) -> bool:
-        """Whether it is the plain return, and not given as a cost."""
         return self.text == "return" and not self.lower_is_better
 
     @property
     def options(self) -> list[str]:
-        """The command-line options that select this metric."""
         if self.is_return:
             return []
         return ["--cost" if self.lower_is_better else "--metric", self.text]
 
     def to_dict(self, is_share: bool) -> dict[str, object]:
-        """The JSON keys that identify the metric."""
         return {"name": self.text, "lower_is_better": self.lower_is_better, "is_share": is_share}
 
 
@@ -61,17 +58,12 @@ SUCCESS = Metric("success")
 
 @dataclass(frozen=True)
 class Scores:
-    """A metric's value for each episode that has one.
-
-    Attributes:
-        is_share: Each value is 0 or 1, so a mean is the share of episodes with a 1.
-        unreported: The episodes that lack the flag or the series, and so count as 0.
-    """
+    """A metric's value for each episode that has one."""
 
     metric: Metric
     values: dict[Entry, float]
-    is_share: bool = False
-    unreported: frozenset[Entry] = frozenset()
+    is_share: bool = False  # each value is 0 or 1, so a mean is the share of episodes with a 1
+    unreported: frozenset[Entry] = frozenset()  # lack the flag or the series, and count as 0
 
     def of(self, entries: Iterable[Entry]) -> list[float]:
         return [self.values[entry] for entry in entries if entry in self.values]
@@ -140,6 +132,7 @@ class _Reader:
         self.seen: set[Entry] = set()
         self._value = syntax.lone_value(metric.text)
         self._name = self._value if isinstance(self._value, Name) else None
+        self.is_by_step = self._name is not None and self._name.is_by_step
         self._by_name: dict[str, dict[Entry, float]] = {}
         self._recorded: set[Entry] = set()
 
@@ -155,7 +148,7 @@ class _Reader:
         """The values of these entries. Raises if the metric means nothing for any of `every`."""
         if not self.condition.is_understood:
             check_names(self.condition, [e for e in every if e not in self.seen], loader)
-        if not self.condition.is_understood or _is_by_step(self._name):
+        if not self.condition.is_understood or self.is_by_step:
             raise self._mistake(every, loader)
         found = self._found()
         values = {entry: found[entry] for entry in entries if entry in found}
@@ -236,7 +229,7 @@ class MetricCache:
 def _read_new(readers: Sequence[_Reader], entries: Sequence[Entry], loader: Loader) -> None:
     """Gives the readers the episodes that they have not seen, in one pass over the files."""
     # One with a value at each step is a mistake, which `scores` reports.
-    readers = [reader for reader in readers if not _is_by_step(reader._name)]
+    readers = [reader for reader in readers if not reader.is_by_step]
     new = [entry for entry in entries if not all(entry in each.seen for each in readers)]
     if not new:
         return
@@ -288,10 +281,6 @@ def _as_float(number: float) -> float:
         return float(number)
     except OverflowError:  # a Python int can be larger than any float
         return math.inf if number > 0 else -math.inf
-
-
-def _is_by_step(name: Name | None) -> bool:
-    return name is not None and name.is_series and name.statistic is None
 
 
 def _some_text(name: Name, entries: Sequence[Entry], loader: Loader) -> str | None:

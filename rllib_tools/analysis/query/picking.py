@@ -4,6 +4,7 @@ import copy
 import enum
 import functools
 import heapq
+import itertools
 import math
 import numbers
 import re
@@ -14,7 +15,7 @@ from typing import Any, TypeAlias
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.copies import Copies
-from rllib_tools.analysis.query.history import Standing
+from rllib_tools.analysis.query.history import left_behind
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.metrics import (
     RETURN,
@@ -94,13 +95,9 @@ class Query:
         """The option that keeps only some episodes of an evaluation, if one does."""
         if self.where is not None:
             return f"--where {shlex.quote(self.where)}"
-        options = {
-            "--best": self.best,
-            "--worst": self.worst,
-            "--seed": self.seeds,
-            "--id": self.ids,
-        }
-        return " and ".join(flag for flag, given in options.items() if given) or None
+        flags = ("--best", "--worst", "--seed", "--id")
+        given = (self.best, self.worst, self.seeds, self.ids)
+        return " and ".join(itertools.compress(flags, given)) or None
 
     @classmethod
     def of(cls, iteration: Iterations, trial: Trials, where: str | None) -> "Query":
@@ -112,10 +109,7 @@ class Query:
             )
         if not all(isinstance(each, numbers.Integral | str) for each in trials):
             raise TypeError(f"trial must be like 'a1b2c_00000', not {trial!r}.")
-        has_empty_list = (iteration is not None and not iterations) or (
-            trial is not None and not trials
-        )
-        if has_empty_list:
+        if (iteration is not None and not iterations) or (trial is not None and not trials):
             iterations = [range(0)]
         return cls([str(each) for each in trials], iterations, where=where)
 
@@ -137,11 +131,8 @@ class Episodes:
     the number of their iteration.
 
     Args:
-        strict, incidents, scanner: As for `Catalog`.
         runs: The runs under the path, if they were opened with this scanner already.
-        player, metric: As for `Query`.
         cache: The metrics that an earlier index of this path has worked out.
-        may_spawn: As for `Loader`.
     """
 
     def __init__(
@@ -183,10 +174,9 @@ class Episodes:
             self.stored.sort(
                 key=lambda e: (self.runs.of(e).stints[0].key.trial or "", e.order()[1:])
             )
-        standing = Standing.of(self.stored, self.runs)
-        self._current = dict.fromkeys(standing.current)
-        self.abandoned = set(standing.abandoned)
-        self.superseded = standing.superseded
+        self.superseded, self.abandoned = left_behind(self.stored, self.runs)
+        behind = self.abandoned.union(self.superseded)
+        self._current = dict.fromkeys(entry for entry in self.stored if entry not in behind)
 
     @functools.cached_property
     def _places(self) -> dict[Entry, tuple[int, int]]:
@@ -258,7 +248,6 @@ class Episodes:
         return self._cache.scores(metrics, entries, self.stored, self.loader)
 
     def judged_by(self, metric: Metric) -> "Episodes":
-        """The same episodes, with another default metric."""
         other = copy.copy(self)
         other.metric = metric
         return other
@@ -387,7 +376,6 @@ class Episodes:
         return [each for each in own if (each.index or 0) < (entry.index or 0)]
 
     def load_one(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
-        """Reads one episode, and raises if it is damaged."""
         return next(self.load_each([entry], parts=parts))
 
     def _contents(self) -> str:

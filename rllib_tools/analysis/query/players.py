@@ -23,7 +23,6 @@ class Player(NamedTuple):
 
     @property
     def options(self) -> list[str]:
-        """The words that give it on the command line."""
         return [f"--{self.kind}", self.name]
 
     def take_returns(self, entries: Sequence[Entry]) -> set[Entry]:

@@ -124,7 +124,6 @@ def describe_setting(parameters: Parameters) -> str:
 
 
 def describe_value(value: object) -> str:
-    """Spells one hyperparameter's value."""
     return "None" if value is None else text.cell(value)
 
 

@@ -34,12 +34,7 @@ class _EnvConfig(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build an env.
-
-    Attributes:
-        env: A Gymnasium id or spec, or a class or factory.
-        callbacks, functions: Those of the run that may have an `on_environment_created`.
-    """
+    """How to build an env. `callbacks` and `functions` may have an `on_environment_created`."""
 
     env: str | EnvSpec | Callable[..., Env]
     env_config: dict[str, Any]
@@ -69,9 +64,8 @@ class Recipe:
 
     def with_values(self, given: dict[str, Any] | None) -> "Recipe":
         """The recipe with the values of `--env-config` laid over its config."""
-        return dataclasses.replace(
-            self, env_config=env_configs.merged(self.env_config, given or {})
-        )
+        config = env_configs.merged(self.env_config, given or {})
+        return dataclasses.replace(self, env_config=config)
 
     def is_of(self, episode: Episode) -> bool | None:
         """Whether the config is the one that the episode had. None if the record does not say."""
@@ -139,11 +133,9 @@ def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[R
         recipe = _trusted_recipe(kept)
         if options.env is not None:
             recipe = dataclasses.replace(recipe, env=_named_env(options.env))
-        fix = "" if given is None else "Leave out --env-config."
-        return recipe, fix
+        return recipe, "" if given is None else "Leave out --env-config."
     if options.trust and from_checkpoint is not None:
-        recipe = from_checkpoint(episode, options.env)
-        return recipe, "Give the --env-config that `evaluate` had."
+        return from_checkpoint(episode, options.env), "Give the --env-config that `evaluate` had."
 
     fix = "Name the env with --env module:factory, and its config with --env-config."
     if kept is not None or from_checkpoint is not None:
@@ -151,10 +143,8 @@ def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[R
     elif options.trust:
         fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
     if options.env is None:
-        recipe = _recorded_recipe(episode, fix, has_values=given is not None)
-    else:
-        recipe = Recipe(_named_env(options.env), episode.env_config or {})
-    return recipe, fix
+        return _recorded_recipe(episode, fix, has_values=given is not None), fix
+    return Recipe(_named_env(options.env), episode.env_config or {}), fix
 
 
 def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
@@ -184,9 +174,8 @@ def _named_env(name: str | envs.Creator) -> str | envs.EnvFactory:
 def _recorded_recipe(episode: Episode, fix: str, *, has_values: bool) -> Recipe:
     """What the record alone can safely give.
 
-    Args:
-        fix: What to say if that is not enough.
-        has_values: Whether the user gives values for the config, so that some may be left out.
+    `fix` is what to say if that is not enough. With `has_values`, the user gives values for the
+    config, so that some may be left out.
     """
     if ":" in (episode.env_id or ":") or episode.env_id not in gymnasium.registry:
         raise ValueError(

@@ -79,10 +79,8 @@ def recorded_steps(episode: Episode) -> Iterator[Step]:
         if episode.infos is not None and t >= num_dropped(episode, "infos"):
             step["info"] = episode.infos[t]
         if t:
-            last = t == episode.length
-            step.update(
-                terminated=episode.terminated and last, truncated=episode.truncated and last
-            )
+            step["terminated"] = episode.terminated and t == episode.length
+            step["truncated"] = episode.truncated and t == episode.length
         yield step
 
 
@@ -157,8 +155,7 @@ def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
 def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[str, Difference]]:
     """Yields each key of nested dicts whose values differ."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
-        found = find(t, name, one, other)
-        if found is not None:
+        if found := find(t, name, one, other):
             yield name, found
         return
     for key in {**one, **other}:
@@ -166,10 +163,8 @@ def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[
         if key in one and key in other:
             yield from _differing(t, inner, one[key], other[key])
             continue
-        ours = {key: one[key]} if key in one else {}
-        theirs = {key: other[key]} if key in other else {}
-        found = find(t, name, ours, theirs)
-        if found is not None:
+        ours, theirs = ({key: own[key]} if key in own else {} for own in (one, other))
+        if found := find(t, name, ours, theirs):
             yield inner, found
 
 

@@ -12,7 +12,7 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.replay import env_keys, envs, playback, video
 from rllib_tools.analysis.replay.envs import Options, Recipe
 from rllib_tools.analysis.replay.playback import Mismatch
-from rllib_tools.analysis.replay.result import EpisodeReplay, FirstDifference, Replay
+from rllib_tools.analysis.replay.result import EpisodeReplay, Replay
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
 from rllib_tools.episodes.reading.entry import Entry
@@ -50,11 +50,7 @@ _INCIDENT_CAUSES = {
 def replay_all(
     episodes: Episodes, entries: list[Entry], options: Options, film: video.Film | None = None
 ) -> Replay:
-    """Replays each episode on a new env.
-
-    Args:
-        film: Takes the frames of the one episode, in place of the file that `options` may name.
-    """
+    """Replays each episode on a new env. `film` takes the frames, in place of a video's file."""
     if options.video:
         film = functools.partial(video.filming, options.video)
     if film:
@@ -68,9 +64,8 @@ def replay_all(
         why_not = obstacle(episode)
         if why_not is None:
             recipe, fix = choose_recipe(episode, entry.file, options)
-            replayed.append(
-                replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
-            )
+            one = replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
+            replayed.append(one)
         elif len(entries) > 1 and episode.incident:  # the other incidents may still be replayed
             blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
             replayed.append(dataclasses.replace(blank, cause="not replayable", advice=why_not))
@@ -111,13 +106,8 @@ def replay_one(
     if mismatch.course is not None:
         cause = _diagnose(episodes, entry, episode, recipe, mismatch.course)
     advice = _CAUSES | _INCIDENT_CAUSES if episode.incident else _CAUSES
-    return dataclasses.replace(
-        blank,
-        difference=FirstDifference(found.step, found.field, found.one, found.other),
-        cause=cause,
-        advice=advice[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip(),
-        video=filmed,
-    )
+    told = advice[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip()
+    return dataclasses.replace(blank, difference=found, cause=cause, advice=told, video=filmed)
 
 
 def _after_crash(
@@ -131,8 +121,7 @@ def _after_crash(
     advice = f"The env ended its process at step {len(crash.steps)}: {crash.where}"
     if found is None:
         return dataclasses.replace(blank, confirmed=True, advice=advice)
-    difference = FirstDifference(found.step, found.field, found.one, found.other)
-    return dataclasses.replace(blank, difference=difference, cause="unknown", advice=advice)
+    return dataclasses.replace(blank, difference=found, cause="unknown", advice=advice)
 
 
 def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
@@ -228,6 +217,6 @@ def _diagnose(
                 list(playback.play(earlier, env))
         if differs():
             return "state"
-    if episode.incident and found.field == "env" and found.other == playback.NO_EXCEPTION:
+    if episode.incident and found.field == "env" and found.replayed == playback.NO_EXCEPTION:
         return "no exception"
     return "unknown" if same_config or episode.env_config is not None else "unknown config"

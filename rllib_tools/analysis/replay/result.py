@@ -5,18 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rllib_tools.analysis import text
+from rllib_tools.analysis.difference import Difference
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import headline
-
-
-@dataclass(frozen=True)
-class FirstDifference:
-    """The first step and field in which a replay departs from the record."""
-
-    step: int
-    field: str
-    recorded: str
-    replayed: str
 
 
 @dataclass(frozen=True)
@@ -36,7 +27,7 @@ class EpisodeReplay:
     episode_id: str | None
     incident: str | None
     confirmed: bool = False
-    difference: FirstDifference | None = None
+    difference: Difference | None = None
     cause: str | None = None
     advice: str | None = None
     video: str | None = None
@@ -45,9 +36,8 @@ class EpisodeReplay:
     def of(cls, trial: str, episode: Episode) -> "EpisodeReplay":
         """A result that identifies the episode, and has no findings yet."""
         incident = headline(episode) if episode.incident else None
-        return cls(
-            trial, episode.iteration, episode.index, episode.seed, episode.episode_id, incident
-        )
+        place = episode.iteration, episode.index, episode.seed, episode.episode_id
+        return cls(trial, *place, incident)
 
     def __str__(self) -> str:
         which = f"id {text.cell(self.episode_id)[:8]}" if self.incident else f"seed {self.seed}"
@@ -80,7 +70,6 @@ class Replay:
 
     @property
     def num_confirmed(self) -> int:
-        """How many episodes went as recorded."""
         return sum(episode.confirmed for episode in self.episodes)
 
     @property

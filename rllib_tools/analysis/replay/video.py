@@ -44,14 +44,10 @@ def build_to_film(recipe: Recipe, episode: Episode) -> Env:
 
 
 class Camera:
-    """Takes a frame at each step: what the env renders, or else its observation.
-
-    Attributes:
-        films_observations: None until the first frame.
-    """
+    """Takes a frame at each step: what the env renders, or else its observation."""
 
     def __init__(self, env: Env, append: Callable[[np.ndarray], None]) -> None:
-        self.films_observations: bool | None = None
+        self.films_observations: bool | None = None  # None until the first frame
         # The `render` of RLlib's wrappers for PettingZoo raises.
         self._render = innermost(env).render if pettingzoo_env(env) else env.render
         self._append = append

@@ -89,9 +89,9 @@ def _steps(batch: JoinedEpisodes) -> pd.DataFrame:
     for column in step_columns(batch):
         own = _as_pandas(column)
         # Unlike a file's, a frame's column can hold numbers and texts by turns.
-        columns[column.name] = (
-            pd.concat([columns[column.name], own]) if column.name in columns else own
-        )
+        if column.name in columns:
+            own = pd.concat([columns[column.name], own])
+        columns[column.name] = own
     return pd.DataFrame(columns, index=pd.RangeIndex(batch.num_rows))
 
 

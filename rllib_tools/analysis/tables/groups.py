@@ -28,16 +28,12 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """The picked episodes of each of some runs, by the run's name.
-
-    Attributes:
-        continued: Runs that are left out, since one of `runs` went on from a checkpoint of each.
-    """
+    """The picked episodes of each of some runs, by the run's name."""
 
     name: str
     setting: Parameters | None
     runs: dict[str, list[Entry]]
-    continued: tuple[str, ...] = ()
+    continued: tuple[str, ...] = ()  # left out, since one of `runs` went on from each
 
     @property
     def entries(self) -> list[Entry]:
@@ -104,12 +100,7 @@ def _scored_apart(runs: dict[str, Entry]) -> set[str]:
 def group_rows(
     groups: list[Group], scores: Scores, picked_by: str | None = None, success: Scores | None = None
 ) -> list[Row]:
-    """A row for each group, the best first.
-
-    Args:
-        picked_by: The option that left only some episodes of each evaluation, if one did.
-        success: Fills `success_mean`.
-    """
+    """A row for each group, the best first. `picked_by` is as `Query` gives it."""
 
     def badness(group: Group) -> float:
         value = statistics.mean(group.run_means(scores))

@@ -115,7 +115,6 @@ def episode_rows(episodes: Episodes, picked: Picked) -> list[Row]:
 
 
 def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
-    """A row for each incident, with what went wrong."""
     fields = ("iteration", "source", "runner", "length", "episode_id", "incident")
     return [
         {
@@ -137,7 +136,6 @@ def describe_incidents(rows: list[Row]) -> str:
 
 
 def count_incidents(entries: list[Entry]) -> str:
-    """Says how many incidents there are of each kind."""
     counts = Counter(entry.incident for entry in entries)
     kinds = ", ".join(f"{count} {text.cell(reason)}" for reason, count in counts.most_common())
     return f"Incidents kept: {kinds}."
@@ -182,7 +180,6 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
 
 
 def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[str, list[Any]]]:
-    """Each column's heading, with its cells."""
     metrics = [row["metric"] for row in rows]
     name, is_share = metrics[0]["name"], metrics[0]["is_share"]
     percent = text.is_percentage(name, is_share)

@@ -25,7 +25,6 @@ _ORDER = ("info", "action", "reward", "policy", "obs")
 
 
 def parse_steps(given: str) -> range:
-    """Reads the option `--steps`."""
     found = re.fullmatch(r"(\d+)(?:(-|:|\.\.)(\d*))?", given)
     if found is None or (found[3] and int(found[3]) < int(found[1])):
         raise ValueError(f"--steps is like 100-120, 100- or 100, not {given!r}.")
@@ -36,7 +35,6 @@ def parse_steps(given: str) -> range:
 
 
 def around(step: int) -> range:
-    """The steps to show around one step."""
     return range(max(0, step - STEPS_AROUND), step + STEPS_AROUND + 1)
 
 
@@ -93,9 +91,8 @@ def describe(
 ) -> str:
     """What `show` prints.
 
-    Args:
-        width: That of the terminal. With None, all series stand side by side.
-        first: Patterns of the series to begin with.
+    With None for the terminal's `width`, all series stand side by side. Those that match a pattern
+    of `first` come first.
     """
     summary = {**summary_of(episode), "error": None}
     lines = [f"{name:>18}  {text.cell(v)}" for name, v in summary.items() if v is not None]

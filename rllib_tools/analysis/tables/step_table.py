@@ -76,7 +76,6 @@ class Flattener:
 
 
 def count_values(flat: Flat) -> int:
-    """How many values all series have together."""
     return sum(len(each.steps) for each in (*flat.numbers.values(), *flat.texts.values()))
 
 

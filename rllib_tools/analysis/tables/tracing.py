@@ -42,9 +42,8 @@ def write_traces(
         name = f"{iteration_name(episode.iteration or 0)}_{_safe(episode.episode_id)[:8]}"
         folder = root / _safe(trial) / name if several else root / name
         earlier = [file for file in folder.files() if re.search(rf"\.{_LABEL}(_\d+)?$", file)]
-        trace.write(
-            folder, _LABEL, f"Iteration {episode.iteration}, {episode.source}, trial {trial}"
-        )
+        heading = f"Iteration {episode.iteration}, {episode.source}, trial {trial}"
+        trace.write(folder, _LABEL, heading)
         for file in earlier:
             folder.remove_file(file)
         count += 1
@@ -57,9 +56,8 @@ def _default_folder(episodes: Episodes, entry: Entry) -> Folder:
     if path == entry.file.path:
         path = path.rpartition("/")[0]
     run_folder = re.sub(r"/(episodes|incidents)$", "", path)
-    return (
-        Folder(filesystem, run_folder) / "traces" / ("incidents" if episodes.incidents else _LABEL)
-    )
+    name = "incidents" if episodes.incidents else _LABEL
+    return Folder(filesystem, run_folder) / "traces" / name
 
 
 def _safe(name: str | None) -> str:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -62,7 +61,6 @@ class FunctionJudge:
         self._warn = warn
 
     def before_drop(self, first_step: int, steps: Episode) -> None:
-        """Says that the function will not see these steps."""
         self._warn(
             "when dropped",
             "An episode is too long to hold whole, so the `when` of RecordIncidents gets None for "
@@ -74,12 +72,7 @@ class FunctionJudge:
 
 
 class TextCondition:
-    """A condition as text, for all episodes of one runner.
-
-    Attributes:
-        selection: The series that it needs.
-        fields: The step fields that those come from.
-    """
+    """A condition as text, for all episodes of one runner."""
 
     def __init__(self, text: str, warn: Warn) -> None:
         self._condition = check_condition(text)
@@ -157,14 +150,8 @@ def _size(series: Series) -> int:
 
 
 def _joined(parts: list[dict[str, Series]]) -> dict[str, Series]:
-    pieces: dict[str, list[Series]] = defaultdict(list)
-    for part in parts:
-        for name, series in part.items():
-            pieces[name].append(series)
+    names = dict.fromkeys(name for part in parts for name in part)
+    pieces = {name: [part[name] for part in parts if name in part] for name in names}
     return {
-        name: Series(
-            np.concatenate([piece.steps for piece in own]),
-            np.concatenate([piece.values for piece in own]),
-        )
-        for name, own in pieces.items()
+        name: Series(*map(np.concatenate, zip(*own, strict=True))) for name, own in pieces.items()
     }

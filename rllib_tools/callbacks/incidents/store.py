@@ -32,11 +32,7 @@ _RESTARTED = (
 
 
 class IncidentStore(Feature):
-    """Takes incidents out of the inbox, from the training thread and from one of its own.
-
-    Attributes:
-        latest: The id of the latest kept incident of each reason, and its iteration.
-    """
+    """Takes incidents out of the inbox, from the training thread and from one of its own."""
 
     def __init__(
         self,
@@ -47,7 +43,7 @@ class IncidentStore(Feature):
         output_dir: "PathLike | None",
     ) -> None:
         run.writable_folder(output_dir)
-        self.latest: dict[str, tuple[str, int | None]] = {}
+        self.latest: dict[str, tuple[str, int | None]] = {}  # by reason: id and iteration
         self._run = run
         self._channel = channel
         self._compression = compression
@@ -61,9 +57,8 @@ class IncidentStore(Feature):
         self._is_stopped = self._is_broken = self._must_resend = False
         self._inbox = Inbox(limit, self._take)
         if run.has_remote_runners:
-            self._inbox = RemoteInbox(
-                limit, functools.partial(run.warn, "inbox restart", _RESTARTED)
-            )
+            on_restart = functools.partial(run.warn, "inbox restart", _RESTARTED)
+            self._inbox = RemoteInbox(limit, on_restart)
             arguments = self._inbox, weakref.ref(self)
             threading.Thread(target=self._follow, args=arguments, daemon=True).start()
         run.notices.post(channel, self._inbox)

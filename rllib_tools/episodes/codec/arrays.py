@@ -41,7 +41,6 @@ def is_readable(array: np.ndarray, steps: int = 1) -> bool:
 
 
 def as_numbers(array: np.ndarray, steps: int = 1) -> bytes | None:
-    """Writes a readable array as nested lists of numbers."""
     if not is_readable(array, steps):
         return None
     # longlong equals int64, but is a type of its own, which orjson does not know.
@@ -68,7 +67,6 @@ def encode_array(array: np.ndarray, steps: int = 1) -> dict[str, object]:
 
 
 def parse_dtype(name: object) -> np.dtype:
-    """Reads a dtype's name, and refuses those that the format does not have."""
     if not isinstance(name, str) or not _DTYPE.fullmatch(name):
         raise ValueError(f"{name!r:.60} is not a dtype of this format")
     return np.dtype(name)

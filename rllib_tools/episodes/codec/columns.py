@@ -1,6 +1,5 @@
 """The JSON form of a column, which is one field's values over all steps."""
 
-import itertools
 import math
 from collections.abc import Hashable, Sequence
 from itertools import chain
@@ -121,13 +120,6 @@ def encode_infos(infos: Sequence[object], encoder: Encoder) -> bytes:
     )
 
 
-def decode_infos(infos: object, decoder: Decoder) -> object:
-    """Reverses `encode_infos`, once the JSON has been parsed."""
-    if not isinstance(infos, list):
-        raise ValueError("`infos` is not a list")
-    return decoder.decode_if_tagged(infos)
-
-
 def _encode_all(values: list[Any], place: str, encoder: Encoder, depth: int = 0) -> list[Any]:
     """Encodes one key's values at all steps. Returns the same list if JSON holds them as they are.
 
@@ -149,7 +141,7 @@ def _encode_all(values: list[Any], place: str, encoder: Encoder, depth: int = 0)
         if rows is not None:
             return rows
     if kinds == {tuple} and depth < _MAX_DEPTH:
-        items = list(itertools.chain.from_iterable(values))
+        items = list(chain.from_iterable(values))
         if _encode_all(items, place, encoder, depth + 1) is items:
             return [{TAG: "tuple", "items": value} for value in values]
     if kinds == {dict} and depth < _MAX_DEPTH and _have_plain_keys(values):
@@ -174,5 +166,5 @@ def _as_rows(arrays: list[np.ndarray], encoder: Encoder) -> list[object] | None:
 
 
 def _have_plain_keys(dicts: list[dict[Any, object]]) -> bool:
-    keys = list(itertools.chain.from_iterable(dicts))
+    keys = list(chain.from_iterable(dicts))
     return set(map(type, keys)) <= {str} and all(k.isascii() and k != TAG for k in set(keys))

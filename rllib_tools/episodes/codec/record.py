@@ -13,7 +13,6 @@ import orjson
 from rllib_tools.episodes.codec import arrays
 from rllib_tools.episodes.codec.columns import (
     decode_column,
-    decode_infos,
     decode_policy,
     encode_column,
     encode_infos,
@@ -62,7 +61,6 @@ def check_fields(fields: object) -> tuple[str, ...]:
 
 
 def encode(episode: Episode, encoder: Encoder) -> tuple[bytes, bytes]:
-    """Encodes a whole line, in two parts."""
     return encode_summary(episode, encoder), encode_steps(episode, encoder)
 
 
@@ -254,7 +252,9 @@ def _decode_field(record: dict[str, Any], name: str, dropped: int, decoder: Deco
     key = f"last_{name}" if dropped else name
     dtypes = record.get("dtypes") or {}
     if name == "infos":
-        return decode_infos(record[key], decoder)
+        if not isinstance(record[key], list):
+            raise ValueError("`infos` is not a list")
+        return decoder.decode_if_tagged(record[key])
     if key in dtypes:
         return arrays.from_numbers(record[key], arrays.parse_dtype(dtypes[key]))
     count = record["length"] - dropped

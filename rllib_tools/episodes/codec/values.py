@@ -71,15 +71,11 @@ def _as_builtin(value: Any) -> object:
 
 
 class Encoder:
-    """Turns values into what orjson writes without loss.
-
-    Attributes:
-        array_bytes: The size of all arrays so far, which the reader has a limit for.
-    """
+    """Turns values into what orjson writes without loss."""
 
     def __init__(self) -> None:
         self._opaque: dict[str, str] = {}
-        self.array_bytes = 0
+        self.array_bytes = 0  # of all arrays so far, which the reader has a limit for
 
     def warnings(self) -> dict[str, str]:
         """A warning for each key that held an object with no JSON form."""
@@ -113,13 +109,14 @@ class Encoder:
         if kind is str:
             if _is_unicode(value):
                 return value
-            return {TAG: "str", "base64": _base64(value.encode("utf-8", "surrogatepass"))}
+            raw = value.encode("utf-8", "surrogatepass")
+            return {TAG: "str", "base64": pybase64.b64encode_as_string(raw)}
         if kind is dict:
             return self._encode_dict(value, place, keep_dtype)
         if kind is np.ndarray:
             return self.encode_array(value)
         if kind is bytes:
-            return {TAG: "bytes", "base64": _base64(value)}
+            return {TAG: "bytes", "base64": pybase64.b64encode_as_string(value)}
         if kind in (list, tuple, set, frozenset):
             items = [self._encode(item, place, keep_dtype) for item in value]
             return items if kind is list else {TAG: kind.__name__, "items": items}
@@ -149,15 +146,11 @@ class Encoder:
 class Decoder:
     """Reverses `Encoder` for one episode. It builds data only: nothing is imported or called.
 
-    Args:
-        has_tags: False if the whole line is known to hold no tag.
-
-    Attributes:
-        wide: Whether to decode wide arrays. If not, `NotCopied` stands for each.
+    `has_tags` is False if the whole line is known to hold no tag.
     """
 
     def __init__(self, has_tags: bool = True) -> None:
-        self.wide = True
+        self.wide = True  # if not, `NotCopied` stands for each wide array
         self._has_tags = has_tags
         self._array = ArrayDecoder()
 
@@ -176,7 +169,6 @@ class Decoder:
         return None if self.wide else not_copied(shape, parse_dtype(dtype))
 
     def decode(self, value: Any) -> Any:
-        """Turns parsed JSON back into the value that was encoded."""
         kind = type(value)
         if kind is list:
             return [self.decode(item) for item in value]
@@ -207,10 +199,6 @@ class Decoder:
                 return _CONTAINERS[name](self.decode(value["items"]))
             case other:
                 raise ValueError(f"{other!r:.60} is not a {TAG} of this format")
-
-
-def _base64(raw: bytes) -> str:
-    return pybase64.b64encode(raw).decode()
 
 
 def _is_unicode(text: str) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
+from rllib_tools.episodes.episode import Episode, is_unfinished, whole_field
 from rllib_tools.episodes.stacking import as_float
 
 
@@ -49,32 +50,23 @@ def module_scale(action: Any, space: dict[str, Any] | None) -> Any:
     return (2 * (action - low) / np.where(high > low, high - low, 1) - 1).astype(space["dtype"])
 
 
-def convert(
-    *,
-    episode_id: str | None,
-    observations: Any,
-    actions: Any,
-    rewards: Any,
-    infos: Any,
-    spaces: dict[str, Any],
-    agents: dict[Any, dict[str, Any]] | None,
-    terminated: bool,
-    truncated: bool,
-    normalize_actions: bool,
-) -> SingleAgentEpisode | MultiAgentEpisode:
-    """Builds RLlib's episode from the `Episode` fields of the same names."""
+def convert(episode: Episode, normalize_actions: bool) -> SingleAgentEpisode | MultiAgentEpisode:
+    observations = whole_field(episode, "observations")
+    actions, rewards = whole_field(episode, "actions"), whole_field(episode, "rewards")
+    spaces, agents = episode.spaces or {}, episode.agents
+    terminated, truncated = episode.terminated, is_unfinished(episode)
 
     def in_spaces(steps: Any, space: dict[str, Any] | None) -> list[Any]:
         whole = space if agents is None else {"type": "Dict", "spaces": space}
         return [as_in_space(step, whole) for step in steps]
 
-    infos = [info or {} for info in infos or [{}] * len(observations)]
+    infos = [info or {} for info in episode.infos or [{}] * len(observations)]
     space = spaces.get("action")
     observations = in_spaces(observations, spaces.get("observation"))
     actions = in_spaces(actions, space)
     if agents is None:
         return SingleAgentEpisode(
-            episode_id,
+            episode.episode_id,
             observations=observations,
             actions=[module_scale(a, space) if normalize_actions else a for a in actions],
             rewards=list(map(as_float, rewards)),
@@ -85,7 +77,7 @@ def convert(
         )
 
     result = MultiAgentEpisode(
-        episode_id, agent_to_module_mapping_fn=lambda agent, _: agents[agent]["module"]
+        episode.episode_id, agent_to_module_mapping_fn=lambda agent, _: agents[agent]["module"]
     )
     result.add_env_reset(observations=observations[0], infos=infos[0])
     latest = dict(observations[0])

@@ -35,7 +35,6 @@ def to_batch(episode: Episode) -> SampleBatch | MultiAgentBatch:
 
 
 def single_agent_batch(episode: Episode) -> SampleBatch:
-    """A batch with a row for each step of a single-agent episode."""
     steps = np.arange(episode.length)
     last = steps == episode.length - 1
     digest = hashlib.sha256(str(episode.episode_id).encode()).digest()

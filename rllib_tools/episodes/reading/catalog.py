@@ -55,16 +55,13 @@ class Scanner:
 
 
 class Catalog:
-    """The episodes under a path, in order of trial, iteration and index.
+    """The episodes under a file, run folder or experiment, in order of trial, iteration and index.
 
     Args:
-        path: A file, a run folder or an experiment folder.
         strict: Whether to raise where a lenient read warns.
-        incidents: Whether to list the incidents, in place of all other episodes.
+        incidents: Whether to list the incidents, in place of all other episodes. The attribute is
+            also true if the path itself holds only incidents.
         track: Wraps the list of files, for a progress bar.
-
-    Attributes:
-        incidents: Also true if the path itself is that of incidents.
     """
 
     def __init__(

@@ -20,8 +20,6 @@ _IndexedFields: Any = dataclasses.make_dataclass(
 
 
 class AgentSummary(NamedTuple):
-    """How an episode went for one of its agents."""
-
     name: str
     module: str | None
     episode_return: float
@@ -41,7 +39,6 @@ class Entry(_IndexedFields):  # type: ignore[misc]
 
     @classmethod
     def of(cls, file: EpisodeFile, line: Line, summary: dict[str, Any]) -> "Entry":
-        """Makes the entry of a line whose summary has been parsed."""
         # Many episodes have the same text in a field, which is then held once.
         values: list[Any] = [
             sys.intern(value) if type(value) is str else value
@@ -76,7 +73,6 @@ _ALL_VALUES = operator.attrgetter(*(field.name for field in dataclasses.fields(E
 
 
 def agent_summaries(agents: dict[Any, dict[str, Any]]) -> tuple[AgentSummary, ...]:
-    """Reads the record's field `agents`."""
     return tuple(
         AgentSummary(
             segment(agent), own.get("module"), float(own.get("return", "nan")), own.get("ending")

@@ -47,15 +47,11 @@ class EpisodeFile:
 
 
 class Found(NamedTuple):
-    """The episode files at or under a path, and whether that path is itself the file.
-
-    Attributes:
-        others: The size of each other file, by its path.
-    """
+    """The episode files at or under a path, and whether that path is itself the file."""
 
     files: list[EpisodeFile]
     is_file: bool
-    others: dict[str, int]
+    others: dict[str, int]  # the size of each other file, by its path
 
 
 def find_files(path: Readable) -> Found:
@@ -103,7 +99,6 @@ class Cursor(contextlib.ExitStack):
     _position = 0
 
     def read(self, file: EpisodeFile, offset: int, size: int) -> bytes:
-        """The bytes at an offset of the file's decompressed text."""
         reusable = file is self._file and (offset >= self._position or self._stream.seekable())
         self._file = None  # a read that fails leaves the position unknown
         if not reusable:

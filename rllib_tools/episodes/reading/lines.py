@@ -73,14 +73,10 @@ def json_objects(text: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _read_lines(stream: io.BufferedReader) -> Iterator[Line]:
-    """Yields each line's place and ends."""
     number = offset = 0
     while start := stream.readline(_PIECE):
         size, end, num_ids = len(start), start[-_OVERLAP:], start.count(_ID_KEY)
-        while not end.endswith(b"\n"):
-            piece = stream.readline(_PIECE)
-            if not piece:
-                break
+        while not end.endswith(b"\n") and (piece := stream.readline(_PIECE)):
             size += len(piece)
             _check_size(size)
             joined = end + piece
@@ -91,6 +87,5 @@ def _read_lines(stream: io.BufferedReader) -> Iterator[Line]:
 
 
 def _check_size(size: int) -> None:
-    """Raises if a line of this size is past the format's limit."""
     if size > record.MAX_LINE_BYTES:
         raise ValueError(f"a line is past the limit of {record.MAX_LINE_BYTES / 2**30:g} GiB")

@@ -118,8 +118,5 @@ def skip(stream: io.BufferedReader, count: int) -> None:
     if stream.seekable():
         stream.seek(count, io.SEEK_CUR)
         return
-    while count > 0:
-        piece = stream.read(min(count, _BUFFER))
-        if not piece:
-            return
+    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
         count -= len(piece)

@@ -54,7 +54,6 @@ class JoinedEpisodes:
     def of(
         cls, episodes: Sequence[Episode], selection: Selection, groups: Iterable[str] = GROUPS
     ) -> "JoinedEpisodes":
-        """Joins episodes, with the series that the selection allows in these groups."""
         starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
         return cls(episodes, starts, flatten_several(episodes, selection, groups), selection)
 
@@ -69,11 +68,9 @@ class JoinedEpisodes:
         return int(self.starts[-1])
 
     def owners(self, steps: np.ndarray) -> np.ndarray:
-        """The position of the episode to which each step belongs."""
         return np.searchsorted(self.starts, steps, "right") - 1
 
     def split(self, series: Series) -> "Split":
-        """Cuts a series into the parts that belong to each episode."""
         edges = np.searchsorted(series.steps, self.starts)
         owners = np.flatnonzero(edges[1:] > edges[:-1])
         return Split(series.values, owners, edges[owners], edges[owners + 1])

@@ -43,7 +43,7 @@ class Checkpoint:
         env_creators: Pickles of what `register_env` was given, which `RecordEvaluation` saves.
         registered_env: What had the env's name in this process, once the checkpoint was loaded.
         module_spec: The modules that the learner had.
-        connector_paths: Those of training's connectors, in order. Empty if it was offline.
+        connector_paths: The paths of training's connectors, in order. Empty if it was offline.
         rllibs_connectors: The states that RLlib saved, by the path of a `ConnectorKey`.
         our_connectors: The states that `RecordEvaluation` saved.
         normalisation: The statistics of the env's wrappers, which it saved too.
@@ -81,11 +81,7 @@ class Checkpoint:
         return any(word in key for key in overrides for word in words)
 
     def config_to_play(self, env: str | envs.Creator | None) -> AlgorithmConfig:
-        """The evaluation config, made to play on this machine and to write nothing.
-
-        Args:
-            env: Replaces the checkpoint's own.
-        """
+        """The evaluation config, made to play on this machine and to write nothing."""
         config = self.evaluation_config()
         config.env_runners(
             num_env_runners=0,
@@ -109,10 +105,8 @@ class Checkpoint:
         states = {}
         for key, connector in stateful.items():
             has_later_twin = key._replace(twin=key.twin + 1) in stateful
-            if has_later_twin:
-                states[key] = self._state_of_twin(key, connector)
-            else:
-                states[key] = self._state_of(key, connector)
+            read = self._state_of_twin if has_later_twin else self._state_of
+            states[key] = read(key, connector)
         return PolicyState(self.weights, self.env_steps, states, normalisation=self.normalisation)
 
     def _spec_for(self, names: Iterable[str]) -> MultiRLModuleSpec:

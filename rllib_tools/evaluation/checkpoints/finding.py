@@ -19,15 +19,10 @@ _TUNES = re.compile(r"checkpoint_(\d+)")
 
 @dataclass(frozen=True)
 class CheckpointPath:
-    """A path that a user gave for a checkpoint.
+    """A path that a user gave for a checkpoint."""
 
-    Attributes:
-        given: The path itself, which may be a trial's folder or best/.
-        candidates: The checkpoints that it can mean, the newest first. Only a trial has several.
-    """
-
-    given: Folder
-    candidates: list[Folder]
+    given: Folder  # may be a trial's folder or best/
+    candidates: list[Folder]  # the checkpoints that it can mean, the newest first
 
 
 def find_checkpoint(path: Readable) -> CheckpointPath:

@@ -140,9 +140,7 @@ def _registered_env(config: AlgorithmConfig) -> envs.Creator | None:
 def _pointer_to(folder: Folder) -> best.Best | None:
     """The best.json beside a checkpoint, if it names that one."""
     pointer = best.read_pointer(folder.parent)
-    if pointer is not None and pointer.checkpoint == folder.name:
-        return pointer
-    return None
+    return pointer if pointer is not None and pointer.checkpoint == folder.name else None
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -100,7 +101,6 @@ class FinishedJob:
 
     Attributes:
         path: The episode file, if one was written.
-        num_missing: The number of episodes that could not be played.
         other_starts: Episodes whose first observation differs from the recorded one.
         other_infos: Episodes with the recorded first observation, but a different reset info.
         other_courses: Episodes that began as recorded, and in which the env then responded
@@ -137,11 +137,7 @@ def play_checkpoint(
 ) -> FinishedJob:
     """Plays a job, and writes it into a folder. `progress` gets the number of episodes so far."""
     config, spec, warn = job.config_for(checkpoint), EvaluationSpec.of(job.options), WarnOnce()
-
-    def receive(message: messages.Message) -> None:
-        if message.channel == messages.WARNINGS:  # the rest is for the old run's callbacks
-            warn.each(message.contents)
-
+    receive = functools.partial(messages.log_if_warnings, warn=warn)
     with runners.open_pool(
         checkpoint, config, spec, num_runners=job.num_env_runners, num_envs=job.num_envs
     ) as (pool, unstored):

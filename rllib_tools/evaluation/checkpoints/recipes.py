@@ -22,8 +22,7 @@ from rllib_tools.support import env_config, envs, imports
 def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> Recipe:
     """How the episode's env was built, but for `--env-config`. It runs code from the checkpoint.
 
-    Args:
-        env: Replaces the env that the record names.
+    `env` replaces the env that the record names.
     """
     imports.search_also(os.getcwd())
     checkpoint = _load(str(episode.checkpoint))
@@ -36,8 +35,7 @@ def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> 
 def likely_env_config(episode: Episode, checkpoint: Checkpoint, *, trust: bool) -> dict[str, Any]:
     """The env's config in an episode, as far as the record and a checkpoint can tell it.
 
-    Args:
-        trust: Also takes text from the record. An env may import or open what that names.
+    With `trust` it also takes text from the record. An env may import or open what that names.
     """
     evaluations = dict(checkpoint.evaluation_config().env_config)
     trainings = dict(checkpoint.training_config.env_config)

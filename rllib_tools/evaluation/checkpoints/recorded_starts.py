@@ -30,7 +30,7 @@ class RecordedStart:
 
     Attributes:
         observation, info: What the reset gave, as far as the record has that.
-        summary: That of the episode, which says on which env it was played.
+        summary: The episode without its steps, which says on which env it was played.
         entry: Where its steps are, if it is from a file of starts.
     """
 
@@ -53,11 +53,9 @@ class RecordedStart:
 
     @property
     def env_digest(self) -> str | None:
-        """Stands for the env and the config that the episode had, if the record says."""
         return self.summary.env_digest if self.summary else None
 
     def assignment(self, index: int, max_steps: int) -> Assignment:
-        """What a runner gets, to play an episode from this start."""
         return Assignment(index, self.seed, max_steps, self.rng_state, self.observation, self.info)
 
 
@@ -89,11 +87,7 @@ class Starts:
 def choose_starts(
     seeds: str | Iterable[int] | None, starts: "Readable | None", *, names_a_number: bool
 ) -> Starts | None:
-    """Reads the options `--seeds` and `--starts`. None if neither is given.
-
-    Args:
-        names_a_number: Whether the user has also given a number of episodes.
-    """
+    """Reads `--seeds` and `--starts`, neither of which goes with a number of episodes."""
     if names_a_number and (seeds is not None or starts is not None):
         raise ValueError("Each of --seeds or --starts is played once. Leave out --episodes.")
     if seeds is not None and starts is not None:
@@ -122,19 +116,13 @@ def _check_seeds(seeds: Iterable[int]) -> list[int]:
     return checked
 
 
-def _open_whole(path: Readable) -> Episodes:
-    """Reads strictly: a test suite that has lost a line must not pass on the rest."""
-    try:
-        episodes = Episodes(path, strict=True)
-    except OnlyIncidentsError:
-        episodes = Episodes(path, strict=True, incidents=True)
-    episodes.catalog.check_whole(episodes.stored)
-    return episodes
-
-
 def _read_starts(path: Readable) -> Starts:
-    try:
-        episodes = _open_whole(path)
+    try:  # strictly: a test suite that has lost a line must not pass on the rest
+        try:
+            episodes = Episodes(path, strict=True)
+        except OnlyIncidentsError:
+            episodes = Episodes(path, strict=True, incidents=True)
+        episodes.catalog.check_whole(episodes.stored)
     except EpisodeFileError as error:
         raise EpisodeFileError(
             f"{error} --starts takes a whole file of episodes, as `rllib-tools export --to jsonl` "

@@ -65,14 +65,12 @@ class Score:
 
 
 def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
-    """Compares the score with training's return, and with best.json if there is one."""
     found = [_beside_training(checkpoint, score)]
     if not score.config.explore and _squashes_actions(checkpoint):
         found.insert(0, Remark(_GREEDY_SAC))
     best = checkpoint.best
-    if best is None or best.metric != _EVALUATION_RETURN:
-        return found
-    if not math.isclose(best.value, score.mean, rel_tol=1e-3):
+    is_of_return = best is not None and best.metric == _EVALUATION_RETURN
+    if best and is_of_return and not math.isclose(best.value, score.mean, rel_tol=1e-3):
         found.append(_beside_best(checkpoint, score, best.value))
     return found
 
@@ -92,8 +90,8 @@ def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
         return Remark(f"{fact}, on the scale of NormalizeReward. This score is unscaled.")
     if not score.is_far_from(trained):
         return Remark(f"{fact}.")
-    is_lower = not score.mean > trained
-    reasons = _differences(score, checkpoint.training_config, "training")
+    is_lower, training = not score.mean > trained, checkpoint.training_config
+    reasons = _differences(score, training, "training")
     if not is_lower:
         reasons.append("Training's mean also holds earlier episodes, played by older weights.")
     elif not reasons:
@@ -101,7 +99,8 @@ def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
             "Training's mean holds earlier episodes, so the policy may have just got worse. Or a "
             "callback of the Algorithm set up the env, as a curriculum does: try --env-config."
         )
-    if is_lower and _has_more_envs(score, checkpoint):
+    more_envs = score.config.num_envs_per_env_runner > training.num_envs_per_env_runner
+    if is_lower and more_envs and not envs.is_gymnasiums_own(score.config.env):
         reasons.append("More envs ran at once than in training. Try --envs 1.")
     side = "above" if is_lower else "below"
     return Remark(" ".join([f"{fact}, far {side} this score.", *reasons]), is_warning=is_lower)
@@ -133,13 +132,6 @@ def _differences(score: Score, reference: AlgorithmConfig, name: str) -> list[st
     if score.config.explore and not reference.explore:
         reasons.append(f"Actions were greedy in {name}. Try without --explore.")
     return reasons
-
-
-def _has_more_envs(score: Score, checkpoint: Checkpoint) -> bool:
-    if envs.is_gymnasiums_own(score.config.env):
-        return False
-    trained_with: int = checkpoint.training_config.num_envs_per_env_runner
-    return bool(score.config.num_envs_per_env_runner > trained_with)
 
 
 def _fingerprints(config: AlgorithmConfig) -> dict[str, str]:

@@ -5,7 +5,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import cast
 
 import gymnasium
 import ray
@@ -30,23 +30,14 @@ from rllib_tools.support.quiet import start_ray
 _MANY_ENVS = 16
 
 
-class VerifiedRunner(NamedTuple):
-    """A runner that fits the checkpoint, the policy, and the modules without stored weights."""
-
-    runner: Runner
-    policy: PolicyState
-    unstored: set[str]
-
-
 @contextlib.contextmanager
 def verified_runner(
     checkpoint: Checkpoint, config: AlgorithmConfig, *, most_envs: int, num_envs: int | None = None
-) -> Iterator[VerifiedRunner]:
-    """Yields a runner in this process, and leaves its number of envs in the config.
+) -> Iterator[tuple[Runner, PolicyState, set[str]]]:
+    """Yields a runner in this process, its policy, and the modules without stored weights.
 
-    Args:
-        most_envs: More would have nothing to play.
-        num_envs: The user's choice.
+    It leaves its number of envs in the config. `num_envs` is the user's choice, and more than
+    `most_envs` would have nothing to play.
     """
     if num_envs is not None:
         config.env_runners(num_envs_per_env_runner=min(num_envs, most_envs))
@@ -59,7 +50,7 @@ def verified_runner(
             config.env_runners(num_envs_per_env_runner=many)
             stack.close()
             runner = stack.enter_context(_local_runner(checkpoint, config))
-        yield VerifiedRunner(runner, policy, unstored)
+        yield runner, policy, unstored
 
 
 @contextlib.contextmanager
@@ -85,18 +76,18 @@ def open_pool(
     """
     episodes_each = math.ceil(config.evaluation_duration / max(1, num_runners))
     with verified_runner(checkpoint, config, most_envs=episodes_each, num_envs=num_envs) as local:
+        runner, policy, unstored = local
         if not num_runners:
-            yield LocalPool(local.runner, spec, local.policy), local.unstored
+            yield LocalPool(runner, spec, policy), unstored
             return
     group = _start_group(config, num_runners)
     try:
         # Another node may have other code.
-        check = functools.partial(verifying.weight_problems, weights=local.policy.weights)
+        check = functools.partial(verifying.weight_problems, weights=policy.weights)
         for problems in group.foreach_env_runner(check, local_env_runner=False):
             verifying.refuse(checkpoint, problems)
         spec = replace(spec, exits_when_hung=bool(config.evaluation_sample_timeout_s))
-        pool = RemotePool(group, config, group.probe_unhealthy_env_runners, spec, local.policy)
-        yield pool, local.unstored
+        yield RemotePool(group, config, group.probe_unhealthy_env_runners, spec, policy), unstored
     finally:
         group.stop()
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 
 from rllib_tools.analysis.difference import Difference, parting
+from rllib_tools.analysis.query.copies import COMPARED
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.episode import Episode, without_scaled_observations, without_steps
 from rllib_tools.evaluation.checkpoints import recipes
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
@@ -17,8 +17,6 @@ from rllib_tools.runs.names import Label
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.env_config import REPLACE
 
-# Infos are left out, since they often hold a clock.
-_COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
 # A file of starts is played on other machines, whose last digits may differ.
 _ROUNDING = 1e-5
 
@@ -67,8 +65,8 @@ def other_courses(finished: FinishedJob) -> list[Episode]:
             played.append(entry)
             recorded.append(record)
     pairs = zip(
-        written.load_each(played, parts=_COMPARED),
-        job.starts.source.load_each(recorded, parts=_COMPARED),
+        written.load_each(played, parts=COMPARED),
+        job.starts.source.load_each(recorded, parts=COMPARED),
         strict=True,
     )
     return [without_steps(now) for now, before in pairs if _env_answered_otherwise(now, before)]
@@ -77,7 +75,7 @@ def other_courses(finished: FinishedJob) -> list[Episode]:
 def _env_answered_otherwise(now: Episode, before: Episode) -> bool:
     if now.actions is None or before.actions is None:
         return False
-    parted = parting(now, without_scaled_observations(before))
+    parted = parting(without_scaled_observations(before), now)
     if parted is None or parted.field == "length":
         if "cut" in (now.ending, before.ending):
             return False
@@ -89,7 +87,7 @@ def _env_answered_otherwise(now: Episode, before: Episode) -> bool:
 def _is_excused(parted: Difference) -> bool:
     """Whether it is only rounding, or a value that was not finite, which a mended env has not."""
     try:
-        now, before = float(parted.one), float(parted.other)
+        now, before = float(parted.replayed), float(parted.recorded)
     except ValueError:
         return False
     is_close = math.isclose(now, before, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
@@ -135,15 +133,13 @@ def start_notes(finished: FinishedJob) -> list[str]:
 def _on_its_env(checkpoint: Checkpoint, job: Job, starts: Starts) -> Job:
     """The job for starts of one env and config. Raises ValueError if those cannot be found."""
     summary = starts.each[0].summary
-    if summary is None:
-        return _with_starts(job, starts)
-    values = recipes.recorded_env_config(summary, checkpoint)
-    job = dataclasses.replace(
-        job,
-        env_config={**values, REPLACE: True},
-        condition=Label.of(summary, has_name=False).condition,
-        recorded_values=varied_in(summary),
-    )
+    if summary is not None:
+        job = dataclasses.replace(
+            job,
+            env_config={**recipes.recorded_env_config(summary, checkpoint), REPLACE: True},
+            condition=Label.of(summary, has_name=False).condition,
+            recorded_values=varied_in(summary),
+        )
     return _with_starts(job, starts)
 
 

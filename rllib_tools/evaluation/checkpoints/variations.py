@@ -1,5 +1,6 @@
 """Names the evaluations of several checkpoints, and of several values of the env's config."""
 
+import contextlib
 import itertools
 import json
 import posixpath
@@ -36,12 +37,7 @@ class Plan:
 def plan(
     checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Sequence[str]
 ) -> list[Plan]:
-    """Gives each checkpoint each combination of values.
-
-    Args:
-        labels: None, or one for each checkpoint.
-        vary: Each like "wind=0,5,10".
-    """
+    """Gives each checkpoint each combination of the values of `vary`, such as "wind=0,5,10"."""
     if labels and len(labels) != len(checkpoints):
         raise ValueError(f"Give --label once for each of the {len(checkpoints)} checkpoints.")
     axes = dict(map(_axis, vary))
@@ -117,10 +113,8 @@ def _value(text: str) -> object:
     if text == "None":
         return None
     for read in (json.loads, float):  # JSON has no .5
-        try:
+        with contextlib.suppress(ValueError):
             return read(text)
-        except ValueError:
-            continue
     return text
 
 

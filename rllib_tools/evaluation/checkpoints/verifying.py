@@ -69,7 +69,6 @@ def check_who_played(
 
 
 def refuse(checkpoint: Checkpoint, problems: list[str]) -> None:
-    """Raises ValueError with the first problem, if there is one."""
     if problems:
         raise ValueError(f"Cannot play {checkpoint.folder}: {problems[0]}")
 
@@ -153,7 +152,6 @@ def _not_finite(module: RLModule, state: Mapping[str, Any]) -> set[str]:
 
 
 def _check_connectors(checkpoint: Checkpoint, runner: Runner) -> None:
-    """Refuses a runner whose connectors are not training's."""
     if not checkpoint.connector_paths or checkpoint.evaluation_overrides("connector"):
         return
     if _changed_connectors(checkpoint, runner):
@@ -182,9 +180,8 @@ def _bad_statistics(policy: PolicyState) -> Iterator[str]:
     by_name: list[tuple[str, Mapping[Any, Any]]] = [("NormalizeObservation", policy.normalisation)]
     for key, state in (policy.connectors or {}).items():
         if key.name == MeanStdFilter.__name__:
-            by_name.append(
-                (key.name, {agent: own["running_stats"] for agent, own in state.items()})
-            )
+            running = {agent: own["running_stats"] for agent, own in state.items()}
+            by_name.append((key.name, running))
     for name, statistics in by_name:
         if not all(np.isfinite(each).all() for each in _arrays(statistics).values()):
             yield (

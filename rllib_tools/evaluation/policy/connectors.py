@@ -21,15 +21,10 @@ COMPONENTS = (COMPONENT_ENV_TO_MODULE_CONNECTOR, COMPONENT_MODULE_TO_ENV_CONNECT
 
 
 class ConnectorKey(NamedTuple):
-    """Names the same connector on each runner.
+    """Names the same connector on each runner."""
 
-    Attributes:
-        path: Where a runner's state has it: the component, then class names.
-        twin: How many connectors with that path come before it.
-    """
-
-    path: tuple[str, ...]
-    twin: int
+    path: tuple[str, ...]  # where a runner's state has it: the component, then class names
+    twin: int  # how many connectors with that path come before it
 
     @property
     def name(self) -> str:
@@ -57,7 +52,6 @@ def has_state(kind: type[ConnectorV2]) -> bool:
 
 
 def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
-    """The connectors that can have state."""
     found = {}
     seen: Counter[tuple[str, ...]] = Counter()
     for path, connector in every(pipelines):

@@ -13,18 +13,12 @@ from rllib_tools.evaluation.policy import connectors
 class HeldConnectors:
     """A runner's connectors during one evaluation.
 
-    A `MeanStdFilter` is frozen. Any other connector is set back before each batch.
-
-    Args:
-        states: Training's. None leaves the connectors alone.
-        warn: Takes a topic and a message.
+    A `MeanStdFilter` is frozen. Any other connector is set back before each batch. With None for
+    training's `states`, the connectors are left alone.
     """
 
     def __init__(
-        self,
-        runner: Runner,
-        states: connectors.States | None,
-        warn: Callable[[str, str], None],
+        self, runner: Runner, states: connectors.States | None, warn: Callable[[str, str], None]
     ) -> None:
         self._pipelines = connectors.pipelines_of(runner)
         self._warn = warn
@@ -50,7 +44,6 @@ class HeldConnectors:
         return bool(self._others)
 
     def set_back(self) -> None:
-        """Gives training's state again to the connectors that cannot be frozen."""
         connectors.set_states(self._pipelines, self._others)
 
     def check_drift(self) -> None:

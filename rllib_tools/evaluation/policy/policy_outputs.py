@@ -10,7 +10,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,27 +39,16 @@ Outputs = dict[str, np.ndarray]
 _MAX_WAITING_BYTES = 2**25
 
 
-class _Place(NamedTuple):
-    """An action's place: the episode's index in the evaluation, the agent, and the env step."""
-
-    episode: int
-    agent: Hashable
-    step: int
-
-
 @dataclass
 class _Waiting:
-    """One module's inputs and actions, held until its outputs are computed in one batch.
-
-    Attributes:
-        rows: Picks the real steps out of the batches. The later lists have an item for each.
-    """
+    """One module's inputs and actions, held until its outputs are computed in one batch."""
 
     batches: list[Batch] = field(default_factory=list)
     num_rows: int = 0
     num_bytes: int = 0
+    # The rows of the batches that are real steps. The later lists have an item for each.
     rows: list[int] = field(default_factory=list)
-    places: list[_Place] = field(default_factory=list)
+    places: list[tuple[int, Hashable, int]] = field(default_factory=list)
     actions: list[object] = field(default_factory=list)
     dist_inputs: list[np.ndarray] = field(default_factory=list)
 
@@ -96,12 +85,10 @@ class PolicyRecorder:
         self._tap = tap
         self._multi_agent = isinstance(tap.runner.module, MultiRLModule)
         self._inputs, self._actions = NoteInputs(), NoteActions()
-        self._actions.note = lambda batch, episodes: tap.listeners.guard(
-            self._note, batch, episodes
-        )
+        self._actions.note = lambda *given: tap.listeners.guard(self._note, *given)
         self._critics = Critics(tap.runner, weights)
         self._waiting: dict[str, _Waiting] = defaultdict(_Waiting)
-        # By the parts of a `_Place`, in turn.
+        # By an action's place: the episode's index, the agent, and the env step.
         self._found: dict[int, dict[Hashable, dict[int, Outputs]]] = {}
 
     @contextlib.contextmanager
@@ -164,15 +151,14 @@ class PolicyRecorder:
                 if not self._has(actions, env, agent):
                     continue  # older Rays give the module a row for an agent that has just left
                 waiting.rows.append(row)
-                waiting.places.append(_Place(slot.assignment.index, agent, slot.recording.length))
+                waiting.places.append((slot.assignment.index, agent, slot.recording.length))
                 waiting.actions.append(self._own(actions, env, agent))
                 if dist_inputs is not None and self._has(dist_inputs, env, agent):
                     waiting.dist_inputs.append(self._own(dist_inputs, env, agent))
             waiting.batches.append(inputs[name])
             waiting.num_rows += len(owners)
-            waiting.num_bytes += sum(
-                getattr(each, "nbytes", 0) for each in tree.flatten(inputs[name])
-            )
+            leaves = tree.flatten(inputs[name])
+            waiting.num_bytes += sum(getattr(each, "nbytes", 0) for each in leaves)
             if waiting.num_bytes > _MAX_WAITING_BYTES:
                 self._work_out(name)
 
@@ -198,7 +184,6 @@ class PolicyRecorder:
         return tree.map_structure(lambda leaf: np.array(leaf[env]), column)
 
     def _work_out(self, name: str) -> None:
-        """Works out the outputs for all steps that wait for one module."""
         waiting = self._waiting.pop(name)
         if not waiting.rows:
             return
@@ -215,9 +200,8 @@ class PolicyRecorder:
                 values = self._tap.listeners.guard(self._ask_critic, name, module, waiting, actions)
                 found |= values or {}
         arrays = {key: value.cpu().numpy() for key, value in found.items()}
-        for row, place in enumerate(waiting.places):
-            own = {key: array[row] for key, array in arrays.items()}
-            self._found[place.episode][place.agent][place.step] = own
+        for row, (index, agent, step) in enumerate(waiting.places):
+            self._found[index][agent][step] = {key: array[row] for key, array in arrays.items()}
 
     def _ask_critic(
         self, name: str, module: RLModule, waiting: _Waiting, actions: torch.Tensor

@@ -111,6 +111,4 @@ def _changed_mapping(run: LiveRun, runner: Runner | None) -> Callable[..., str] 
         return None
     else:
         mapping = (runner or run).config.policy_mapping_fn
-    if mapping is run.evaluation_config.policy_mapping_fn:
-        return None
-    return mapping
+    return None if mapping is run.evaluation_config.policy_mapping_fn else mapping

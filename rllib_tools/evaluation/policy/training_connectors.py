@@ -5,6 +5,7 @@ go into checkpoints and hold what RLlib has merged. But RLlib does not merge eve
 then only the runners that sample have its state.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -25,9 +26,8 @@ T = TypeVar("T")
 def training_connectors(run: LiveRun, *, merge_is_due: bool) -> States:
     """The state that each of training's connectors has.
 
-    Args:
-        merge_is_due: RLlib has yet to merge what the runners saw in this iteration. It does that
-            after the evaluation, and the result is what the iteration's checkpoint holds.
+    With `merge_is_due`, RLlib has yet to merge what the runners saw in this iteration. It does that
+    after the evaluation, and the result is what the iteration's checkpoint holds.
     """
     group = run.algorithm.env_runner_group
     if group is None:
@@ -47,7 +47,8 @@ def training_connectors(run: LiveRun, *, merge_is_due: bool) -> States:
 
     config = run.config
     merges = bool(config.merge_env_runner_states)
-    merged_keys = _merged_keys(scratch, central) if merges else set()
+    merged = _merge(scratch, [central]) if merges else {}
+    merged_keys = {key for key in central if _at(merged, key)}
     shared = merged_keys if config.broadcast_env_runner_states else set()
     merge_is_due = merge_is_due and bool(shared)
     # RLlib merges into the first of twins, and sends its state to all of them.
@@ -84,8 +85,7 @@ def _central_pipelines(run: LiveRun) -> Pipelines:
 
 def _build_pipelines(run: LiveRun) -> Pipelines:
     """With the arguments that the central ones got, which the user's factory may read."""
-    algorithm = run.algorithm
-    config = run.config
+    algorithm, config = run.algorithm, run.config
     given = {"env": algorithm.env_runner and algorithm.env_runner.env, "spaces": algorithm.spaces}
     return _by_component(
         config.build_env_to_module_connector(**given), config.build_module_to_env_connector(**given)
@@ -104,11 +104,6 @@ def _merge(pipelines: Pipelines, several: list[States]) -> State:
     }
 
 
-def _merged_keys(scratch: Pipelines, states: States) -> set[ConnectorKey]:
-    merged = _merge(scratch, [states])
-    return {key for key in states if _at(merged, key)}
-
-
 def _at(tree: State, key: ConnectorKey) -> dict[Any, Any]:
     return functools.reduce(lambda parent, name: parent.get(name, {}), key.path, tree)
 
@@ -125,10 +120,8 @@ def ask_runners(run: LiveRun, runner_ids: list[int], question: Callable[[Runner]
     arrived, _ = ray.wait(calls, num_returns=len(calls), timeout=timeout)
     answers = []
     for call in filter(arrived.__contains__, calls):  # in order, so that sums round alike
-        try:
+        with contextlib.suppress(ray.exceptions.RayError):
             answers.append(ray.get(call))
-        except ray.exceptions.RayError:
-            continue
     if len(answers) < len(calls):
         run.warn(
             "no connector state",

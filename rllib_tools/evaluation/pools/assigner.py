@@ -10,13 +10,7 @@ from rllib_tools.capture.tap import Tap
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.evaluation.pools.batch import (
-    EvaluationSpec,
-    Played,
-    PlayedEpisodes,
-    ResetPart,
-    Start,
-)
+from rllib_tools.evaluation.pools.batch import EvaluationSpec, Played, PlayedEpisodes, ResetPart
 from rllib_tools.output.episode_files import compress_early
 
 
@@ -54,7 +48,6 @@ class BatchAssigner(Listener):
         return self._adapter.failure is not None and not self._first_observations
 
     def assign(self, slot: Slot) -> None:
-        """Gives a sub-env the next episode, or lets it idle if none is left."""
         if slot.assignment is not None and slot.recording is not None and slot.recording.length:
             self.interrupt(
                 "RLlib ended an episode as all its agents left, although others came. Let the "
@@ -69,7 +62,6 @@ class BatchAssigner(Listener):
         self.batch.problem = self.batch.problem or reason
 
     def check(self) -> None:
-        """Raises `InterruptionError` after an `interrupt`."""
         if self.batch.problem is not None:
             raise InterruptionError
 
@@ -85,7 +77,6 @@ class BatchAssigner(Listener):
         return CaptureSpec()
 
     def on_episode(self, source: Source, episode: Episode) -> None:
-        """Adds a finished episode to the batch."""
         steps = None
         if episode.index is not None and episode.index < self._spec.write_below:
             steps = self._tap.listeners.guard(self._encode, episode)
@@ -100,9 +91,8 @@ class BatchAssigner(Listener):
         )
         if steps is not None and "env_config" in self._spec.fields:
             summary = with_fields(summary, env_config=snapshot(self._env_config))
-        modules = {agent: own["module"] for agent, own in (episode.agents or {}).items()}
-        start = Start(self._env_version, first, modules)
-        self.batch.played.append(Played(summary, steps, start, self._differences[episode.index]))
+        differs_in = self._differences[episode.index]
+        self.batch.played.append(Played(summary, steps, self._env_version, differs_in))
 
     def _encode(self, episode: Episode) -> bytes:
         steps = self._tap.listeners.encode_steps(episode, self._spec.fields)

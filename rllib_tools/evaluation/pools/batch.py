@@ -2,7 +2,6 @@
 
 import math
 import uuid
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,61 +9,8 @@ from rllib_tools.capture.listener import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 from rllib_tools.evaluation.options import EvaluationOptions
-from rllib_tools.support.log import WarnOnce
-
-_CAUSES = (
-    "Likely the env keeps state between episodes, a wrapper keeps running statistics, or the env "
-    "draws on something other than the seed. For the first two, RecordEvaluation(fresh_envs=True) "
-    "gives each episode a newly built env."
-)
-_CAUSE_ON_A_NEW_ENV = (
-    "Its env was newly built, so it draws on something other than the seed: a global generator, "
-    "the clock, or state that all its instances share."
-)
 
 ResetPart = Literal["observation", "info"]
-
-
-@dataclass(frozen=True)
-class Start:
-    """How one episode began.
-
-    Attributes:
-        env_version: Differs once the env has been rebuilt or has another config.
-        observation: A fingerprint of the first observation.
-        modules: The module behind each agent.
-    """
-
-    env_version: str
-    observation: str
-    modules: Mapping[Hashable, str]
-
-
-def compare_starts(
-    before: Mapping[int, Start], now: Mapping[int, Start], warn: WarnOnce, *, fresh_envs: bool
-) -> None:
-    """Warns if a seed starts otherwise than it did. Both map seeds to their starts."""
-    for seed in sorted(before.keys() & now.keys()):
-        old, new = before[seed], now[seed]
-        if old.env_version != new.env_version:
-            continue
-        if old.observation != new.observation:
-            cause = _CAUSE_ON_A_NEW_ENV if fresh_envs else _CAUSES
-            warn(
-                "another start",
-                f"Seed {seed} gave another first observation than in the last evaluation, so "
-                f"evaluations do not meet the same starts. {cause}",
-            )
-        for agent, module in new.modules.items():
-            if old.modules.get(agent, module) != module:
-                warn(
-                    "other modules",
-                    f"With seed {seed}, agent {agent!r} is played by {module!r}, and was by "
-                    f"{old.modules[agent]!r} in the last evaluation, so the two are of other "
-                    "matches. Likely policy_mapping_fn draws lots, goes by the episode's id, or "
-                    "was replaced for self-play. To keep the matches, give evaluation_config a "
-                    "policy_mapping_fn of its own.",
-                )
 
 
 @dataclass(frozen=True)
@@ -109,42 +55,29 @@ class EvaluationSpec:
 
 @dataclass(frozen=True)
 class Played:
-    """One finished episode. If it is to be written, `steps` is the end of its line of JSON.
-
-    Attributes:
-        differs_in: What of its reset was not as its assignment expected, if anything.
-    """
+    """One finished episode. If it is to be written, `steps` is the end of its line of JSON."""
 
     summary: Episode
     steps: bytes | None
-    start: Start
-    differs_in: ResetPart | None
+    env_version: str  # differs once the env has been rebuilt or has another config
+    differs_in: ResetPart | None  # the part of its reset that its assignment did not expect
 
 
 @dataclass
 class PlayedEpisodes:
-    """The episodes that one call to `play` finished, and all else that the runner sends back.
-
-    Attributes:
-        unstarted: Those that no sub-env had begun when a problem ended the call.
-        envs: Pickles of the envs that are to be kept, by digest.
-    """
+    """The episodes that one call to `play` finished, and all else that the runner sends back."""
 
     played: list[Played] = field(default_factory=list)
-    unstarted: list[Assignment] = field(default_factory=list)
+    unstarted: list[Assignment] = field(default_factory=list)  # not begun when a problem came
     messages: list[Message] = field(default_factory=list)
-    envs: dict[str, bytes] = field(default_factory=dict)
+    envs: dict[str, bytes] = field(default_factory=dict)  # pickles to keep, by digest
     problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Ready:
-    """A prepared runner's answer: how many episodes to send it at once, at least and at most.
-
-    Attributes:
-        refusal: Why it cannot play the policy as training had it, if it cannot.
-    """
+    """A prepared runner's answer: how many episodes to send it at once, at least and at most."""
 
     num_envs: int
     max_batch: int
-    refusal: str | None = None
+    refusal: str | None = None  # why it cannot play the policy as training had it

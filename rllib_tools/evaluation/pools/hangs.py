@@ -19,8 +19,7 @@ _DEFAULT_SECONDS = 120.0
 def watching_for_hangs(tap: Tap, *, exits: bool) -> Iterator[None]:
     """Says which seeds a runner waits for, once `evaluation_sample_timeout_s` pass without a step.
 
-    Args:
-        exits: Then also ends the process, so that Ray starts the runner anew.
+    With `exits`, it then also ends the process, so that Ray starts the runner anew.
     """
     timeout = tap.runner.config.evaluation_sample_timeout_s
     is_over = threading.Event()
@@ -53,7 +52,13 @@ def _watch(tap: Tap, seconds: float, exits: bool, is_over: threading.Event) -> N
                 )
         elif not is_reported and time.monotonic() - since >= seconds:
             is_reported = True
-            _report(list(now), seconds)
+            which = listing(now) if len(now) < 2 else f"one of {listing(now)}"
+            logger.warning(
+                "No step has been taken for %g s, so the env may hang. Waiting for %s. If it is "
+                "only slow, raise evaluation_sample_timeout_s.",
+                seconds,
+                which,
+            )
         is_over.wait(seconds / 4)
 
 
@@ -61,22 +66,8 @@ def _position(tap: Tap) -> dict[str, int]:
     """The number of steps so far, for each episode that is being played."""
     steps = {}
     for slot in tap.adapter.slots if tap.adapter else ():
-        assignment, recording = slot.assignment, slot.recording
-        if assignment is None:
-            continue
-        if assignment.seed is None:
-            name = f"episode {assignment.index}"
-        else:
-            name = f"seed {assignment.seed}"
-        steps[name] = 0 if recording is None else recording.length
+        given, recording = slot.assignment, slot.recording
+        if given is not None:
+            name = f"episode {given.index}" if given.seed is None else f"seed {given.seed}"
+            steps[name] = 0 if recording is None else recording.length
     return steps
-
-
-def _report(names: list[str], seconds: float) -> None:
-    which = listing(names) if len(names) < 2 else f"one of {listing(names)}"
-    logger.warning(
-        "No step has been taken for %g s, so the env may hang. Waiting for %s. If it is only slow, "
-        "raise evaluation_sample_timeout_s.",
-        seconds,
-        which,
-    )

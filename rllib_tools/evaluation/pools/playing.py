@@ -16,10 +16,20 @@ from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps, distinct
 from rllib_tools.evaluation.options import EvaluationOptions
-from rllib_tools.evaluation.pools.batch import ResetPart, Start
+from rllib_tools.evaluation.pools.batch import ResetPart
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
+
+_CAUSES = (
+    "Likely the env keeps state between episodes, a wrapper keeps running statistics, or the env "
+    "draws on something other than the seed. For the first two, RecordEvaluation(fresh_envs=True) "
+    "gives each episode a newly built env."
+)
+_CAUSE_ON_A_NEW_ENV = (
+    "Its env was newly built, so it draws on something other than the seed: a global generator, "
+    "the clock, or state that all its instances share."
+)
 
 
 @dataclass
@@ -28,7 +38,7 @@ class PlayedEvaluation:
 
     Attributes:
         episodes: Summaries, by index. The steps of those to be written are in `spool`.
-        starts: By seed.
+        starts: The summaries, by seed and version of the env.
         differing_in: The episodes whose reset gave another observation, or info, than expected.
         logged: What each runner logged: timers, and the metrics of users' callbacks.
         envs: Pickles of the envs that are to be kept, by digest.
@@ -37,7 +47,7 @@ class PlayedEvaluation:
 
     episodes: list[Episode] = field(default_factory=list)
     spool: Spool = field(default_factory=Spool)
-    starts: dict[int, Start] = field(default_factory=dict)
+    starts: dict[tuple[int, str], Episode] = field(default_factory=dict)
     differing_in: dict[ResetPart, list[Episode]] = field(default_factory=lambda: defaultdict(list))
     logged: list[Result] = field(default_factory=list)
     envs: dict[str, bytes] = field(default_factory=dict)
@@ -79,6 +89,31 @@ class PlayedEvaluation:
                 f"of {len(self.episodes)} are copies, which count once. {copies.ADVICE}",
             )
 
+    def compare_starts(
+        self, before: dict[tuple[int, str], Episode], warn: WarnOnce, *, fresh_envs: bool
+    ) -> None:
+        """Warns if a seed starts otherwise than it did in the `starts` of the last evaluation."""
+        for key in sorted(before.keys() & self.starts.keys()):
+            old, new = before[key], self.starts[key]
+            if old.start_digest != new.start_digest:
+                cause = _CAUSE_ON_A_NEW_ENV if fresh_envs else _CAUSES
+                warn(
+                    "another start",
+                    f"Seed {new.seed} gave another first observation than in the last evaluation, "
+                    f"so evaluations do not meet the same starts. {cause}",
+                )
+            for agent, own in (new.agents or {}).items():
+                module, earlier = own["module"], (old.agents or {}).get(agent, own)["module"]
+                if earlier != module:
+                    warn(
+                        "other modules",
+                        f"With seed {new.seed}, agent {agent!r} is played by {module!r}, and was "
+                        f"by {earlier!r} in the last evaluation, so the two are of other matches. "
+                        "Likely policy_mapping_fn draws lots, goes by the episode's id, or was "
+                        "replaced for self-play. To keep the matches, give evaluation_config a "
+                        "policy_mapping_fn of its own.",
+                    )
+
 
 def why_cut(max_steps: object) -> str:
     """The warning for episodes that reached a `max_steps` which the user can set."""
@@ -114,7 +149,7 @@ def play_evaluation(
             for episode in batch.played:
                 played.episodes.append(episode.summary)
                 if episode.summary.seed is not None:
-                    played.starts[episode.summary.seed] = episode.start
+                    played.starts[episode.summary.seed, episode.env_version] = episode.summary
                 if episode.differs_in is not None:
                     played.differing_in[episode.differs_in].append(episode.summary)
                 if episode.steps is not None:
@@ -138,12 +173,9 @@ def _rounds(
         first_seed = secrets.randbelow(2**30) + 2**21
 
     def assignments(start: int, count: int) -> list[Assignment]:
-        return [
-            Assignment(
-                i, None if first_seed is None else int(first_seed) + i, int(options.max_steps)
-            )
-            for i in range(start, start + count)
-        ]
+        base, limit = None if first_seed is None else int(first_seed), int(options.max_steps)
+        indices = range(start, start + count)
+        return [Assignment(i, None if base is None else base + i, limit) for i in indices]
 
     if config.evaluation_duration_unit == "episodes":
         yield assignments(0, config.evaluation_duration)

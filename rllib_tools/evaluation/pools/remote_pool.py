@@ -6,7 +6,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -22,6 +22,7 @@ from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.support.log import logger
 
 T = TypeVar("T")
+Call: TypeAlias = "ray.ObjectRef[object]"
 
 
 @dataclass
@@ -43,11 +44,7 @@ class _Remote:
 
 
 class RemotePool(RunnerPool):
-    """A group's remote runners. No runner waits for another's batch.
-
-    Args:
-        restore: Returns the runners that have come back into service.
-    """
+    """A group's remote runners. `restore` returns those that have come back into service."""
 
     def __init__(
         self,
@@ -61,18 +58,17 @@ class RemotePool(RunnerPool):
         self._group = group
         self._config = config
         self._restore = restore
-        self._timeout: float = config.evaluation_sample_timeout_s or math.inf
-        if spec.exits_when_hung:  # then a slow episode may take as long as it needs
-            self._timeout = math.inf
+        # No runner waits for another's batch. With `exits_when_hung`, a batch may take any time.
+        timeout = None if spec.exits_when_hung else config.evaluation_sample_timeout_s
+        self._timeout: float = timeout or math.inf
         self._remotes: dict[int, _Remote] = {}
         self._policy = ray.put(policy)  # once, however many runners there are
         self._prepare(self._group.healthy_worker_ids())
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
-        """Yields batches as they come in."""
         unassigned = list(assignments)
-        running: dict[ray.ObjectRef[object], _Remote] = {}
-        while unassigned or running or self._has_unsent():
+        running: dict[Call, _Remote] = {}
+        while unassigned or running or self._replays or any(r.own for r in self._remotes.values()):
             if not self._remotes and not self._revive():
                 return
             # A fixed split, so that a seeded run is repeatable with exploration too.
@@ -81,18 +77,16 @@ class RemotePool(RunnerPool):
             unassigned = []
             running |= self._send_to_idle()
             ref = min(running, key=lambda each: running[each].since)
-            done, _ = ray.wait(
-                list(running), timeout=_time_left(running[ref].since + self._timeout)
-            )
+            timeout = _time_left(running[ref].since + self._timeout)
+            done, _ = ray.wait(list(running), timeout=timeout)
             ref = done[0] if done else ref
             remote = running.pop(ref)
             sent, remote.sent = remote.sent, []
             batch = self._answer(remote.index, ref, bool(done))
             if batch is None:
                 unassigned += remote.own
-                self._settle(
-                    sent, PlayedEpisodes(problem=f"runner {remote.index} was lost"), deque()
-                )
+                lost = PlayedEpisodes(problem=f"runner {remote.index} was lost")
+                self._settle(sent, lost, deque())
                 continue
             self._settle(sent, batch, remote.own)
             # The timeout is for a batch, so slow episodes are sent one to a sub-env.
@@ -103,10 +97,7 @@ class RemotePool(RunnerPool):
     def finish(self) -> list[Result]:
         return list(self._ask(list(self._remotes), on_runner.finish).values())
 
-    def _has_unsent(self) -> bool:
-        return bool(self._replays) or any(remote.own for remote in self._remotes.values())
-
-    def _send_to_idle(self) -> dict["ray.ObjectRef[object]", _Remote]:
+    def _send_to_idle(self) -> dict[Call, _Remote]:
         """Gives each idle runner its next batch, and returns those calls."""
         calls = {}
         for remote in self._remotes.values():
@@ -148,15 +139,12 @@ class RemotePool(RunnerPool):
         answers = {index: self._answer(index, ref, ref in done) for index, ref in calls.items()}
         return {index: answer for index, answer in answers.items() if answer is not None}
 
-    def _call(
-        self, index: int, function: Callable[..., object], *args: object
-    ) -> "ray.ObjectRef[object]":
-        call: ray.ObjectRef[object] = private.remote_runner(self._group, index).apply.remote(
-            _caught, function, *args
-        )
+    def _call(self, index: int, function: Callable[..., object], *args: object) -> Call:
+        runner = private.remote_runner(self._group, index)
+        call: Call = runner.apply.remote(_caught, function, *args)
         return call
 
-    def _answer(self, index: int, ref: "ray.ObjectRef[object]", arrived: bool) -> Any:
+    def _answer(self, index: int, ref: Call, arrived: bool) -> Any:
         """Returns a call's result, or None after taking its runner out of service."""
         problem = f"no answer within evaluation_sample_timeout_s={self._timeout:g}"
         if arrived:

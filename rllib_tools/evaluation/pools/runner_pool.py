@@ -18,16 +18,11 @@ MAX_ATTEMPTS = 3
 
 
 class RunnerPool:
-    """The runners of one evaluation.
-
-    Attributes:
-        problem: Why an episode was last not finished.
-        refusal: Why the policy cannot be played at all, if it cannot.
-    """
+    """The runners of one evaluation."""
 
     def __init__(self, spec: EvaluationSpec) -> None:
-        self.problem: str | None = None
-        self.refusal: str | None = None
+        self.problem: str | None = None  # why an episode was last not finished
+        self.refusal: str | None = None  # why the policy cannot be played at all
         self._spec = spec
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Assignment] = deque()
@@ -54,11 +49,7 @@ class RunnerPool:
         # A batch that got nowhere counts as an attempt for all, or it could go on for ever.
         unstarted = batch.unstarted if len(batch.unstarted) < len(sent) else []
         own.extendleft(reversed(unstarted))
-        failed = [
-            assignment
-            for assignment in sent
-            if assignment.index not in done and assignment not in unstarted
-        ]
+        failed = [each for each in sent if each.index not in done and each not in unstarted]
         if failed:
             indices = [assignment.index for assignment in failed]
             seeds = [each.seed for each in failed if each.seed is not None] or "none"

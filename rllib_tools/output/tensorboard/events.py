@@ -30,7 +30,6 @@ def file_name(label: str) -> str:
 
 
 def header() -> bytes:
-    """The event with which each file begins."""
     return _record(_event(file_version="brain.Event:2"))
 
 
@@ -56,7 +55,6 @@ def scalars(series: Mapping[str, Series]) -> Iterator[bytes]:
 
 
 def point(step: int, values: Mapping[str, float]) -> bytes:
-    """One event with these tags' values."""
     event = _event(step=step)
     for tag, value in values.items():
         is_too_large = _FLOAT32_MAX < abs(value) < math.inf

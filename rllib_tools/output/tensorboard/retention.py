@@ -16,10 +16,7 @@ class Retention:
     """Keeps the first trace at or after iterations 1, 2, 4, 8, ..., and the latest one.
 
     A trace that is to give way says so in its file name, along with its run. So a restored run
-    finds its own, and nothing else is ever removed.
-
-    Args:
-        keep_first: This many traces stay, whatever their iterations.
+    finds its own, and nothing else is ever removed. The first `keep_first` traces all stay.
     """
 
     def __init__(self, folder: Folder, *, keep_first: float) -> None:
@@ -36,15 +33,12 @@ class Retention:
     def add(self, trace: Trace, run_id: str, iteration: int, heading: str, number: int) -> bool:
         """Writes a trace, removes those that give way, and returns whether this one stays.
 
-        Args:
-            number: Its place among the run's traces. After a fault they may come in any order.
+        `number` is its place among the run's traces. After a fault they may come in any order.
         """
         if not self._has_looked:
             self._find_earlier(run_id)
-        if number in self._tried:
-            run, name = self._tried.pop(number)
-        else:
-            run, name = self._new_place(run_id, iteration)
+        run, name = self._tried.get(number) or self._new_place(run_id, iteration)
+        self._tried.pop(number, None)
         try:
             name = trace.publish(run, name, heading)
         except Exception:

@@ -29,7 +29,6 @@ class Trace:
 
     @classmethod
     def of(cls, episode: Episode, selection: Selection) -> "Trace":
-        """The trace of an episode, with the series that `selection` picks."""
         flat = flatten(episode, selection)
         if len(flat.numbers) > MAX_SERIES:
             flat.complaints["too many series"] = (
@@ -47,7 +46,6 @@ class Trace:
         return 1000 + sum(series.steps.nbytes + series.values.nbytes for series in every)
 
     def warnings(self) -> dict[str, str]:
-        """What the curves lack, by topic."""
         found = self.flat.warnings()
         for name, series in self.flat.numbers.items():
             if events.too_large(series.values).any():

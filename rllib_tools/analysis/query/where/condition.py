@@ -34,19 +34,14 @@ class Matches(NamedTuple):
 
 
 class Condition:
-    """A parsed condition. It remembers which names it has met, so make one for each search.
-
-    Attributes:
-        names: All names in it, in the order of the text.
-        selection: The series that it needs, or None if entries are enough.
-    """
+    """A parsed condition. It remembers which names it has met, so make one for each search."""
 
     def __init__(self, text: str) -> None:
         self._tree = syntax.parse(text)
         self.text = text.strip()
         self._unjudged = syntax.comparisons(self._tree)
-        self.names = [name for each in self._unjudged for name in _names(each)]
-        self.selection = selection_for(self.names)
+        self.names = [name for each in self._unjudged for name in each.names]  # in the text's order
+        self.selection = selection_for(self.names)  # None if entries are enough
         self._met: set[Name] = set()
 
     @property
@@ -55,7 +50,6 @@ class Condition:
         return not self._unjudged
 
     def judge(self, subjects: Subjects) -> Matches:
-        """Says which of these episodes meet the condition."""
         return self._judge(self._tree, subjects)
 
     def doubts(self, subjects: Subjects) -> list[Comparison]:
@@ -111,7 +105,7 @@ class Condition:
     def mistake(self, known: Iterable[str]) -> ConditionError:
         """Says why a comparison has had no values, given the names that there are."""
         comparison, known = self._unjudged[0], list(known)
-        for name in _names(comparison):
+        for name in comparison.names:
             if name not in self._met and name.text not in known:
                 problem = f"No episode has {name.text!r}. {suggestion(name.text, known)}"
                 return UnknownNameError(self.text, name.place, problem)
@@ -186,10 +180,6 @@ class Condition:
         found = self.values(operand, subjects)
         is_success = isinstance(operand, Name) and operand.text == "success"
         return subjects.success() if is_success else found
-
-
-def _names(comparison: Comparison) -> list[Name]:
-    return [each for each in comparison.operands if isinstance(each, Name)]
 
 
 def _is_text(operand: Values | str | float) -> bool:

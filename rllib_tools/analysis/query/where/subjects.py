@@ -21,19 +21,14 @@ _TEAM_REWARDS = ("reward/step", "reward/cumulative")
 
 
 class Values(NamedTuple):
-    """What one field or series holds.
-
-    Attributes:
-        at: The steps that have a value if `by_step`, and else the positions of the episodes.
-        is_assumed: No episode has given any of the values.
-    """
+    """What one field or series holds."""
 
     name: str
-    at: np.ndarray
+    at: np.ndarray  # the steps that have a value if `by_step`, and else the episodes' positions
     values: np.ndarray
     is_text: bool
     by_step: bool = False
-    is_assumed: bool = False
+    is_assumed: bool = False  # no episode has given any of the values
 
 
 def selection_for(names: Sequence[Name], entries: Sequence[Entry] = ()) -> Selection | None:

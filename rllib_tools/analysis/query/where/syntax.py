@@ -68,8 +68,12 @@ class Name:
 
     @property
     def is_series(self) -> bool:
-        """Whether it names something that has a value at each step."""
         return self.text not in FIELDS and not self.text.startswith("return/")
+
+    @property
+    def is_by_step(self) -> bool:
+        """Whether it is a series with no statistic around it."""
+        return self.is_series and self.statistic is None
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,10 @@ class Comparison:
     signs: tuple[str, ...]
     place: int
     end: int | None
+
+    @property
+    def names(self) -> list[Name]:
+        return [each for each in self.operands if isinstance(each, Name)]
 
 
 @dataclass(frozen=True)
@@ -133,11 +141,8 @@ def comparisons(node: Node) -> list[Comparison]:
     """All comparisons in a condition. Those within a `share` come before the one that holds it."""
     if isinstance(node, Junction):
         return [each for part in node.parts for each in comparisons(part)]
-    found = []
-    for operand in node.operands:
-        if isinstance(operand, Share):
-            found += comparisons(operand.condition)
-    return [*found, node]
+    shares = [each for each in node.operands if isinstance(each, Share)]
+    return [*(inner for share in shares for inner in comparisons(share.condition)), node]
 
 
 def on_steps(node: Node) -> list[Comparison]:
@@ -145,8 +150,7 @@ def on_steps(node: Node) -> list[Comparison]:
     if isinstance(node, Junction):
         parts = () if node.word == "not" else node.parts
         return [comparison for part in parts for comparison in on_steps(part)]
-    names = [each for each in node.operands if isinstance(each, Name)]
-    return [node] if any(name.is_series and name.statistic is None for name in names) else []
+    return [node] if any(name.is_by_step for name in node.names) else []
 
 
 def spell_both_meanings(text: str, comparison: Comparison) -> str:
@@ -284,9 +288,7 @@ class _Parser:
 
     def _share(self, argument: ast.expr) -> Share:
         condition = self.condition(argument)
-        operands = [each for part in comparisons(condition) for each in part.operands]
-        names = [each for each in operands if isinstance(each, Name)]
-        if not any(name.is_series and name.statistic is None for name in names):
+        if not any(name.is_by_step for part in comparisons(condition) for name in part.names):
             problem = "share(...) takes a condition on steps, such as info/speed > 3."
             raise self._error(argument, problem)
         return Share(condition)

@@ -45,11 +45,7 @@ class _Incidents(IncidentListener):
 
 
 class BranchPlayer:
-    """Plays branches of one episode on a runner in this process.
-
-    Args:
-        max_steps: A branch is cut here.
-    """
+    """Plays branches of one episode on a runner in this process, and cuts them at `max_steps`."""
 
     def __init__(
         self,
@@ -95,8 +91,7 @@ class BranchPlayer:
             except SystemExit as error:  # from the env, it has been kept as an incident
                 batch = PlayedEpisodes(problem=f"sys.exit({error.code!r}) was called")
         for message in batch.messages:
-            if message.channel == messages.WARNINGS:
-                self._warn.each(message.contents)
+            messages.log_if_warnings(message, self._warn)
         branches = {}
         for played in batch.played:
             if played.steps is not None:

@@ -27,11 +27,7 @@ class BranchFolder:
 
     Args:
         metric: None means success if the env reports it, and else the return. If the episode
-            crashed, None means whether a branch avoids crashing.
-
-    Attributes:
-        path: The folder as a command names it.
-        metric: The metric of the outcomes, once `branches` has been called.
+            crashed, None means whether a branch avoids crashing. `branches` settles it.
     """
 
     def __init__(
@@ -70,7 +66,6 @@ class BranchFolder:
         )
 
     def add(self, step: int, branch: Episode) -> None:
-        """Writes the branch that took over at a step."""
         self._write(
             branch,
             step,

@@ -67,7 +67,14 @@ def hand_over(request: Request) -> Handover:
     own = checkpoint.evaluation_config().env_config, checkpoint.training_config.env_config
     if not recipe.is_of(episode):
         env_keys.refuse_unread([recipe], env_config.new_paths(request.env_config or {}, own))
-    _check_replay(request, episode, recipe)
+    replayed = replaying.replay_one(
+        request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
+    )
+    if not replayed.confirmed:
+        raise ValueError(
+            f"The episode does not replay on the checkpoint's env, so there is no answer. "
+            f"{replayed}. {replayed.advice}"
+        )
     player = request.episodes.player
     folder = BranchFolder(request.output, episode, checkpoint, request.metric, player)
 
@@ -76,16 +83,15 @@ def hand_over(request: Request) -> Handover:
     max_steps = episode.length if was_cut else max(MAX_STEPS, last)
     actions: dict[int, object] = {}
     with (
-        runners.verified_runner(checkpoint, config, most_envs=last) as verified,
+        runners.verified_runner(checkpoint, config, most_envs=last) as (runner, policy, unstored),
         ProgressLine().counting("Playing branches", min(last, _ABOUT_HOW_MANY_PLAYS)) as count,
     ):
-        spec = EvaluationSpec.of(options)
-        branches = BranchPlayer(verified.runner, verified.policy, spec, episode, max_steps)
+        branches = BranchPlayer(runner, policy, EvaluationSpec.of(options), episode, max_steps)
         folder.add_original()
 
         def play(steps: list[int]) -> search.Outcomes:
             for step, branch in branches.play(steps):
-                verifying.check_who_played(checkpoint, [branch], verified.unstored)
+                verifying.check_who_played(checkpoint, [branch], unstored)
                 _confirm(episode, branch, step)
                 folder.add(step, branch)
                 actions[step] = playback.action_at(branch, step)
@@ -116,18 +122,6 @@ def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> Algor
     return config
 
 
-def _check_replay(request: Request, episode: Episode, recipe: Recipe) -> None:
-    """Raises ValueError, with the diagnosis of `replay`, unless the whole episode replays."""
-    replayed = replaying.replay_one(
-        request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
-    )
-    if not replayed.confirmed:
-        raise ValueError(
-            f"The episode does not replay on the checkpoint's env, so there is no answer. "
-            f"{replayed}. {replayed.advice}"
-        )
-
-
 def _confirm(episode: Episode, branch: Episode, step: int) -> None:
     """Raises ValueError unless a branch is the episode, up to the step at which it takes over."""
     recorded = itertools.islice(
@@ -137,7 +131,8 @@ def _confirm(episode: Episode, branch: Episode, step: int) -> None:
     if found is not None:
         raise ValueError(
             "The episode replays by itself, but not on the checkpoint's runner: it differs at "
-            f"step {found.step}, in {found.field}: recorded {found.one}, replayed {found.other}. "
+            f"step {found.step}, in {found.field}: recorded {found.recorded}, replayed "
+            f"{found.replayed}. "
             "The env may draw randomness from outside its seed, or a callback may change it."
         )
 

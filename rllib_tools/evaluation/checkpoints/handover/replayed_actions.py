@@ -22,10 +22,8 @@ from rllib_tools.episodes.episode import Episode
 class ReplayActions(ConnectorV2):
     """A connector that puts recorded actions in the place of the module's. It stands last.
 
-    An assignment's index is the step at which the policy takes over.
-
-    Args:
-        same_spaces: Whether the module's actions are of the env's space, but for their scale.
+    An assignment's index is the step at which the policy takes over. `same_spaces` says whether
+    the module's actions are of the env's space, but for their scale.
     """
 
     def __init__(self, tap: Tap, episode: Episode, *, same_spaces: bool) -> None:

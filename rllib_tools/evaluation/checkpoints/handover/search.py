@@ -27,17 +27,12 @@ Outcomes = Mapping[int, float]
 
 
 class Drop(NamedTuple):
-    """Two steps, with none tried between them, that part the better outcomes from the worse.
-
-    Attributes:
-        gap: By how much the better ones all exceed the worse ones.
-        exceptions: The earlier steps whose outcomes are near the worse ones all the same.
-    """
+    """Two steps, with none tried between them, that part the better outcomes from the worse."""
 
     before: int
     after: int
-    gap: float
-    exceptions: tuple[int, ...]
+    gap: float  # by how much the better ones all exceed the worse ones
+    exceptions: tuple[int, ...]  # earlier steps whose outcomes are near the worse ones
 
 
 def even_steps(last: int) -> list[int]:
@@ -50,8 +45,7 @@ def even_steps(last: int) -> list[int]:
 def find_last_good_step(last: int, play: Callable[[list[int]], Outcomes]) -> Drop | None:
     """Narrows a drop down to one step, or returns None if no single step decides.
 
-    Args:
-        play: Plays from these steps. It returns all outcomes so far, with the record's at `last`.
+    `play` plays from some steps, and returns all outcomes so far, with the record's at `last`.
     """
     outcomes = play(even_steps(last))
     while True:
@@ -82,7 +76,8 @@ def _drop_at(split: int, steps: list[int], values: list[float]) -> Drop | None:
     before, after = values[:split], values[split:]
     fall = statistics.median_high(before) - statistics.median(after)
     bar = max(after) + _SHARE_OF_GAP * fall
-    if _is_rounding(fall, values) or before[-1] <= bar:
+    is_rounding = fall <= 1e-5 * max(map(abs, values))  # float32 rewards can add up to that
+    if is_rounding or before[-1] <= bar:
         return None
     exceptions = [step for step, value in zip(steps, before, strict=False) if value <= bar]
     if len(exceptions) > len(before) / 2:
@@ -105,11 +100,6 @@ def _is_convincing(drop: Drop, outcomes: Outcomes) -> bool:
     off_levels = num_before * values[is_before].var() + num_after * values[~is_before].var()
     off_slope = np.square(values - np.polyval(np.polyfit(steps, values, 1), steps)).sum()
     return bool(off_levels < off_slope)
-
-
-def _is_rounding(fall: float, values: list[float]) -> bool:
-    """Whether a fall is none, or no more than float32 rewards would add up to by themselves."""
-    return fall <= 1e-5 * max(map(abs, values))
 
 
 def _finite(values: list[float]) -> list[float]:
