@@ -99,8 +99,6 @@ class Course:
 
 
 class _Column(NamedTuple):
-    """A field, and the env steps at which it was recorded."""
-
     values: Any
     steps: range
 

@@ -50,9 +50,8 @@ def all_equal(values: Sample, size: float | None = None) -> bool:
 class Estimate:
     """A mean with its 95% interval.
 
-    Attributes:
-        interval: None if there is one value, if one is not finite, or if all are equal and are
-            no share. Equal values do not show that the next one would be the same.
+    The interval is None if there is one value, if one is not finite, or if all are equal and are
+    no share. Equal values do not show that the next one would be the same.
     """
 
     mean: float
@@ -73,19 +72,13 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class TwoSamples:
-    """The values of the sides A and B.
-
-    Attributes:
-        paired: The values at one position belong together.
-        is_share: Each value is 0 or 1.
-        is_rate: Each value is a chance of success, as the mean over a team's agents is.
-    """
+    """The values of the sides A and B."""
 
     a: np.ndarray
     b: np.ndarray
-    paired: bool
-    is_share: bool = False
-    is_rate: bool = False
+    paired: bool  # the values at one position belong together
+    is_share: bool = False  # each value is 0 or 1
+    is_rate: bool = False  # each value is a chance of success, as a team's mean is
 
     @property
     def means(self) -> tuple[float, float]:
@@ -93,7 +86,6 @@ class TwoSamples:
 
     @property
     def difference(self) -> float:
-        """B's mean minus A's."""
         return mean(self.b) - mean(self.a)
 
     @property
@@ -147,7 +139,6 @@ def differ(one: Sample, other: Sample) -> bool:
 
 
 def interquartile_mean(values: Sequence[float]) -> float:
-    """The mean without the lowest and the highest quarter."""
     if np.isnan(values).any():
         return math.nan
     cut = len(values) // 4
@@ -224,7 +215,6 @@ def _t_interval(
 
 
 def _wilson(share: float, count: float, level: float) -> tuple[float, float]:
-    """Wilson's score interval of a share."""
     z = NormalDist().inv_cdf((1 + level) / 2)
     centre = (share * count + z**2 / 2) / (count + z**2)
     half = z * math.sqrt(count * share * (1 - share) + z**2 / 4) / (count + z**2)

@@ -37,7 +37,6 @@ def is_percentage(metric: str, is_share: bool) -> bool:
 
 
 def figure(number: float | None, percent: bool = False) -> str:
-    """A mean, as a number or as a percentage."""
     if percent and number is not None and math.isfinite(number):
         return f"{rounded(100 * number)}%"
     return cell(number)
@@ -62,14 +61,12 @@ def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> l
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table whose columns are set to the right."""
     cells = [[cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells)
 
 
 def table_of(rows: Sequence[dict[str, object]]) -> str:
-    """A table of dicts that have the same keys, which are its headings."""
     return table(list(rows[0]), [list(row.values()) for row in rows])
 
 
@@ -94,7 +91,6 @@ def span(numbers: Sequence[int]) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    """The text, cut with an ellipsis if it has more characters than the limit."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 

@@ -79,7 +79,6 @@ class HookOutput:
         self.episodes += other.episodes
 
     def take_values(self) -> dict[str, float]:
-        """Returns the reduced value of each key, and starts them all anew."""
         values, self.values = self.values, {}
         return {
             key: total / count if how == "mean" else total

@@ -118,8 +118,6 @@ def _place(result: Result, name: str) -> Result:
 
 
 class _Summer(Listener):
-    """Sums up the episodes that finish on one runner."""
-
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
         fields = {"infos"}

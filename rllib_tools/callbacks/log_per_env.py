@@ -53,8 +53,6 @@ class _Points:
 
 
 class _Sampler(Listener):
-    """Collects the points of each sub-env on one runner."""
-
     def __init__(self, settings: PerEnvSettings, runner: Runner) -> None:
         self._selection = settings.selection
         self._every = settings.every_steps

@@ -72,7 +72,6 @@ def settings_of(callback: Any) -> object:
 
 
 def is_kind_of(callback: object, kind: type) -> bool:
-    """Whether a callback's class or instance is of this class."""
     return isinstance(callback, kind) or (isinstance(callback, type) and issubclass(callback, kind))
 
 

@@ -39,8 +39,6 @@ class EpisodeSettings:
 
 
 class _Counter(Listener):
-    """Counts the episodes on one runner that meet `when`."""
-
     def __init__(self, settings: EpisodeSettings, listeners: Listeners) -> None:
         self._when = settings.when
         self._sources = sources_of(settings.source)
@@ -70,8 +68,6 @@ class _Counter(Listener):
 
 
 class _Rule(Feature):
-    """Adds up the runners' counts."""
-
     stage = Stage.STOP_RULES
 
     def __init__(self, run: LiveRun, channel: str, settings: EpisodeSettings) -> None:
@@ -90,18 +86,15 @@ class _Rule(Feature):
         count = sum(self._counters.values())
         if not report.ends_iteration or count < self._settings.count:
             return
-        noun = "episode" if count == 1 else "episodes"
-        reason = f"{count} {noun} {self._what_they_did()}"
+        when, noun = self._settings.when, "episode" if count == 1 else "episodes"
+        if callable(when):
+            reason = f"{count} {noun} met {getattr(when, '__name__', 'the function')}"
+        else:
+            reason = f"{count} {noun} {'ended' if when == 'any' else when}"
         store = self._run.find(IncidentStore)
         if self._kept_id and store is not None:
             reason += f" (kept: {store.command_to_show(self._kept_id)})"
         self._run.request_stop(reason)
-
-    def _what_they_did(self) -> str:
-        when = self._settings.when
-        if callable(when):
-            return f"met {getattr(when, '__name__', 'the function')}"
-        return "ended" if when == "any" else when
 
 
 class StopOnEpisode(Callback):

@@ -55,7 +55,15 @@ class _Rule(Feature):
 
     def react(self, report: Report) -> None:
         if self._metric is not None:
-            self._read(self._metric, report)
+            # In RLlib's parts of the result NaN also means "nothing was logged".
+            path, parts = (
+                self._metric.path,
+                ("learners/", "env_runners/", "evaluation/env_runners/"),
+            )
+            nan_is_real = not path.startswith(parts) or "/episode_" in path
+            value = self._metric.read_any(report) if nan_is_real else self._metric.read(report)
+            if value is not None:
+                self._check(path, value)
         reasons, self._reasons = self._reasons, []
         # An incident is named only now, when all of this iteration's are in.
         store = self._run.find(IncidentStore)
@@ -67,15 +75,6 @@ class _Rule(Feature):
             )
         for reason in reasons:
             self._run.request_stop(reason)
-
-    def _read(self, metric: WatchedMetric, report: Report) -> None:
-        path = metric.path
-        # In RLlib's parts of the result NaN also means "nothing was logged".
-        is_rllibs = path.startswith(("learners/", "env_runners/", "evaluation/env_runners/"))
-        nan_is_real = not is_rllibs or "/episode_" in path
-        value = metric.read_any(report) if nan_is_real else metric.read(report)
-        if value is not None:
-            self._check(path, value)
 
     def _check(self, path: str, value: float) -> None:
         reason = f"{path} is {value}"

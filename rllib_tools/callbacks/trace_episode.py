@@ -95,8 +95,6 @@ _Rank = tuple[float, int]
 
 @dataclass(frozen=True)
 class _Candidate:
-    """One runner's best episode for an iteration's trace."""
-
     rank: _Rank
     trace: Trace
 
@@ -182,7 +180,6 @@ class _Traces(Feature):
             self._announce(self._run.iteration)
 
     def _announce(self, *iterations: int) -> None:
-        """Tells the runners whether to send their candidates."""
         every = self._settings.every or 1
         if every > 1:
             self._run.notices.post(self._channel, any(each % every == 0 for each in iterations))

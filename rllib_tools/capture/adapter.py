@@ -11,22 +11,16 @@ T = TypeVar("T")
 
 
 class Adapter:
-    """Feeds the slots from one vector env, whose `reset` and `step` it takes over.
-
-    Attributes:
-        outer: The runner's vector env, wrappers included.
-        driving: Whether a call of that vector env is under way.
-        failure: The latest exception that came out of it.
-    """
+    """Feeds the slots from one vector env, whose `reset` and `step` it takes over."""
 
     # Whether a sub-env can start another episode of an evaluation while the others play on.
     refills = True
 
     def __init__(self, outer: Vector, slots: list[Slot]) -> None:
-        self.outer = outer
+        self.outer = outer  # the runner's vector env, wrappers included
         self.slots = slots
-        self.driving = False
-        self.failure: Exception | None = None
+        self.driving = False  # whether a call of that vector env is under way
+        self.failure: Exception | None = None  # the latest exception that came out of it
         self._originals = route_vector_calls(outer, VectorCalls(self.reset, self.step))
 
     def remove(self) -> None:

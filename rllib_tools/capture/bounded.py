@@ -39,7 +39,6 @@ class BoundedRecording(Recording):
         self.before_drop: Callable[[int, list[Any], list[Any]], None] | None = None
 
     def take_back_action(self) -> object:
-        """Returns the action of a step that did not finish."""
         assert self._actions is not None
         return self._actions.pop()
 

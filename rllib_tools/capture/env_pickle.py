@@ -16,7 +16,6 @@ MAX_BYTES = 64 * 2**20
 
 
 def recipe_of(config: AlgorithmConfig, env_config: object) -> dict[str, Any]:
-    """The fields of a `Recipe` for this config's env."""
     env = envs.as_given(config.env)
     if isinstance(env, str):
         env = private.registered_env(env) or gymnasium.registry.get(env) or env

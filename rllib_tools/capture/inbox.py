@@ -30,16 +30,11 @@ Counts = Counter[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Answer:
-    """The inbox's answer to `ask`.
+    """The inbox's answer to `ask`."""
 
-    Attributes:
-        iteration: The iteration to which the incident belongs. None before the first.
-        needs_env: Whether the pickle of this env has not been handed in yet.
-    """
-
-    iteration: int | None
+    iteration: int | None  # to which the incident belongs. None before the first
     has_room: bool = False
-    needs_env: bool = False
+    needs_env: bool = False  # whether the pickle of this env has not been handed in yet
 
 
 @dataclass(frozen=True)
@@ -64,9 +59,8 @@ class Contents:
 class Inbox:
     """Takes `limit` incidents for each reason and iteration, from any thread.
 
-    Args:
-        on_delivery: Is called once there is an incident to take.
-        opened: The last arguments of `open`, for an inbox that replaces a dead one.
+    It calls `on_delivery` once there is an incident to take. `opened` has the last arguments of
+    `open`, for an inbox that replaces a dead one.
     """
 
     def __init__(
@@ -106,9 +100,8 @@ class Inbox:
     ) -> Answer:
         """Takes the runner's counts, and says whether there is room for one more incident.
 
-        Args:
-            final_of: If the run is ending, the iteration in which this incident found no room. One
-                such incident is taken past all limits, unless it is too old to be the cause.
+        If the run is ending, `final_of` is the iteration in which this incident found no room. One
+        such incident is taken past all limits, unless it is too old to be the cause.
         """
         with self._changed:
             self._contents.counts += counts
@@ -149,7 +142,6 @@ class Inbox:
             return contents
 
     def wait(self, seconds: float) -> bool:
-        """Waits until there is an incident to take, and returns whether there is."""
         with self._changed:
             return self._changed.wait_for(lambda: bool(self._contents.incidents), seconds)
 
@@ -210,7 +202,6 @@ class RemoteInbox(Inbox):
             return False
 
     def close(self) -> None:
-        """Ends the actor for good."""
         with self._lock:
             self._is_closed = True
             ray.kill(self._actor)

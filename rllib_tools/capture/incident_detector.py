@@ -70,7 +70,9 @@ class IncidentDetector:
         ):
             self._report_non_finite()
         if ended and self._source == "train":
-            self._at_end()
+            self._listener.infinity.note_episode(self._had_infinity)
+            if self._judge is not None and self._judge.holds(episode := self._episode()):
+                self._report(with_fields(episode, incident="condition"))
         return ended
 
     def after_failure_elsewhere(self) -> None:
@@ -81,11 +83,8 @@ class IncidentDetector:
     def fail(self, error: BaseException, trace: str | None, *, among: int, is_new: bool) -> None:
         """Reports the episode up to the call that raised.
 
-        Args:
-            among: The number of sub-envs of which any may have raised.
-            is_new: False if another of those has reported this exception.
+        Any of `among` sub-envs may have raised. It is not new if another of those has reported it.
         """
-        described: dict[str, Any]
         if self._recording is None:
             described = error_of(error, "reset", trace)
         else:
@@ -103,14 +102,7 @@ class IncidentDetector:
         if has_nan(observation):
             return True
         self._had_infinity = True
-        return infinity.is_surprising
-
-    def _at_end(self) -> None:
-        self._listener.infinity.note_episode(self._had_infinity)
-        if self._judge is not None:
-            episode = self._episode()
-            if self._judge.holds(episode):
-                self._report(with_fields(episode, incident="condition"))
+        return infinity.has_seen_finite and not infinity.is_usual
 
     def _report_non_finite(self) -> None:
         self._checks_values = False

@@ -94,11 +94,6 @@ class InfiniteObservations:
         self._warn = warn
         self._streak = 0
 
-    @property
-    def is_surprising(self) -> bool:
-        """Whether the next one is an incident."""
-        return self.has_seen_finite and not self.is_usual
-
     def note_episode(self, had_one: bool) -> None:
         self._streak = self._streak + 1 if had_one else 0
         if self._streak == USUAL_AFTER:
@@ -111,19 +106,12 @@ class InfiniteObservations:
 
 
 class IncidentListener(Listener):
-    """A listener that gets only the episodes in which something went wrong, and at once.
+    """A listener that gets only the episodes in which something went wrong, and at once."""
 
-    Attributes:
-        spec: What to copy of each episode. It must include the actions.
-        new_judge: Makes the judge of one training episode, if there is a `when`.
-        infinity: Says whether an infinite observation is an incident.
-        kept_ids: The ids of the latest incidents that were kept.
-    """
-
-    spec: CaptureSpec
-    new_judge: Callable[[], Judge] | None
+    spec: CaptureSpec  # it must include the actions
+    new_judge: Callable[[], Judge] | None  # for each training episode, if there is a `when`
     infinity: InfiniteObservations
-    kept_ids: deque[str | None]
+    kept_ids: deque[str | None]  # of the latest incidents that were kept
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
         """Returns whether the incident is kept. One that is not new was counted with another."""
@@ -132,16 +120,13 @@ class IncidentListener(Listener):
 
 @dataclass(frozen=True)
 class Assignment:
-    """One episode of an evaluation, to be played.
-
-    Attributes:
-        rng_state: In place of a seed, the state that the env's generators are to have.
-        first_observation, first_info: What the reset is expected to give, if that is known.
-    """
+    """One episode of an evaluation, to be played."""
 
     index: int
     seed: int | None
     max_steps: int
+    # In place of a seed, the state that the env's generators are to have.
     rng_state: RngState | None = field(default=None, compare=False)
+    # What the reset is expected to give, if that is known.
     first_observation: object = field(default=None, compare=False)
     first_info: object = field(default=None, compare=False)

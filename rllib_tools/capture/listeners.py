@@ -20,18 +20,12 @@ Delivery = tuple[list[Listener], Source, Episode]
 
 
 class Listeners:
-    """Passes a runner's episodes to its listeners, and what those collect to its logger.
-
-    Attributes:
-        source: Whether the runner is playing for training or for evaluation.
-        active: The listeners that are asked for a `CaptureSpec` at each reset.
-        incidents: The listener for incidents, which is not in `active`.
-    """
+    """Passes a runner's episodes to its listeners, and what those collect to its logger."""
 
     def __init__(self, source: Source) -> None:
-        self.source = source
-        self.active: list[Listener] = []
-        self.incidents: IncidentListener | None = None
+        self.source = source  # whether the runner is playing for training or for evaluation
+        self.active: list[Listener] = []  # these are asked for a `CaptureSpec` at each reset
+        self.incidents: IncidentListener | None = None  # it is not in `active`
         self._held: list[Delivery] | None = None
         self._channels: dict[str, Listener] = {}
         self._warned: set[str] = set()
@@ -70,7 +64,6 @@ class Listeners:
             self.deliver(listeners, source, self.guard(complete, episode) or episode)
 
     def flush(self, metrics: MetricsLogger) -> None:
-        """Posts what the listeners have gathered."""
         for channel, listener in self._channels.items():
             contents = self.guard(listener.collect)
             if contents is not None:

@@ -4,7 +4,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +50,6 @@ class Recording:
             self._actions.append(snapshot(action, self._wide))
 
     def add(self, result: StepResult) -> bool:
-        """Adds what the step gave, and returns whether the env ended the episode."""
         self.length += 1
         if self._observations is not None:
             self._observations.append(snapshot(result.observation, self._wide))
@@ -108,15 +107,7 @@ class Recording:
         return self._observations, self._actions, self._rewards, self._infos
 
 
-class _AgentEnd(NamedTuple):
-    terminated: bool
-    truncated: bool
-    step: int
-
-
 class MultiAgentRecording(Recording):
-    """A recording that also keeps each agent's return and ending."""
-
     def __init__(
         self, spec: CaptureSpec, seed: int | None, observation: Any, info: Any, capped: bool
     ) -> None:
@@ -124,7 +115,8 @@ class MultiAgentRecording(Recording):
         self._latest: dict[Hashable, object] = dict(observation)
         self._returns: dict[Hashable, float] = defaultdict(float, dict.fromkeys(observation, 0.0))
         self._steps: dict[Hashable, int] = defaultdict(int)
-        self._flags: dict[Hashable, _AgentEnd] = {}
+        # Whether each agent that has left was terminated or truncated, and at which step.
+        self._flags: dict[Hashable, tuple[bool, bool, int]] = {}
 
     def act(self, action: Any) -> None:
         super().act(action)
@@ -142,7 +134,7 @@ class MultiAgentRecording(Recording):
         for agent in self._returns.keys() - self._flags.keys():
             flags = bool(terminated.get(agent)), bool(truncated.get(agent))
             if any(flags):
-                self._flags[agent] = _AgentEnd(*flags, self.length)
+                self._flags[agent] = (*flags, self.length)
         all_left = bool(self._latest) and self._latest.keys() <= self._flags.keys()
         self._terminated, self._truncated = end_flags(terminated, truncated, all_left)
 
@@ -165,7 +157,7 @@ class MultiAgentRecording(Recording):
     def finish(self) -> Episode:
         agents = {}
         for agent, total in self._returns.items():
-            with_all = _AgentEnd(self._terminated, self._truncated, self.length)
+            with_all = self._terminated, self._truncated, self.length
             terminated, truncated, step = self._flags.get(agent, with_all)
             agents[agent] = {
                 "module": None,

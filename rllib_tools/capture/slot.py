@@ -19,32 +19,20 @@ from rllib_tools.episodes.snapshot import snapshot
 
 @dataclass(frozen=True)
 class EnvFacts:
-    """The fields that all episodes of one vector env share.
-
-    Attributes:
-        modules: Gives the module behind each agent, as far as known, on the sub-env of an index.
-        explores: Says whether the runner samples its actions.
-    """
+    """The fields that all episodes of one vector env share."""
 
     runner: int
     env_id: str
     spaces: dict[str, Any]
     multi_agent: bool
-    modules: Callable[[int], dict[Hashable, str]]
-    explores: Callable[[], bool]
+    modules: Callable[[int], dict[Hashable, str]]  # of the sub-env with this index, by agent
+    explores: Callable[[], bool]  # whether the runner samples its actions
 
 
 class Slot:
     """Turns resets and steps into episodes. It never raises into the env's caller.
 
-    Args:
-        interrupt: Gets the reason if an evaluation episode cannot be recorded.
-
-    Attributes:
-        assignment: The evaluation episode that this sub-env is playing.
-        idle: Whether it has nothing to play, and only waits for the other sub-envs.
-        first_observation, first_info: The result of the evaluation episode's reset.
-        detector: Follows the episode for incidents, if those are recorded.
+    `interrupt` gets the reason if an evaluation episode cannot be recorded.
     """
 
     def __init__(
@@ -52,9 +40,9 @@ class Slot:
     ) -> None:
         self.index = index
         self.facts = facts
-        self.assignment: Assignment | None = None
-        self.idle = False
-        self.first_observation: object = None
+        self.assignment: Assignment | None = None  # the evaluation episode that it is playing
+        self.idle = False  # it has nothing to play, and only waits for the other sub-envs
+        self.first_observation: object = None  # of the evaluation episode, as is `first_info`
         self.first_info: object = None
         self.recording: recording.Recording | None = None
         self.detector: IncidentDetector | None = None
@@ -86,7 +74,6 @@ class Slot:
     def fail(
         self, error: BaseException, trace: str | None = None, *, among: int = 1, is_new: bool = True
     ) -> None:
-        """Reports that the reset or step under way has raised."""
         detector, self.detector = self.detector, None
         if detector is not None and not _is_interruption(error):
             self._listeners.guard(detector.fail, error, trace, among=among, is_new=is_new)
@@ -164,7 +151,6 @@ class Slot:
         return result
 
     def deliver(self) -> None:
-        """Hands the finished episode, if there is one, to those who asked for it."""
         if self._finished is None:
             return
         episode = self._identify(self._finished, self._kept_id)

@@ -53,7 +53,6 @@ class _TappedPipe:
         self.pipe.send((command, data))
 
     def recv(self) -> tuple[object, bool]:
-        """Receives the sub-env's answer, and shows it to the slot."""
         if self._sent == "nothing":
             return self._as_asked(self._info), True
         try:
@@ -105,7 +104,6 @@ class _TappedErrors:
         return getattr(self.queue, name)
 
     def get(self) -> object:
-        """Takes the next exception, and reports it to the slot of its sub-env."""
         index, _, error, trace = failure = self.queue.get()
         if self._adapter.driving:
             self._adapter.slots[index].fail(error, trace)

@@ -12,7 +12,7 @@ from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
 from rllib_tools.compat.types import StepResult, Vector
-from rllib_tools.episodes.generators import RngState, read_rng_state, restore_rng_state
+from rllib_tools.episodes.generators import read_rng_state, restore_rng_state
 
 Env = gymnasium.Env[Any, Any]
 
@@ -37,7 +37,7 @@ class _EnvCalls:
                 kwargs["seed"] = slot.assignment.seed
                 if slot.assignment.rng_state:
                     restore_rng_state(self.env, slot.assignment.rng_state)
-        slot.before_reset(kwargs.get("seed"), self._read_rng)
+        slot.before_reset(kwargs.get("seed"), lambda: read_rng_state(self.env))
         try:
             observation, info = self.env.reset(**kwargs)
         except BaseException as error:
@@ -65,9 +65,6 @@ class _EnvCalls:
             slot.fail(error)
             raise
         return slot.after_step(StepResult(*result))
-
-    def _read_rng(self) -> RngState:
-        return read_rng_state(self.env)
 
 
 class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]

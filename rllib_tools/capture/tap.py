@@ -117,7 +117,6 @@ class Tap:
         return f"{self._num_rebuilds} {self.env_digest}"
 
     def renew_env(self) -> None:
-        """Builds the env anew, with the user's wrappers and callbacks."""
         self._make_env()
         self._adopt_env()
 

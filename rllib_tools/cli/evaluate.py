@@ -70,7 +70,7 @@ def evaluate(
         syntax.parse(require)  # so that a mistake shows before anything is played
     chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
     given = shared.json_object(env_config)
-    plans = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
+    plan = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
     hush()
     imports.search_also(os.getcwd())
 
@@ -78,7 +78,7 @@ def evaluate(
     from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
     from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
-    from rllib_tools.evaluation.checkpoints.table import play_all
+    from rllib_tools.evaluation.checkpoints.scoring import play_all
     from rllib_tools.evaluation.options import EvaluationOptions
 
     options = EvaluationOptions(
@@ -101,7 +101,7 @@ def evaluate(
     )
     if require is not None:
         requirement.check_recorded(require, job)
-    table = play_all(plans, job, shared.progress)
+    table = play_all(plan, job, shared.progress)
 
     place = output or os.path.relpath(table.folder.path)
     path = shlex.quote(place)

@@ -130,7 +130,6 @@ def json_object(text: str | None) -> dict[str, Any] | None:
 
 
 def print_result(result: Any, as_json: bool) -> None:
-    """Prints what a function of `api/` returned."""
     if as_json:
         print_json(result.to_dict())
     else:
@@ -144,7 +143,6 @@ def prepare_for_reading() -> None:
 
 
 def trusting_command() -> str:
-    """The command that was typed, with `--trust` added."""
     return shlex.join(["rllib-tools", *sys.argv[1:], "--trust"])
 
 

@@ -151,7 +151,12 @@ class Episode:
         parts = [f"{name}={getattr(self, name)!r}" for name in shown]
         if self.agents is not None:
             parts.append(f"agents={list(self.agents)!r}")
-        parts += [f"{name}={_shape(getattr(self, name))}" for name in STEP_FIELDS]
+        for name in STEP_FIELDS:
+            steps = getattr(self, name)
+            if isinstance(steps, np.ndarray):
+                parts.append(f"{name}={steps.dtype}{list(steps.shape)}")
+            else:
+                parts.append(f"{name}=None" if steps is None else f"{name}=list[{len(steps)}]")
         return f"Episode({', '.join(parts)})"
 
     def agent(self, agent_id: Hashable) -> "Episode":
@@ -173,13 +178,11 @@ class Episode:
         def last_given(steps: Any) -> list[Any] | None:
             if steps is None:
                 return None
-            found = []
-            for first, last in spans:
-                own = [
-                    step[agent_id] for step in steps[first : last + 1] if step and agent_id in step
-                ]
-                found.append(own[-1] if own else None)
-            return found
+            given = (
+                [step[agent_id] for step in steps[first : last + 1] if step and agent_id in step]
+                for first, last in spans
+            )
+            return [own[-1] if own else None for own in given]
 
         rewards = None
         if self.rewards is not None:
@@ -218,7 +221,7 @@ class Episode:
             normalize_actions: Scales Box actions to [-1, 1], as RLlib's modules have them by
                 default. Set it to train on the episode.
         """
-        from rllib_tools.episodes.convert.rllib_episode import convert
+        from rllib_tools.episodes.convert import convert
 
         return convert(self, normalize_actions)
 
@@ -300,9 +303,3 @@ def _total(rewards: Any) -> float:
         for reward in by_agent:
             total += as_float(reward)
     return total
-
-
-def _shape(steps: "np.ndarray | list[object] | None") -> str:
-    if isinstance(steps, np.ndarray):
-        return f"{steps.dtype}{list(steps.shape)}"
-    return "None" if steps is None else f"list[{len(steps)}]"

@@ -7,14 +7,7 @@ import numpy as np
 RngState = dict[str, Any]
 
 _BIT_GENERATORS = {
-    kind.__name__: kind
-    for kind in (
-        np.random.PCG64,
-        np.random.PCG64DXSM,
-        np.random.MT19937,
-        np.random.Philox,
-        np.random.SFC64,
-    )
+    name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 }
 
 
@@ -26,8 +19,7 @@ def read_rng_state(env: Any) -> RngState:
     env = getattr(env, "unwrapped", env)
     ale = env.ale.cloneState(include_rng=True) if hasattr(env, "ale") else None
     state = rng_state_of(getattr(env, "np_random", None), ale)
-    inner = _inner_envs(env)
-    if inner:
+    if inner := _inner_envs(env):
         state["envs"] = list(map(read_rng_state, inner))
     return state
 
@@ -47,7 +39,11 @@ def rng_state_of(generator: object, ale_state: Any = None) -> RngState:
 def restore_rng_state(env: Any, state: RngState) -> None:
     env = getattr(env, "unwrapped", env)
     if "np_random" in state:
-        _restore_generator(env, state["np_random"])
+        kind = _BIT_GENERATORS[state["np_random"]["bit_generator"]]
+        # Parts of the env may share its generator, so that object stays if it can.
+        if type(getattr(getattr(env, "np_random", None), "bit_generator", None)) is not kind:
+            env.np_random = np.random.Generator(kind())
+        env.np_random.bit_generator.state = state["np_random"]
     if "random_state" in state:
         env.np_random = np.random.RandomState()
         env.np_random.set_state(state["random_state"])
@@ -62,14 +58,6 @@ def pettingzoo_env(env: Any) -> Any:
     inner = getattr(env, "unwrapped", env)
     held = getattr(inner, "par_env", None) or getattr(inner, "env", None)
     return held if hasattr(held, "possible_agents") and hasattr(held, "unwrapped") else None
-
-
-def _restore_generator(env: Any, state: dict[str, Any]) -> None:
-    kind = _BIT_GENERATORS[state["bit_generator"]]
-    # Parts of the env may share its generator, so that object stays if it can.
-    if type(getattr(getattr(env, "np_random", None), "bit_generator", None)) is not kind:
-        env.np_random = np.random.Generator(kind())
-    env.np_random.bit_generator.state = state
 
 
 def _inner_envs(env: Any) -> list[Any]:

@@ -2,7 +2,6 @@
 
 import math
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -83,13 +82,11 @@ def _shortened(text: str) -> str:
 
 
 def has_nan(value: Any) -> bool:
-    """Whether there is a NaN anywhere in an observation or an action."""
-    return not (_has_finite_sum(value) or _all_pass(value, _is_no_nan, _has_no_nan))
+    return not (_has_finite_sum(value) or _all_pass(value, allows_infinity=True))
 
 
 def is_finite(value: Any) -> bool:
-    """Whether there is neither a NaN nor an infinity anywhere in an observation."""
-    return _has_finite_sum(value) or _all_pass(value, math.isfinite, _is_all_finite)
+    return _has_finite_sum(value) or _all_pass(value, allows_infinity=False)
 
 
 def _has_finite_sum(value: Any) -> bool:
@@ -106,31 +103,21 @@ def is_finite_reward(reward: Any) -> bool:
     return math.isfinite(as_float(reward))
 
 
-def _all_pass(
-    value: Any, test_number: Callable[[Any], bool], test_array: Callable[[np.ndarray], bool]
-) -> bool:
+def _all_pass(value: Any, allows_infinity: bool) -> bool:
     """Tests each float and each array of floats in a value. This runs at every step."""
     kind = type(value)
     if kind is np.ndarray and value.dtype.kind != "O":
-        return value.dtype.kind not in "fc" or test_array(value)
-    if kind in NUMBERS:
-        return kind is int or test_number(value)  # an int may be too large for a float
+        if value.dtype.kind not in "fc":
+            return True
+        if allows_infinity:
+            return not np.count_nonzero(np.isnan(value))
+        return bool(np.count_nonzero(np.isfinite(value)) == value.size)
+    if kind in NUMBERS:  # an int may be too large for a float
+        return kind is int or (not math.isnan(value) if allows_infinity else math.isfinite(value))
     plain = value if kind in (dict, list, tuple) else snapshot(value)
     if isinstance(plain, float | np.ndarray):
-        return _all_pass(plain, test_number, test_array)
+        return _all_pass(plain, allows_infinity)
     if isinstance(plain, dict | list | tuple):
         parts = plain.values() if isinstance(plain, dict) else plain
-        return all(_all_pass(part, test_number, test_array) for part in parts)
+        return all(_all_pass(part, allows_infinity) for part in parts)
     return True
-
-
-def _is_no_nan(number: Any) -> bool:
-    return not math.isnan(number)
-
-
-def _has_no_nan(array: np.ndarray) -> bool:
-    return not np.count_nonzero(np.isnan(array))
-
-
-def _is_all_finite(array: np.ndarray) -> bool:
-    return bool(np.count_nonzero(np.isfinite(array)) == array.size)

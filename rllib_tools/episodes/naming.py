@@ -101,7 +101,6 @@ class Selection:
         return any(own.intersection(pattern.split("/")) for pattern in self.keys or ())
 
     def fields(self) -> frozenset[str]:
-        """The record's fields that these patterns can be about."""
         patterns = ("*",) if self.keys is None else (*self.keys, *self.exclude)
         heads = [pattern.split("/")[0] for pattern in patterns]
         if all(head in FIELD_OF for head in heads):

@@ -31,8 +31,6 @@ from rllib_tools.support.log import logger
 
 
 class Evaluator(Feature):
-    """Plays, writes and reports the evaluations of one run, for `RecordEvaluation`."""
-
     def __init__(self, run: LiveRun, options: EvaluationOptions) -> None:
         check_settings(run.config)
         if options.write_episodes != 0:
@@ -48,25 +46,19 @@ class Evaluator(Feature):
         self._running = RunningState(run)
         self._limit = StepLimit(run)
         self._saved = run.saved[SAVED_KEY] = {}
-        self._has_own_group = run.has_budget and self._build_group()
         self._schedule: Schedule | None = None
+        self._has_own_group = run.has_budget and run.algorithm.eval_env_runner_group is None
+        if self._has_own_group:
+            with self._generators.in_use():  # a runner seeds the global generators
+                own = build_group(run)
+            if own is not None:
+                patches.set_evaluation_group(run.algorithm, own)
         group = run.algorithm.eval_env_runner_group
         if group is not None and run.has_budget and options.budget:
             self._schedule = run.add(Schedule(run, options.budget, self._limit))
         # A function of the user's that calls ours may count on RLlib's sync.
         if group is not None and run.config.custom_evaluation_function in (options, type(options)):
             patches.skip_connector_sync(group)
-
-    def _build_group(self) -> bool:
-        """Gives an algorithm that has no evaluation runner one, and returns whether it did."""
-        algorithm = self._run.algorithm
-        if algorithm.eval_env_runner_group is not None:
-            return False
-        with self._generators.in_use():  # a runner seeds the global generators
-            group = build_group(self._run)
-        if group is not None:
-            patches.set_evaluation_group(algorithm, group)
-        return group is not None
 
     def before_iteration(self) -> None:
         """Copies the policy for a parallel evaluation, before training goes on changing it."""
@@ -100,7 +92,10 @@ class Evaluator(Feature):
         if options.max_steps == "auto":
             if_cut, is_cut_early = self._limit.explain(), self._limit.is_a_guess
             options = dataclasses.replace(options, max_steps=self._limit.steps)
-        policy = self._policy_to_play(options)
+        policy, self._early_policy = self._early_policy, None
+        lacks_critic = options.policy_outputs and not self._with_critic
+        if policy is None or lacks_critic or not run.is_inside_train:
+            policy = self._running.policy(with_critic=options.policy_outputs)
         spec = dataclasses.replace(
             EvaluationSpec.of(options, write=self._is_due(options.write_every)),
             kept_envs=frozenset(self._kept_envs),
@@ -124,13 +119,6 @@ class Evaluator(Feature):
         faults["num_episodes_cut_early"] = num_cut if is_cut_early else 0
         metrics.report(run.metrics, played.episodes, played.logged, faults)
         return played.episodes
-
-    def _policy_to_play(self, options: EvaluationOptions) -> PolicyState:
-        early, self._early_policy = self._early_policy, None
-        lacks_critic = options.policy_outputs and not self._with_critic
-        if early is not None and self._run.is_inside_train and not lacks_critic:
-            return early
-        return self._running.policy(with_critic=options.policy_outputs)
 
     def _is_due(self, write_every: int) -> bool:
         """Whether to write this evaluation. It counts by iteration, which a restore keeps."""

@@ -10,7 +10,7 @@ from rllib_tools.compat import private
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.convert.sample_batch import to_batch
+from rllib_tools.episodes.convert import to_batch
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.writer import JsonlWriter

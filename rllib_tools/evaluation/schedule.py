@@ -58,7 +58,6 @@ class StepLimit:
         return max(_LEAST, min(_TIMES_THE_LONGEST * longest, max(MAX_STEPS, 2 * longest)))
 
     def explain(self) -> str:
-        """The warning for episodes that were cut at this limit."""
         why = "far past the longest episode of training"
         if self.is_a_guess:
             why = (

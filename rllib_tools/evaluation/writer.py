@@ -11,7 +11,7 @@ from ray.rllib.utils.typing import SampleBatchType
 
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.convert.sample_batch import to_episodes
+from rllib_tools.episodes.convert import to_episodes
 from rllib_tools.episodes.episode import Episode, timestamp, with_fields
 from rllib_tools.output.episode_files import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name

@@ -41,8 +41,6 @@ _MAX_SECONDS = 300
 
 @dataclass(frozen=True)
 class FeedSettings:
-    """The options that the loggers and the senders have in common."""
-
     every: int | None = None
     select: Select = "worst"
     keys: Sequence[str] | None = None
@@ -94,11 +92,11 @@ class Feed:
             )
 
     def send_new(self, up_to: float = math.inf) -> None:
-        """Sends what the run has written of the iterations up to this one."""
         for each in self._new(self.sources.evaluations(), up_to):
             with self._guarded("Sending an evaluation"):
                 self._send_evaluation(each)
-        due = [each for each in self.sources.traces() if self._is_trace_due(each)]
+        every, traces = self._settings.every, self.sources.traces()
+        due = [t for t in traces if (t.iteration % every == 0 if every else not t.is_passing)]
         self._send_traces(self._new(due, up_to))
         with self._guarded("Sending incidents"):
             self._send_incidents(self._new(self.sources.incidents(), up_to))
@@ -119,14 +117,6 @@ class Feed:
             self._send_report()
         if self._num_failures:
             logger.warning("%d things of this run did not reach the tracker.", self._num_failures)
-
-    def _is_trace_due(self, trace: Stored) -> bool:
-        every = self._settings.every
-        return trace.iteration % every == 0 if every else not trace.is_passing
-
-    def _is_episode_due(self, iteration: int) -> bool:
-        every = self._settings.every
-        return iteration % every == 0 if every else iteration.bit_length() not in self._sent_at
 
     def _new(self, stored: list[Stored], up_to: float) -> list[Stored]:
         """The files that have not been looked at yet, which now count as seen."""
@@ -159,12 +149,12 @@ class Feed:
         if not self._picks_episodes:
             return
         self._unsent = stored
-        if self._is_episode_due(stored.iteration):
-            self._sent_at.add(stored.iteration.bit_length())
+        every, band = self._settings.every, stored.iteration.bit_length()
+        if stored.iteration % every == 0 if every else band not in self._sent_at:
+            self._sent_at.add(band)
             self._send_picked(stored)
 
     def _send_picked(self, stored: Stored) -> None:
-        """Sends the episode of an evaluation that `select` picks."""
         self._unsent = None
         episodes, entries = self._open(stored)
         select = self._settings.select

@@ -34,7 +34,6 @@ class Table(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """The keys of all rows, in the order in which they first come."""
         return list({name: None for row in self.rows for name in row})
 
 

@@ -86,7 +86,6 @@ class Sources:
         return [stored for folder in folders for stored in _stored_in(folder / "incidents")]
 
     def traces(self) -> Iterator[Stored]:
-        """This run's traces, of each `TraceEpisode` and source."""
         run_id = self.run_id()
         for settings in self.settings(TraceSettings):
             for kind in sources_of(settings.source):
@@ -100,7 +99,6 @@ class Sources:
         return [each.file.path for each in (*self.evaluations(), *self.incidents(), *self.traces())]
 
     def best_json(self) -> bytes | None:
-        """The contents of this run's `best.json`, if it has one."""
         run_id = self.run_id()
         for settings in self.settings(BestSettings):
             root = self.folder(settings.output_dir)

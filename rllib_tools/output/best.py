@@ -208,7 +208,6 @@ def _write(folder: Folder, best: Best) -> None:
 
 
 def _moved(best: Best, folder: Folder) -> Best:
-    """The pointer for a run folder that is now elsewhere."""
     before = posixpath.dirname(posixpath.dirname(best.path))
     episodes = best.episodes
     if episodes is not None and episodes.startswith(f"{before}/"):

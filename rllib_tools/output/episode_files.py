@@ -81,7 +81,6 @@ class Stamp(NamedTuple):
     env_steps: int
 
     def on(self, episode: Episode, **more: object) -> Episode:
-        """The episode with these fields, the time of writing, and any others that are given."""
         own = {"run_id": self.run_id, "trial": self.trial, "env_steps_trained": self.env_steps}
         return with_fields(episode, **{**own, "written_at": timestamp(), **more})
 

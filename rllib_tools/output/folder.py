@@ -93,7 +93,6 @@ class Folder:
         return isinstance(self.filesystem, pyarrow.fs.LocalFileSystem)
 
     def make(self) -> None:
-        """Makes the folder and its parents, where the filesystem has folders."""
         if self.is_local:
             os.makedirs(self.path, exist_ok=True)
         elif self.filesystem.type_name not in ("s3", "gcs"):  # these have no folders to make
@@ -140,7 +139,6 @@ class Folder:
             draft.file.write(contents)
 
     def copy_to(self, target: "Folder", progress: Callable[[], None]) -> None:
-        """Copies all files below this folder, and calls `progress` after each piece."""
         for name in self.files():
             (target / posixpath.dirname(name)).make()
             with (
@@ -172,8 +170,9 @@ class Folder:
                 return open(path, "xb", buffering=0), name
         raise AssertionError("unreachable")
 
-    @contextlib.contextmanager
-    def publish(self, stem: str, suffix: str = "", *, overwrite: bool = False) -> Iterator[Draft]:
+    def publish(
+        self, stem: str, suffix: str = "", *, overwrite: bool = False
+    ) -> contextlib.AbstractContextManager[Draft]:
         """Yields a file to fill, which takes a new name only once it is whole.
 
         After an error, try again through the same `Folder` object. An upload may have arrived all
@@ -181,8 +180,7 @@ class Folder:
         """
         self.make()
         publish = self._publish_locally if self.is_local else self._publish_by_upload
-        with publish(stem, suffix, overwrite) as draft:
-            yield draft
+        return publish(stem, suffix, overwrite)
 
     @contextlib.contextmanager
     def _publish_locally(self, stem: str, suffix: str, overwrite: bool) -> Iterator[Draft]:

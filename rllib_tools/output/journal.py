@@ -39,11 +39,9 @@ class Journal:
             waiting.popleft()
 
     def _new_file(self) -> str:
-        """Returns the path of the local file to append to."""
         raise NotImplementedError
 
     def _part_name(self, number: int) -> tuple[Folder, str, str]:
-        """Returns the folder, stem and suffix of a part on an object store."""
         raise NotImplementedError
 
     def _append_locally(self, data: bytes) -> None:
@@ -76,8 +74,6 @@ class Journal:
 
 
 class EventJournal(Journal):
-    """The event file of one TensorBoard run."""
-
     def __init__(self, folder: Folder, run_id: str) -> None:
         super().__init__(folder, events.header())
         self._run_id = run_id

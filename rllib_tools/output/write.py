@@ -45,8 +45,6 @@ class Write:
 
 
 class Call(Write):
-    """A write that is one function."""
-
     def __init__(self, act: Callable[[], object], what: str, tally: Tally, size: int = 0) -> None:
         super().__init__(what, tally)
         self.size = size

@@ -34,18 +34,13 @@ _LASTING_ERRNOS = (errno.ENAMETOOLONG, errno.EILSEQ)
 
 @dataclass(eq=False)
 class _Entry:
-    """A write in the queue, and how it has fared.
-
-    Attributes:
-        failed_slowly: Whether its latest try took long to fail, so that training must not wait.
-        given_up: Whether it was counted as lost while the writer was still at it.
-    """
+    """A write in the queue, and how it has fared."""
 
     write: Write
     number: int
     has_failed: bool = False
-    failed_slowly: bool = False
-    given_up: bool = False
+    failed_slowly: bool = False  # its latest try took long to fail, so training must not wait
+    given_up: bool = False  # it was counted as lost while the writer was still at it
 
 
 class WriteQueue:
@@ -72,7 +67,6 @@ class WriteQueue:
             self._prepare(_Entry(write, self._num_submitted))
 
     def retry(self) -> None:
-        """Gives the writes that have failed another try, in the background."""
         with self._changed:
             entries, self._failed = self._failed, deque()
             for entry in entries:
@@ -147,7 +141,6 @@ class WriteQueue:
         return True
 
     def _make_room(self) -> None:
-        """Drops the oldest writes while too much is waiting."""
         droppable = deque(entry for entry in self._waiting() if entry.write.size)
         size = sum(entry.write.size for entry in droppable)
         while size > MAX_WAITING_BYTES or len(droppable) > MAX_WAITING_WRITES:

@@ -22,7 +22,6 @@ _LOGGERS = {
 
 
 def check_grids(value: object) -> None:
-    """Refuses a badly written grid, at any depth."""
     if isinstance(value, dict):
         listed = value.get("grid_search")
         if is_grid(value) and (len(value) > 1 or not isinstance(listed, list) or not listed):
@@ -52,7 +51,6 @@ def over_grid(build: Callable[[Any], object], value: object) -> object:
 
 
 def with_code(settings: dict[str, Any]) -> dict[str, Any]:
-    """A copy of the settings, with each function or class that they name imported."""
 
     def load(value: Any) -> object:
         return imports.load(value) if imports.is_import_path(value) else value

@@ -111,7 +111,6 @@ def _at(*keys: str) -> Iterator[None]:
 def _read_section(
     config: AlgorithmConfig, method: str, given: object, factories: Factories
 ) -> dict[str, Any]:
-    """Checks a section, and builds what it names."""
     if method == "framework" and isinstance(given, str):
         given = {"framework": given}
     settings = check_settings((method,), given, _annotations(config, method), vars(config))

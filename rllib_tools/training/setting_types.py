@@ -70,7 +70,6 @@ def check_settings(
 
 
 def check_stop(stop: object) -> None:
-    """Raises unless `run.stop` maps result keys to numbers."""
     if not isinstance(stop, dict):
         raise SettingError(
             ("run", "stop"), f"Write `stop: {{training_iteration: 100}}`, not `stop: {stop}`."

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 
 def settings(experiment: "Experiment") -> str:
-    """Lists what differs from the algorithm's defaults."""
     config = experiment.config
     defaults = type(config)().to_dict()
     changed = {k: v for k, v in config.to_dict().items() if repr(v) != repr(defaults.get(k))}
@@ -44,7 +43,6 @@ class FinishedExperiment:
         return self._finished > 0 and self._finished == len(self._results)
 
     def describe(self, config_file: str) -> str:
-        """Says where things are and what to run next."""
         results, shown = self._results, _shortest(str(self._folder))
         lines = [
             "",

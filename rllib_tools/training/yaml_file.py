@@ -20,8 +20,6 @@ class SettingError(ValueError):
 
 
 class _Settings(SafeConstructor):
-    """Builds a file's values as settings take them."""
-
     def construct_count(self, node: ScalarNode) -> float:
         """Makes an int of 1e6, since RLlib refuses a float as a count."""
         number: float = self.construct_yaml_float(node)

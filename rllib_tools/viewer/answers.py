@@ -46,7 +46,6 @@ class Answers:
         return {**overview.overview(self._follower.contents), "version": version}
 
     def statistics(self) -> list[str]:
-        """The metrics to suggest for the chart."""
         contents = self._follower.contents
         found = standings.suggestions(contents.episodes, contents.entries, Selection())
         return found[:_MAX_SUGGESTIONS]
@@ -62,19 +61,15 @@ class Answers:
         return standings.standings(contents, scores)
 
     def figures(self, trials: list[str]) -> list[str]:
-        """The names of the figures that training has reported."""
         return training.figure_names(self._follower.contents, trials)
 
     def training(self, figure: str, trials: list[str]) -> Data:
-        """By trial, one of those figures at each iteration."""
         return training.curves(self._follower.contents, figure, trials).get(figure, {})
 
     def rows(self, filters: Data, statistic: str, limit: int | None) -> Data:
-        """The table's first rows, and how many there are."""
         return table.first_rows(self._follower.contents, table.Filters(**filters), statistic, limit)
 
     def same_seed(self, key: str) -> list[Data]:
-        """The episodes that have this episode's seed."""
         contents = self._follower.contents
         seed = contents.entry(key).seed
         own = [entry for entry in contents.entries if seed is not None and entry.seed == seed]
@@ -83,12 +78,10 @@ class Answers:
     def compare(
         self, a: changes.Evaluation, b: changes.Evaluation, statistic: str, lower: bool
     ) -> Data:
-        """What changed between two evaluations."""
         contents, metric = self._follower.contents, Metric(statistic, lower)
         return changes.between(contents, (a[0], a[1]), (b[0], b[1]), metric, Selection())
 
     def dip(self, trial: str, statistic: str, lower: bool) -> Data:
-        """What changed where a trial's metric got worse the most."""
         return changes.at_dip(self._follower.contents, trial, Metric(statistic, lower), Selection())
 
     def episode(self, key: str, patterns: list[str]) -> Data:
@@ -99,7 +92,6 @@ class Answers:
         return self._open(key, patterns).series(name)
 
     def parting(self, key: str, other: str) -> tuple[int, str] | None:
-        """The first step and field in which two episodes differ."""
         contents = self._follower.contents
         found = parting(*(contents.load(contents.entry(each)) for each in (key, other)))
         return None if found is None else (found.step, found.field)

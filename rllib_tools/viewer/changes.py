@@ -30,7 +30,6 @@ def between(
 
 
 def at_dip(contents: Contents, trial: str, metric: Metric, selection: Selection) -> Data:
-    """Compares the two evaluations of a trial's largest fall."""
     entries = [entry for entry in contents.entries if contents.trial_of(entry) == trial]
     if not entries:
         raise ValueError(f"{trial} has no evaluations.")

@@ -2,9 +2,12 @@
 
 import functools
 import hashlib
+import os
 import posixpath
 from collections import Counter
 from dataclasses import dataclass, field
+
+import pyarrow.fs
 
 from rllib_tools.analysis.query.metrics import SUCCESS, Metric, MetricCache
 from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query
@@ -15,15 +18,61 @@ from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.errors import OnlyIncidentsError
 from rllib_tools.episodes.incidents import CRASHES
+from rllib_tools.episodes.reading.catalog import Scanner
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.episodes.reading.files import EpisodeFile, Found, find_files
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.names import Names
 from rllib_tools.runs.run import Run
+from rllib_tools.support.paths import Readable, locate
 from rllib_tools.support.progress import Track
-from rllib_tools.viewer.scanner import CachingScanner
 
 _NUM_METRICS = 4
 _CRASHED = Metric(" or ".join(f'incident == "{each}"' for each in CRASHES), lower_is_better=True)
+
+
+class CachingScanner(Scanner):
+    """Lists files only at `refresh`, reads each version of a file once, and keeps the warnings.
+
+    If `confined`, it leaves out the files that a symbolic link takes outside the path.
+    """
+
+    def __init__(self, path: Readable, *, confined: bool = False) -> None:
+        super().__init__()
+        self.path = path
+        self.found = Found([], False, {})
+        self.warnings: dict[str, None] = {}
+        self._confined = confined
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Lists the files again. One that has not changed stays the same object."""
+        listed = find_files(self.path)
+        known = {(file.path, file.version): file for file in self.found.files}
+        files = [known.get((file.path, file.version), file) for file in listed.files]
+        inside = [file for file in files if file in self._scans or self._is_allowed(file)]
+        if inside != self.found.files:
+            self.warnings = {}
+        count = len(files) - len(inside)
+        if count:
+            self.warn(f"{count} files are left out, since links to them lead outside the path.")
+        self.found = listed._replace(files=inside)
+        self._scans = {file: self._scans[file] for file in inside if file in self._scans}
+
+    def find(self, path: Readable) -> Found:
+        return self.found
+
+    def anew(self) -> "CachingScanner":
+        return CachingScanner(self.path, confined=self._confined)
+
+    def warn(self, message: str) -> None:
+        self.warnings[message] = None
+
+    def _is_allowed(self, file: EpisodeFile) -> bool:
+        if not self._confined or not isinstance(file.filesystem, pyarrow.fs.LocalFileSystem):
+            return True
+        root = os.path.realpath(locate(self.path)[1])
+        return os.path.commonpath([root, os.path.realpath(file.path)]) == root
 
 
 @dataclass(frozen=True)
@@ -35,14 +84,7 @@ class Memory:
 
 
 class Contents:
-    """The picked episodes of evaluations, and the incidents of their runs.
-
-    Attributes:
-        evaluations: The entries by trial and iteration.
-        keys: What stands for each episode in the page's address.
-        latest: The entries of each trial's last evaluation.
-        runs: The runs that the page shows, by name. Some may have no evaluation yet.
-    """
+    """The picked episodes of evaluations, and the incidents of their runs."""
 
     def __init__(self, scanner: CachingScanner, pick: Query, track: Track, memory: Memory) -> None:
         self.scanner = scanner
@@ -61,17 +103,18 @@ class Contents:
         self.evaluations = self.episodes.evaluations(self.entries) if self.entries else {}
         every = [*self.entries, *self.incidents]
         uses = Counter(entry.episode_id for entry in every)
-        self.keys: dict[Entry, str] = {}
+        self.keys: dict[Entry, str] = {}  # what stands for each episode in the page's address
         for entry in every:
             has_own_id = entry.episode_id and uses[entry.episode_id] == 1
             self.keys[entry] = entry.episode_id if has_own_id else _key_by_place(entry)
         self._by_key = {key: entry for entry, key in self.keys.items()}
+        # The entries of each trial's last evaluation.
         self.latest = {trial: own for (trial, _), own in self.evaluations.items()}
         shown = [self.all_runs.of(own[0]) for own in self.latest.values()]
         shown += map(self.all_runs.of, self.incidents)
         if not (pick.picked_by or pick.incidents) and self.kind == "runs":
             shown += (run for run in self._picked_runs if run.has_results and not run.episodes)
-        self.runs = {run.name: run for run in shown}
+        self.runs = {run.name: run for run in shown}  # some may have no evaluation yet
 
     @functools.cached_property
     def _picked_runs(self) -> list[Run]:
@@ -170,10 +213,8 @@ class Contents:
         try:
             self.entries = first.pick(pick)
         except NoMatchError:
-            if (
-                not any(run.has_results and not run.episodes for run in self._picked_runs)
-                or pick.picked_by
-            ):
+            is_training = any(run.has_results and not run.episodes for run in self._picked_runs)
+            if pick.picked_by or not is_training:
                 raise
         if any(file.holds_incidents and scanner.scan(file)[0] for file in self.files):
             kept = self._opened[True] = index(incidents=True)

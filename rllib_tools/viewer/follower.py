@@ -9,10 +9,9 @@ from rllib_tools.analysis.query.picking import Query
 from rllib_tools.runs.finding import files_of_training
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, untracked
-from rllib_tools.viewer.contents import Contents, Memory
+from rllib_tools.viewer.contents import CachingScanner, Contents, Memory
 from rllib_tools.viewer.findings import findings
 from rllib_tools.viewer.overview import Data
-from rllib_tools.viewer.scanner import CachingScanner
 
 _NUM_FINDINGS = 8
 # Looking for new files takes a tenth of the time at most, also on a slow store.

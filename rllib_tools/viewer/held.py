@@ -68,7 +68,6 @@ class Held:
         return len(self.episodes) == MAX_EPISODES or self._room < 0
 
     def add(self, entry: Entry) -> None:
-        """Takes an episode's series and pictures, as far as there is room."""
         opened = OpenEpisode(self._contents, entry, self._selection)
         key = self._contents.keys[entry]
         series: dict[str, orjson.Fragment] = {}

@@ -28,7 +28,6 @@ def typed_options(pick: Query, selection: Selection) -> dict[str, str]:
 
 
 def picked_note(pick: Query) -> str | None:
-    """Says which options picked the episodes, if any did."""
     options = typed_options(pick, Selection())
     given = [options[name] for name in _PICKING]
     if not any(given):

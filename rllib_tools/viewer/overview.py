@@ -30,7 +30,6 @@ _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
 def overview(contents: Contents) -> Data:
-    """All that the page needs for its first screen."""
     evaluations = grouped(contents.evaluations, lambda key: key[0])
     counts = Counter(map(contents.trial_of, contents.incidents))
     params = _params(contents)
@@ -111,13 +110,11 @@ def row(contents: Contents, entry: Entry) -> Data:
 
 
 def num_due(own: list[Entry]) -> int:
-    """How many episodes an evaluation should have."""
     planned: int = (own[0].num_played or 0) + (own[0].num_missing or 0)
     return max(len(own), planned)
 
 
 def _params(contents: Contents) -> dict[str, dict[str, str]]:
-    """By trial, the hyperparameters in which the trials differ."""
     sweep = Sweep(contents.all_runs)
     shown = {
         name: sweep.shown_of(contents.latest[name][0] if name in contents.latest else run)

@@ -52,7 +52,6 @@ class Replay:
         return is_idle and self._failure is not None
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has ended within this time."""
         self._asked_at = time.monotonic()
         return self._ended.wait(seconds)
 
@@ -88,7 +87,6 @@ class Replays:
         self._lock = threading.Lock()
 
     def of(self, key: str, entry: Entry) -> Replay:
-        """An episode's replay, which is started if need be."""
         with self._lock:
             replay = self._kept.pop(key, None)
             if replay is None or replay.is_left:

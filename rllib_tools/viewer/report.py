@@ -15,12 +15,11 @@ from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, Track
 from rllib_tools.viewer import changes, held, overview, standings, training
-from rllib_tools.viewer.contents import Contents, Memory
+from rllib_tools.viewer.contents import CachingScanner, Contents, Memory
 from rllib_tools.viewer.findings import findings
 from rllib_tools.viewer.options import typed_options
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import build_page, exact
-from rllib_tools.viewer.scanner import CachingScanner
 from rllib_tools.viewer.table import summaries
 
 MAX_STATISTICS = 100

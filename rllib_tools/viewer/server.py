@@ -17,7 +17,6 @@ HOST = "127.0.0.1"
 
 
 def listen(port: int) -> socket.socket:
-    """Opens the port on this machine's loopback address."""
     try:
         return socket.create_server((HOST, port))
     except OSError as error:
@@ -27,7 +26,6 @@ def listen(port: int) -> socket.socket:
 
 
 def build_server(listener: socket.socket, answers: Answers) -> tuple[BaseWSGIServer, str]:
-    """Returns a threaded server of the page and its answers on an open port, and its address."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     port, token = listener.getsockname()[1], secrets.token_hex(24)
     app = _build_app(answers, token)

@@ -21,7 +21,6 @@ _STATISTICS = ("mean", "max", "min", "last", "sum")
 
 
 def standings(contents: Contents, scores: Scores) -> Data:
-    """The data of the chart, and of the tables of trials and settings."""
     return {
         "name": scores.metric.text,
         "series": series_in(scores.metric.text),
@@ -39,7 +38,6 @@ def scores_of(contents: Contents, metric: Metric) -> Scores:
 
 
 def series_in(text: str) -> list[str]:
-    """The patterns of the series that a condition or a metric is about."""
     return [name.text for name in Condition(text).names if name.is_series]
 
 

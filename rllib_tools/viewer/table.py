@@ -83,6 +83,5 @@ def summaries(contents: Contents) -> Data:
 
 
 def _values(subjects: Subjects) -> Iterator[Values]:
-    """Yields what a condition would get for each name that is not a series."""
     for name in (*_NAMES, Name("return/*")):
         yield from subjects.success() if name.text == "success" else subjects.read(name)

@@ -113,7 +113,7 @@ def test_of_two_restored_runs_that_save_at_once_the_better_stays(tmp_path):
 
 HOLDS_A_FOLDER = """
 import pathlib, sys
-from rllib_tools.callbacks.checkpoint_write import ScratchFolder
+from rllib_tools.callbacks.save_best_checkpoint import ScratchFolder
 folder = ScratchFolder()
 pathlib.Path(folder.path).mkdir()
 print(pathlib.Path(folder.path).parent, flush=True)

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from ray.rllib.utils.spaces.space_utils import get_base_struct_from_space, unsquash_action
 
 from rllib_tools import steps_frame
-from rllib_tools.episodes.convert.sample_batch import to_batch
+from rllib_tools.episodes.convert import to_batch
 from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.episodes.spaces import describe_space
 from tests.episodes.samples import line, round_trip, sample

@@ -7,7 +7,7 @@ from ray.rllib.offline import JsonReader, JsonWriter, OutputWriter
 from ray.rllib.policy.sample_batch import SampleBatch, concat_samples
 
 from rllib_tools import JsonlWriter, RecordEvaluation, read_episodes
-from rllib_tools.episodes.convert.sample_batch import to_batch
+from rllib_tools.episodes.convert import to_batch
 from tests.envs import Endless, Turns
 from tests.episodes.samples import sample
 from tests.helpers import assert_all_recorded, assert_same, by_agent, evaluated, ppo

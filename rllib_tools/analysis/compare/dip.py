@@ -27,18 +27,13 @@ _NUM_DRAWS = 2000
 
 @dataclass(frozen=True)
 class Dip:
-    """The largest fall of a curve, from its position `best` to its position `low`.
-
-    Attributes:
-        p_value: How often noise alone gives a fall this large anywhere. None if it is not known.
-        num_evaluations: Those that were searched, which are those with a finite mean.
-    """
+    """The largest fall of a curve, from its position `best` to its position `low`."""
 
     best: int
     low: int
     fall: float
-    p_value: float | None
-    num_evaluations: int
+    p_value: float | None  # how often noise alone gives such a fall. None if it is not known
+    num_evaluations: int  # those that were searched, which are those with a finite mean
 
     @property
     def is_clear(self) -> bool:

@@ -55,10 +55,9 @@ class Gate:
         return dataclasses.replace(result, verdict=self._verdict(result))
 
     def judge_each(self, result: ComparisonByCondition) -> ComparisonByCondition:
-        """Returns the comparisons with their verdicts, and with one for all of them together."""
         judged = {name: self.judge(each) for name, each in result.conditions.items()}
         verdicts = {name: each.verdict for name, each in judged.items() if each.verdict}
-        outcome = _gravest(list(verdicts.values())).outcome
+        outcome = min((each.outcome for each in verdicts.values()), key=OUTCOMES.index)
         names = [name for name, verdict in verdicts.items() if verdict.outcome == outcome]
         if outcome != "not worse":
             reason = f"Under {text.cell(names[0])}: {verdicts[names[0]].reason}"
@@ -96,7 +95,7 @@ class Gate:
         if self.judges_success and result.success_samples is not None:
             tests.append(Gate()._test(result.success_samples, SUCCESS, result.level, num_episodes))
         verdicts = [test.verdict() for test in tests]
-        outcome = _gravest(verdicts).outcome
+        outcome = min((each.outcome for each in verdicts), key=OUTCOMES.index)
         reasons = dict.fromkeys(each.reason for each in verdicts if each.outcome == outcome)
         return Verdict(outcome, " ".join(reasons))
 
@@ -123,7 +122,10 @@ class _Test:
         outcome = self.outcome
         if outcome == "worse":
             verb = "rose" if self.metric.lower_is_better else "fell"
-            move = f"{self._subject} {verb} by {self._amount(abs(self.samples.difference))}"
+            subject = {"return": "The return", "success": "Success"}.get(
+                self.metric.text, self._name
+            )
+            move = f"{subject} {verb} by {self._amount(abs(self.samples.difference))}"
             limit = f"the margin of {self._amount(self.margin)}" if self.margin else "noise"
             return Verdict("worse", f"{move}, which is clearly more than {limit}.")
         if outcome == "not worse":
@@ -201,10 +203,6 @@ class _Test:
     def _name(self) -> str:
         return "the return" if self.metric.text == "return" else text.cell(self.metric.text)
 
-    @property
-    def _subject(self) -> str:
-        return {"return": "The return", "success": "Success"}.get(self.metric.text, self._name)
-
     def _amount(self, number: float) -> str:
         if text.is_percentage(self.metric.text, self.samples.is_share):
             return f"{text.rounded(100 * number)} points"
@@ -233,10 +231,6 @@ def _obstacle(result: Comparison) -> str | None:
             "Gate on something that each has, such as a condition."
         )
     return None
-
-
-def _gravest(verdicts: list[Verdict]) -> Verdict:
-    return min(verdicts, key=lambda verdict: OUTCOMES.index(verdict.outcome))
 
 
 def _names(names: list[str]) -> str:

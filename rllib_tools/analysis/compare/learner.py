@@ -1,7 +1,6 @@
 """What the learner did between two iterations of one run."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,28 +8,17 @@ from rllib_tools.analysis.compare.result import LearnerMove
 from rllib_tools.analysis.compare.sides import Side
 from rllib_tools.runs.iterations import Column, Iterations
 
-
-class _Quantity(NamedTuple):
-    """One of the learner's figures, under the first of these names that a run has.
-
-    Attributes:
-        by_factor: It spans orders of magnitude, so it is judged by the factor by which it moves.
-        lead: RLlib reports a learning rate after it has set it for the next iteration.
-    """
-
-    names: tuple[str, ...]
-    by_factor: bool = False
-    lead: int = 0
-
-
+# The learner's figures, each under the first of its names that a run has.
 _QUANTITIES = {
-    "learning rate": _Quantity(("learning_rate",), lead=1),
-    "critic's learning rate": _Quantity(("critic_learning_rate",), lead=1),
-    "alpha's learning rate": _Quantity(("alpha_learning_rate",), lead=1),
-    "KL": _Quantity(("kl",), by_factor=True),
-    "entropy": _Quantity(("entropy",)),
-    "value loss": _Quantity(("value_loss_unclipped", "value_loss"), by_factor=True),
+    "learning rate": ("learning_rate",),
+    "critic's learning rate": ("critic_learning_rate",),
+    "alpha's learning rate": ("alpha_learning_rate",),
+    "KL": ("kl",),
+    "entropy": ("entropy",),
+    "value loss": ("value_loss_unclipped", "value_loss"),
 }
+# These span orders of magnitude, so they are judged by the factor by which they move.
+_BY_FACTOR = ("KL", "value loss")
 # A move counts if it is so many times as large as three quarters of the run's other moves.
 _TIMES_USUAL = 5
 _MIN_OTHER_MOVES = 4
@@ -64,10 +52,12 @@ def unusual_moves(
     """For each quantity, the first move within a span that is far larger than its usual ones."""
     moves = []
     for module in modules:
-        for name, (names, by_factor, lead) in _QUANTITIES.items():
+        for name, names in _QUANTITIES.items():
+            # RLlib reports a learning rate after it has set it for the next iteration.
+            start = span[0] - 1 if name.endswith("learning rate") else span[0]
             columns = (iterations.column(f"learner/{module}/{each}") for each in names)
             column = next((each for each in columns if len(each.values) > 1), None)
-            at = column and first_unusual_move(column, (span[0] - lead, span[1]), by_factor)
+            at = column and first_unusual_move(column, (start, span[1]), name in _BY_FACTOR)
             if column is not None and isinstance(at, int):
                 before, after = column.values[at : at + 2].tolist()
                 iteration = int(column.iterations[at + 1])

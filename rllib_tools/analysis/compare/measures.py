@@ -49,7 +49,6 @@ class Measure(NamedTuple):
 
     @property
     def is_count(self) -> bool:
-        """Whether it is a share of episodes or of steps."""
         return self.statistic in _COUNTS
 
 
@@ -165,7 +164,8 @@ class Measures:
         for (name, _), summary in self._summaries.items():
             if name.partition("/")[0] not in self._groups:
                 continue
-            restates = _is_return_to_go(name) or summary.restates(self._returns, self._lengths)
+            is_return_to_go = name.startswith("policy/") and name.endswith("/return_to_go")
+            restates = is_return_to_go or summary.restates(self._returns, self._lengths)
             for measure, column in summary.columns(name):
                 key = measure._replace(restates=restates)
                 own = np.where(self._read, column, np.nan)
@@ -191,10 +191,6 @@ class Measures:
         for agent in dict.fromkeys(name for own in returns for name in own):
             column = np.array([own.get(agent, np.nan) for own in returns])
             yield Measure(f"return/{agent}", "value"), column
-
-
-def _is_return_to_go(name: str) -> bool:
-    return name.startswith("policy/") and name.endswith("/return_to_go")
 
 
 def _is_equal(column: np.ndarray, to: np.ndarray) -> bool:

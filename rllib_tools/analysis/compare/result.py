@@ -220,7 +220,6 @@ class Comparison(_InWords):
 
     @property
     def worse_pairs(self) -> list[Pair]:
-        """The pairs in which B did worse, the worst first."""
 
         def gain(pair: Pair) -> float:
             return -math.inf if math.isnan(pair.difference) else self.metric.sign * pair.difference

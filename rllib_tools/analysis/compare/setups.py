@@ -55,7 +55,6 @@ def cut_notes(a: Side, b: Side) -> list[str]:
 
 
 def is_one_checkpoint(a: Side, b: Side) -> bool:
-    """Whether `evaluate` played one checkpoint for both sides."""
     one, other = (side.episodes.load_one(side.entries[0], SUMMARY) for side in (a, b))
     is_same = (one.checkpoint, one.iteration) == (other.checkpoint, other.iteration)
     return one.checkpoint is not None and is_same
@@ -135,7 +134,6 @@ def _config_in_parameters(side: Side) -> Parameters | None:
 
 
 def _config_in_label(side: Side) -> Parameters | None:
-    """The values that `evaluate --vary` has put into the label."""
     return dict(_ASSIGNMENT.findall(Label.of(side.entries[0], has_name=False).condition)) or None
 
 

@@ -48,7 +48,10 @@ def describe(result: Comparison | ComparisonByCondition) -> str:
     if isinstance(result, ComparisonByCondition):
         return _describe_conditions(result)
     outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]
-    outcomes += [*_describe_terms(result), *seed_lines(result)]
+    terms = [f"{text.cell(term.series)} {_from_to(term)}" for term in result.reward_terms]
+    if terms:
+        outcomes.append(f"terms of the reward  {listing(terms, _MAX_TERMS)}")
+    outcomes += seed_lines(result)
     if result.export_command is not None:
         outcomes.append(f"    to keep those as a test: {text.cell(result.export_command)}")
     behaviour = []
@@ -69,7 +72,6 @@ def describe(result: Comparison | ComparisonByCondition) -> str:
 
 
 def headlines(result: Comparison) -> list[str]:
-    """The verdict, what the sides are, and their difference."""
     lines = _describe_verdict(result.verdict)
     if result.dip is not None:
         lines += _describe_dip(result.dip, result)
@@ -187,7 +189,6 @@ def learner_lines(result: Comparison) -> list[str]:
 
 
 def notes(result: Comparison) -> list[str]:
-    """What is not shown, and what the intervals are over."""
     lines = list(map(text.cell, result.notes))
     last = statistics.RUNS_NOTE if result.over_runs else statistics.NOTE
     if result.level != statistics.LEVEL:
@@ -310,11 +311,6 @@ def _describe_dip(dip: DipFacts, result: Comparison) -> list[str]:
         iterations = listing(dip.not_finite_at, 6)
         lines.insert(0, f"The mean is not finite at iteration {iterations}, which is left out.")
     return lines
-
-
-def _describe_terms(result: Comparison) -> list[str]:
-    terms = [f"{text.cell(term.series)} {_from_to(term)}" for term in result.reward_terms]
-    return [f"terms of the reward  {listing(terms, _MAX_TERMS)}"] if terms else []
 
 
 def _describe_pair(pair: Pair, result: Comparison, with_parting: bool) -> str:

@@ -14,18 +14,16 @@ def agent_views(episodes: Episodes, entries: list[Entry], agent: str | None) -> 
     It raises at one that lacks observations, actions or rewards.
     """
     for episode in episodes.load(entries, "Writing"):
-        view = _view(episode, agent)
-        if view is not None and view.length:
+        if episode.agents is not None:
+            if agent is None:
+                raise ValueError(
+                    f"A dataset is of one agent. Add --agent with one of {listing(episode.agents)}."
+                )
+            ids = [each for each in episode.agents if str(each) == agent]
+            if not ids:
+                continue
+            episode = episode.agent(ids[0])
+        if episode.length:
             for field in ("observations", "actions", "rewards"):
-                whole_field(view, field)
-            yield view
-
-
-def _view(episode: Episode, agent: str | None) -> Episode | None:
-    if episode.agents is None:
-        return episode
-    if agent is None:
-        raise ValueError(
-            f"A dataset is of one agent. Add --agent with one of {listing(episode.agents)}."
-        )
-    return next((episode.agent(each) for each in episode.agents if str(each) == agent), None)
+                whole_field(episode, field)
+            yield episode

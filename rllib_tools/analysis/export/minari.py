@@ -168,7 +168,6 @@ class _Converter:
 
 
 def _by_space(steps: Any, space: spaces.Space[Any]) -> Any:
-    """The steps as columns, nested as the space is."""
     if isinstance(space, spaces.Dict):
         if not all(map(_is_key, space.spaces)):
             raise ValueError(f"Minari cannot hold one of the keys {listing(space.spaces)}.")

@@ -39,8 +39,7 @@ def _transitions(episode: Episode, normalize_actions: bool, warn: WarnOnce) -> p
     from ray.data.extensions import ArrowTensorArray
     from ray.rllib.utils.compression import pack
 
-    from rllib_tools.episodes.convert.rllib_episode import module_scale
-    from rllib_tools.episodes.convert.sample_batch import single_agent_batch
+    from rllib_tools.episodes.convert import module_scale, single_agent_batch
 
     batch = single_agent_batch(episode)
     names = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")

@@ -25,7 +25,6 @@ class Copies:
         self._originals: dict[str | None, dict[Entry, Entry]] = {None: {}}
 
     def distinct(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The entries, with only the first of each set of copies."""
         firsts: dict[Entry, Entry] = {}
         for entry in entries:
             firsts.setdefault(self._originals_in(entry.evaluation_id).get(entry, entry), entry)
@@ -72,7 +71,6 @@ def without_copies(evaluations: Sequence[tuple[Copies, list[Entry]]]) -> list[li
 
 
 def describe_copies(num_copies: int) -> list[str]:
-    """The note under figures that have left out this many copies."""
     if not num_copies:
         return []
     return [f"{num_copies:,} episodes are copies of others, which count once. {copies.ADVICE}"]

@@ -35,16 +35,12 @@ _PARTS_FOR_A_PROCESS = 6
 
 @dataclass(frozen=True)
 class Loader:
-    """Reads the episodes of entries.
+    """Reads the episodes of entries."""
 
-    Attributes:
-        complain: Gets a message for each episode that cannot be read, which is then passed over.
-        may_spawn: Whether to start processes for a large query. Only the commands allow it: a
-            new process imports the main module, which would run a user's script again.
-    """
-
-    complain: Callable[[str], None]
+    complain: Callable[[str], None]  # told of each episode that cannot be read, and is passed over
     track: Track = untracked
+    # Whether to start processes for a large query. Only the commands allow it: a new process
+    # imports the main module, which would run a user's script again.
     may_spawn: bool = False
 
     def load(

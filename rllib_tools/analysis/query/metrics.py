@@ -81,7 +81,6 @@ class Scores:
         )
 
     def figures(self, values: Sequence[float], is_share: bool) -> dict[str, Any]:
-        """The metric's name, and the mean, interval and IQM of these values, for JSON."""
         return {
             **self.metric.to_dict(self.is_share),
             **vars(statistics.Estimate.of(values, is_share)),
@@ -110,17 +109,11 @@ def indexed_success(entries: Sequence[Entry]) -> Scores:
 
 
 class _Reading(NamedTuple):
-    """What a metric gives on one batch, by the positions of its episodes.
+    """What a metric gives on one batch, by the positions of its episodes."""
 
-    Attributes:
-        numbers: The values, for each series that the name matches.
-        recorded: The episodes whose record has the fields that the metric is about.
-        condition: The metric as a condition, which knows the names that it has met.
-    """
-
-    numbers: dict[str, dict[int, float]]
-    recorded: list[int]
-    condition: Condition
+    numbers: dict[str, dict[int, float]]  # for each series that the name matches
+    recorded: list[int]  # the episodes whose record has the fields that the metric is about
+    condition: Condition  # the metric as a condition, which knows the names that it has met
 
 
 class _Reader:
@@ -184,23 +177,20 @@ class _Reader:
         return Scores(self.metric, values, is_share, frozenset(absent))
 
     def _mistake(self, every: Sequence[Entry], loader: Loader) -> ValueError:
-        name = self._name
-        if name is None:
-            return self.condition.mistake(names_in(every, loader))
-        spelt = syntax.quoted(name.text)
-        example = _some_text(name, every, loader)
-        if example is not None:
-            is_end = name.statistic in ("first", "last")
-            subject = f"{name.statistic}({spelt})" if is_end else spelt
-            return ValueError(
-                f"{spelt} is text, and a metric is a number. For a share of episodes, compare it: "
-                f"{subject} == {example!r}"
-            )
-        if self.condition.is_understood:
-            return ValueError(
-                f"{spelt} has a value at each step. Write mean({spelt}) or max({spelt}), or a "
-                f"condition such as {spelt} > 0."
-            )
+        if self._name is not None:
+            spelt, statistic = syntax.quoted(self._name.text), self._name.statistic
+            example = _some_text(self._name, every, loader)
+            if example is not None:
+                subject = f"{statistic}({spelt})" if statistic in ("first", "last") else spelt
+                return ValueError(
+                    f"{spelt} is text, and a metric is a number. For a share of episodes, compare "
+                    f"it: {subject} == {example!r}"
+                )
+            if self.condition.is_understood:
+                return ValueError(
+                    f"{spelt} has a value at each step. Write mean({spelt}) or max({spelt}), or a "
+                    f"condition such as {spelt} > 0."
+                )
         return self.condition.mistake(names_in(every, loader))
 
 
@@ -221,15 +211,13 @@ class MetricCache:
         """The scores of `entries` by each metric, from one pass over the episodes not yet read."""
         with self._lock:
             readers = list(map(self._reader, metrics))
-            _read_new(readers, entries, loader)
+            # One with a value at each step is a mistake, which its `scores` reports.
+            _read_new([each for each in readers if not each.is_by_step], entries, loader)
             tracked = loader.track(readers, "Summing up statistics")
             return [reader.scores(entries, every, loader) for reader in tracked]
 
 
 def _read_new(readers: Sequence[_Reader], entries: Sequence[Entry], loader: Loader) -> None:
-    """Gives the readers the episodes that they have not seen, in one pass over the files."""
-    # One with a value at each step is a mistake, which `scores` reports.
-    readers = [reader for reader in readers if not reader.is_by_step]
     new = [entry for entry in entries if not all(entry in each.seen for each in readers)]
     if not new:
         return
@@ -263,17 +251,17 @@ def _read(text: str, subjects: Subjects) -> _Reading:
 
 
 def _recorded(condition: Condition, subjects: Subjects) -> list[int]:
-    heads = {name.text.split("/")[0] for name in condition.names if name.is_series}
-    fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
     if subjects.batch is None:
         return list(range(len(subjects)))
+    heads = {name.text.split("/")[0] for name in condition.names if name.is_series}
+    fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
     needs_success = any(name.text == "success" for name in condition.names)
-    positions = []
-    for position, episode in enumerate(subjects.batch.episodes):
-        lacks_success = needs_success and episode.success is None and episode.infos is None
-        if not lacks_success and all(getattr(episode, field) is not None for field in fields):
-            positions.append(position)
-    return positions
+    return [
+        position
+        for position, episode in enumerate(subjects.batch.episodes)
+        if not (needs_success and episode.success is None and episode.infos is None)
+        and all(getattr(episode, field) is not None for field in fields)
+    ]
 
 
 def _as_float(number: float) -> float:

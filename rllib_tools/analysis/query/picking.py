@@ -244,7 +244,6 @@ class Episodes:
         return return_scores(entries) if metric.is_return else self.scores_by([metric], entries)[0]
 
     def scores_by(self, metrics: Sequence[Metric], entries: Sequence[Entry]) -> list[Scores]:
-        """Works out several metrics in one pass over the files."""
         return self._cache.scores(metrics, entries, self.stored, self.loader)
 
     def judged_by(self, metric: Metric) -> "Episodes":
@@ -326,7 +325,6 @@ class Episodes:
         return entry, picked[entry]
 
     def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
-        """Applies the filters that need only the index."""
         entries = self.sweep.of_trials(self._in_scope(pick, scope), pick.trials)
         if pick.seeds:
             entries = [entry for entry in entries if entry.seed in pick.seeds]
@@ -369,7 +367,6 @@ class Episodes:
             yield episode
 
     def before(self, entry: Entry) -> list[Entry]:
-        """The episodes of the same evaluation with a lower index."""
         if entry.evaluation_id is None:
             return []
         own = (e for e in self.stored if e.evaluation_id == entry.evaluation_id)
@@ -379,7 +376,6 @@ class Episodes:
         return next(self.load_each([entry], parts=parts))
 
     def _contents(self) -> str:
-        """Lists the trials, iterations and parameters, for an error message."""
         trials = dict.fromkeys(map(self.trial_of, self._current))
         iterations = sorted({e.iteration for e in self._current if e.iteration is not None})
         contents = f"Trials: {listing(trials)}. Iterations: {listing(iterations)}."
@@ -390,7 +386,6 @@ class Episodes:
         return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
-        """Keeps the entries of one trial that belong to the wanted iterations."""
         if not wanted:
             return entries
         entries = [entry for entry in entries if entry.iteration is not None]

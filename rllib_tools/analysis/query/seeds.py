@@ -21,7 +21,6 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def format_seeds(seeds: Iterable[int]) -> str:
-    """The shortest text that lists these seeds."""
     ranges: list[list[int]] = []
     for seed in sorted(set(seeds)):
         if ranges and ranges[-1][1] == seed - 1:

@@ -145,7 +145,6 @@ def _sources(code: list[object]) -> Iterator[ast.AST]:
 
 
 def _looked_up(tree: ast.AST) -> Iterator[str]:
-    """Yields the texts that some code uses as keys."""
     for node in ast.walk(tree):
         match node:
             case ast.Subscript(slice=ast.Constant(str(key)), ctx=ast.Load()):

@@ -63,7 +63,6 @@ class Recipe:
         return env
 
     def with_values(self, given: dict[str, Any] | None) -> "Recipe":
-        """The recipe with the values of `--env-config` laid over its config."""
         config = env_configs.merged(self.env_config, given or {})
         return dataclasses.replace(self, env_config=config)
 
@@ -102,17 +101,13 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options of `replay`.
-
-    Attributes:
-        to_trust: What the user has to type for `trust`, for a message.
-        from_checkpoint: Takes an episode of `evaluate` and `env`, and loads its checkpoint.
-    """
+    """The options of `replay`."""
 
     env: str | envs.Creator | None = None
     env_config: dict[str, Any] | None = None
     trust: bool = False
-    to_trust: str = "--trust"
+    to_trust: str = "--trust"  # what the user has to type for `trust`, for a message
+    # Takes an episode of `evaluate` and `env`, and loads its checkpoint.
     from_checkpoint: Callable[[Episode, str | envs.Creator | None], Recipe] | None = None
     skip_infos: bool = False
     video: str | None = None
@@ -127,7 +122,11 @@ class Options:
 def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[Recipe, str]:
     """Returns how the run built the env, and what to try if that is not the recorded one."""
     given = options.env_config
-    kept = _kept_env(episode, file)
+    run, name = (
+        Folder(file.filesystem, file.run_folder),
+        env_file(episode.run_id, episode.env_digest),
+    )
+    kept = run / name if run.path and name and run.exists(name) else None
     from_checkpoint = options.from_checkpoint if episode.checkpoint else None
     if options.trust and kept is not None:
         recipe = _trusted_recipe(kept)
@@ -145,12 +144,6 @@ def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[R
     if options.env is None:
         return _recorded_recipe(episode, fix, has_values=given is not None), fix
     return Recipe(_named_env(options.env), episode.env_config or {}), fix
-
-
-def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
-    run = Folder(file.filesystem, file.run_folder)
-    name = env_file(episode.run_id, episode.env_digest)
-    return run / name if run.path and name and run.exists(name) else None
 
 
 def _trusted_recipe(kept: Folder) -> Recipe:

@@ -11,7 +11,7 @@ import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from rllib_tools.analysis.difference import Difference, find
 from rllib_tools.analysis.replay.envs import Env, Recipe
@@ -33,17 +33,11 @@ _FRAME = re.compile(r'File "(?!.*ctypes)(.*)", line (\d+) in (\S+)')
 
 @dataclass(frozen=True)
 class Mismatch:
-    """How two plays differ.
+    """How two plays differ."""
 
-    Attributes:
-        course: The first difference in anything but the infos.
-        info: The first difference in the infos, up to that step.
-        info_keys: All that differ, up to that step.
-    """
-
-    course: Difference | None
-    info: Difference | None
-    info_keys: list[str]
+    course: Difference | None  # the first difference in anything but the infos
+    info: Difference | None  # the first difference in the infos, up to that step
+    info_keys: list[str]  # all that differ, up to that step
 
     def first(self, skip_infos: bool = False) -> Difference | None:
         candidates = [self.course] if skip_infos else [self.course, self.info]
@@ -63,7 +57,6 @@ def action_at(episode: Episode, step: int) -> Any:
 
 
 def recorded_steps(episode: Episode) -> Iterator[Step]:
-    """Yields what the record says that the reset and each step gave."""
     # Statistics that were too large for the record leave the observations on an unknown scale.
     lacks_scale = (episode.normalisation or {}).get("observations", ()) is None
     has_observations = episode.observations is not None and not lacks_scale
@@ -153,7 +146,6 @@ def compare(expected: Iterator[Step], played: Iterator[Step]) -> Mismatch:
 
 
 def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[str, Difference]]:
-    """Yields each key of nested dicts whose values differ."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         if found := find(t, name, one, other):
             yield name, found
@@ -168,15 +160,8 @@ def _differing(t: int, name: str, one: object, other: object) -> Iterator[tuple[
             yield inner, found
 
 
-class Crash(NamedTuple):
-    """What the env gave before it ended its process, and how and where it did so."""
-
-    steps: list[Step]
-    where: str
-
-
-def play_in_another_process(episode: Episode, recipe: Recipe) -> Crash | None:
-    """Plays an episode, and returns None if the process lived to its end."""
+def play_in_another_process(episode: Episode, recipe: Recipe) -> tuple[list[Step], str] | None:
+    """What the env gave until it ended its process, and how and where. None if it lived on."""
     # Forked, as gymnasium's own sub-envs are, so that the recipe need not pickle.
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -195,7 +180,7 @@ def play_in_another_process(episode: Episode, recipe: Recipe) -> Crash | None:
         frame = _FRAME.search(stack.read())
     code = process.exitcode or 0
     how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-    return Crash(steps, f"{how}, in {frame[3]} at {frame[1]}:{frame[2]}." if frame else f"{how}.")
+    return steps, f"{how}, in {frame[3]} at {frame[1]}:{frame[2]}." if frame else f"{how}."
 
 
 def _play_and_send(episode: Episode, recipe: Recipe, sender: Connection, stack: IO[str]) -> None:

@@ -97,7 +97,7 @@ def replay_one(
     if incidents.ended_its_process(episode):
         crash = playback.play_in_another_process(episode, recipe)
         if crash is not None:
-            return _after_crash(blank, episode, crash, skip_infos)
+            return _after_crash(blank, episode, *crash, skip_infos)
     mismatch, filmed = check(episode, recipe, film)
     found = mismatch.first(skip_infos)
     if found is None:
@@ -111,14 +111,14 @@ def replay_one(
 
 
 def _after_crash(
-    blank: EpisodeReplay, episode: Episode, crash: playback.Crash, skip_infos: bool
+    blank: EpisodeReplay, episode: Episode, steps: list[playback.Step], where: str, skip_infos: bool
 ) -> EpisodeReplay:
     """The result for an episode whose replay ended its process, as the recorded one did."""
-    played: list[playback.Step] = [*crash.steps, {"env": "the end of its process"}]
+    played: list[playback.Step] = [*steps, {"env": "the end of its process"}]
     recorded = list(playback.recorded_steps(episode))
     recorded[-1] = played[-1]
     found = playback.compare(iter(recorded), iter(played)).first(skip_infos)
-    advice = f"The env ended its process at step {len(crash.steps)}: {crash.where}"
+    advice = f"The env ended its process at step {len(steps)}: {where}"
     if found is None:
         return dataclasses.replace(blank, confirmed=True, advice=advice)
     return dataclasses.replace(blank, difference=found, cause="unknown", advice=advice)

@@ -34,7 +34,6 @@ class EpisodeReplay:
 
     @classmethod
     def of(cls, trial: str, episode: Episode) -> "EpisodeReplay":
-        """A result that identifies the episode, and has no findings yet."""
         incident = headline(episode) if episode.incident else None
         place = episode.iteration, episode.index, episode.seed, episode.episode_id
         return cls(trial, *place, incident)

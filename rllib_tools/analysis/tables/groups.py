@@ -48,7 +48,6 @@ class Group:
 
 
 def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
-    """Joins the runs that have one setting, with these episodes of each."""
     runs = grouped(entries, episodes.runs.of)
     apart = _scored_apart({run.name: own[-1] for run, own in runs.items()})
     settings = {run: episodes.sweep.setting_of(own[-1]) for run, own in runs.items()}
@@ -156,7 +155,6 @@ def _figures(group: Group, scores: Scores) -> Row:
 
 
 def describe_groups(rows: list[Row]) -> str:
-    """The table of `ls --group`, with what can be concluded from it."""
     name = rows[0]["metric"]["name"]
     shows_success = name != "success" and any(row["success_mean"] is not None for row in rows)
 
@@ -180,7 +178,6 @@ def describe_groups(rows: list[Row]) -> str:
 
 
 def conclusions(rows: list[Row]) -> list[str]:
-    """Says how sure the ranking is."""
     first, *others = rows
     lines = [BY_TRAINING] if first["source"] == "training" else []
     if first["picked_by"]:

@@ -152,7 +152,6 @@ def describe_episodes(rows: list[Row], metric: str) -> str:
 
 
 def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
-    """The table of evaluations, a small chart for each trial, and notes."""
     swept = [name for name in rows[0]["params"] if any(r["params"][name] is not None for r in rows)]
     shown = parameter_columns([row["params"] for row in rows])
     columns = _columns(rows, shown)
@@ -161,7 +160,12 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     charts = _charts(rows)
     if charts:
         lines += [*charts, ""]
-    lines += [statistics.NOTE, *_metric_notes(rows)]
+    lines.append(statistics.NOTE)
+    lines += text.lacking_notes(
+        rows[0]["metric"]["name"],
+        num_left_out=sum(row["metric"]["num_left_out"] for row in rows),
+        num_counted_as_0=sum(row["metric"]["num_counted_as_0"] for row in rows),
+    )
     lines += describe_copies(sum(row["num_copies"] for row in rows))
     if "training return" in header:
         lines.append("Training's return is RLlib's mean over the latest episodes of training.")
@@ -188,9 +192,12 @@ def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[st
         ("label" if are_labelled else "trial", [row["trial"] for row in rows])
     ]
     columns += parameters.items()
+    iterations = [
+        f"(abandoned) {r['iteration']}" if r["abandoned"] else r["iteration"] for r in rows
+    ]
     intervals = [text.interval_cell(m["interval"], m["all_equal"], percent) for m in metrics]
     columns += [
-        ("iteration", list(map(_iteration_cell, rows))),
+        ("iteration", iterations),
         ("episodes", list(map(_count_cell, rows))),
         (name, [text.figure(metric["mean"], percent) for metric in metrics]),
         ("95% interval", intervals),
@@ -209,10 +216,6 @@ def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[st
 def _shows_success(rows: list[Row]) -> bool:
     is_the_metric = rows[0]["metric"]["name"] == "success"
     return not is_the_metric and any(row["success_mean"] is not None for row in rows)
-
-
-def _iteration_cell(row: Row) -> object:
-    return f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
 
 
 def _count_cell(row: Row) -> str:
@@ -245,15 +248,6 @@ def _charts(rows: list[Row]) -> list[str]:
 def _chart(values: list[float], percent: bool) -> str:
     first, last = text.figure(values[0], percent), text.figure(values[-1], percent)
     return f"{text.sparkline(values)}  {first} to {last}"
-
-
-def _metric_notes(rows: list[Row]) -> list[str]:
-    metrics = [row["metric"] for row in rows]
-    return text.lacking_notes(
-        metrics[0]["name"],
-        num_left_out=sum(metric["num_left_out"] for metric in metrics),
-        num_counted_as_0=sum(metric["num_counted_as_0"] for metric in metrics),
-    )
 
 
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:

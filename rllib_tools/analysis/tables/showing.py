@@ -48,18 +48,15 @@ def within(episode: Episode, steps: range | None) -> range:
 
 
 def summary_of(episode: Episode) -> dict[str, Any]:
-    """The fields of an episode's summary that are worth showing, by name."""
     return {f.name: getattr(episode, f.name) for f in SUMMARY_TABLE if not f.internal}
 
 
 def series_names(flat: Flat) -> list[str]:
-    """The names of all series, the most telling first."""
     names = {**flat.numbers, **flat.texts}
     return sorted(names, key=lambda name: _ORDER.index(name.partition("/")[0]))
 
 
 def as_data(episode: Episode, flat: Flat, steps: range, first_step: int | None) -> dict[str, Any]:
-    """What `show --json` prints."""
     agents = episode.agents and {str(agent): own for agent, own in episode.agents.items()}
     names = {**flat.numbers, **flat.texts}
     check_density(len(steps), len(names), count_values(flat))

@@ -18,6 +18,8 @@ from rllib_tools.support.log import WarnOnce
 ID_COLUMNS = ("trial", "run_id", "iteration", "index", "seed", "episode_id")
 # A table of more cells than this must have a value in one of a hundred.
 MAX_SPARSE_CELLS = 20_000_000
+# "id" and "step" say which row it is. A key that is a number and a text by turns has two columns.
+Kind = Literal["id", "step", "number", "text"]
 
 
 class Flattener:
@@ -33,7 +35,6 @@ class Flattener:
         self.warn = WarnOnce()
 
     def require(self, episode: Episode) -> None:
-        """Raises if a pattern asks for a field that was not recorded."""
         if episode.error is not None and not incidents.failing_step(episode):
             return  # it has no fields, since the reset raised
         for pattern in self.selection.keys or ():
@@ -80,7 +81,6 @@ def count_values(flat: Flat) -> int:
 
 
 def check_density(num_rows: int, num_series: int, num_values: int) -> None:
-    """Raises if a table of this size would be huge and nearly empty."""
     if num_rows * num_series > max(MAX_SPARSE_CELLS, 100 * num_values):
         raise ValueError(
             f"There are {num_series:,} series over {num_rows:,} steps, and nearly all of that "
@@ -89,18 +89,12 @@ def check_density(num_rows: int, num_series: int, num_values: int) -> None:
 
 
 class StepColumn(NamedTuple):
-    """One column of the table of steps.
-
-    Attributes:
-        kind: "id" and "step" say which row it is. "number" and "text" are series, and a key that
-            is a number and a text by turns has a column of each.
-        positions: For each row, the position of its value in `values`, or -1 if it has none.
-    """
+    """One column of the table of steps."""
 
     name: str
-    kind: Literal["id", "step", "number", "text"]
+    kind: Kind
     values: np.ndarray
-    positions: np.ndarray
+    positions: np.ndarray  # for each row, the position of its value in `values`, or -1 for none
 
 
 def step_columns(batch: JoinedEpisodes) -> Iterator[StepColumn]:
@@ -112,13 +106,9 @@ def step_columns(batch: JoinedEpisodes) -> Iterator[StepColumn]:
         values = [getattr(episode, name) for episode in batch.episodes]
         yield StepColumn(name, "id", np.array(values, dtype=object), owners)
     yield StepColumn("step", "step", steps, np.arange(len(steps)))
-    for name, series in batch.flat.numbers.items():
-        yield StepColumn(name, "number", series.values, _positions(series, batch.num_rows))
-    for name, series in batch.flat.texts.items():
-        yield StepColumn(name, "text", series.values, _positions(series, batch.num_rows))
-
-
-def _positions(series: Series, num_rows: int) -> np.ndarray:
-    positions = np.full(num_rows, -1)
-    positions[series.steps] = np.arange(len(series.steps))
-    return positions
+    kinds: dict[Kind, dict[str, Series]] = {"number": batch.flat.numbers, "text": batch.flat.texts}
+    for kind, by_name in kinds.items():
+        for name, series in by_name.items():
+            positions = np.full(batch.num_rows, -1)
+            positions[series.steps] = np.arange(len(series.steps))
+            yield StepColumn(name, kind, series.values, positions)

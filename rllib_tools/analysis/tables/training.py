@@ -21,17 +21,12 @@ _CHART_WIDTH = 20
 
 @dataclass(frozen=True, eq=False)
 class Progress:
-    """How far a run has come. In a ranking it stands where one of the run's episodes would.
-
-    Attributes:
-        episode_return: RLlib's mean return at `iteration`. Both are None before the first episode.
-        chart: That return at a few iterations up to there.
-    """
+    """How far a run has come. In a ranking it stands where one of the run's episodes would."""
 
     run: Run
     iteration: int | None
-    episode_return: float | None
-    chart: list[float]
+    episode_return: float | None  # RLlib's mean at `iteration`. Both None before any episode
+    chart: list[float]  # that return at a few iterations up to there
     error: str | None
 
 
@@ -59,7 +54,6 @@ def progress_of(runs: Runs, pick: Query, *, only_unevaluated: bool) -> list[Prog
 
 
 def training_rows(runs: Runs, several: list[Progress]) -> list[Row]:
-    """A row for each run, with the keys of an evaluation's row that apply."""
     sweep = Sweep(runs)
     return [
         {
@@ -76,7 +70,6 @@ def training_rows(runs: Runs, several: list[Progress]) -> list[Row]:
 
 
 def describe_training(rows: list[Row], several: list[Progress]) -> str:
-    """The table of those rows, with a small chart in each, and the errors under it."""
     shown = parameter_columns([row["params"] for row in rows])
     cells = [
         {

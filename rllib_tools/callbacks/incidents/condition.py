@@ -54,8 +54,6 @@ def judge_factory(
 
 
 class FunctionJudge:
-    """Judges one episode by the user's function."""
-
     def __init__(self, function: Callable[[Episode], object], warn: Warn) -> None:
         self._function = function
         self._warn = warn

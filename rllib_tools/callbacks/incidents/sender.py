@@ -21,8 +21,6 @@ RUN_IS_ENDING = "the run is ending"
 
 
 class IncidentSender(IncidentListener):
-    """Hands incidents to the inbox as they happen."""
-
     def __init__(
         self,
         tap: Tap,

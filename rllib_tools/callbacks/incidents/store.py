@@ -117,7 +117,6 @@ class IncidentStore(Feature):
             self._report_broken()
 
     def _take(self) -> None:
-        """Empties the inbox, and has each incident in it written."""
         with self._lock:
             if self._is_broken or self._is_stopped:
                 return

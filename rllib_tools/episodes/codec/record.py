@@ -122,7 +122,6 @@ def encode_steps(
 
 
 def parse(line: bytes) -> dict[str, Any]:
-    """Parses a whole line and checks its summary fields."""
     record = orjson.loads(line)
     if isinstance(record, dict) and type(record.get("format")) is float:
         # A tool that knows one kind of number has written 1 as 1.0, also in shapes and spaces.
@@ -207,7 +206,6 @@ def _field_of_wrong_type(found: tuple[type, ...]) -> str | None:
 
 
 def return_of(record: dict[str, Any]) -> float:
-    """The return of a parsed line, also if it is not finite."""
     total = record.get("episode_return")
     return float(record.get("return_not_finite", "nan") if total is None else total)
 

@@ -78,7 +78,6 @@ class Encoder:
         self.array_bytes = 0  # of all arrays so far, which the reader has a limit for
 
     def warnings(self) -> dict[str, str]:
-        """A warning for each key that held an object with no JSON form."""
         return {
             f"opaque {place}": f"{place} holds a {kind}, which has no JSON form. Only its type "
             "and repr are written."
@@ -161,7 +160,6 @@ class Decoder:
         return self.decode(value) if is_tagged else value
 
     def decode_steps(self, tagged: dict[str, Any], count: int) -> object:
-        """Decodes an array whose first axis is the steps."""
         marker = self._marker(tagged["shape"][1:], tagged["dtype"])
         return self._array(tagged) if marker is None else [marker] * count
 

@@ -43,7 +43,6 @@ class Scanner:
         return self._found
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
-        """Returns the file's episodes, and what is wrong with it."""
         scans = self._scans  # the viewer may replace them in another thread
         if file not in scans:
             scans[file] = _scan(file)
@@ -132,7 +131,6 @@ class Catalog:
         return kept
 
     def complain(self, message: str) -> None:
-        """Warns of damage, or raises in a strict read."""
         if self._strict:
             raise EpisodeFileError(message)
         self._scanner.warn(message)
@@ -147,19 +145,15 @@ def load(
             try:
                 if isinstance(text, Exception):
                     raise text
-                episode = _decode(text, parts)
+                summary = None if parts.fields else record.parse_start(text)
+                # Another tool may have written the `$` of a tag as an escape.
+                has_tags = may_have_tag(text) or b"\\" in text
+                episode = record.decode(summary or record.parse(text), parts, has_tags)
             except Exception as error:
                 complain(_problem(entry.file, entry.line, error))
                 yield None
             else:
                 yield episode
-
-
-def _decode(text: bytes, parts: record.Parts) -> Episode:
-    summary = None if parts.fields else record.parse_start(text)
-    # Another tool may have written the `$` of a tag as an escape.
-    has_tags = may_have_tag(text) or b"\\" in text
-    return record.decode(summary or record.parse(text), parts, has_tags)
 
 
 def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, bytes | Exception]]:

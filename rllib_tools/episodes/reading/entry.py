@@ -60,7 +60,6 @@ class Entry(_IndexedFields):  # type: ignore[misc]
         return Entry, _ALL_VALUES(self)
 
     def order(self) -> tuple[str, int, str, str, int]:
-        """The key that sorts by trial, iteration, time of writing and index."""
         if self.incident is not None:
             return (self.trial or "", self.iteration or 0, self.written_at or "", "", 0)
         if self.evaluation_id is None:

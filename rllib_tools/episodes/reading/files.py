@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,15 +79,12 @@ def find_files(path: Readable) -> Found:
     others = {info.path: info.size for info in found if info.is_file}
     files = []
     for info in found:
-        if info.is_file and _NAME.fullmatch(info.base_name) and not _are_results(info.path, others):
+        # Without a record beside it, results.jsonl is a name that a user gave to episodes.
+        match = RESULTS.fullmatch(info.path)
+        are_results = match and f"{match['folder']}/run{match['mark']}.json" in others
+        if info.is_file and _NAME.fullmatch(info.base_name) and not are_results:
             files.append(EpisodeFile(filesystem, info.path, (others.pop(info.path), info.mtime_ns)))
     return Found(sorted(files, key=lambda file: file.path), False, others)
-
-
-def _are_results(path: str, paths: Container[str]) -> bool:
-    """Without a record beside it, results.jsonl is a name that a user gave to episodes."""
-    match = RESULTS.fullmatch(path)
-    return match is not None and f"{match['folder']}/run{match['mark']}.json" in paths
 
 
 class Cursor(contextlib.ExitStack):

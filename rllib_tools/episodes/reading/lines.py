@@ -22,19 +22,14 @@ _START = re.compile(r'^\{|\{"format":\d+,"episode_id":', re.MULTILINE)
 
 
 class Line(NamedTuple):
-    """Where a line, or a record within or across lines, is in the decompressed file.
-
-    Attributes:
-        start, end: Its first piece, which is often all of it, and its last bytes.
-        num_ids: How often it has the key that each record has once.
-    """
+    """Where a line, or a record within or across lines, is in the decompressed file."""
 
     number: int
     offset: int
     size: int
-    start: bytes
-    end: bytes = b""
-    num_ids: int = 0
+    start: bytes  # its first piece, which is often all of it
+    end: bytes = b""  # its last bytes
+    num_ids: int = 0  # how often it has the key that each record has once
 
     @property
     def looks_whole(self) -> bool:

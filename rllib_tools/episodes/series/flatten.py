@@ -50,22 +50,15 @@ class Series(NamedTuple):
 
 @dataclass
 class Flat:
-    """An episode's values by name.
+    """An episode's values by name."""
 
-    Attributes:
-        numbers: float64 series. A bool is 0 or 1.
-        texts: Series of everything else, as text.
-        left_out: The shape of each wide array that was not asked for.
-        complaints: A warning for each pattern that matched nothing.
-    """
-
-    numbers: dict[str, Series] = field(default_factory=dict)
-    texts: dict[str, Series] = field(default_factory=dict)
+    numbers: dict[str, Series] = field(default_factory=dict)  # float64. A bool is 0 or 1
+    texts: dict[str, Series] = field(default_factory=dict)  # everything else
+    # The shape of each wide array that was not asked for.
     left_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    complaints: dict[str, str] = field(default_factory=dict)
+    complaints: dict[str, str] = field(default_factory=dict)  # of patterns that matched nothing
 
     def warnings(self) -> dict[str, str]:
-        """For each topic, a warning about what the series lack."""
         found = dict(self.complaints)
         if self.left_out:
             shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
@@ -255,7 +248,8 @@ class _Walker:
                 value = _items(value)
             if isinstance(value, list | tuple):
                 value = dict(enumerate(value))
-            sorts[_sort_of(value)][step] = value
+            sort = "number" if type(value) in NUMBERS else "dict" if type(value) is dict else "text"
+            sorts[sort][step] = value
         for sort, by_step in sorts.items():
             at, items = list(by_step), list(by_step.values())
             if sort == "text":
@@ -275,12 +269,6 @@ class _Walker:
             return False
         self.left_out[path] = shape
         return True
-
-
-def _sort_of(value: object) -> str:
-    if type(value) in NUMBERS:
-        return "number"
-    return "dict" if type(value) is dict else "text"
 
 
 def _items(array: np.ndarray) -> object:

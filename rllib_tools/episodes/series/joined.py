@@ -15,16 +15,11 @@ STATISTICS = ("min", "max", "mean", "sum", "first", "last")
 
 
 class Split(NamedTuple):
-    """A series by episode.
-
-    Attributes:
-        owners: The positions of the episodes that have the series.
-        begins, ends: The slice of `values` of each of those.
-    """
+    """A series by episode."""
 
     values: np.ndarray
-    owners: np.ndarray
-    begins: np.ndarray
+    owners: np.ndarray  # the positions of the episodes that have the series
+    begins: np.ndarray  # with `ends`, the slice of `values` of each of those
     ends: np.ndarray
 
     def statistic(self, name: str) -> np.ndarray:
@@ -64,7 +59,6 @@ class JoinedEpisodes:
 
     @property
     def num_rows(self) -> int:
-        """The number of steps of all episodes, with their resets."""
         return int(self.starts[-1])
 
     def owners(self, steps: np.ndarray) -> np.ndarray:

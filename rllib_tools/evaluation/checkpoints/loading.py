@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections.abc import Iterator
 
-from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
@@ -27,7 +26,6 @@ from rllib_tools.runs.figures import REPORTED_RETURN
 from rllib_tools.runs.sources import tune
 from rllib_tools.runtime.lifecycle import STATE_KEY, TRAINING_KEY
 from rllib_tools.runtime.weights import Weights
-from rllib_tools.support import envs
 from rllib_tools.support.log import logger
 
 
@@ -61,17 +59,20 @@ def _load(folder: Folder) -> Checkpoint:
         if config.is_online:
             for pipeline in connectors.COMPONENTS:
                 saved_connectors += files.connectors(pipeline)
+        pointer = best.read_pointer(folder.parent)
+        # Loading the next checkpoint may give the env's name to another function.
+        env = (config.get_evaluation_config_object() or config).env
         return Checkpoint(
             folder=folder,
             ray_version=ray_version,
             iteration=state["training_iteration"],
             env_steps=checkpoints.env_steps(state, offline=not config.is_online),
             training_return=_training_return(folder, state),
-            best=_pointer_to(folder),
+            best=pointer if pointer is not None and pointer.checkpoint == folder.name else None,
             training_config=config,
             env_spaces=files.env_spaces() if config.is_online else None,
             env_creators=ours.get("env_creators", {}),
-            registered_env=_registered_env(config),
+            registered_env=private.registered_env(env) if isinstance(env, str) else None,
             module_spec=module_spec,
             weights=_read_weights(files, module_spec),
             connector_paths=[connector.path for connector in saved_connectors],
@@ -125,22 +126,9 @@ def _always_has_state(constructor: Constructor) -> bool:
     kind, args, kwargs = constructor
     if issubclass(kind, MeanStdFilter):
         return True
-    # Not every connector can be built from what RLlib noted of its arguments.
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception):  # not every one can be built from what RLlib noted
         return bool(kind(*args, **kwargs).get_state())
     return False
-
-
-def _registered_env(config: AlgorithmConfig) -> envs.Creator | None:
-    """The function that has the env's name now. Loading the next checkpoint may change that."""
-    name = (config.get_evaluation_config_object() or config).env
-    return private.registered_env(name) if isinstance(name, str) else None
-
-
-def _pointer_to(folder: Folder) -> best.Best | None:
-    """The best.json beside a checkpoint, if it names that one."""
-    pointer = best.read_pointer(folder.parent)
-    return pointer if pointer is not None and pointer.checkpoint == folder.name else None
 
 
 @contextlib.contextmanager

@@ -88,7 +88,6 @@ class Job:
         return config
 
     def assignments(self) -> list[Assignment] | None:
-        """The episodes to play, if they are not those of the usual seeds."""
         if self.starts is None:
             return None
         max_steps = int(self.options.max_steps)
@@ -123,7 +122,6 @@ class FinishedJob:
 
 
 def output_folder(options: EvaluationOptions) -> Folder:
-    """The folder that the user named, or else a new one in evaluations/."""
     return Folder.at(options.output_dir or new_folder_in("evaluations"), shared=True)
 
 

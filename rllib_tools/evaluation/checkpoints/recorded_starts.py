@@ -72,7 +72,6 @@ class Starts:
         return self.source.stored if self.source else ()
 
     def by_env(self) -> list["Starts"]:
-        """The same starts, apart for each env and config that they were recorded on."""
         groups = grouped(self.each, lambda start: start.env_digest)
         return [Starts(group, self.source) for group in groups.values()]
 

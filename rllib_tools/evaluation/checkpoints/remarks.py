@@ -59,26 +59,22 @@ class Score:
         return statistics.is_far_from(self.mean, other, error)
 
     def env_changes(self, reference: AlgorithmConfig) -> list[str]:
-        """The paths at which the env's config differs from that in another config."""
         played, other = _fingerprints(self.config), _fingerprints(reference)
         return [path for path in played | other if played.get(path) != other.get(path)]
 
 
 def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
     found = [_beside_training(checkpoint, score)]
-    if not score.config.explore and _squashes_actions(checkpoint):
+    specs = specs_of(checkpoint.module_spec).values()
+    is_continuous = any(isinstance(spec.action_space, spaces.Box) for spec in specs)
+    is_sac = isinstance(checkpoint.training_config, SACConfig)
+    if is_sac and is_continuous and not score.config.explore:
         found.insert(0, Remark(_GREEDY_SAC))
     best = checkpoint.best
     is_of_return = best is not None and best.metric == _EVALUATION_RETURN
     if best and is_of_return and not math.isclose(best.value, score.mean, rel_tol=1e-3):
         found.append(_beside_best(checkpoint, score, best.value))
     return found
-
-
-def _squashes_actions(checkpoint: Checkpoint) -> bool:
-    specs = specs_of(checkpoint.module_spec).values()
-    is_continuous = any(isinstance(spec.action_space, spaces.Box) for spec in specs)
-    return is_continuous and isinstance(checkpoint.training_config, SACConfig)
 
 
 def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:

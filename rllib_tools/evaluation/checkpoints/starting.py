@@ -95,7 +95,6 @@ def _is_excused(parted: Difference) -> bool:
 
 
 def start_notes(finished: FinishedJob) -> list[str]:
-    """Lists the episodes that began differently than recorded, or could not be compared."""
     starts = finished.job.starts
     if starts is None or not starts.entries:
         return []

@@ -18,25 +18,14 @@ _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Variation:
-    """One combination of the values of `--vary`, by their paths and as text."""
-
-    values: dict[str, object]
-    condition: str
-
-
-@dataclass(frozen=True)
 class Plan:
-    """The evaluations of one checkpoint. `name` is empty if the labels do without it."""
+    """Each of some checkpoints is to be played under each combination of the values of `--vary`."""
 
-    checkpoint: CheckpointPath
-    name: str
-    variations: list[Variation]
+    checkpoints: dict[str, CheckpointPath]  # by name, which is empty if the labels do without it
+    conditions: dict[str, dict[str, object]]  # the values by their paths, under their text
 
 
-def plan(
-    checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Sequence[str]
-) -> list[Plan]:
+def plan(checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Sequence[str]) -> Plan:
     """Gives each checkpoint each combination of the values of `vary`, such as "wind=0,5,10"."""
     if labels and len(labels) != len(checkpoints):
         raise ValueError(f"Give --label once for each of the {len(checkpoints)} checkpoints.")
@@ -46,17 +35,17 @@ def plan(
     names = list(labels) or _short_names(checkpoints)
     if not labels and axes and len(checkpoints) == 1:
         names = [""]  # one checkpoint needs no name beside the values
-    plans = [
-        Plan(checkpoint, name, _variations(axes))
-        for checkpoint, name in zip(checkpoints, names, strict=True)
-    ]
-    counts = Counter(f"{p.name} {each.condition}".strip() for p in plans for each in p.variations)
-    for label, count in counts.items():
-        if count > 1:
-            raise ValueError(
-                f"Two evaluations would be called {label!r}. Give each its own --label."
-            )
-    return plans
+    choices = [dict(zip(axes, texts, strict=True)) for texts in itertools.product(*axes.values())]
+    conditions = [" ".join(map("=".join, chosen.items())) for chosen in choices]
+    counts = Counter(f"{name} {each}".strip() for name in names for each in conditions)
+    twice = [label for label, count in counts.items() if count > 1]
+    if twice:
+        raise ValueError(
+            f"Two evaluations would be called {twice[0]!r}. Give each its own --label."
+        )
+    values = ({path: _value(text) for path, text in chosen.items()} for chosen in choices)
+    by_name = dict(zip(names, checkpoints, strict=True))
+    return Plan(by_name, dict(zip(conditions, values, strict=True)))
 
 
 def varied_in(episode: Episode) -> dict[str, object]:
@@ -65,16 +54,6 @@ def varied_in(episode: Episode) -> dict[str, object]:
         return episode.varied or {}
     _, *parts = re.split(r"(?:^| )([^ =]+)=", episode.label or "")
     return {path: _value(text) for path, text in zip(parts[::2], parts[1::2], strict=True)}
-
-
-def _variations(axes: dict[str, list[str]]) -> list[Variation]:
-    found = []
-    for texts in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, texts, strict=True))
-        words = [f"{path}={text}" for path, text in chosen.items()]
-        values = {path: _value(text) for path, text in chosen.items()}
-        found.append(Variation(values, " ".join(words)))
-    return found
 
 
 def _axis(text: str) -> tuple[str, list[str]]:
@@ -92,7 +71,6 @@ def _axis(text: str) -> tuple[str, list[str]]:
 
 
 def _split(values: str) -> list[str]:
-    """Splits at the commas that are outside brackets and quotes."""
     texts, depth = [""], 0
     for token in _TOKEN.findall(values):
         if token in ("[", "{"):

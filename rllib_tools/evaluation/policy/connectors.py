@@ -36,7 +36,6 @@ States = dict[ConnectorKey, dict[Any, Any]]
 
 
 def pipelines_of(runner: Runner) -> Pipelines:
-    """A runner's two pipelines, by their names in its state."""
     components = dict(cast(Checkpointable, runner).get_checkpointable_components())
     return {name: cast(ConnectorPipelineV2, components[name]) for name in COMPONENTS}
 
@@ -77,7 +76,6 @@ def get_states(pipelines: Pipelines) -> States:
 
 
 def set_states(pipelines: Pipelines, states: States) -> None:
-    """Gives each connector a copy of its state, if there is one for it."""
     for key, connector in stateful(pipelines).items():
         state = states.get(key)
         if state and isinstance(connector, MeanStdFilter):

@@ -24,8 +24,6 @@ _FULL_MODULES: "weakref.WeakKeyDictionary[RLModule, RLModule]" = weakref.WeakKey
 
 
 class Critics:
-    """The critics of a runner's modules, with the weights of one evaluation."""
-
     def __init__(self, runner: Runner, weights: Weights) -> None:
         self._runner = runner
         self._weights = weights

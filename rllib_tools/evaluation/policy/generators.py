@@ -31,7 +31,6 @@ class Generators:
 
 
 def _save_generators() -> Callable[[], None]:
-    """Returns a function that puts the global generators back into their present state."""
     python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
     cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else None
 

@@ -59,7 +59,6 @@ class HeldConnectors:
                 )
 
     def check_agents(self, agents: Iterable[Hashable]) -> None:
-        """Warns of each of these agents of whom a filter has no statistics."""
         for agent in agents:
             if any(not seen & {agent, None} for seen in self._agents_seen):
                 self._warn(

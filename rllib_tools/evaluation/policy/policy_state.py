@@ -28,26 +28,17 @@ UNMERGED = (
 
 @dataclass(frozen=True)
 class PolicyState:
-    """Everything that determines the policy's action for an observation.
-
-    Attributes:
-        weights: By module.
-        env_steps: Training's count, by which schedules such as DQN's epsilon go.
-        connectors: Their states. With None, the runner's connectors are left alone.
-        added_modules: The modules that a runner built from the evaluation config lacks.
-        mapping: Which module plays which agent. With None, the runner keeps its mapping.
-        normalisation: The statistics of the env's `NormalizeObservation` wrappers.
-    """
+    """Everything that determines the policy's action for an observation."""
 
     weights: Weights
-    env_steps: int
-    connectors: States | None = None
+    env_steps: int  # training's count, by which schedules such as DQN's epsilon go
+    connectors: States | None = None  # with None, the runner's connectors are left alone
+    # The modules that a runner built from the evaluation config lacks.
     added_modules: dict[str, RLModuleSpec] = field(default_factory=dict)
-    mapping: Callable[..., str] | None = None
+    mapping: Callable[..., str] | None = None  # with None, the runner keeps its policy mapping
     normalisation: Statistics = field(default_factory=dict)
 
     def load_modules(self, runner: Runner) -> None:
-        """Gives a runner the modules, the mapping, the weights and the step count."""
         for name, spec in self.added_modules.items():
             modules = cast(MultiRLModule, runner.module)
             if name not in modules:

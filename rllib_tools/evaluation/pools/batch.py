@@ -15,25 +15,18 @@ ResetPart = Literal["observation", "info"]
 
 @dataclass(frozen=True)
 class EvaluationSpec:
-    """What all runners are told about one evaluation.
-
-    Attributes:
-        write_below: Episodes with a lower index than this are encoded for writing.
-        keep_env: Whether to send a pickle of each env whose digest is not in `kept_envs`.
-        seed: The first episode's, if all evaluations share it.
-        exits_when_hung: Whether a remote runner ends its own process when its env hangs.
-    """
+    """What all runners are told about one evaluation."""
 
     evaluation_id: str
     fields: frozenset[str]
-    write_below: float
+    write_below: float  # episodes with a lower index are encoded for writing
     compression: str | None
     fresh_envs: bool
     policy_outputs: bool
-    keep_env: bool
-    seed: int | None
+    keep_env: bool  # whether to send a pickle of each env whose digest is not in `kept_envs`
+    seed: int | None  # the first episode's, if all evaluations share it
     kept_envs: frozenset[str] = frozenset()
-    exits_when_hung: bool = False
+    exits_when_hung: bool = False  # whether a remote runner ends its process if its env hangs
 
     @classmethod
     def of(cls, options: EvaluationOptions, *, write: bool = True) -> "EvaluationSpec":

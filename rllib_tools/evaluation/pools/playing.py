@@ -116,7 +116,6 @@ class PlayedEvaluation:
 
 
 def why_cut(max_steps: object) -> str:
-    """The warning for episodes that reached a `max_steps` which the user can set."""
     return (
         f"An evaluation episode was cut at max_steps={max_steps}. Give the env a time limit, or "
         "raise max_steps."
@@ -133,10 +132,8 @@ def play_evaluation(
 ) -> PlayedEvaluation:
     """Plays as many episodes as the config asks for.
 
-    Args:
-        receive: Gets each message that a runner's callbacks sent.
-        progress: Gets the number of episodes so far.
-        given: The episodes to play, in place of those that the config asks for.
+    `receive` gets each message that a runner's callbacks sent, and `progress` the number of
+    episodes so far. Any `given` episodes are played in place of those that the config asks for.
     """
     played = PlayedEvaluation()
     num_planned = 0

@@ -27,19 +27,13 @@ Call: TypeAlias = "ray.ObjectRef[object]"
 
 @dataclass
 class _Remote:
-    """A remote runner's part in an evaluation.
-
-    Attributes:
-        size: How many episodes it gets at once.
-        own: Its share of the episodes that have not been sent.
-        sent: Those that it has been playing `since` then.
-    """
+    """A remote runner's part in an evaluation."""
 
     index: int
     ready: Ready
-    size: int
-    own: deque[Assignment] = field(default_factory=deque)
-    sent: list[Assignment] = field(default_factory=list)
+    size: int  # how many episodes it gets at once
+    own: deque[Assignment] = field(default_factory=deque)  # its share that has not been sent
+    sent: list[Assignment] = field(default_factory=list)  # it has been playing these `since` then
     since: float = 0.0
 
 
@@ -98,7 +92,6 @@ class RemotePool(RunnerPool):
         return list(self._ask(list(self._remotes), on_runner.finish).values())
 
     def _send_to_idle(self) -> dict[Call, _Remote]:
-        """Gives each idle runner its next batch, and returns those calls."""
         calls = {}
         for remote in self._remotes.values():
             if remote.sent:
@@ -114,7 +107,6 @@ class RemotePool(RunnerPool):
             self.refusal = self.refusal or ready.refusal
 
     def _revive(self) -> bool:
-        """Waits for a lost runner to come back."""
         config = self._config
         deadline = time.monotonic() + config.env_runner_health_probe_timeout_s
         while (
@@ -153,9 +145,9 @@ class RemotePool(RunnerPool):
             except ray.exceptions.RayError as error:
                 problem = str(error)
             else:
-                if not isinstance(result, _Failure):
+                if not isinstance(result, str):
                     return result
-                problem = result.text
+                problem = result
         elif self._config.restart_failed_env_runners:
             # A hung runner would stay hung. Ray starts it anew.
             ray.kill(private.remote_runner(self._group, index), no_restart=False)
@@ -165,19 +157,12 @@ class RemotePool(RunnerPool):
         return None
 
 
-@dataclass(frozen=True)
-class _Failure:
-    """The traceback of an exception on a runner."""
-
-    text: str
-
-
 def _caught(runner: Runner, function: Callable[..., object], *args: object) -> object:
-    """Returns an exception as a `_Failure`. RLlib would sleep for a minute, and then exit."""
+    """Returns an exception's traceback as text. RLlib would sleep for a minute, and then exit."""
     try:
         return function(runner, *args)
     except Exception:
-        return _Failure(traceback.format_exc())
+        return traceback.format_exc()
 
 
 def _time_left(deadline: float) -> float | None:

@@ -67,8 +67,6 @@ class RunnerPool:
 
 
 class LocalPool(RunnerPool):
-    """One runner in the Algorithm's process."""
-
     def __init__(self, runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> None:
         super().__init__(spec)
         self._runner = runner

@@ -64,7 +64,6 @@ def point(step: int, values: Mapping[str, float]) -> bytes:
 
 
 def text(tag: str, markdown: str) -> bytes:
-    """One event for TensorBoard's Text tab."""
     event = _event()
     event.summary.value.add(
         tag=tag,

@@ -57,7 +57,6 @@ class Retention:
         return stays
 
     def _find_earlier(self, run_id: str) -> None:
-        """Takes stock of the traces that this run wrote before a restore."""
         for file in self.folder.files():
             if file.endswith(f".{run_id}{PASSING}"):
                 self._passing.append(file)

@@ -41,7 +41,6 @@ class Trace:
 
     @property
     def size(self) -> int:
-        """About how many bytes it holds."""
         every = (*self.flat.numbers.values(), *self.flat.texts.values())
         return 1000 + sum(series.steps.nbytes + series.values.nbytes for series in every)
 
@@ -58,9 +57,10 @@ class Trace:
         return self.publish(unshared, events.file_name(label), heading)
 
     def publish(self, folder: Folder, name: str, heading: str) -> str:
-        """Writes the event file under this name, or the next that is free, and returns that."""
         curves = {_TAG_PREFIX + key: series for key, series in self.flat.numbers.items()}
-        card = _as_code("\n".join(self._card(heading)))
+        # TensorBoard renders Markdown. Nothing can end an indented block from within.
+        lines = printable("\n".join(self._card(heading))).splitlines()
+        card = "\n".join(f"    {line}" for line in lines)
         with folder.publish(name) as draft:
             draft.file.write(events.header())
             draft.file.writelines(events.scalars(curves))
@@ -111,11 +111,6 @@ def _changes(series: Series) -> Iterator[str]:
         span = f"step {first}" if first == last else f"steps {first}-{last}"
         shown = text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
         yield f"  {span}: {shown if shown.isprintable() else repr(shown)}"
-
-
-def _as_code(text: str) -> str:
-    # TensorBoard renders Markdown. Nothing can end an indented block from within.
-    return "\n".join(f"    {line}" for line in printable(text).splitlines())
 
 
 def viewing_hint(folder: object) -> str:

@@ -88,7 +88,6 @@ class Condition:
         return in_part
 
     def values(self, operand: Name | Share, subjects: Subjects) -> list[Values]:
-        """What a part of the condition stands for in these episodes."""
         if isinstance(operand, Share):
             return [self._share(operand, subjects)]
         found = subjects.read(operand)
@@ -145,7 +144,6 @@ class Condition:
         return Values("share", owners, counts[owners] / lengths[owners], is_text=False)
 
     def _by_step(self, node: Node, subjects: Subjects) -> np.ndarray:
-        """Whether a condition holds, for each row of the joined episodes."""
         assert subjects.batch is not None
         if not isinstance(node, Comparison):
             return _joined(node.word, [self._by_step(part, subjects) for part in node.parts])
@@ -171,7 +169,10 @@ class Condition:
         """Yields the operands for each series that they match, unless text would meet numbers."""
         choices = [self._choices(operand, subjects) for operand in node.operands]
         for operands in itertools.product(*choices):
-            if len({_is_text(each) for each in operands}) == 1:
+            are_texts = {
+                e.is_text if isinstance(e, Values) else isinstance(e, str) for e in operands
+            }
+            if len(are_texts) == 1:
                 yield operands
 
     def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:
@@ -180,10 +181,6 @@ class Condition:
         found = self.values(operand, subjects)
         is_success = isinstance(operand, Name) and operand.text == "success"
         return subjects.success() if is_success else found
-
-
-def _is_text(operand: Values | str | float) -> bool:
-    return operand.is_text if isinstance(operand, Values) else isinstance(operand, str)
 
 
 def _is_raised_flag(operands: tuple[Any, ...], rows: np.ndarray, is_true: np.ndarray) -> bool:

@@ -57,7 +57,6 @@ def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) 
 
 
 def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
-    """The names that a sample of these episodes has."""
     names: list[str] = []
     for subjects in loader.subjects(spread(entries), Selection(), "Searching"):
         assert subjects.batch is not None
@@ -70,7 +69,6 @@ def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
 
 
 def spread(entries: Sequence[Entry], count: int = 50) -> Sequence[Entry]:
-    """At most `count` of the entries, evenly spaced."""
     return entries[:: math.ceil(len(entries) / count)]
 
 

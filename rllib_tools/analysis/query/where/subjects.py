@@ -55,7 +55,6 @@ class Subjects:
         return len(self.entries or self._episodes)
 
     def read(self, name: Name) -> list[Values]:
-        """Gives one item for each field or series that the name matches."""
         if name.text.startswith("return/"):
             returns = self.agent_returns()
             keys = _matching(name, list(returns), of_agents=False)

@@ -50,21 +50,14 @@ class UnknownNameError(ConditionError):
 
 @dataclass(frozen=True)
 class Name:
-    """A summary field, `return/<agent>` or a pattern of series, with the functions around it.
-
-    Attributes:
-        statistic: Such as "max", which turns a series into one value for each episode.
-        is_quoted: It stands in backticks, where `?` and `[` mean themselves.
-        abs_of_values: As in `abs(obs/0)` and `max(abs(obs/0))`.
-        abs_of_statistic: As in `abs(max(obs/0))`.
-    """
+    """A summary field, `return/<agent>` or a pattern of series, with the functions around it."""
 
     text: str
-    statistic: str | None = None
+    statistic: str | None = None  # such as "max", which turns a series into one value an episode
     place: int = field(default=0, compare=False)
-    is_quoted: bool = False
-    abs_of_values: bool = False
-    abs_of_statistic: bool = False
+    is_quoted: bool = False  # it stands in backticks, where `?` and `[` mean themselves
+    abs_of_values: bool = False  # as in `abs(obs/0)` and `max(abs(obs/0))`
+    abs_of_statistic: bool = False  # as in `abs(max(obs/0))`
 
     @property
     def is_series(self) -> bool:
@@ -102,8 +95,6 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Junction:
-    """Conditions under `and` or `or`, or one under `not`."""
-
     word: str
     parts: tuple["Comparison | Junction", ...]
 

@@ -55,7 +55,6 @@ class Request:
 
 
 def hand_over(request: Request) -> Handover:
-    """Plays the branches, writes them, and looks for the step that decides."""
     episode = request.episodes.load_one(request.entry)
     last = playback.last_step(episode)
     obstacle = replaying.obstacle(episode) if last else "It has no step to take over."

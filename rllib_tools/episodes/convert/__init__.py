@@ -1,1 +1,0 @@
-"""Episodes as RLlib's own types. These modules load Ray."""
