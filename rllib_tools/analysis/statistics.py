@@ -33,6 +33,10 @@ def mean(values: Sample) -> float:
         return float(np.mean(values)) if len(values) else math.nan
 
 
+def nan_as_lowest(value: float) -> float:
+    return -math.inf if math.isnan(value) else value
+
+
 def all_equal(values: Sample, size: float | None = None) -> bool:
     """Whether there are several finite values, and all are the same but for rounding.
 

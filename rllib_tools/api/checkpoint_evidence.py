@@ -4,9 +4,8 @@ from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR
 
 from rllib_tools.analysis.checks.evidence.run import CheckpointFacts, Evidence, Stored
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import Job, output_folder, play_checkpoint
 from rllib_tools.evaluation.checkpoints.verifying import broken_weights
 from rllib_tools.evaluation.options import EvaluationOptions

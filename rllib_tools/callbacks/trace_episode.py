@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.output.tensorboard.retention import Retention
-from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
+from rllib_tools.output.tensorboard.trace import Retention, Trace, viewing_hint
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
@@ -38,15 +38,11 @@ SCORERS: dict[str, Scorer] = {
     "any": lambda episode: 0.0,
     "first": lambda episode: -_position(episode),
     "last": _position,
-    "best": lambda episode: _nan_as(episode.episode_return, -math.inf),
-    "worst": lambda episode: _nan_as(-episode.episode_return, math.inf),
+    "best": lambda episode: nan_as_lowest(episode.episode_return),
+    "worst": lambda episode: -nan_as_lowest(episode.episode_return),
     "longest": lambda episode: episode.length,
     "shortest": lambda episode: -episode.length,
 }
-
-
-def _nan_as(number: float, stand_in: float) -> float:
-    return stand_in if math.isnan(number) else number
 
 
 @dataclass(frozen=True, kw_only=True)

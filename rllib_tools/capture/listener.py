@@ -16,25 +16,13 @@ Source = Literal["train", "evaluation"]
 
 @dataclass(frozen=True)
 class CaptureSpec:
-    """The step fields to copy from an episode. Rewards and the summary are always copied.
-
-    Attributes:
-        wide: Whether images and wide arrays are copied too. Without it an episode's step fields
-            stay lists, so it is not one to give to users.
-        steps: Whether `Listener.on_step` is to be called.
-    """
+    """The step fields to copy from an episode. Rewards and the summary are always copied."""
 
     fields: frozenset[str] = frozenset()
+    # Whether images and wide arrays are copied too. Without it an episode's step fields stay lists,
+    # so it is not one to give to users.
     wide: bool = False
-    steps: bool = False
-
-    @staticmethod
-    def union(*several: "CaptureSpec") -> "CaptureSpec":
-        return CaptureSpec(
-            frozenset().union(*(spec.fields for spec in several)),
-            any(spec.wide for spec in several),
-            any(spec.steps for spec in several),
-        )
+    steps: bool = False  # whether `Listener.on_step` is to be called
 
 
 EVERYTHING = CaptureSpec(frozenset(STEP_FIELDS), wide=True)

@@ -103,7 +103,11 @@ class Slot:
                 self._watching_steps = [each for each, spec in specs.items() if spec.steps]
                 multi_agent = self.facts.multi_agent
                 kind = recording.MultiAgentRecording if multi_agent else recording.Recording
-                union = CaptureSpec.union(*specs.values())
+                union = CaptureSpec(
+                    frozenset().union(*(spec.fields for spec in specs.values())),
+                    wide=any(spec.wide for spec in specs.values()),
+                    steps=bool(self._watching_steps),
+                )
                 self.recording = kind(union, seed, observation, info, self.assignment is None)
         except Exception:
             self._give_up()

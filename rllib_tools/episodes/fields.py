@@ -12,26 +12,18 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class SummaryField:
-    """One field of an episode's summary, and what each part of the package does with it.
-
-    Attributes:
-        kind: Its type, apart from None: `int`, `float`, `bool`, `str` or `dict`.
-        optional: It is written only where it differs from its default. A new field must be
-            optional, since older files lack it.
-        required: A record in which it is null is damaged.
-        indexed: The index holds it, so it costs memory and needs no second read of the file.
-        internal: `show` and `episodes_frame` leave it out.
-        column: Its heading in the page's table of episodes, if it has a column there.
-    """
+    """One field of an episode's summary, and what each part of the package does with it."""
 
     name: str
-    kind: type
+    kind: type  # apart from None: `int`, `float`, `bool`, `str` or `dict`
     default: object
+    # It is written only where it differs from its default. A new field must be optional, since
+    # older files lack it.
     optional: bool = False
-    required: bool = False
-    indexed: bool = False
-    internal: bool = False
-    column: str | None = None
+    required: bool = False  # a record in which it is null is damaged
+    indexed: bool = False  # the index holds it, which costs memory and saves a second read
+    internal: bool = False  # `show` and `episodes_frame` leave it out
+    column: str | None = None  # its heading, if the page's table of episodes has it
 
 
 def summary(default: object = None, **properties: bool | str) -> Any:
@@ -39,16 +31,12 @@ def summary(default: object = None, **properties: bool | str) -> Any:
 
 
 def summary_fields(record: type) -> tuple[SummaryField, ...]:
-    return tuple(
-        SummaryField(field.name, _kind(field.type), field.default, **field.metadata["summary"])
-        for field in dataclasses.fields(record)
-        if "summary" in field.metadata
-    )
-
-
-def _kind(annotation: Any) -> type:
-    """Gives `dict` for `dict[str, Any] | None`."""
-    if isinstance(annotation, types.UnionType):
-        annotation = typing.get_args(annotation)[0]
-    kind: type = typing.get_origin(annotation) or annotation
-    return kind
+    found = []
+    for field in dataclasses.fields(record):
+        if "summary" in field.metadata:
+            kind: Any = field.type  # `dict[str, Any] | None` is to give `dict`
+            if isinstance(kind, types.UnionType):
+                kind = typing.get_args(kind)[0]
+            kind = typing.get_origin(kind) or kind
+            found.append(SummaryField(field.name, kind, field.default, **field.metadata["summary"]))
+    return tuple(found)

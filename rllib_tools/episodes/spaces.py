@@ -41,8 +41,10 @@ def build_space(described: dict[str, Any]) -> spaces.Space[Any]:
     match described["type"]:
         case "Box":
             shape, dtype = described["shape"], np.dtype(described["dtype"])
-            low = _bound_array(described["low"], dtype, shape)
-            high = _bound_array(described["high"], dtype, shape)
+            low, high = (
+                np.resize(np.array(described[end], object).astype(dtype), shape)
+                for end in ("low", "high")
+            )
             return spaces.Box(low, high, shape, dtype.type)
         case "Discrete":
             # Gymnasium has this argument since 1.2.
@@ -83,7 +85,3 @@ def _bound(bound: np.ndarray) -> object:
 def _json_number(number: float) -> float | str:
     """JSON has no infinity, so that is text."""
     return number if math.isfinite(number) else repr(number)
-
-
-def _bound_array(described: object, dtype: np.dtype, shape: list[int]) -> np.ndarray:
-    return np.resize(np.array(described, object).astype(dtype), shape)

@@ -18,7 +18,7 @@ from rllib_tools.callbacks.trace_episode import TraceSettings
 from rllib_tools.compat import private
 from rllib_tools.output.best import POINTER, best_folders, read_pointer
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.tensorboard.retention import PASSING
+from rllib_tools.output.tensorboard.trace import PASSING
 from rllib_tools.runtime.lifecycle import Lifecycle
 from rllib_tools.runtime.run_id import stored_run_id
 from rllib_tools.support.paths import PathLike

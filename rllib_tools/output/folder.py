@@ -43,18 +43,14 @@ class _Upload:
 
 @dataclass(frozen=True)
 class Folder:
-    """A path on a pyarrow filesystem, with the ways in which we read and write there.
-
-    Attributes:
-        shared: Whether another run may write here too. An object store cannot claim a name, so
-            there every name in a shared folder gets a random part.
-        given: The URI that the user gave, which may hold credentials and an endpoint.
-    """
+    """A path on a pyarrow filesystem, with the ways in which we read and write there."""
 
     filesystem: pyarrow.fs.FileSystem
     path: str
+    # Whether another run may write here too. An object store cannot claim a name, so there every
+    # name in a shared folder gets a random part.
     shared: bool = False
-    given: str = field(default="", repr=False)
+    given: str = field(default="", repr=False)  # the user's URI, with any credentials and endpoint
     # The uploads through this object that have raised, by the name that was asked for.
     _unconfirmed: dict[str, _Upload] = field(
         default_factory=dict, init=False, repr=False, compare=False

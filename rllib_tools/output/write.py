@@ -16,21 +16,14 @@ class Tally:
 
 
 class Write:
-    """One thing to be stored. `perform` may be called again after it has failed.
+    """One thing to be stored. `perform` may be called again after it has failed."""
 
-    Attributes:
-        what: Names it in a message.
-        size: The bytes that it holds while it waits. One with none is never dropped for room.
-        key: It takes the place of a waiting write with the same key.
-        units: What its loss adds to the tally.
-    """
-
-    size = 0
-    key: object = None
-    units = 1
+    size = 0  # the bytes that it holds while it waits. One with none is never dropped for room
+    key: object = None  # it takes the place of a waiting write with the same key
+    units = 1  # what its loss adds to the tally
 
     def __init__(self, what: str, tally: Tally) -> None:
-        self.what = what
+        self.what = what  # names it in a message
         self.tally = tally
 
     def prepare(self) -> None:

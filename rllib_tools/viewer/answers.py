@@ -7,11 +7,10 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.replay.envs import Options
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.viewer import changes, overview, replays, standings, table, training
-from rllib_tools.viewer.episode import OpenEpisode
+from rllib_tools.viewer.episode import OpenEpisode, Recorded
 from rllib_tools.viewer.follower import Follower
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import encoded
-from rllib_tools.viewer.pictures import Recorded
 
 _MAX_SUGGESTIONS = 1000
 _NUM_OPEN_EPISODES = 8

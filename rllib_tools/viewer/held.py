@@ -12,10 +12,9 @@ from rllib_tools.analysis.query.picking import score
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.episode import OpenEpisode
+from rllib_tools.viewer.episode import OpenEpisode, Recorded
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import encoded
-from rllib_tools.viewer.pictures import Recorded
 
 MAX_EPISODES = 500
 # As JSON, which the file holds compressed to half or less.

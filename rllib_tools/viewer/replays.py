@@ -19,7 +19,7 @@ from rllib_tools.analysis.replay import replaying, video
 from rllib_tools.analysis.replay.envs import Env, Options
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.progress import untracked
-from rllib_tools.viewer.pictures import png_of
+from rllib_tools.viewer.episode import png_of
 
 NAME = "replay"
 CAPTION = "The env, rendered by a replay that matched the record"

@@ -61,7 +61,12 @@ def find_changes(
                 break
         else:
             lines.append([best])
-    return list(map(_joined, lines))
+    firsts = []
+    for line in lines:
+        first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
+        first.together = [shift.measure.series for shift in others]
+        firsts.append(first)
+    return firsts
 
 
 def _clear_shifts(
@@ -119,12 +124,6 @@ def _together(one: Shift, other: Shift) -> bool:
 def _within_sides(shift: Shift) -> np.ndarray:
     deviations = [side - column_means(side) for side in (shift.a, shift.b)]
     return np.asarray(np.nan_to_num(np.concatenate(deviations)))
-
-
-def _joined(line: list[Shift]) -> Shift:
-    first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
-    first.together = [shift.measure.series for shift in others]
-    return first
 
 
 def can_tell(num_a: int, num_b: int, paired: bool) -> bool:

@@ -59,10 +59,8 @@ def compare(
 ) -> Comparison:
     """Compares two sides by the metric that their episodes were opened with.
 
-    Args:
-        selection: The series in which to look for changes. With None, none are sought.
-        num_conditions: How many such comparisons are made together.
-        judges_success: Whether the gate is to judge success too, where the env reports it.
+    Changes are sought in the series of `selection`, unless that is None. `num_conditions` is the
+    number of such comparisons that are made together.
     """
     entries = [*a.entries, *b.entries]
     if a.episodes is not b.episodes:
@@ -70,7 +68,10 @@ def compare(
     scores = a.episodes.scores(entries)
     samples = Samples.of(a, b, scores)
     values = samples.values(scores)
-    success = _success(a, samples)
+    success = None  # unless it is known of every episode
+    reported = a.episodes.success(samples.entries)
+    if reported is not None and len(reported.of(samples.entries)) == len(samples.entries):
+        success = samples.values(reported)
     # By Bonferroni, all the intervals that are judged then hold as often as one usually does.
     num_intervals = num_conditions * (2 if judges_success and success else 1)
     level = 1 - (1 - statistics.LEVEL) / num_intervals
@@ -134,14 +135,6 @@ def _summary(side: Side, units: list[Unit], return_mean: float, with_path: bool)
     )
 
 
-def _success(a: Side, samples: Samples) -> TwoSamples | None:
-    """None unless it is known of every episode."""
-    success = a.episodes.success(samples.entries)
-    if success is None or len(success.of(samples.entries)) < len(samples.entries):
-        return None
-    return samples.values(success)
-
-
 def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
     sign = scores.metric.sign
     probability, bounds = statistics.probability_of_beating(sign * values.b, sign * values.a)
@@ -190,7 +183,11 @@ def compare_by_condition(
     first: Episodes, second: Episodes | None, pick: Query, *, judges_success: bool
 ) -> ComparisonByCondition | None:
     """None unless each side is a checkpoint that was played under some conditions."""
-    names = list(pick.trials) or _default_names(first, second)
+    names = list(pick.trials)
+    if not names and second is not None:
+        names = [""]  # two paths of one checkpoint each need no names
+    elif not names:
+        names = list(dict.fromkeys(label.checkpoint for label in _labels(first).values()))
     if len(names) == 1 and second is not None:
         names *= 2
     if len(names) != 2:
@@ -230,13 +227,6 @@ def _labels(episodes: Episodes, has_name: bool = True) -> dict[str, Label]:
     labelled = {entry.label: entry for entry in episodes.stored if entry.label}
     in_order = sorted(labelled.values(), key=lambda entry: entry.written_at or "")
     return {entry.label: Label.of(entry, has_name=has_name) for entry in in_order}
-
-
-def _default_names(first: Episodes, second: Episodes | None) -> list[str]:
-    """The two checkpoints of one path. Two paths of one checkpoint each need no names."""
-    if second is not None:
-        return ["", ""]
-    return list(dict.fromkeys(label.checkpoint for label in _labels(first).values()))
 
 
 def _labels_of(episodes: Episodes, checkpoint: str) -> dict[str, str]:

@@ -38,18 +38,13 @@ _ONE_EPISODE = (
 
 @dataclass(frozen=True)
 class Gate:
-    """The rule that turns a comparison into a verdict. B passes only if a fall is ruled out.
+    """The rule that turns a comparison into a verdict. B passes only if a fall is ruled out."""
 
-    Attributes:
-        margin: By how much B may be worse, in the metric's unit. With None, any clear fall is
-            worse, and B passes if a large fall is ruled out.
-        strict: Takes more episodes to pass, and makes the margin 0 unless one is given.
-        judges_success: Also judges success where the env reports it, as with no margin.
-    """
-
+    # By how much B may be worse, in the metric's unit. With None, any clear fall is worse, and B
+    # passes if a large fall is ruled out.
     margin: float | None = None
-    strict: bool = False
-    judges_success: bool = False
+    strict: bool = False  # takes more episodes to pass, and makes the margin 0 unless one is given
+    judges_success: bool = False  # where the env reports it, and as with no margin
 
     def judge(self, result: Comparison) -> Comparison:
         return dataclasses.replace(result, verdict=self._verdict(result))

@@ -1,12 +1,11 @@
 """What a comparison finds. The text, the JSON and the page are all made from these."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rllib_tools.analysis.query.metrics import Metric
-from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples
+from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples, nan_as_lowest
 from rllib_tools.analysis.text import as_json
 
 # The last is for what only restates the return, which is in the JSON and not in the text.
@@ -220,11 +219,8 @@ class Comparison(_InWords):
 
     @property
     def worse_pairs(self) -> list[Pair]:
-
-        def gain(pair: Pair) -> float:
-            return -math.inf if math.isnan(pair.difference) else self.metric.sign * pair.difference
-
-        return sorted((pair for pair in self.pairs if pair.worse), key=gain)
+        worse = (pair for pair in self.pairs if pair.worse)
+        return sorted(worse, key=lambda pair: nan_as_lowest(self.metric.sign * pair.difference))
 
     @property
     def success_fell(self) -> bool:

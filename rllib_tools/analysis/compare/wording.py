@@ -264,13 +264,11 @@ def _describe_conditions(result: ComparisonByCondition) -> str:
         f"Intervals are at {_percent(first.level)} over episodes, so that together they hold "
         "at 95%."
     )
-    worst = min(comparisons, key=lambda each: (not each.success_fell, _gain(each)))
+    worst = min(
+        comparisons, key=lambda c: (not c.success_fell, c.metric.sign * c.scores.difference)
+    )
     command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])
     return "\n".join([*lines, f"To see what changed where B did worst: {text.cell(command)}"])
-
-
-def _gain(result: Comparison) -> float:
-    return result.metric.sign * result.scores.difference
 
 
 def _in_a_word(result: Comparison) -> str:

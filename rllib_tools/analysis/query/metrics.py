@@ -70,8 +70,7 @@ class Scores:
 
     def goodness(self, entry: Entry) -> float:
         """The value with higher as better, and with NaN as the worst there is."""
-        value = self.values[entry]
-        return -math.inf if math.isnan(value) else self.metric.sign * value
+        return statistics.nan_as_lowest(self.metric.sign * self.values[entry])
 
     def notes(self, entries: Sequence[Entry]) -> list[str]:
         return lacking_notes(

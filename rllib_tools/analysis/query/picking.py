@@ -5,7 +5,6 @@ import enum
 import functools
 import heapq
 import itertools
-import math
 import numbers
 import re
 import shlex
@@ -60,29 +59,19 @@ class Scope(enum.Enum):
 
 @dataclass(frozen=True)
 class Query:
-    """Filters, all of which must hold. One with several values takes any of them.
-
-    Attributes:
-        iterations: Numbers, ranges, or text: "5", "5-10", "first" or "last" (of each trial).
-        ids: Episode ids, or their first characters.
-        best, worst: Keeps only this many of the episodes that pass, by the metric.
-        incidents, player, metric: Whether to pick among the incidents, whose return counts, and
-            what episodes are judged by. `Episodes` is opened with these.
-        where: A condition, as text.
-        parallel: Whether much reading may be spread over new processes.
-    """
+    """Filters, all of which must hold. One with several values takes any of them."""
 
     trials: Sequence[str] = ()
-    iterations: Sequence[int | range | str] = ()
+    iterations: Sequence[int | range | str] = ()  # as text: "5", "5-10", "first" or "last"
     seeds: Collection[int] = ()
-    ids: Sequence[str] = ()
-    best: int = 0
+    ids: Sequence[str] = ()  # or their first characters
+    best: int = 0  # keeps only this many of those that pass, by the metric. So does `worst`
     worst: int = 0
-    incidents: bool = False
+    incidents: bool = False  # `Episodes` is opened with this, `player` and `metric`
     player: Player | None = None
     where: str | None = None
     metric: Metric = RETURN
-    parallel: bool = False
+    parallel: bool = False  # whether much reading may be spread over new processes
 
     def __post_init__(self) -> None:
         if self.where is not None:
@@ -397,8 +386,7 @@ class Episodes:
 
 def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
-    value: float = entry.episode_return
-    return -math.inf if math.isnan(value) else value
+    return statistics.nan_as_lowest(entry.episode_return)
 
 
 def span_of(wanted: int | range | str, first: int, last: int) -> range:

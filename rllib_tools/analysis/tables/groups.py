@@ -102,8 +102,8 @@ def group_rows(
     """A row for each group, the best first. `picked_by` is as `Query` gives it."""
 
     def badness(group: Group) -> float:
-        value = statistics.mean(group.run_means(scores))
-        return math.inf if math.isnan(value) else -scores.metric.sign * value
+        value = scores.metric.sign * statistics.mean(group.run_means(scores))
+        return -statistics.nan_as_lowest(value)
 
     returns = return_scores(entry for group in groups for entry in group.entries)
     ranked = sorted(groups, key=badness)

@@ -101,8 +101,12 @@ class Cursor(contextlib.ExitStack):
             self.close()
             self._stream = self.enter_context(streams.open_utf8(file.filesystem, file.path))
             self._position = 0
-        if offset != self._position:
-            streams.skip(self._stream, offset - self._position)
+        if offset != self._position and self._stream.seekable():
+            self._stream.seek(offset)
+        else:  # a compressed stream has to be read up to there
+            left = offset - self._position
+            while left > 0 and (piece := self._stream.read(min(left, 2**20))):
+                left -= len(piece)
         text = self._stream.read(size)
         self._file, self._position = file, offset + len(text)
         return text

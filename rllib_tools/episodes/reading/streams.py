@@ -111,12 +111,3 @@ def open_utf8(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.Buffe
             text = io.TextIOWrapper(stream, "utf-16", newline="")
             stream = io.BufferedReader(_Pieces(lambda size: text.read(size // 4).encode()), _BUFFER)
         yield stream
-
-
-def skip(stream: io.BufferedReader, count: int) -> None:
-    """Moves a stream on by so many bytes. A compressed one has to be read for that."""
-    if stream.seekable():
-        stream.seek(count, io.SEEK_CUR)
-        return
-    while count > 0 and (piece := stream.read(min(count, _BUFFER))):
-        count -= len(piece)

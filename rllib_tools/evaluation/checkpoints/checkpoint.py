@@ -1,10 +1,11 @@
-"""A loaded checkpoint, and the config and policy with which a runner plays it."""
+"""Loads a checkpoint without an Algorithm or Ray, and gives a runner its config and policy."""
 
 import contextlib
 import copy
+import math
 import pkgutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -15,18 +16,32 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 
-from rllib_tools.compat import pickles, private
-from rllib_tools.compat.checkpoints import specs_of
+from rllib_tools.compat import checkpoints, pickles, private
+from rllib_tools.compat.checkpoints import (
+    MODULES,
+    CheckpointFiles,
+    Constructor,
+    NotWholeError,
+    SavedConnector,
+    specs_of,
+)
 from rllib_tools.compat.types import Runner, State
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.normalisation import Statistics
+from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.policy import connectors
+from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import UNMERGED, PolicyState
+from rllib_tools.output import best
 from rllib_tools.output.best import Best
 from rllib_tools.output.episode_files import Stamp
 from rllib_tools.output.folder import Folder
+from rllib_tools.runs.figures import REPORTED_RETURN
+from rllib_tools.runs.sources import tune
+from rllib_tools.runtime.lifecycle import STATE_KEY, TRAINING_KEY
 from rllib_tools.runtime.weights import Weights
 from rllib_tools.support import envs
+from rllib_tools.support.log import logger
 
 # What `evaluate_checkpoint` needs and RLlib does not save, is under this key of a checkpoint.
 SAVED_KEY = "evaluation"
@@ -34,35 +49,23 @@ SAVED_KEY = "evaluation"
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """All that we read from a checkpoint.
-
-    Attributes:
-        training_return: The mean return that training last reported, if any.
-        best: The best.json that names this checkpoint, if any.
-        env_spaces: The observation and action space of training's env. None if it was offline.
-        env_creators: Pickles of what `register_env` was given, which `RecordEvaluation` saves.
-        registered_env: What had the env's name in this process, once the checkpoint was loaded.
-        module_spec: The modules that the learner had.
-        connector_paths: The paths of training's connectors, in order. Empty if it was offline.
-        rllibs_connectors: The states that RLlib saved, by the path of a `ConnectorKey`.
-        our_connectors: The states that `RecordEvaluation` saved.
-        normalisation: The statistics of the env's wrappers, which it saved too.
-    """
+    """All that we read from a checkpoint."""
 
     folder: Folder
     ray_version: str | None
     iteration: int
     env_steps: int
-    training_return: float | None
-    best: Best | None
+    training_return: float | None  # the mean that training last reported
+    best: Best | None  # the best.json that names this checkpoint
     training_config: AlgorithmConfig
-    env_spaces: tuple[Space[Any], Space[Any]] | None
-    env_creators: Mapping[str, bytes]
-    registered_env: envs.Creator | None
-    module_spec: MultiRLModuleSpec
+    env_spaces: tuple[Space[Any], Space[Any]] | None  # observation, action. None if it was offline
+    registered_env: envs.Creator | None  # what had the env's name in this process after loading
+    module_spec: MultiRLModuleSpec  # the learner's
     weights: Weights
-    connector_paths: list[tuple[str, ...]]
-    rllibs_connectors: Mapping[tuple[str, ...], State]
+    connector_paths: list[tuple[str, ...]]  # training's, in order. Empty if it was offline
+    rllibs_connectors: Mapping[tuple[str, ...], State]  # by the path of a `ConnectorKey`
+    # `RecordEvaluation` saves these three.
+    env_creators: Mapping[str, bytes]  # pickles of what `register_env` was given
     our_connectors: connectors.States
     normalisation: Statistics
 
@@ -148,7 +151,16 @@ class Checkpoint:
             raise ValueError("The checkpoint names no env. Add --env module:factory.")
         if not isinstance(env, str):
             return envs.resolve(cast(envs.Creator, env))
-        creator = self._saved_creator(env) or self.registered_env
+        creator = self.registered_env
+        if env in self.env_creators:
+            try:
+                creator = pickles.loads(self.env_creators[env])
+            except Exception as error:
+                raise ValueError(
+                    f"Cannot load the function of the env {env!r} from {self.folder}: {error!r}. "
+                    "Run this from the folder that holds its module, or name it with --env "
+                    "module:factory."
+                ) from error
         if creator is not None:
             return envs.EnvFactory(env, creator)
         if envs.may_be_gymnasium_id(env):
@@ -160,18 +172,6 @@ class Checkpoint:
             f"The checkpoint has the env's name {env!r}, but not the function that was "
             "registered for it. Name that function, with --env module:factory."
         )
-
-    def _saved_creator(self, name: str) -> envs.Creator | None:
-        if name not in self.env_creators:
-            return None
-        try:
-            creator: envs.Creator = pickles.loads(self.env_creators[name])
-        except Exception as error:
-            raise ValueError(
-                f"Cannot load the function of the env {name!r} from {self.folder}: {error!r}. Run "
-                "this from the folder that holds its module, or name it with --env module:factory."
-            ) from error
-        return creator
 
 
 def other_ray(ray_version: str | None) -> str:
@@ -187,3 +187,125 @@ def other_ray(ray_version: str | None) -> str:
 def _given_env(env: str | envs.Creator) -> str | envs.EnvFactory:
     creator = private.registered_env(env) if isinstance(env, str) else None
     return envs.resolve(env) if creator is None else envs.EnvFactory(str(env), creator)
+
+
+def load_checkpoint(path: CheckpointPath) -> Checkpoint:
+    """Loads the newest whole checkpoint that a path can mean. That runs the code in its pickles."""
+    problems = []
+    for folder in path.candidates:
+        try:
+            checkpoint = _load(folder)
+        except NotWholeError as error:
+            problems.append(f"{folder} is not whole: {error}.")
+            continue
+        for problem in problems:
+            logger.warning("%s %s is played in its place.", problem, folder.name)
+        return checkpoint
+    raise ValueError(f"{problems[0]} Copy it again, or give another checkpoint.")
+
+
+def _load(folder: Folder) -> Checkpoint:
+    files = CheckpointFiles(folder.files(), folder.read)
+    if files.is_of_old_api_stack():
+        raise ValueError(
+            f"{folder} is a checkpoint of RLlib's old API stack, which rllib_tools cannot play. "
+            "Train on the new stack, which is the default since Ray 2.40."
+        )
+    ray_version = files.metadata().get("ray_version")
+    with _naming_the_fix(folder, ray_version), Generators().in_use():
+        config, state, module_spec = files.config(), files.state(), files.module_spec()
+        ours = state.get(STATE_KEY, {}).get(SAVED_KEY, {})
+        saved_connectors: list[SavedConnector] = []
+        if config.is_online:
+            for pipeline in connectors.COMPONENTS:
+                saved_connectors += files.connectors(pipeline)
+        pointer = best.read_pointer(folder.parent)
+        # Loading the next checkpoint may give the env's name to another function.
+        env = (config.get_evaluation_config_object() or config).env
+        return Checkpoint(
+            folder=folder,
+            ray_version=ray_version,
+            iteration=state["training_iteration"],
+            env_steps=checkpoints.env_steps(state, offline=not config.is_online),
+            training_return=_training_return(folder, state),
+            best=pointer if pointer is not None and pointer.checkpoint == folder.name else None,
+            training_config=config,
+            env_spaces=files.env_spaces() if config.is_online else None,
+            env_creators=ours.get("env_creators", {}),
+            registered_env=private.registered_env(env) if isinstance(env, str) else None,
+            module_spec=module_spec,
+            weights=_read_weights(files, module_spec),
+            connector_paths=[connector.path for connector in saved_connectors],
+            rllibs_connectors=_read_connectors(files, saved_connectors),
+            normalisation=ours.get("normalisation", {}),
+            our_connectors=connectors.from_plain(ours.get("connectors", [])),
+        )
+
+
+def _training_return(folder: Folder, state: State) -> float | None:
+    """RLlib's own state has the return of the last round, which in DQN and SAC is a few steps."""
+    ours: float | None = state.get(STATE_KEY, {}).get(TRAINING_KEY, {}).get("return")
+    if ours is not None:
+        return ours
+    iteration, env_steps = state["training_iteration"], checkpoints.env_steps(state, offline=False)
+    with contextlib.suppress(OSError):
+        known = tune.Trial.at(folder.parent).read(with_results=True).iterations
+        is_its_own = (known["iteration"] == iteration) & (known["env_steps"] == env_steps)
+        for value in filter(math.isfinite, known[REPORTED_RETURN][is_its_own].tolist()):
+            return float(value)
+    return checkpoints.training_return(state)
+
+
+def _read_weights(files: CheckpointFiles, module_spec: MultiRLModuleSpec) -> Weights:
+    weights: Weights = files.state(MODULES)
+    for name, spec in checkpoints.specs_of(module_spec).items():
+        if spec.learner_only:
+            continue
+        if files.has_folder(f"{MODULES}/{name}"):
+            weights[name] = files.whole_state(f"{MODULES}/{name}")
+        elif spec.build().get_state():
+            raise NotWholeError(f"it lacks the weights of the module {name!r}, in {MODULES}/")
+    return weights
+
+
+def _read_connectors(
+    files: CheckpointFiles, saved: list[SavedConnector]
+) -> dict[tuple[str, ...], State]:
+    states = {}
+    for path, constructor in saved:
+        if not connectors.has_state(constructor.kind):
+            continue
+        folder = files.folder_of(path)
+        if files.has_folder(folder) or _always_has_state(constructor):
+            states[path] = files.state(folder)
+    return states
+
+
+def _always_has_state(constructor: Constructor) -> bool:
+    """Whether RLlib must have saved this connector. It makes no folder for an empty state."""
+    kind, args, kwargs = constructor
+    if issubclass(kind, MeanStdFilter):
+        return True
+    with contextlib.suppress(Exception):  # not every one can be built from what RLlib noted
+        return bool(kind(*args, **kwargs).get_state())
+    return False
+
+
+@contextlib.contextmanager
+def _naming_the_fix(folder: Folder, ray_version: str | None) -> Iterator[None]:
+    """Turns whatever unpickling raises into an error that says what to do."""
+    try:
+        yield
+    except NotWholeError:
+        raise
+    except Exception as error:
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing and missing.startswith("numpy._core"):
+            fix = "It was saved with numpy 2. Run: pip install 'numpy>=2'"
+        elif missing and not missing.startswith("ray."):
+            fix = f"Install {missing!r}, or run this from the folder that holds that module."
+        elif isinstance(error, OSError):
+            fix = "Check that it can be read."
+        else:
+            fix = other_ray(ray_version) or "It may be damaged, or your code may have changed."
+        raise ValueError(f"Cannot load {folder}: {error!r}. {fix}") from error

@@ -32,23 +32,17 @@ NUM_EPISODES = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean.
+    """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean."""
 
-    Attributes:
-        starts: Replace the usual seeds. `starting.jobs_for` sets `episodes` to their number.
-        varied: The values of `--vary`, by their paths in the env's config.
-        name, condition: The two parts of the label: the checkpoint's, and those values as text.
-        recorded_values: The `--vary` values of the recorded starts, already in `env_config`.
-    """
-
-    episodes: int
+    episodes: int  # `starting.jobs_for` sets it to the number of `starts`, if there are any
     explore: bool
     env: str | envs.Creator | None
     env_config: Mapping[str, object] | None
-    varied: Mapping[str, object] = field(default_factory=dict)
-    starts: Starts | None = None
-    name: str = ""
-    condition: str = ""
+    varied: Mapping[str, object] = field(default_factory=dict)  # the values of `--vary`, by path
+    starts: Starts | None = None  # in place of the usual seeds
+    name: str = ""  # the checkpoint's part of the label
+    condition: str = ""  # the other part: `varied` as text
+    # The `--vary` values of the recorded starts, which are in `env_config` already.
     recorded_values: Mapping[str, object] = field(default_factory=dict)
     num_env_runners: int
     num_envs: int | None
@@ -96,23 +90,14 @@ class Job:
 
 @dataclass(frozen=True)
 class FinishedJob:
-    """The outcome of a job.
-
-    Attributes:
-        path: The episode file, if one was written.
-        other_starts: Episodes whose first observation differs from the recorded one.
-        other_infos: Episodes with the recorded first observation, but a different reset info.
-        other_courses: Episodes that began as recorded, and in which the env then responded
-            differently to the recorded actions.
-    """
-
     job: Job
     score: Score
-    path: str | None
+    path: str | None  # the episode file, if one was written
     num_missing: int
     evaluation_id: str
-    other_starts: list[Episode]
-    other_infos: list[Episode]
+    other_starts: list[Episode]  # their first observation differs from the recorded one
+    other_infos: list[Episode]  # only their reset's info differs
+    # These began as recorded, and the env then responded differently to the recorded actions.
     other_courses: list[Episode] = field(default_factory=list)
 
     @property

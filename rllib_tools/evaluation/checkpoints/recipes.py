@@ -13,9 +13,8 @@ from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest, fingerprint
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import variations
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.support import env_config, envs, imports
 
 

@@ -26,20 +26,14 @@ from rllib_tools.support.paths import Readable, describe
 
 @dataclass(frozen=True)
 class RecordedStart:
-    """How to begin one episode: by its seed, or else by the state of the env's generator.
-
-    Attributes:
-        observation, info: What the reset gave, as far as the record has that.
-        summary: The episode without its steps, which says on which env it was played.
-        entry: Where its steps are, if it is from a file of starts.
-    """
+    """How to begin one episode: by its seed, or else by the state of the env's generator."""
 
     seed: int | None
     rng_state: RngState | None = None
-    observation: object = None
+    observation: object = None  # with `info`, what the reset gave, as far as the record has it
     info: object = None
-    summary: Episode | None = None
-    entry: Entry | None = None
+    summary: Episode | None = None  # it says on which env the episode was played
+    entry: Entry | None = None  # where its steps are, if it is from a file of starts
 
     @classmethod
     def of(cls, episode: Episode) -> "RecordedStart | None":

@@ -14,9 +14,8 @@ from rllib_tools.analysis.replay import env_keys
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.evaluation.checkpoints import starting
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import (
     NUM_EPISODES,
     FinishedJob,

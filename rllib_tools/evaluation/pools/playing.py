@@ -34,25 +34,17 @@ _CAUSE_ON_A_NEW_ENV = (
 
 @dataclass
 class PlayedEvaluation:
-    """The episodes of one evaluation, and all else that its runners sent.
+    """The episodes of one evaluation, and all else that its runners sent."""
 
-    Attributes:
-        episodes: Summaries, by index. The steps of those to be written are in `spool`.
-        starts: The summaries, by seed and version of the env.
-        differing_in: The episodes whose reset gave another observation, or info, than expected.
-        logged: What each runner logged: timers, and the metrics of users' callbacks.
-        envs: Pickles of the envs that are to be kept, by digest.
-        problem: The latest reason why an episode was not finished.
-    """
-
-    episodes: list[Episode] = field(default_factory=list)
-    spool: Spool = field(default_factory=Spool)
-    starts: dict[tuple[int, str], Episode] = field(default_factory=dict)
+    episodes: list[Episode] = field(default_factory=list)  # summaries, by index
+    spool: Spool = field(default_factory=Spool)  # the steps of those to be written
+    starts: dict[tuple[int, str], Episode] = field(default_factory=dict)  # by seed and env version
+    # The episodes whose reset gave another observation, or info, than expected.
     differing_in: dict[ResetPart, list[Episode]] = field(default_factory=lambda: defaultdict(list))
-    logged: list[Result] = field(default_factory=list)
-    envs: dict[str, bytes] = field(default_factory=dict)
+    logged: list[Result] = field(default_factory=list)  # each runner's timers and users' metrics
+    envs: dict[str, bytes] = field(default_factory=dict)  # pickles to keep, by digest
     num_missing: int = 0
-    problem: str = ""
+    problem: str = ""  # the latest reason why an episode was not finished
 
     def summaries_to_write(self, stamp: Stamp, **shared: object) -> list[Episode]:
         """The episodes whose steps are held, with the fields that all of one evaluation share."""

@@ -83,10 +83,17 @@ def data(facts: Mapping[str, object]) -> bytes:
 
 def read(contents: bytes) -> tuple[dict[str, Series], dict[str, Any]]:
     """The scalars by tag of a file that we wrote, and the facts that were given to `data`."""
+    from tensorboardX.proto.event_pb2 import Event
+
     steps: dict[str, list[int]] = defaultdict(list)
     values: dict[str, list[float]] = defaultdict(list)
     facts: dict[str, Any] = {}
-    for event in _events_in(contents):
+    position = 0
+    while position < len(contents):
+        # As `_record` writes it: a size of 8 bytes, a checksum of 4, the event and a checksum.
+        (size,) = struct.unpack_from("<Q", contents, position)
+        start = position + 8 + 4
+        event, position = Event.FromString(contents[start : start + size]), start + size + 4
         for value in event.summary.value:
             if value.HasField("simple_value"):
                 steps[value.tag].append(event.step)
@@ -94,18 +101,6 @@ def read(contents: bytes) -> tuple[dict[str, Series], dict[str, Any]]:
             elif value.metadata.plugin_data.plugin_name == _OUR_PLUGIN:
                 facts = json.loads(value.metadata.plugin_data.content)
     return {tag: Series(np.array(steps[tag]), np.array(values[tag])) for tag in steps}, facts
-
-
-def _events_in(contents: bytes) -> Iterator["Event"]:
-    """Reverses `_record`: each has a size of 8 bytes, a checksum of 4, the event and a checksum."""
-    from tensorboardX.proto.event_pb2 import Event
-
-    position = 0
-    while position < len(contents):
-        (size,) = struct.unpack_from("<Q", contents, position)
-        start = position + 8 + 4
-        yield Event.FromString(contents[start : start + size])
-        position = start + size + 4
 
 
 def _event(**fields: object) -> "Event":

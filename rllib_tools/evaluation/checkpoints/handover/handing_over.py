@@ -17,19 +17,19 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player, is_about_success, silent_agent_notes
 from rllib_tools.analysis.replay import env_keys, playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode, without_scaled_observations
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.evaluation.checkpoints import recipes, runners, verifying
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.checkpoints.handover import search
 from rllib_tools.evaluation.checkpoints.handover.branches import BranchPlayer
 from rllib_tools.evaluation.checkpoints.handover.folder import BranchFolder
 from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.support import env_config, envs
@@ -141,10 +141,7 @@ def _goodness(branches: list[Branch], metric: Metric | None) -> dict[int, float]
     sign = metric.sign if metric else 1
     if all(math.isnan(each.outcome) and not each.incident for each in branches):
         raise ValueError(f"No branch has a value of {metric.text if metric else 'the metric'}.")
-    return {
-        each.step: -math.inf if math.isnan(each.outcome) else sign * each.outcome
-        for each in branches
-    }
+    return {each.step: nan_as_lowest(sign * each.outcome) for each in branches}
 
 
 def _result(
