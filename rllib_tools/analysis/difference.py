@@ -36,7 +36,9 @@ def find(step: int, name: str, one: Any, other: Any) -> Difference | None:
         parts = [(str(position), a, b) for position, (a, b) in enumerate(pairs)]
     elif _is_numeric(one) and _is_numeric(other):
         return _find_in_arrays(step, name, np.asarray(one), np.asarray(other))
-    elif _is_same(one, other):
+    elif isinstance(one, Opaque) and isinstance(other, Opaque) and one.type == other.type:
+        return None  # a repr often holds an address
+    elif type(one) is type(other) and one == other:
         return None
     else:
         return Difference(step, name, _short(one), _short(other))
@@ -54,12 +56,6 @@ def _find_in_arrays(step: int, name: str, one: np.ndarray, other: np.ndarray) ->
     at = tuple(np.argwhere(unequal)[0].tolist())
     field = "/".join(map(str, (name, *at)))
     return Difference(step, field, repr(one.item(at)), repr(other.item(at)))
-
-
-def _is_same(one: object, other: object) -> bool:
-    if isinstance(one, Opaque) and isinstance(other, Opaque):
-        return one.type == other.type  # a repr often holds an address
-    return type(one) is type(other) and one == other
 
 
 def parting(one: Episode, other: Episode) -> Difference | None:

@@ -51,7 +51,6 @@ def interval_cell(bounds: tuple[float, float] | None, all_equal: bool, percent: 
 
 
 def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> list[str]:
-    """Says what became of the episodes that have no value of a metric."""
     notes = []
     if num_left_out:
         notes.append(f"{num_left_out:,} episodes have no {cell(metric)}, and are left out.")
@@ -85,7 +84,6 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def span(numbers: Sequence[int]) -> str:
-    """The lowest and the highest, as "5-10", or as "5" if they are the same."""
     low, high = min(numbers), max(numbers)
     return str(low) if low == high else f"{low}-{high}"
 

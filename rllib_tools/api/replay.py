@@ -5,7 +5,7 @@ from typing import Any
 
 from rllib_tools.analysis.replay import replaying
 from rllib_tools.analysis.replay.envs import Options, Recipe
-from rllib_tools.analysis.replay.result import Replay
+from rllib_tools.analysis.replay.replaying import Replay
 from rllib_tools.api.picking import open_episodes, query_of
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.support import envs

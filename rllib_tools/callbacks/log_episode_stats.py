@@ -1,5 +1,3 @@
-"""`LogEpisodeStats`."""
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -161,8 +159,6 @@ class _Summer(Listener):
 
 
 class _EpisodeLog(Feature):
-    """Merges the runners' totals, puts them into the result, and appends their rows to the log."""
-
     def __init__(self, run: LiveRun, channel: str, root: Folder) -> None:
         self._run = run
         self._figures = OutcomeFigures(run, channel)

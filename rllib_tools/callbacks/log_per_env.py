@@ -1,5 +1,3 @@
-"""`LogPerEnv`."""
-
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
@@ -110,8 +108,6 @@ class _Sampler(Listener):
 
 
 class _Curves(Feature):
-    """Appends the runners' points to one TensorBoard run for each sub-env."""
-
     def __init__(self, run: LiveRun, channel: str, folder: Folder) -> None:
         self._run = run
         self._folder = folder

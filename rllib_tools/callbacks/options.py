@@ -39,7 +39,6 @@ copyreg.pickle(ConfiguredMeta, _reduce_class)
 
 
 def build_settings(cls: Any, given: dict[str, object]) -> Any:
-    """Checks options against the callback's settings class, and returns those settings."""
     fields = dataclasses.fields(cls._settings_type)
     known = [field.name for field in fields]
     for name in given:
@@ -55,7 +54,6 @@ def build_settings(cls: Any, given: dict[str, object]) -> Any:
 
 
 def configure(cls: Any, options: dict[str, object]) -> Any:
-    """Returns a subclass of a callback that has these options, besides those that it had."""
     base = vars(cls).get("_unconfigured", cls)
     given = {**cls._given, **options}
     settings = build_settings(base, given)
@@ -76,7 +74,6 @@ def is_kind_of(callback: object, kind: type) -> bool:
 
 
 def with_options(callback: Any, options: dict[str, object]) -> object:
-    """A copy of one of our callbacks, a class or an instance, that also has these options."""
     if isinstance(callback, type):
         return configure(callback, options)
     changed = callback()

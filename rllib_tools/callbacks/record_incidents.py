@@ -1,5 +1,3 @@
-"""`RecordIncidents`."""
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal

@@ -1,5 +1,3 @@
-"""`SaveBestCheckpoint`."""
-
 import contextlib
 import copy
 import dataclasses
@@ -112,7 +110,6 @@ class BestKeeper(Feature):
             self._offer(value, report)
 
     def _update_lineage(self) -> None:
-        """Adds this run, and its folder, to those that a restored checkpoint came with."""
         saved = self._saved
         if self._run.run_id not in saved["runs"]:
             saved["runs"].append(self._run.run_id)

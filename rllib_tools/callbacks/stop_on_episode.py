@@ -1,5 +1,3 @@
-"""`StopOnEpisode`."""
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal

@@ -1,5 +1,3 @@
-"""`StopOnNonFinite`."""
-
 import math
 from dataclasses import dataclass
 
@@ -30,8 +28,6 @@ class NonFiniteSettings:
 
 
 class _Rule(Feature):
-    """Notes each value that is not finite, and asks for the stop once the result is in."""
-
     stage = Stage.STOP_RULES
 
     def __init__(self, run: LiveRun, channel: str, path: str | None) -> None:

@@ -1,5 +1,3 @@
-"""`StopOnPlateau`."""
-
 from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback

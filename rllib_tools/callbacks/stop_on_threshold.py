@@ -1,5 +1,3 @@
-"""`StopOnThreshold`."""
-
 from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback

@@ -1,5 +1,3 @@
-"""`TraceEpisode`."""
-
 import itertools
 import math
 import re
@@ -96,8 +94,6 @@ class _Candidate:
 
 
 class _Selector(Listener):
-    """Keeps the best episode of one `sample()` call."""
-
     def __init__(self, settings: TraceSettings) -> None:
         self._settings = settings
         self._sources = sources_of(settings.source)
@@ -138,8 +134,6 @@ class _Selector(Listener):
 
 
 class _Traces(Feature):
-    """Picks the best of the runners' candidates, and has it written."""
-
     def __init__(self, run: LiveRun, channel: str, settings: TraceSettings, owner: str) -> None:
         self._run = run
         self._channel = channel

@@ -43,8 +43,6 @@ class Step(NamedTuple):
 
 
 class Listener:
-    """The part of a feature that lives on an env runner."""
-
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         """Says at each reset what to copy of the episode. None leaves it unwatched."""
         raise NotImplementedError

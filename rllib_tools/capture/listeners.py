@@ -44,7 +44,6 @@ class Listeners:
             self.guard(self._channels[channel].on_notice, notice)
 
     def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
-        """Hands a finished episode to these listeners, unless deliveries are being held."""
         if self._held is not None:
             self._held.append((listeners, source, episode))
             return
@@ -79,7 +78,6 @@ class Listeners:
             self._warnings[topic] = message
 
     def encode_steps(self, episode: Episode, fields: Collection[str]) -> bytes:
-        """Encodes an episode's steps as JSON, and warns of values that cannot be stored exactly."""
         encoder = Encoder()
         steps = record.encode_steps(episode, encoder, fields)
         for topic, message in encoder.warnings().items():

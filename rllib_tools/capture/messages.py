@@ -54,7 +54,6 @@ def take(metrics: MetricsLogger) -> list[Message]:
 
 
 def split_off(stats: Result) -> tuple[list[Message], Result]:
-    """Splits what a runner or learner logged into our messages and the rest."""
     if not isinstance(stats, dict):
         return [], stats
     if KEY in stats.get(ALL_MODULES, ()):

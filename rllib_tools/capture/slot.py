@@ -56,7 +56,6 @@ class Slot:
         self._action: object = None
 
     def assign(self, assignment: Assignment | None, *, idle: bool = False) -> None:
-        """Gives the sub-env an evaluation episode, or none, and drops what it was playing."""
         self.assignment, self.idle = assignment, idle
         self.recording = self._finished = self.detector = None
 
@@ -79,7 +78,6 @@ class Slot:
             self._listeners.guard(detector.fail, error, trace, among=among, is_new=is_new)
 
     def begin(self, observation: object, info: object, seed: int | None) -> None:
-        """Takes what the reset gave, and starts a recording if any listener wants the episode."""
         self.recording = self._finished = None
         if self.idle:
             return

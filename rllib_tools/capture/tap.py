@@ -78,7 +78,6 @@ class Tap:
 
     @staticmethod
     def take_messages(runner: Runner) -> list[messages.Message]:
-        """Takes all that a runner's listeners have gathered, and have not yet sent."""
         tap = getattr(runner, _ATTRIBUTE, None)
         if tap is not None:
             tap.flush()

@@ -1,5 +1,3 @@
-"""`rllib-tools compare`."""
-
 import sys
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`rllib-tools evaluate`."""
-
 import os
 import shlex
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`rllib-tools export`."""
-
 import dataclasses
 import shlex
 from typing import Annotated

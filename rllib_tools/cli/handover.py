@@ -1,5 +1,3 @@
-"""`rllib-tools handover`."""
-
 import contextlib
 import os
 import sys

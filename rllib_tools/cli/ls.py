@@ -1,5 +1,3 @@
-"""`rllib-tools ls`."""
-
 from typing import Annotated
 
 import typer

@@ -1,6 +1,7 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
 import faulthandler
+import importlib
 import sys
 import traceback
 import warnings
@@ -8,42 +9,16 @@ from typing import Annotated
 
 import typer
 
-from rllib_tools.cli import (
-    check,
-    compare,
-    evaluate,
-    export,
-    handover,
-    ls,
-    replay,
-    report,
-    show,
-    trace,
-    train,
-    view,
-)
-
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _command in (
-    train.train,
-    check.check,
-    evaluate.evaluate,
-    ls.ls,
-    show.show,
-    compare.compare,
-    trace.trace,
-    view.view,
-    report.report,
-    replay.replay,
-    handover.handover,
-    export.export,
-):
-    app.command()(_command)
+# Each is a function in the module of its name. `--help` lists them in this order.
+_COMMANDS = "train check evaluate ls show compare trace view report replay handover export"
+for _name in _COMMANDS.split():
+    app.command()(getattr(importlib.import_module(f"rllib_tools.cli.{_name}"), _name))
 
 
 @app.callback()

@@ -1,5 +1,3 @@
-"""`rllib-tools replay`."""
-
 import contextlib
 import sys
 from typing import Annotated

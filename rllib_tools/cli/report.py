@@ -1,5 +1,3 @@
-"""`rllib-tools report`."""
-
 from typing import Annotated
 
 from rllib_tools.cli import shared

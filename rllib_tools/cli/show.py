@@ -1,5 +1,3 @@
-"""`rllib-tools show`."""
-
 import shutil
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`rllib-tools trace`."""
-
 from typing import Annotated
 
 from rllib_tools.cli import shared

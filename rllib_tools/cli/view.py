@@ -1,5 +1,3 @@
-"""`rllib-tools view`."""
-
 from typing import Annotated
 
 import typer

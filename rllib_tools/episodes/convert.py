@@ -15,6 +15,9 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch, concat_s
 from rllib_tools.episodes.episode import Episode, is_unfinished, whole_field
 from rllib_tools.episodes.stacking import as_float
 
+# The columns of a batch that a record holds, apart from the infos.
+STEP_COLUMNS = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")
+
 
 def to_batch(episode: Episode) -> SampleBatch | MultiAgentBatch:
     """A batch in which row t holds one whole step: `obs`, `actions`, and the env's answer.

@@ -41,7 +41,6 @@ def ended_its_process(episode: Episode) -> bool:
 
 
 def headline(episode: Episode) -> str:
-    """What went wrong, in a few words."""
     if episode.error is not None:
         return _describe_error(episode.error, failing_step(episode))
     if episode.incident == "non_finite":

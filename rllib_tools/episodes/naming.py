@@ -113,7 +113,6 @@ class Selection:
         return frozenset().union(*(Selection((pattern,)).fields() for pattern in naming))
 
     def complaints(self, names: Collection[str], multi_agent: bool = False) -> dict[str, str]:
-        """For each pattern that matches none of `names`, a warning that lists them."""
         return {
             f"pattern {pattern}": f"The pattern {pattern!r} matches nothing so far. "
             f"There is {listing(names, 60)}."

@@ -115,7 +115,6 @@ def freeze(vector: Any, statistics: Statistics) -> dict[str, Any] | None:
 
 
 def restore(env: Any, record: dict[str, Any]) -> None:
-    """Sets one env's wrappers as they were in a recorded episode."""
     _freeze(_in_process([env], _OBSERVATIONS), record.get("observations") or [])
     _unscale(_in_process([env], _REWARDS))
     _bypass_reward_wrappers(None, [env])

@@ -51,7 +51,6 @@ def report(
 
 
 def distinct(episodes: Sequence[Episode]) -> list[Episode]:
-    """The episodes, without those that duplicate another sub-env's."""
     repeats = copies.repeats(episodes)
     return [episode for episode in episodes if episode not in repeats]
 

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ray.rllib.offline import OutputWriter
 
@@ -45,27 +45,23 @@ class EvaluationWrite(Write):
         self._stored = stored
 
     def perform(self, progress: Heartbeat) -> None:
-        if self._options.writer is None:
+        name, make_writer = iteration_name(self._iteration), self._options.writer
+        if make_writer is None:
             parts = (part for each in self._unsent for part in self._line(each, progress))
             self._stored.path = publish_episodes(
-                self._folder, iteration_name(self._iteration), parts, self._options.compression
+                self._folder, name, parts, self._options.compression
             )
-        else:
-            self._send_through(self._options.writer, progress)
-
-    def release(self, *, lost: bool) -> None:
-        self._spool.close()
-
-    def _send_through(
-        self, make_writer: Callable[[str], OutputWriter], progress: Heartbeat
-    ) -> None:
+            return
         # A folder of its own: two JsonWriters made within a second overwrite each other.
-        folder = self._folder.new_folder(iteration_name(self._iteration))
+        folder = self._folder.new_folder(name)
         try:
             self._send(make_writer(folder.uri), progress)
         finally:
             folder.remove_if_empty()
         self._stored.path = str(folder)
+
+    def release(self, *, lost: bool) -> None:
+        self._spool.close()
 
     def _send(self, writer: OutputWriter, progress: Heartbeat) -> None:
         num_sent = 0

@@ -27,8 +27,6 @@ _SHARE_FOR_A_LAST = 0.1
 
 
 class StepLimit:
-    """The limit of one run's evaluation episodes, which follows the longest of its training."""
-
     def __init__(self, run: LiveRun) -> None:
         self._run = run
         self._saved = run.saved["step limit"] = {"longest": 0}

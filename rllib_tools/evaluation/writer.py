@@ -11,24 +11,12 @@ from ray.rllib.utils.typing import SampleBatchType
 
 from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
-from rllib_tools.episodes.convert import to_episodes
+from rllib_tools.episodes.convert import STEP_COLUMNS, to_episodes
 from rllib_tools.episodes.episode import Episode, timestamp, with_fields
 from rllib_tools.output.episode_files import SUFFIXES, check_compression, compress
 from rllib_tools.output.folder import Folder, iteration_name
 from rllib_tools.support.log import WarnOnce
 from rllib_tools.support.paths import PathLike
-
-_STORED_COLUMNS = {
-    "obs",
-    "new_obs",
-    "actions",
-    "rewards",
-    "infos",
-    "terminateds",
-    "truncateds",
-    "eps_id",
-    "t",
-}
 
 
 class JsonlWriter(OutputWriter):
@@ -110,6 +98,6 @@ class JsonlWriter(OutputWriter):
             self._warn(
                 "new_obs", "The batch has no `new_obs`: the final observation and info are null."
             )
-        for name in sorted(data.keys() - _STORED_COLUMNS):
+        for name in sorted(data.keys() - {*STEP_COLUMNS, SampleBatch.INFOS}):
             self._warn(name, f"The record has no place for the batch's column {name!r}.")
         return list(to_episodes(data))

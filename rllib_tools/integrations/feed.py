@@ -102,7 +102,6 @@ class Feed:
             self._send_incidents(self._new(self.sources.incidents(), up_to))
 
     def finish(self) -> None:
-        """Sends the rest at the end of the run: the last episode, `best.json` and the report."""
         self.send_new()
         if self._settings.every is None:
             self._send_traces(self._new(list(self.sources.traces()), math.inf))
@@ -189,7 +188,6 @@ class Feed:
         self._send_video(label, self._recorded(stored.iteration, episode_id))
 
     def _recorded(self, iteration: int, episode_id: str) -> Episode:
-        """Finds a traced episode among the evaluations of its iteration."""
         for stored in self.sources.evaluations():
             if stored.iteration == iteration:
                 episodes, _ = self._open(stored)

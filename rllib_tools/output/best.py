@@ -216,7 +216,6 @@ def _moved(best: Best, folder: Folder) -> Best:
 
 
 def _last_changes(folder: Folder) -> dict[str, float]:
-    """For each file and subfolder in it, the time at which it or anything in it last changed."""
     found = folder.filesystem.get_file_info(pyarrow.fs.FileSelector(folder.path, recursive=True))
     newest: dict[str, float] = {}
     for info in found:

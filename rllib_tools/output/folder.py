@@ -115,7 +115,6 @@ class Folder:
         return bool(kind != pyarrow.fs.FileType.NotFound)
 
     def files(self) -> list[str]:
-        """The paths of all files below this folder, relative to it."""
         selector = pyarrow.fs.FileSelector(self.path, recursive=True, allow_not_found=True)
         found = self.filesystem.get_file_info(selector)
         return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
@@ -226,7 +225,6 @@ class Folder:
         return _Upload(next(self._free_names(stem, suffix)))
 
     def remove_file(self, name: str) -> None:
-        """Removes a file, and the subfolder that it was in if nothing else is there."""
         if self.exists(name):
             self.filesystem.delete_file((self / name).path)
         if "/" in name:

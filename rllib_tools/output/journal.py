@@ -12,8 +12,6 @@ from rllib_tools.output.write import Heartbeat, Tally, Write
 
 
 class Journal:
-    """Appends whole records in order, and holds no file open."""
-
     def __init__(self, folder: Folder, header: bytes) -> None:
         self.folder = folder
         self.waiting: deque[bytes] = deque()

@@ -150,22 +150,16 @@ class WriteQueue:
             self._lose(oldest, "too much waits to be written")
 
     def _work(self) -> None:
-        for entry in iter(self._next, None):
+        """Performs the writes. It lives while any waits, since no thread can be started at exit."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._ready or not self._failed)
+                if not self._ready:
+                    self._has_thread = False
+                    atexit.unregister(self.close)
+                    return
+                entry = self._running = self._ready.popleft()
             self._perform(entry)
-
-    def _next(self) -> _Entry | None:
-        """Waits for the next write, or returns None if the thread is to end.
-
-        The thread lives while anything waits, since none can be started at exit.
-        """
-        with self._changed:
-            self._changed.wait_for(lambda: self._ready or not self._failed)
-            if not self._ready:
-                self._has_thread = False
-                atexit.unregister(self.close)
-                return None
-            self._running = self._ready.popleft()
-            return self._running
 
     def _perform(self, entry: _Entry) -> None:
         since = time.monotonic()
@@ -199,7 +193,6 @@ class WriteQueue:
         self._ready = deque(entry for entry in self._ready if not entry.has_failed)
 
     def _reset_patience(self) -> None:
-        """Decides how long the next `flush` waits, by how storage has just behaved."""
         if any(entry.failed_slowly for entry in self._failed):
             self._patience = 0
         elif self._failed or self._was_slow:

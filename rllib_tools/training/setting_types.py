@@ -22,13 +22,8 @@ from rllib_tools.support.log import logger
 from rllib_tools.training import components
 from rllib_tools.training.yaml_file import Keys, SettingError
 
-_NUMBER, _BOOL, _TEXT, _LIST, _MAPPING = (
-    "a number",
-    "true or false",
-    "text",
-    "a list",
-    "`key: value` lines",
-)
+_NUMBER, _BOOL = "a number", "true or false"
+_TEXT, _LIST, _MAPPING = "text", "a list", "`key: value` lines"
 _QUOTED_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*(,\d+)+")
 _COUNT = re.compile(

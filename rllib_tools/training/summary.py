@@ -25,8 +25,6 @@ def settings(experiment: "Experiment") -> str:
 
 
 class FinishedExperiment:
-    """An experiment after `fit()`: how its trials ended, and what they left."""
-
     def __init__(self, results: "ResultGrid") -> None:
         from ray.tune import ExperimentAnalysis
 

@@ -33,7 +33,6 @@ _Settings.add_constructor("tag:yaml.org,2002:timestamp", _Settings.construct_yam
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Returns a file's sections, or raises ValueError with the line and the fix."""
     try:
         # As bytes, so that the library finds the encoding.
         documents = [each for each in _yaml().load_all(path.read_bytes()) if each is not None]

@@ -54,7 +54,6 @@ class Answers:
         return self._follower.findings(tuple(trials))
 
     def standings(self, statistic: str, lower: bool) -> Data:
-        """A metric's mean in each evaluation, and the settings ranked by it."""
         contents = self._follower.contents
         scores = standings.scores_of(contents, Metric(statistic, lower))
         return standings.standings(contents, scores)
@@ -84,7 +83,6 @@ class Answers:
         return changes.at_dip(self._follower.contents, trial, Metric(statistic, lower), Selection())
 
     def episode(self, key: str, patterns: list[str]) -> Data:
-        """An episode's summary, and the names of its series that match the patterns."""
         return self._open(key, patterns).description
 
     def series(self, key: str, patterns: list[str], name: str) -> Data:

@@ -50,7 +50,6 @@ def _described(contents: Contents, result: Comparison) -> Data:
     places = {"a": (result.a.trial, result.a.iteration), "b": (result.b.trial, result.b.iteration)}
 
     def key(side: str, **fields: object) -> str | None:
-        """The key of the one episode of a side that has these values."""
         found = _entries(contents, places[side])
         for name, value in fields.items():
             found = [entry for entry in found if getattr(entry, name) == value]

@@ -29,8 +29,6 @@ _LEAST_BRIGHT = 32
 
 
 class OpenEpisode:
-    """An episode's series, each as the file has it."""
-
     def __init__(self, contents: Contents, entry: Entry, selection: Selection) -> None:
         # To say where a NaN is, the wide arrays must be looked at too.
         wide = STEP_FIELDS if entry.incident == "non_finite" else selection.wide_fields()

@@ -88,7 +88,6 @@ class Held:
                 self._add_picture(entry, name)
 
     def partings(self) -> Data:
-        """For each episode, where it parts from each earlier one."""
         courses = self._courses
         table = [[own.parting(other) for other in courses[:i]] for i, own in enumerate(courses)]
         return {"keys": list(self.episodes), "table": table}

@@ -1,6 +1,8 @@
 """The options that a page was made with, as they are typed."""
 
+import itertools
 import shlex
+from collections.abc import Iterable
 
 from rllib_tools.analysis.query.picking import Query
 from rllib_tools.analysis.query.seeds import format_seeds
@@ -11,18 +13,22 @@ _PICKING = ("trials", "iterations", "filters", "extremes", "incidents")
 
 def typed_options(pick: Query, selection: Selection) -> dict[str, str]:
     """The options in groups, of which each command that the page offers takes some."""
+    seeds = [format_seeds(pick.seeds)] if pick.seeds else []
+    where = [] if pick.where is None else [pick.where]
+    extremes = ["--best"] * bool(pick.best) + ["--worst"] * bool(pick.worst)
+    count = max(pick.best, pick.worst)
     groups = {
-        "trials": _repeated("--trial", *pick.trials),
-        "iterations": _repeated(
-            "--iteration", *(text for each in pick.iterations for text in _spans(each))
-        ),
-        "filters": _filters(pick),
-        "extremes": _extremes(pick),
+        "trials": _repeated("--trial", pick.trials),
+        "iterations": _repeated("--iteration", itertools.chain(*map(_spans, pick.iterations))),
+        "filters": _repeated("--id", pick.ids)
+        + _repeated("--seed", seeds)
+        + _repeated("--where", where),
+        "extremes": [*extremes, "--count", str(count)] if count > 1 else extremes,
         "incidents": ["--incidents"] * pick.incidents,
         "player": pick.player.options if pick.player else [],
         "metric": pick.metric.options,
-        "keys": _repeated("--keys", *selection.keys or ()),
-        "exclude": _repeated("--exclude", *selection.exclude or ()),
+        "keys": _repeated("--keys", selection.keys or ()),
+        "exclude": _repeated("--exclude", selection.exclude or ()),
     }
     return {name: shlex.join(words) for name, words in groups.items()}
 
@@ -40,23 +46,6 @@ def picked_note(pick: Query) -> str | None:
     )
 
 
-def _filters(pick: Query) -> list[str]:
-    words = _repeated("--id", *pick.ids)
-    if pick.seeds:
-        words += ["--seed", format_seeds(pick.seeds)]
-    if pick.where is not None:
-        words += ["--where", pick.where]
-    return words
-
-
-def _extremes(pick: Query) -> list[str]:
-    words = ["--best"] * bool(pick.best) + ["--worst"] * bool(pick.worst)
-    count = max(pick.best, pick.worst)
-    if count > 1:
-        words += ["--count", str(count)]
-    return words
-
-
 def _spans(wanted: int | range | str) -> list[str]:
     if not isinstance(wanted, range):
         return [str(wanted)]
@@ -65,5 +54,5 @@ def _spans(wanted: int | range | str) -> list[str]:
     return list(map(str, wanted))
 
 
-def _repeated(flag: str, *values: str) -> list[str]:
+def _repeated(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]

@@ -70,7 +70,6 @@ def overview(contents: Contents) -> Data:
 
 
 def _role(name: str, entry: Entry | None) -> Data:
-    """A trial's checkpoint and condition, and for a branch the step at which it branched."""
     if entry is None or entry.label is None:
         return {"checkpoint": name, "condition": "", "branched_at": None}
     label = Label.of(entry)

@@ -49,6 +49,11 @@ def write_report(
     errors = _errors(contents, steps)
     summary = overview.overview(contents)
     summary["notes"] += _notes(contents, steps, selection)
+    kept = set(contents.incidents)
+    rows = [
+        overview.row(contents, entry) | {"first_step": None, "is_kept": entry in kept}
+        for entry in contents.keys
+    ]
     data = {
         "overview": summary,
         "typed": {
@@ -59,7 +64,7 @@ def write_report(
         "findings": found,
         "standings": {each.metric.text: _standings(contents, each) for each in statistics},
         "training": _training(contents),
-        "rows": held.packed(_rows(contents)),
+        "rows": held.packed(rows),
         "summaries": held.packed(summaries(contents)),
         "errors": held.packed(errors),
         "dips": dips,
@@ -111,16 +116,7 @@ def _training(contents: Contents) -> dict[str, str | None]:
     return found
 
 
-def _rows(contents: Contents) -> list[Data]:
-    rows = overview.rows(contents, dict.fromkeys(contents.keys))
-    kept = set(contents.incidents)
-    return [
-        row | {"is_kept": entry in kept} for row, entry in zip(rows, contents.keys, strict=True)
-    ]
-
-
 def _errors(contents: Contents, steps: held.Held) -> dict[str, str]:
-    """What happened in each incident whose steps the report lacks."""
     found = {}
     for entry, key in contents.keys.items():
         if entry.incident and key not in steps.episodes:

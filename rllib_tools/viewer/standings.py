@@ -87,7 +87,6 @@ def _groups(contents: Contents, scores: Scores) -> Data | None:
 
 
 def suggestions(episodes: Episodes, entries: Sequence[Entry], selection: Selection) -> list[str]:
-    """Metrics that a sample of these episodes has, the most telling first."""
     found = [RETURN.text, "length"]
     if any(entry.success is not None for entry in entries):
         found.append(SUCCESS.text)

@@ -60,7 +60,6 @@ def _picked(contents: Contents, filters: Filters) -> Picked:
 
 
 def summaries(contents: Contents) -> Data:
-    """For each name that some episode has, its value in each row of the table."""
     rows = {entry: row for row, entry in enumerate(contents.keys)}
     columns: dict[str, Data] = {}
     known = set()

@@ -17,7 +17,6 @@ _ORDER = (REPORTED_RETURN, "learner/", "rllib/", "evaluation/", "incidents/")
 
 
 def figure_names(contents: Contents, trials: Collection[str]) -> list[str]:
-    """The figures of the first of these trials that has any, or of the first of all."""
     by_trial = (list(_figures(iterations)) for _, iterations in _read(contents, trials))
     return next(filter(None, by_trial), [])
 

@@ -101,7 +101,6 @@ def _clear_shifts(
 
 
 def _easiest_to_read(shifts: list[Shift]) -> Shift:
-    """Picks one of a series' statistics, which come with the easiest to read first."""
     largest = max(shift.size for shift in shifts)
     first = shifts[0]
     if first.measure.statistic == "happened" and first.size >= largest / 2:

@@ -43,7 +43,6 @@ class Dip:
 def compare_at_dip(
     episodes: Episodes, entries: list[Entry], selection: Selection, picked_by: str | None = None
 ) -> Comparison | NoDip:
-    """Compares the two evaluations of one run between which its metric got worse the most."""
     refuse_incidents(episodes)
     found = episodes.evaluations(entries)
     trials = dict.fromkeys(trial for trial, _ in found)
@@ -127,7 +126,6 @@ def _clearer_fall(evaluations: list[list[Entry]], scores: Scores) -> list[str]:
 
 
 def dip_in(evaluations: Sequence[Sequence[Entry]], scores: Scores) -> Dip | None:
-    """The largest turn for the worse in one run's evaluations, which are given in order."""
     scored = [[entry for entry in own if entry in scores.values] for own in evaluations]
     seeds = {tuple(entry.seed for entry in own) for own in scored if own}
     paired = len(seeds) == 1 and None not in seeds.pop()

@@ -120,7 +120,6 @@ def _read_steps(
 
 
 def _is_told_already(measure: Measure, result: Comparison) -> bool:
-    """Whether it is the metric itself, or the info that `success` comes from."""
     is_success = measure.group == "info" and measure.series.split("/")[-1] in SUCCESS_KEYS
     return (is_success and result.success is not None) or measure.series == result.metric.text
 

@@ -27,7 +27,6 @@ _MIN_RELATIVE_MOVE = 0.05
 
 
 def between(a: Side, b: Side) -> tuple[tuple[LearnerMove, ...], tuple[int, ...]]:
-    """The unusual moves between two evaluations of one run, and the iterations restored from."""
     is_one_run = a.episodes is b.episodes and list(a.group.runs) == list(b.group.runs)
     if not is_one_run or len(a.group.runs) > 1 or a.iteration is None or b.iteration is None:
         return (), ()

@@ -36,7 +36,6 @@ class Measure(NamedTuple):
 
     @property
     def has_steps(self) -> bool:
-        """Whether it is of a series over the steps, and not of the episode's summary."""
         return self.group not in ("ending", "length", "return")
 
     @property
@@ -174,7 +173,6 @@ class Measures:
         return found
 
     def step_spreads(self) -> dict[str, float]:
-        """How much each series of numbers varies within an episode, as a standard deviation."""
         spreads = {}
         for (name, _), summary in self._summaries.items():
             variances = summary.variance[np.isfinite(summary.variance)]

@@ -40,14 +40,15 @@ def setup_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[Setup
     yield from _cut_differences(a, b)
     yield from _start_differences(a, b, pairs)
     for name, side in (("A", a), ("B", b)):
-        absent = _num_absent(side)
+        evaluations = {entry.evaluation_id: entry for entry in side.entries}.values()
+        not_here = sum(each.num_written or 0 for each in evaluations) - len(side.entries)
+        absent = max(0, not_here) + sum(each.num_missing or 0 for each in evaluations)
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)
 
 
 def cut_notes(a: Side, b: Side) -> list[str]:
-    """Says that the figures are not of whole episodes, if some were cut."""
     one, other = len(_cut_lengths(a)), len(_cut_lengths(b))
     if not one and not other:
         return []
@@ -93,7 +94,6 @@ def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | N
 
 
 def _describe_configs(a: Side, b: Side) -> str:
-    """Names the keys in which the envs' configs differ, from the first source that shows any."""
     for source in (_recorded_config, _config_in_parameters, _config_in_label):
         ours, theirs = source(a), source(b)
         if ours is None or theirs is None:
@@ -152,27 +152,17 @@ def _start_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[Setu
     if num_other_starts:
         text = f"The starts differ: {num_other_starts} seeds gave another first observation."
         yield SetupDifference("starts", text)
-    num_reseated = sum(_seats_differ(one[seed], other[seed]) for seed in shared)
+    num_reseated = 0
+    for seed in shared:
+        theirs = {agent.name: agent.module for agent in other[seed].agents or ()}
+        ours = one[seed].agents or ()
+        num_reseated += any(theirs.get(agent.name, agent.module) != agent.module for agent in ours)
     if num_reseated:
         text = f"The seats differ: with {num_reseated} seeds, other modules played the agents."
         yield SetupDifference("seats", text)
 
 
-def _seats_differ(one: Entry, other: Entry) -> bool:
-    theirs = {agent.name: agent.module for agent in other.agents or ()}
-    return any(theirs.get(agent.name, agent.module) != agent.module for agent in one.agents or ())
-
-
-def _num_absent(side: Side) -> int:
-    """The episodes of its evaluations that could not be played, or that the side does not hold."""
-    evaluations = {entry.evaluation_id: entry for entry in side.entries}.values()
-    not_here = sum(each.num_written or 0 for each in evaluations) - len(side.entries)
-    not_played = sum(each.num_missing or 0 for each in evaluations)
-    return int(max(0, not_here) + not_played)
-
-
 def blind_spots(a: Side, b: Side, metric: Metric) -> Iterator[SetupDifference]:
-    """Yields a warning for each series of the metric that one side lacks or that is NaN."""
     for doubt in a.episodes.step_doubts([*a.entries, *b.entries]):
         yield SetupDifference("metric", doubt)
     # A statistic of NaN is NaN, which shows by itself. A comparison with it is only false.

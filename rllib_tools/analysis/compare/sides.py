@@ -113,7 +113,6 @@ class Samples:
 
     @property
     def paired_by_seed(self) -> bool:
-        """Whether each unit is an episode, and has one of the same start on the other side."""
         return self.paired and not self.over_runs
 
     @property
@@ -148,7 +147,6 @@ def compare_command(a: Side, b: Side) -> str:
 
 
 def export_command(side: Side, seeds: Sequence[int | None]) -> str | None:
-    """The command that saves one evaluation's episodes of these seeds, if each has one."""
     known = [seed for seed in seeds if seed is not None]
     if not known or len(known) < len(seeds):
         return None

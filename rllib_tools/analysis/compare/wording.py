@@ -107,7 +107,6 @@ def headlines(result: Comparison) -> list[str]:
 
 
 def summary(result: Comparison) -> str:
-    """One sentence on the metric, and on success if that clearly changed."""
     subject = _metric_name(result)
     if subject.startswith("return"):
         subject = f"The {subject}"
@@ -125,7 +124,6 @@ def summary(result: Comparison) -> str:
 
 
 def outcome_lines(result: Comparison) -> list[str]:
-    """Success and the return, where they are not the metric."""
     lines = []
     if result.success is not None and result.metric.text != "success":
         lines.append(f"success  {_from_to(result.success, True)}  {_bracket(result.success, True)}")
@@ -139,7 +137,6 @@ def shown_changes(result: Comparison, section: Section) -> list[Change]:
 
 
 def describe_change(change: Change) -> str:
-    """One line with both values, the interval of their difference, and what moved with it."""
     line = f"{_describe_briefly(change, '  ')}  {_bracket(change, change.statistic in _SHARES)}"
     if change.together_with:
         line += f", with {listing(map(text.cell, change.together_with), 2)}"
@@ -176,7 +173,6 @@ def seed_lines(result: Comparison) -> list[str]:
 
 
 def learner_lines(result: Comparison) -> list[str]:
-    """What the learner did between two evaluations of one run, if that was unusual."""
     parts = [f"training was restored from iteration {each}" for each in result.restores]
     several = len({move.module for move in result.learner}) > 1
     for iteration, own in grouped(result.learner, lambda move: move.iteration).items():
@@ -211,7 +207,6 @@ def notes(result: Comparison) -> list[str]:
 def no_dip(
     metric: Metric, not_finite_at: Sequence[int], is_team: bool, picked_by: str | None
 ) -> str:
-    """Says that a run's metric never got worse, and what that does not cover."""
     name = f"mean {text.cell(metric.text)}"
     moved = "rose above" if metric.lower_is_better else "fell below"
     sentences = [f"The {name} never {moved} an earlier one."]

@@ -15,7 +15,6 @@ from rllib_tools.support.arguments import listing
 
 
 def check_output(output: str) -> None:
-    """Refuses a name that the readers would not find, and a file that is there."""
     if not output.endswith(tuple(SUFFIXES.values())):
         raise ValueError(f"-o must end in one of {listing(SUFFIXES.values())}, not {output!r}.")
     place = Folder.at(output)

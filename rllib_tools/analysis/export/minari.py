@@ -125,7 +125,6 @@ class _Converter:
         self.notes: dict[str, dict[str, None]] = defaultdict(dict)
 
     def fields(self, episode: Episode) -> dict[str, Any]:
-        """The fields for one episode, which must have the spaces of the first."""
         if episode.spaces != self._spaces:
             raise ValueError("The episodes' spaces differ. Pick those of one env, with --trial.")
         observations = episode.observations

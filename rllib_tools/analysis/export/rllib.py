@@ -27,7 +27,6 @@ def export_dataset(
     agent: str | None,
     normalize_actions: bool,
 ) -> int:
-    """Writes `<output>/steps.parquet` with RLlib's column names, and returns its number of rows."""
     warn = WarnOnce()
     views = agent_views(episodes, entries, agent)
     tables = (_transitions(view, normalize_actions, warn) for view in views)
@@ -39,11 +38,10 @@ def _transitions(episode: Episode, normalize_actions: bool, warn: WarnOnce) -> p
     from ray.data.extensions import ArrowTensorArray
     from ray.rllib.utils.compression import pack
 
-    from rllib_tools.episodes.convert import module_scale, single_agent_batch
+    from rllib_tools.episodes.convert import STEP_COLUMNS, module_scale, single_agent_batch
 
     batch = single_agent_batch(episode)
-    names = ("obs", "new_obs", "actions", "rewards", "terminateds", "truncateds", "eps_id", "t")
-    columns = {name: batch[name] for name in names}
+    columns = {name: batch[name] for name in STEP_COLUMNS}
     if normalize_actions:
         columns["actions"] = module_scale(columns["actions"], (episode.spaces or {}).get("action"))
     columns["rewards"] = np.asarray(columns["rewards"], np.float64)

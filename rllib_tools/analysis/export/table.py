@@ -85,7 +85,6 @@ def _packed(table: pyarrow.Table) -> pyarrow.Buffer:
 
 
 def _final_names(types: dict[str, pyarrow.DataType]) -> dict[str, str]:
-    """The name of each column in the file, in order: the ids, the step, numbers, and texts."""
 
     def rank(name: str) -> int:
         if name.endswith(_AS_TEXT):

@@ -207,7 +207,6 @@ class MetricCache:
         every: Sequence[Entry],
         loader: Loader,
     ) -> list[Scores]:
-        """The scores of `entries` by each metric, from one pass over the episodes not yet read."""
         with self._lock:
             readers = list(map(self._reader, metrics))
             # One with a value at each step is a mistake, which its `scores` reports.

@@ -169,7 +169,6 @@ class Episodes:
 
     @functools.cached_property
     def _places(self) -> dict[Entry, tuple[int, int]]:
-        """Each entry's place in a table: by its run, and then by time."""
         runs: dict[Run, int] = {}
         return {
             entry: (runs.setdefault(self.runs.of(entry), place), place)
@@ -278,7 +277,6 @@ class Episodes:
         return list(map(text.cell, step_doubts(self.metric.text, entries, self.loader)))
 
     def zero_sum_notes(self, entries: Sequence[Entry]) -> list[str]:
-        """Points to `--agent` if the agents' returns vary, and their sum never does."""
         if self.player is not None or not self.metric.is_return:
             return []
         own = [agent.episode_return for entry in entries for agent in entry.agents or ()]

@@ -1,5 +1,3 @@
-"""`read_episodes`."""
-
 import warnings
 from collections.abc import Iterator
 

@@ -49,7 +49,6 @@ class Sweep:
         return self.of_trials(list(self._runs), wanted)
 
     def of_trials(self, subjects: list[Subject], wanted: Sequence[str]) -> list[Subject]:
-        """Keeps the episodes or the runs that one of these names, globs or values picks."""
         if not wanted:
             return subjects
 
@@ -111,7 +110,6 @@ def readable_names(runs: Sequence[Parameters]) -> list[str]:
 
 
 def parameter_columns(runs: Sequence[Parameters]) -> dict[str, list[str]]:
-    """The first few readable parameters as a table's columns, with a cell for each run."""
     return {
         name: [text.shortened(describe_value(own[name]), 24) for own in runs]
         for name in readable_names(runs)[:_MAX_COLUMNS]

@@ -112,7 +112,6 @@ def filming(path: str, env: Env, keep: Callable[[], bool]) -> Iterator[Camera]:
 
 
 def innermost(env: Env) -> Any:
-    """The env within all wrappers, those for PettingZoo too."""
     outer = pettingzoo_env(env) or env
     return getattr(outer, "unwrapped", outer)
 

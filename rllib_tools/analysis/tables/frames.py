@@ -1,5 +1,3 @@
-"""`episodes_frame` and `steps_frame`."""
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -96,7 +94,6 @@ def _steps(batch: JoinedEpisodes) -> pd.DataFrame:
 
 
 def _as_pandas(column: StepColumn) -> pd.Series:
-    """The rows that have a value, with the type that pandas finds for them."""
     values: Any = column.values
     if column.kind == "id":
         values = values.tolist()

@@ -39,6 +39,9 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     for (trial, iteration), picked in episodes.track(ordered, "Summing up evaluations"):
         own = episodes.copies.distinct(picked)
         of_return = _figures(own, returns)
+        rate = None
+        if success is not None and success.of(own):
+            rate = statistics.Estimate.of(success.of(own), success.is_share)
         rows.append(
             {
                 "trial": trial,
@@ -51,7 +54,8 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "return_interval_over_episodes": of_return["interval"],
                 "return_iqm": of_return["iqm"],
                 "training_return_mean": training.get((trial, iteration)),
-                **_success(own, success),
+                "success_mean": rate and rate.mean,
+                "success_interval": rate and rate.interval,
                 "metric": of_return if scores.metric.is_return else _figures(own, scores),
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
@@ -71,13 +75,6 @@ def _figures(entries: list[Entry], scores: Scores) -> Row:
         "num_left_out": len(entries) - len(values),
         "num_counted_as_0": len(scores.unreported.intersection(entries)),
     }
-
-
-def _success(entries: list[Entry], success: Scores | None) -> Row:
-    if success is None or not success.of(entries):
-        return {"success_mean": None, "success_interval": None}
-    estimate = statistics.Estimate.of(success.of(entries), success.is_share)
-    return {"success_mean": estimate.mean, "success_interval": estimate.interval}
 
 
 def _training_returns(
@@ -210,7 +207,8 @@ def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[st
         columns.append(("success", [text.figure(row["success_mean"], True) for row in rows]))
     if name != "length":
         columns.append(("length", [row["length_mean"] for row in rows]))
-    return [*columns, ("endings", list(map(_endings_cell, rows)))]
+    endings = [", ".join(f"{n} {end}" for end, n in sorted(r["endings"].items())) for r in rows]
+    return [*columns, ("endings", endings)]
 
 
 def _shows_success(rows: list[Row]) -> bool:
@@ -225,10 +223,6 @@ def _count_cell(row: Row) -> str:
     if row["num_missing"]:
         count += f" ({row['num_missing']} missing)"
     return count
-
-
-def _endings_cell(row: Row) -> str:
-    return ", ".join(f"{count} {ending}" for ending, count in sorted(row["endings"].items()))
 
 
 def _charts(rows: list[Row]) -> list[str]:

@@ -23,8 +23,6 @@ Kind = Literal["id", "step", "number", "text"]
 
 
 class Flattener:
-    """Flattens recorded episodes, and says once what is left out."""
-
     def __init__(
         self, keys: Sequence[str] | None = None, exclude: Sequence[str] | None = None
     ) -> None:

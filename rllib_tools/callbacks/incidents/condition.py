@@ -32,7 +32,6 @@ _PATIENCE = 20
 
 
 def check_condition(text: str) -> Condition:
-    """Parses a condition, and raises if it names a field that an env runner cannot know."""
     condition = Condition(text)
     for name in condition.names:
         head = name.text.split("/")[0]
@@ -84,7 +83,6 @@ class TextCondition:
         return JoinedEpisodes.of([episode], self.selection, self._groups)
 
     def holds(self, joined: JoinedEpisodes) -> bool:
-        """Judges one episode, and warns of a name that has not come up after a while."""
         holds = bool(self._condition.judge(Subjects(batch=joined)).holds[0])
         self._num_judged += 1
         if self._num_judged == _PATIENCE and not self._condition.is_understood:
@@ -106,7 +104,6 @@ class TextJudge:
         self._early_bytes = 0
 
     def before_drop(self, first_step: int, steps: Episode) -> None:
-        """Keeps the condition's series of these steps, while they fit."""
         flat = self._condition.series_of(steps).flat
         for by_name in (flat.numbers, flat.texts):
             for name, series in by_name.items():

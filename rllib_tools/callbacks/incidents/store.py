@@ -88,7 +88,6 @@ class IncidentStore(Feature):
             result["incidents"]["total_lifetime"] = self._saved["total"]
 
     def after_failure(self) -> None:
-        """If some incidents found no room, asks the runners for their latest."""
         self._take()
         num_kept = self._counts["train", "kept"] + self._counts["evaluation", "kept"]
         num_incidents = self._counts.total() - num_kept

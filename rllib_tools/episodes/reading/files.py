@@ -54,7 +54,6 @@ class Found(NamedTuple):
 
 
 def find_files(path: Readable) -> Found:
-    """Lists the episode files at or under a path, and raises if the path cannot be opened."""
     name = describe(path)
     try:
         filesystem, inner = locate_record(path)

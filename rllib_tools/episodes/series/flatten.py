@@ -158,8 +158,6 @@ def _merge(parts: list[Series], dtype: type | None) -> Series:
 
 
 class _Walker:
-    """Goes down through a field's values, all steps at once."""
-
     def __init__(self, selection: Selection, multi_agent: bool, exact: bool) -> None:
         self._selection = selection
         self._exact = exact
@@ -237,7 +235,6 @@ class _Walker:
             self.numbers[path + index].append(Series(steps, array[(slice(None), *index)]))
 
     def _add_mixed(self, path: Path, steps: np.ndarray, values: Any) -> None:
-        """Sorts steps by what they hold, and goes on with each sort."""
         sorts: dict[str, dict[int, object]] = defaultdict(dict)
         for step, value in zip(steps.tolist(), values, strict=True):
             if type(value) not in (*_CONTAINERS, Time):

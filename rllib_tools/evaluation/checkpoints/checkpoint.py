@@ -77,7 +77,6 @@ class Checkpoint:
         return cast(AlgorithmConfig, self.training_config.get_evaluation_config_object())
 
     def evaluation_overrides(self, *words: str) -> bool:
-        """Whether `evaluation_config` changes a setting whose name holds one of these words."""
         overrides: Any = self.training_config.evaluation_config or {}
         if isinstance(overrides, AlgorithmConfig):
             return True

@@ -19,7 +19,6 @@ from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.support import arguments
-from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
 
@@ -64,17 +63,6 @@ class Starts:
     def entries(self) -> Sequence[Entry]:
         """All episodes of the source. Empty for a list of seeds."""
         return self.source.stored if self.source else ()
-
-    def by_env(self) -> list["Starts"]:
-        groups = grouped(self.each, lambda start: start.env_digest)
-        return [Starts(group, self.source) for group in groups.values()]
-
-    def on_one_env(self) -> "Starts":
-        """The starts without those that differ from an earlier one only in their env."""
-        unique: dict[object, RecordedStart] = {}
-        for start in self.each:
-            unique.setdefault((start.seed, fingerprint(start.rng_state)), start)
-        return Starts(list(unique.values()), self.source)
 
 
 def choose_starts(

@@ -35,8 +35,6 @@ class Remark:
 
 @dataclass(frozen=True)
 class Score:
-    """The summaries of the episodes that were played, and the config that they were played with."""
-
     episodes: Sequence[Episode]
     config: AlgorithmConfig
 
@@ -111,7 +109,6 @@ def _beside_best(checkpoint: Checkpoint, score: Score, value: float) -> Remark:
 
 
 def _differences(score: Score, reference: AlgorithmConfig, name: str) -> list[str]:
-    """A sentence, with the flag to try, for each way in which `name` played otherwise."""
     reasons = []
     num_cut = sum(episode.ending == "cut" for episode in score.episodes)
     if num_cut:

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from rllib_tools.analysis.difference import Difference, parting
 from rllib_tools.analysis.query.copies import COMPARED
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, without_scaled_observations, without_steps
 from rllib_tools.evaluation.checkpoints import recipes
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
-from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
+from rllib_tools.evaluation.checkpoints.recorded_starts import RecordedStart, Starts
 from rllib_tools.evaluation.checkpoints.variations import varied_in
 from rllib_tools.runs.names import Label
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.env_config import REPLACE
+from rllib_tools.support.grouping import grouped
 
 # A file of starts is played on other machines, whose last digits may differ.
 _ROUNDING = 1e-5
@@ -25,9 +27,11 @@ def jobs_for(checkpoint: Checkpoint, job: Job) -> list[Job]:
     """The job, or if its starts are of several conditions, one for each of those."""
     if job.starts is None:
         return [job]
-    if job.names_env:
-        return [_with_starts(job, job.starts.on_one_env())]
-    jobs = [_on_its_env(checkpoint, job, starts) for starts in job.starts.by_env()]
+    if job.names_env:  # then starts that differ only in their env are one
+        alike = grouped(job.starts.each, lambda start: (start.seed, fingerprint(start.rng_state)))
+        return [_with_starts(job, [own[0] for own in alike.values()])]
+    by_env = grouped(job.starts.each, lambda start: start.env_digest)
+    jobs = [_on_its_env(checkpoint, job, starts) for starts in by_env.values()]
     labels = [each.label for each in jobs]
     if len(set(labels)) == len(labels):
         return jobs
@@ -129,9 +133,9 @@ def start_notes(finished: FinishedJob) -> list[str]:
     return notes
 
 
-def _on_its_env(checkpoint: Checkpoint, job: Job, starts: Starts) -> Job:
+def _on_its_env(checkpoint: Checkpoint, job: Job, starts: list[RecordedStart]) -> Job:
     """The job for starts of one env and config. Raises ValueError if those cannot be found."""
-    summary = starts.each[0].summary
+    summary = starts[0].summary
     if summary is not None:
         job = dataclasses.replace(
             job,
@@ -142,12 +146,11 @@ def _on_its_env(checkpoint: Checkpoint, job: Job, starts: Starts) -> Job:
     return _with_starts(job, starts)
 
 
-def _with_starts(job: Job, starts: Starts) -> Job:
-    return dataclasses.replace(job, starts=starts, episodes=len(starts.each))
+def _with_starts(job: Job, each: list[RecordedStart]) -> Job:
+    starts = Starts(each, job.starts.source if job.starts else None)
+    return dataclasses.replace(job, starts=starts, episodes=len(each))
 
 
 def _names(episodes: list[Episode]) -> str:
-    names = [
-        f"index {each.index}" if each.seed is None else f"seed {each.seed}" for each in episodes
-    ]
+    names = (f"index {e.index}" if e.seed is None else f"seed {e.seed}" for e in episodes)
     return listing(names, 6)

@@ -101,7 +101,6 @@ class PolicyRecorder:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """Notes what the modules get and give while one batch of episodes is played."""
         self._found = defaultdict(lambda: defaultdict(dict))
         pipelines = list(pipelines_of(self._tap.runner).values())
         with extend_pipelines(pipelines, [self._inputs, self._actions]):

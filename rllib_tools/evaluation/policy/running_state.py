@@ -53,7 +53,14 @@ class RunningState:
             # `add_module` and users change the runners, and never `run.evaluation_config`.
             group = algorithm.eval_env_runner_group or algorithm.env_runner_group
             runner = cast(MultiAgentEnvRunner | None, group and group.local_env_runner)
-            for name, spec in _module_specs(run, runner).items():
+            specs: dict[str, RLModuleSpec] = getattr(
+                run.config.rl_module_spec, "rl_module_specs", {}
+            )
+            if runner is not None:
+                specs = {
+                    name: RLModuleSpec.from_module(m) for name, m in modules_of(runner).items()
+                }
+            for name, spec in specs.items():
                 if name not in run.evaluation_config.policies:
                     added[name] = spec
                     if runner is not None and name not in weights:  # only the runners have it
@@ -99,12 +106,6 @@ class RunningState:
 
 def _statistics_of(runner: Runner) -> Statistics:
     return normalisation.read_statistics(runner.env)
-
-
-def _module_specs(run: LiveRun, runner: Runner | None) -> dict[str, RLModuleSpec]:
-    if runner is None:
-        return dict(getattr(run.config.rl_module_spec, "rl_module_specs", {}))
-    return {name: RLModuleSpec.from_module(module) for name, module in modules_of(runner).items()}
 
 
 def _changed_mapping(run: LiveRun, runner: Runner | None) -> Callable[..., str] | None:

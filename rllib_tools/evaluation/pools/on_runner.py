@@ -18,7 +18,7 @@ from rllib_tools.episodes import normalisation
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
 from rllib_tools.episodes.snapshot import snapshot
-from rllib_tools.evaluation.policy.held_connectors import HeldConnectors
+from rllib_tools.evaluation.policy.connectors import HeldConnectors
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
 from rllib_tools.evaluation.policy.policy_state import (
     PolicyState,
@@ -166,7 +166,6 @@ def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
 
 
 def finish(runner: Runner) -> Result:
-    """Ends a runner's evaluation, and returns what it logged."""
     prepared = getattr(runner, _PREPARED, None)
     if prepared is not None:
         prepared.connectors.release()

@@ -66,7 +66,6 @@ class PlayedEvaluation:
         return num_lost
 
     def warn(self, warn: WarnOnce, if_cut: str) -> None:
-        """Warns of an env_config that cannot be stored whole, and of cut or copied episodes."""
         if self.episodes:
             encoder = Encoder()
             encoder.encode(self.episodes[0].env_config, "env_config")

@@ -86,7 +86,6 @@ class LocalPool(RunnerPool):
 
 
 def build_runner(config: AlgorithmConfig) -> Runner:
-    """A runner in this process that belongs to no group."""
     default = MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner
     runner: Runner = (config.env_runner_cls or default)(
         config=config, worker_index=0, num_workers=0

@@ -56,7 +56,6 @@ class Trace:
         return found
 
     def write(self, folder: Folder, label: str, heading: str) -> str:
-        """Writes the event file into `folder`, with `label` at the end of its name."""
         unshared = dataclasses.replace(folder, shared=False)
         return self.publish(unshared, events.file_name(label), heading)
 

@@ -49,7 +49,6 @@ def step_doubts(text: str, entries: Sequence[Entry], loader: Loader) -> list[str
 
 
 def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) -> None:
-    """Shows a condition more episodes, until each of its comparisons has had values."""
     for subjects in loader.subjects(entries, condition.selection, "Searching"):
         condition.judge(subjects)
         if condition.is_understood:

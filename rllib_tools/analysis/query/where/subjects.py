@@ -84,7 +84,6 @@ class Subjects:
         return [_by_episode("success", known)._replace(is_assumed=is_assumed)]
 
     def agent_returns(self) -> dict[str, dict[int, object]]:
-        """For each name `return/<agent>`, that agent's return by the position of the episode."""
         if self.entries:
             summaries = [entry.agents for entry in self.entries]
         else:

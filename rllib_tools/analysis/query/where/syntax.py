@@ -36,8 +36,6 @@ _GRAMMAR = "Write comparisons such as info/speed > 3, joined by and, or, not and
 
 
 class ConditionError(ValueError):
-    """A mistake in a condition, with a mark at its place in the text."""
-
     def __init__(self, text: str, place: int, problem: str) -> None:
         marked = f"{text[:place]}\N{BLACK RIGHT-POINTING TRIANGLE}{text[place:]}"
         on_one_line = re.sub(r"\s", " ", marked)

@@ -72,7 +72,6 @@ class BranchPlayer:
         self._replay = ReplayActions(tap, episode, same_spaces=_has_the_envs_actions(runner))
 
     def play(self, steps: list[int]) -> Iterator[tuple[int, Episode]]:
-        """Yields each of these steps with its branch, in any order."""
         for first in range(0, len(steps), self._batch_size):
             together = steps[first : first + self._batch_size]
             branches, problem = self._play_batch(together)

@@ -107,7 +107,6 @@ def hand_over(request: Request) -> Handover:
 
 
 def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> AlgorithmConfig:
-    """The config of a runner that plays greedily, on the env that the episode had."""
     config = checkpoint.config_to_play(request.env)
     if request.env is None and request.env_config is None:
         values = recipes.recorded_env_config(episode, checkpoint)
