@@ -59,7 +59,6 @@ def _find_in_arrays(step: int, name: str, one: np.ndarray, other: np.ndarray) ->
 
 
 def parting(one: Episode, other: Episode) -> Difference | None:
-    """The first step at which the fields that both have recorded differ."""
     ours, theirs = _columns(one), _columns(other)
     shorter = min(one.length, other.length)
     for step in range(shorter + 1):

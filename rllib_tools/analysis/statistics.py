@@ -76,8 +76,6 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class TwoSamples:
-    """The values of the sides A and B."""
-
     a: np.ndarray
     b: np.ndarray
     paired: bool  # the values at one position belong together

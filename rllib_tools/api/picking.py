@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from rllib_tools.analysis.query.commands import parse_seeds
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes, Iterations, Query, Trials, several
 from rllib_tools.analysis.query.players import Player
-from rllib_tools.analysis.query.seeds import parse_seeds
 from rllib_tools.support import arguments
 from rllib_tools.support.paths import Readable
 

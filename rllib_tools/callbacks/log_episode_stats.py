@@ -118,9 +118,7 @@ def _place(result: Result, name: str) -> Result:
 class _Summer(Listener):
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        fields = {"infos"}
-        if selection.keys is not None:
-            fields |= selection.fields()
+        fields = {"infos", *(() if selection.keys is None else selection.fields())}
         self._groups = [group for group, name in FIELD_OF.items() if name in fields]
         self._spec = CaptureSpec(frozenset(fields), wide=selection.keys is not None)
         self._totals = _Totals()

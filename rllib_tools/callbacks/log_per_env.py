@@ -42,8 +42,6 @@ class PerEnvSettings(SeriesSettings):
 
 @dataclass(frozen=True)
 class _Points:
-    """One runner's new points."""
-
     runner: int
     life: str  # differs after a restart of the runner, which counts steps from 0 again
     by_env: dict[int, list[tuple[int, dict[str, float]]]]  # step counts, with the values at each

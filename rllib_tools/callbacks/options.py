@@ -125,8 +125,6 @@ def sources_of(source: str) -> tuple[Source, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSettings:
-    """The option of each callback that writes files."""
-
     output_dir: "PathLike | None" = None
 
     def __post_init__(self) -> None:
@@ -136,8 +134,6 @@ class OutputSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(OutputSettings):
-    """The options of each callback that picks among an episode's series."""
-
     keys: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
 

@@ -52,10 +52,8 @@ class _Rule(Feature):
     def react(self, report: Report) -> None:
         if self._metric is not None:
             # In RLlib's parts of the result NaN also means "nothing was logged".
-            path, parts = (
-                self._metric.path,
-                ("learners/", "env_runners/", "evaluation/env_runners/"),
-            )
+            parts = ("learners/", "env_runners/", "evaluation/env_runners/")
+            path = self._metric.path
             nan_is_real = not path.startswith(parts) or "/episode_" in path
             value = self._metric.read_any(report) if nan_is_real else self._metric.read(report)
             if value is not None:

@@ -30,8 +30,6 @@ Counts = Counter[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Answer:
-    """The inbox's answer to `ask`."""
-
     iteration: int | None  # to which the incident belongs. None before the first
     has_room: bool = False
     needs_env: bool = False  # whether the pickle of this env has not been handed in yet

@@ -32,7 +32,6 @@ class Listeners:
         self._warnings: dict[str, str] = {}
 
     def add(self, name: str, listener: Listener) -> None:
-        """Adds a listener whose messages go to the feature of the same name."""
         self._channels[messages.free_channel(name, self._channels)] = listener
         if isinstance(listener, IncidentListener):
             self.incidents = listener

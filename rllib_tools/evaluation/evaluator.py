@@ -177,9 +177,8 @@ class Evaluator(Feature):
         run.faults.episodes.lost += played.report_lost(spec.write_below)
         if summaries:
             folder = run.folder(options.output_dir) / "episodes"
-            write = EvaluationWrite(
-                summaries, played.spool, folder, options, stored, run.faults.episodes
-            )
+            tally = run.faults.episodes
+            write = EvaluationWrite(summaries, played.spool, folder, options, stored, tally)
             run.writes.submit(write)
         for digest, pickled in played.envs.items():
             self._kept_envs.add(digest)

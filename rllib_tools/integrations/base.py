@@ -12,8 +12,7 @@ from ray.tune.logger import LoggerCallback
 
 from rllib_tools.callbacks.trace_episode import Select
 from rllib_tools.compat.types import Result
-from rllib_tools.integrations.feed import Feed, FeedSettings
-from rllib_tools.integrations.items import Item
+from rllib_tools.integrations.feed import Feed, FeedSettings, Item
 from rllib_tools.integrations.sources import Sources
 from rllib_tools.integrations.worker import Worker
 from rllib_tools.support.log import describe_failure, logger
@@ -175,7 +174,8 @@ def _files_before_restore(trial: Trial) -> list[str]:
     if trial.checkpoint is None and not trial.last_result.get("training_iteration"):
         return []
     try:
-        return Sources.of_trial(trial, trial.config).all_files()
+        own = Sources.of_trial(trial, trial.config)
+        return [each.file.path for each in (*own.evaluations(), *own.incidents(), *own.traces())]
     except Exception:  # the experiment is worth more than this
         logger.warning(describe_failure("Listing the files of a restored trial"))
         return []

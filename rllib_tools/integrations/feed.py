@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -26,7 +26,6 @@ from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series, flatten
-from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
 from rllib_tools.output.tensorboard.trace import read_trace
 from rllib_tools.support import arguments, imports
@@ -37,6 +36,49 @@ from rllib_tools.viewer.report import write_report
 # How many values of one episode are sent. MLflow takes about 12 s for so many.
 MAX_VALUES = 100_000
 _MAX_SECONDS = 300
+
+
+class EpisodeSeries(NamedTuple):
+    source: str  # `train` or `evaluation`, after the name of a `TraceEpisode` that has one
+    label: str  # such as `iter_000004`. No other episode of this source has it
+    series: dict[str, Series]
+
+    def as_table(self) -> "Table":
+        """A row for each step, with None where a series has no value."""
+        rows: dict[int, dict[str, Any]] = {}
+        blank = dict.fromkeys(self.series)
+        for name, (steps, values) in self.series.items():
+            for step, value in zip(steps.tolist(), values.tolist(), strict=True):
+                if step not in rows:
+                    rows[step] = {"iteration": self.label, "step": step, **blank}
+                rows[step][name] = value
+        in_order = [rows[step] for step in sorted(rows)]
+        return Table(f"episode_steps/{self.source}", self.label, in_order)
+
+
+class Table(NamedTuple):
+    """Rows of one kind, such as `episodes`, from the file that `label` names."""
+
+    name: str
+    label: str
+    rows: list[dict[str, Any]]
+
+    @property
+    def columns(self) -> list[str]:
+        return list({name: None for row in self.rows for name in row})
+
+
+class Video(NamedTuple):
+    label: str
+    mp4: bytes
+
+
+class File(NamedTuple):
+    name: str
+    data: bytes
+
+
+Item: TypeAlias = EpisodeSeries | Table | Video | File
 
 
 @dataclass(frozen=True)
@@ -159,9 +201,7 @@ class Feed:
         select = self._settings.select
         scorer, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
         scores = {entry: scorer(each) for entry, each in episodes.loader.load(entries, None, parts)}
-        scored = {
-            e: score for e, score in scores.items() if score is not None and not math.isnan(score)
-        }
+        scored = {e: n for e, n in scores.items() if n is not None and not math.isnan(n)}
         if scored:
             picked = max(scored, key=scored.__getitem__)
             episode = episodes.load_one(picked)

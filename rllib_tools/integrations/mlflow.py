@@ -14,7 +14,7 @@ from ray.tune.utils import flatten_dict
 from rllib_tools.compat import tune_loggers
 from rllib_tools.compat.types import Result
 from rllib_tools.integrations import base
-from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
+from rllib_tools.integrations.feed import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.output.mlflow_names import mlflow_name
 from rllib_tools.support.imports import need
 from rllib_tools.support.log import WarnOnce

@@ -95,9 +95,6 @@ class Sources:
                         is_passing = each.file.path.endswith(PASSING)
                         yield each._replace(source=source, is_passing=is_passing)
 
-    def all_files(self) -> list[str]:
-        return [each.file.path for each in (*self.evaluations(), *self.incidents(), *self.traces())]
-
     def best_json(self) -> bytes | None:
         run_id = self.run_id()
         for settings in self.settings(BestSettings):

@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial
 
 from rllib_tools.compat import tune_loggers
 from rllib_tools.integrations import base
-from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
+from rllib_tools.integrations.feed import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.support.imports import need
 from rllib_tools.support.log import WarnOnce, describe_failure
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from rllib_tools.integrations.items import Item
+from rllib_tools.integrations.feed import Item
 from rllib_tools.support.log import WarnOnce, describe_failure, logger
 
 MAX_WAITING = 10_000

@@ -34,8 +34,6 @@ _LASTING_ERRNOS = (errno.ENAMETOOLONG, errno.EILSEQ)
 
 @dataclass(eq=False)
 class _Entry:
-    """A write in the queue, and how it has fared."""
-
     write: Write
     number: int
     has_failed: bool = False

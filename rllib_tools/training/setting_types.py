@@ -119,8 +119,6 @@ def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:
 
 
 def _kind(value: object) -> str | None:
-    if value is None:
-        return None
     return next(iter(_kinds(type(value))), None)
 
 

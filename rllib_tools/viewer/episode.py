@@ -147,7 +147,6 @@ def _is_stack(images: list[np.ndarray]) -> bool:
 
 
 def _side_by_side(image: np.ndarray) -> np.ndarray:
-    """The channels in rows, with a grey line between them."""
     height, width, count = image.shape
     columns = count if count <= 3 else math.ceil(math.sqrt(count))
     sheet = np.full((math.ceil(count / columns) * (height + 1), columns * (width + 1)), 128)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.checks.result import count
-from rllib_tools.analysis.query.commands import options_for
+from rllib_tools.analysis.query.commands import options_for, picked_note
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import score
 from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
@@ -21,7 +21,6 @@ from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.options import picked_note
 from rllib_tools.viewer.page import exact
 
 Data = dict[str, Any]

@@ -1,25 +1,34 @@
 """Writes a report: the page with the server's answers built in, as far as one file has room."""
 
+import gzip
+import itertools
 import posixpath
+import random
 import shlex
+from collections.abc import Iterable
 
+import orjson
+
+from rllib_tools.analysis.difference import Course
+from rllib_tools.analysis.query.commands import typed_options
 from rllib_tools.analysis.query.metrics import Metric, Scores
-from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.picking import Episodes, Query, score
 from rllib_tools.analysis.tables import showing
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE, Parts
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.naming import Selection
+from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.user_files import open_output
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, Track
-from rllib_tools.viewer import changes, held, overview, standings, training
+from rllib_tools.viewer import changes, overview, standings, training
 from rllib_tools.viewer.contents import CachingScanner, Contents, Memory
+from rllib_tools.viewer.episode import OpenEpisode, Recorded
 from rllib_tools.viewer.findings import findings
-from rllib_tools.viewer.options import typed_options
 from rllib_tools.viewer.overview import Data
-from rllib_tools.viewer.page import build_page, exact
+from rllib_tools.viewer.page import build_page, encoded, exact
 from rllib_tools.viewer.table import summaries
 
 MAX_STATISTICS = 100
@@ -27,6 +36,87 @@ MAX_STATISTICS = 100
 _MAX_POINTS = 5000
 _MAX_VALUES = 200_000
 _MAX_TRAINING_POINTS = 200_000
+MAX_EPISODES = 500
+# As JSON, which the file holds compressed to half or less.
+SERIES_BYTES = 24_000_000
+PICTURE_BYTES = 4_000_000
+# However many evaluations there are, an episode may take this share of the room.
+_LEAST_SHARE = 1 / 100
+_NUM_LATEST_INCIDENTS = 20
+ORDER = (
+    "those that show the findings and each trial's largest dip, the latest incidents, each "
+    "evaluation's worst, the other incidents, and then each evaluation's first, its best and the "
+    "others"
+)
+
+
+def packed(data: object) -> str:
+    """Compresses data into a text, which the page unpacks when it is looked at."""
+    return encoded(gzip.compress(orjson.dumps(data), 6, mtime=0))
+
+
+def in_order(contents: Contents, first: Iterable[Entry]) -> list[Entry]:
+    groups = list(contents.evaluations.values())
+    # Shuffled, so that a round that does not fit is spread over all trials and iterations.
+    random.Random(0).shuffle(groups)
+    worst = [min(own, key=score) for own in groups]
+    first_best_and_rest = [[own[0], max(own, key=score), *own] for own in groups]
+    rounds = itertools.zip_longest(*first_best_and_rest)
+    incidents = sorted(contents.incidents, key=lambda entry: entry.written_at or "")[::-1]
+    every = itertools.chain(first, incidents[:_NUM_LATEST_INCIDENTS], worst, incidents, *rounds)
+    return [entry for entry in dict.fromkeys(every) if entry is not None]
+
+
+class Held:
+    """The series and pictures that a report embeds. A lone episode has room for any series."""
+
+    def __init__(self, contents: Contents, selection: Selection) -> None:
+        self._contents, self._selection = contents, selection
+        self.episodes: dict[str, str] = {}
+        self.pictures: dict[str, dict[str, Data]] = {}
+        self.num_partial = 0
+        self.complaints: dict[str, str] = {}
+        self._courses: list[Course] = []
+        self._is_of_one = len(contents.entries or contents.incidents) == 1
+        self._share = SERIES_BYTES * max(_LEAST_SHARE, 1 / (len(contents.evaluations) or 1))
+        self.room, self._picture_room = SERIES_BYTES, PICTURE_BYTES
+
+    def add(self, entry: Entry) -> None:
+        opened = OpenEpisode(self._contents, entry, self._selection)
+        key = self._contents.keys[entry]
+        series: dict[str, orjson.Fragment] = {}
+        size = 0
+        for name in sorted(opened.names, key=lambda name: not name.startswith("reward/")):
+            text = orjson.dumps(opened.series(name))
+            if size + len(text) > self._share and (series or not self._is_of_one):
+                break
+            series[name], size = orjson.Fragment(text), size + len(text)
+        self.room -= size
+        if not self.episodes:
+            self.complaints = opened.complaints
+        if len(series) < len(opened.names):
+            self.num_partial += 1
+        self._courses.append(Course(self._contents.load(entry)))
+        self.episodes[key] = packed({**opened.description, "series": series})
+        for name in opened.description["pictures"]:
+            if self._picture_room > 0:
+                self._add_picture(entry, name)
+
+    def partings(self) -> Data:
+        courses = self._courses
+        table = [[own.parting(other) for other in courses[:i]] for i, own in enumerate(courses)]
+        return {"keys": list(self.episodes), "table": table}
+
+    def _add_picture(self, entry: Entry, name: str) -> None:
+        recorded, frames = Recorded(self._contents, entry, name), []
+        for step in range(entry.length + 1):
+            png = recorded.frame(step)
+            frames.append(png and encoded(png))
+            self._picture_room -= len(frames[-1] or "")
+            if self._picture_room < 0:
+                return
+        own = self.pictures.setdefault(self._contents.keys[entry], {})
+        own[name] = {"caption": recorded.caption, "frames": frames}
 
 
 def write_report(
@@ -64,12 +154,12 @@ def write_report(
         "findings": found,
         "standings": {each.metric.text: _standings(contents, each) for each in statistics},
         "training": _training(contents),
-        "rows": held.packed(rows),
-        "summaries": held.packed(summaries(contents)),
-        "errors": held.packed(errors),
+        "rows": packed(rows),
+        "summaries": packed(summaries(contents)),
+        "errors": packed(errors),
         "dips": dips,
         "episodes": steps.episodes,
-        "partings": held.packed(steps.partings()),
+        "partings": packed(steps.partings()),
         "pictures": steps.pictures,
     }
     page = build_page(data)
@@ -103,7 +193,7 @@ def _statistics(contents: Contents, selection: Selection) -> list[Scores]:
 def _standings(contents: Contents, scores: Scores) -> str:
     values = [exact(scores.values.get(entry)) for entry in contents.keys]
     lower = scores.metric.lower_is_better
-    return held.packed({**standings.standings(contents, scores), "values": values, "lower": lower})
+    return packed({**standings.standings(contents, scores), "values": values, "lower": lower})
 
 
 def _training(contents: Contents) -> dict[str, str | None]:
@@ -112,11 +202,11 @@ def _training(contents: Contents) -> dict[str, str | None]:
     room = _MAX_TRAINING_POINTS
     for name, by_trial in training.curves(contents, None, ()).items():
         room -= sum(len(curve["values"]) for curve in by_trial.values())
-        found[name] = held.packed(by_trial) if room >= 0 else None
+        found[name] = packed(by_trial) if room >= 0 else None
     return found
 
 
-def _errors(contents: Contents, steps: held.Held) -> dict[str, str]:
+def _errors(contents: Contents, steps: Held) -> dict[str, str]:
     found = {}
     for entry, key in contents.keys.items():
         if entry.incident and key not in steps.episodes:
@@ -126,9 +216,7 @@ def _errors(contents: Contents, steps: held.Held) -> dict[str, str]:
     return found
 
 
-def _hold(
-    contents: Contents, found: Data, dips: Data, selection: Selection, track: Track
-) -> held.Held:
+def _hold(contents: Contents, found: Data, dips: Data, selection: Selection, track: Track) -> Held:
     openings = [overview.opening_key(contents, trial) for trial in contents.runs]
     keys = [*openings[:1], *(finding["episode"] for finding in found["findings"])]
     for dip in dips.values():
@@ -136,10 +224,10 @@ def _hold(
             keys += [link["episode"], link["partner"]]
     shown = [contents.entry(key) for key in (*keys, *openings) if key]
     # The dips of many trials must leave room for the evaluations.
-    ordered = held.in_order(contents, shown[: held.MAX_EPISODES // 2])
-    steps = held.Held(contents, selection)
-    for entry in track(ordered[: held.MAX_EPISODES], "Adding steps"):
-        if steps.is_full:
+    ordered = in_order(contents, shown[: MAX_EPISODES // 2])
+    steps = Held(contents, selection)
+    for entry in track(ordered[:MAX_EPISODES], "Adding steps"):
+        if steps.room < 0:
             break
         try:
             steps.add(entry)
@@ -150,12 +238,12 @@ def _hold(
     return steps
 
 
-def _notes(contents: Contents, steps: held.Held, selection: Selection) -> list[str]:
+def _notes(contents: Contents, steps: Held, selection: Selection) -> list[str]:
     notes = list(steps.complaints.values())
     if len(steps.episodes) < len(contents.keys):
         notes.append(
             f"This file has the steps of {len(steps.episodes):,} of the {len(contents.keys):,} "
-            f"episodes. It takes them in this order: {held.ORDER}. `rllib-tools view` has all."
+            f"episodes. It takes them in this order: {ORDER}. `rllib-tools view` has all."
         )
     if steps.num_partial:
         notes.append(f"{steps.num_partial:,} episodes have only some of their series in this file.")

@@ -27,7 +27,6 @@ class Filters(NamedTuple):
 
 
 def first_rows(contents: Contents, filters: Filters, statistic: str, limit: int | None) -> Data:
-    """The rows up to a limit, how many there are, and the series that they were found by."""
     picked = _picked(contents, filters)
     shown = list(picked)[:limit]
     rows = overview.rows(contents, {entry: picked[entry] for entry in shown})

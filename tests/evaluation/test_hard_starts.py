@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, strategies
 
 from rllib_tools import JsonlWriter, RecordIncidents, evaluate_checkpoint, read_episodes
-from rllib_tools.analysis.query.seeds import format_seeds, parse_seeds
+from rllib_tools.analysis.query.commands import format_seeds, parse_seeds
 from rllib_tools.episodes.episode import with_fields
 from tests.envs import Script, Team
 from tests.evaluation.cliff import FATAL, SAFE, by_hand, cliff, save_policy

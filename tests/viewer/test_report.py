@@ -7,11 +7,11 @@ import shlex
 import numpy as np
 import pytest
 
+import rllib_tools.viewer.report
 from rllib_tools.analysis.difference import Course, parting
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.where.search import search
 from rllib_tools.episodes.naming import matches
-from rllib_tools.viewer import held
 from tests.episodes.samples import line, round_trip, sample
 from tests.viewer.samples import incident, write_run
 
@@ -145,7 +145,7 @@ def test_what_a_report_leaves_out_comes_with_the_command_that_gets_it(
         steps = {"observations": observations, "actions": None, "infos": None}
         return sample(index, rewards=[float(index)] * 400, **steps)
 
-    monkeypatch.setattr(held, "SERIES_BYTES", 12_000)
+    monkeypatch.setattr(rllib_tools.viewer.report, "SERIES_BYTES", 12_000)
     path = save(*map(wide, range(3)))
     page = opener("report", path)
     assert "the steps of 2 of the 3 episodes" in page.text("#notes")
@@ -174,7 +174,7 @@ def test_each_offered_command_carries_the_options_of_the_report(opener, follow, 
         steps = {"observations": None, "actions": None, "infos": infos, "rewards": rewards}
         return sample(index, iteration=iteration, count=6, agents=agents, **steps)
 
-    monkeypatch.setattr(held, "MAX_EPISODES", 2)
+    monkeypatch.setattr(rllib_tools.viewer.report, "MAX_EPISODES", 2)
     path = save(*(game(iteration, index) for iteration in (1, 2, 3) for index in range(6)))
     options = "--agent", "the cat", "--where", "seed < 105"
 
@@ -199,7 +199,7 @@ def test_it_names_the_options_that_picked_its_episodes(either, experiment, optio
 
 
 def test_it_holds_the_error_of_each_incident_beside_many_evaluations(opener, tmp_path, monkeypatch):
-    monkeypatch.setattr(held, "MAX_EPISODES", 10)
+    monkeypatch.setattr(rllib_tools.viewer.report, "MAX_EPISODES", 10)
     run = write_run(tmp_path / "run", [sample(count=1, iteration=n) for n in range(20)])
     (run / "incidents").mkdir()
     for n in range(20):

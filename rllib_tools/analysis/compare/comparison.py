@@ -138,12 +138,8 @@ def _summary(side: Side, units: list[Unit], return_mean: float, with_path: bool)
 def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
     sign = scores.metric.sign
     probability, bounds = statistics.probability_of_beating(sign * values.b, sign * values.a)
-    return OverRuns(
-        interval=values.interval(level),
-        probability_b_beats_a=probability,
-        probability_interval=bounds,
-        too_few=min(len(values.a), len(values.b)) < MIN_RUNS,
-    )
+    too_few = min(len(values.a), len(values.b)) < MIN_RUNS
+    return OverRuns(values.interval(level), probability, bounds, too_few)
 
 
 def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[Pair, ...]:
@@ -206,12 +202,7 @@ def compare_by_condition(
         trials = [ours[condition], theirs[condition]]
         a, b = pick_sides(first, second, dataclasses.replace(pick, trials=trials))
         comparisons[condition] = compare(a, b, None, len(shared), judges_success=judges_success)
-    unmatched = [
-        label
-        for own in (ours, theirs)
-        for condition, label in own.items()
-        if condition not in shared
-    ]
+    unmatched = [own[each] for own in (ours, theirs) for each in own if each not in shared]
     paths = [describe(each.path) for each in (first, second) if each is not None]
     return ComparisonByCondition(
         a=names[0] or paths[0],

@@ -153,7 +153,6 @@ def _contrast(shift: Shift, samples: Samples) -> Contrast:
 def _reward_terms(
     terms: RewardTerms, samples: Samples, measures: Measures
 ) -> tuple[RewardTerm, ...]:
-    """The terms that add up to each episode's return, the one that changed most first."""
     paid = terms.terms()
     returns = [entry.episode_return for entry in measures.rows]
     scale = max(map(abs, returns))
@@ -168,8 +167,6 @@ def _reward_terms(
 
 @dataclass(frozen=True)
 class Candidates:
-    """The episodes of one side."""
-
     side: str
     episodes: Episodes
     entries: list[Entry]

@@ -117,9 +117,8 @@ class _Test:
         outcome = self.outcome
         if outcome == "worse":
             verb = "rose" if self.metric.lower_is_better else "fell"
-            subject = {"return": "The return", "success": "Success"}.get(
-                self.metric.text, self._name
-            )
+            subjects = {"return": "The return", "success": "Success"}
+            subject = subjects.get(self.metric.text, self._name)
             move = f"{subject} {verb} by {self._amount(abs(self.samples.difference))}"
             limit = f"the margin of {self._amount(self.margin)}" if self.margin else "noise"
             return Verdict("worse", f"{move}, which is clearly more than {limit}.")

@@ -17,8 +17,6 @@ _EXIT_STATUS = {"not worse": 0, "worse": 1, "cannot tell": 2}
 
 @dataclass(frozen=True)
 class Verdict:
-    """The gate's outcome, with its reason."""
-
     outcome: Literal["not worse", "worse", "cannot tell"]
     reason: str
 
@@ -74,8 +72,6 @@ class SetupDifference:
 
 @dataclass(frozen=True)
 class OverRuns:
-    """The further figures of a comparison of two groups of runs."""
-
     interval: Interval
     probability_b_beats_a: float
     probability_interval: Interval

@@ -85,7 +85,6 @@ def _cut_differences(a: Side, b: Side) -> Iterator[SetupDifference]:
 
 
 def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:
-    """Says what each side has, if both have a value and they are not the same."""
     one = sorted(set(filter(None, map(read, a.entries))))
     other = sorted(set(filter(None, map(read, b.entries))))
     if not one or not other or one == other:

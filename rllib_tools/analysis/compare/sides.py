@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rllib_tools.analysis import statistics, text
+from rllib_tools.analysis.query.commands import format_seeds
 from rllib_tools.analysis.query.copies import without_copies
 from rllib_tools.analysis.query.metrics import Scores
 from rllib_tools.analysis.query.picking import Episodes, Query
-from rllib_tools.analysis.query.seeds import format_seeds
 from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.analysis.tables.groups import ALL_RUNS, Group, group_runs
 from rllib_tools.episodes.codec.fingerprint import fingerprint

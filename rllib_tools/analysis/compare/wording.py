@@ -259,9 +259,8 @@ def _describe_conditions(result: ComparisonByCondition) -> str:
         f"Intervals are at {_percent(first.level)} over episodes, so that together they hold "
         "at 95%."
     )
-    worst = min(
-        comparisons, key=lambda c: (not c.success_fell, c.metric.sign * c.scores.difference)
-    )
+    fell = [each for each in comparisons if each.success_fell] or comparisons
+    worst = min(fell, key=lambda each: each.metric.sign * each.scores.difference)
     command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])
     return "\n".join([*lines, f"To see what changed where B did worst: {text.cell(command)}"])
 

@@ -146,7 +146,6 @@ class _Converter:
         }
 
     def _infos(self, steps: Sequence[Any], path: str) -> dict[str, Any]:
-        """The infos as nested columns, less those that Minari cannot hold."""
         steps = [step if isinstance(step, dict) else {} for step in steps]
         columns = {}
         for key in {key: None for step in steps for key in step}:

@@ -122,7 +122,6 @@ def _guarded(value: object) -> object:
 
 
 def write_parquet(file: IO[bytes], tables: Iterator[pyarrow.Table]) -> int:
-    """Writes tables of one schema, gathered into row groups, and returns the number of rows."""
     first = next(tables, None)
     if first is None:
         raise ValueError("None of these episodes could be read, or has a step.")

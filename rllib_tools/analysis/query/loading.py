@@ -35,8 +35,6 @@ _PARTS_FOR_A_PROCESS = 6
 
 @dataclass(frozen=True)
 class Loader:
-    """Reads the episodes of entries."""
-
     complain: Callable[[str], None]  # told of each episode that cannot be read, and is passed over
     track: Track = untracked
     # Whether to start processes for a large query. Only the commands allow it: a new process
@@ -122,7 +120,6 @@ def _work_on_part(
     """Runs in another process, where the entries are copies, so it gives their positions."""
     problems: list[str] = []
     positions = {entry: position for position, entry in enumerate(entries)}
-    results = []
-    for subjects in Loader(problems.append).subjects(entries, selection, None):
-        results.append(([positions[entry] for entry in subjects.entries], work(subjects)))
+    batches = Loader(problems.append).subjects(entries, selection, None)
+    results = [([positions[entry] for entry in each.entries], work(each)) for each in batches]
     return results, problems

@@ -117,11 +117,8 @@ class Episodes:
 
     Of two evaluations at one iteration, as after a restore, the later counts. The earlier one's
     episodes can still be picked by their ids. So can those that a restore has abandoned, and by
-    the number of their iteration.
-
-    Args:
-        runs: The runs under the path, if they were opened with this scanner already.
-        cache: The metrics that an earlier index of this path has worked out.
+    the number of their iteration. It can take the `runs` that were opened with its scanner already,
+    and the `cache` of an earlier index of this path.
     """
 
     def __init__(

@@ -93,12 +93,11 @@ class Sweep:
 
     @functools.cached_property
     def differing(self) -> list[str]:
-        found: dict[str, None] = {}
+        found: list[str] = []
         for every in self._runs.comparable_parameters():
-            for name in dict.fromkeys(name for own in every for name in own):
-                if len({repr(own.get(name)) for own in every}) > 1:
-                    found[name] = None
-        return list(found)
+            names = dict.fromkeys(name for own in every for name in own)
+            found += (name for name in names if len({repr(own.get(name)) for own in every}) > 1)
+        return list(dict.fromkeys(found))
 
 
 def readable_names(runs: Sequence[Parameters]) -> list[str]:
@@ -117,7 +116,6 @@ def parameter_columns(runs: Sequence[Parameters]) -> dict[str, list[str]]:
 
 
 def describe_setting(parameters: Parameters) -> str:
-    """Spells hyperparameters in the form that `--trial` takes."""
     return ",".join(f"{name}={describe_value(value)}" for name, value in parameters.items())
 
 

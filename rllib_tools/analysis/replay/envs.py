@@ -101,8 +101,6 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options of `replay`."""
-
     env: str | envs.Creator | None = None
     env_config: dict[str, Any] | None = None
     trust: bool = False
@@ -122,10 +120,8 @@ class Options:
 def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[Recipe, str]:
     """Returns how the run built the env, and what to try if that is not the recorded one."""
     given = options.env_config
-    run, name = (
-        Folder(file.filesystem, file.run_folder),
-        env_file(episode.run_id, episode.env_digest),
-    )
+    run = Folder(file.filesystem, file.run_folder)
+    name = env_file(episode.run_id, episode.env_digest)
     kept = run / name if run.path and name and run.exists(name) else None
     from_checkpoint = options.from_checkpoint if episode.checkpoint else None
     if options.trust and kept is not None:

@@ -87,8 +87,6 @@ def check_density(num_rows: int, num_series: int, num_values: int) -> None:
 
 
 class StepColumn(NamedTuple):
-    """One column of the table of steps."""
-
     name: str
     kind: Kind
     values: np.ndarray

@@ -103,7 +103,6 @@ class IncidentSender(IncidentListener):
             self._offer(episode, is_final=True)
 
     def _offer(self, episode: Episode, *, is_final: bool = False) -> bool:
-        """Sends the episode if the inbox has room, and returns whether it is kept."""
         if self._inbox is None:
             return False
         final_of = episode.iteration if is_final else None

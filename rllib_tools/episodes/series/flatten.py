@@ -114,13 +114,14 @@ def _add_group(
     """Adds one field of all episodes: at once where they are alike, and else one by one."""
     columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
     multi_agent = episodes[0].agents is not None
+    every, resets = np.arange(starts[-1]), starts[:-1]
     if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
-        walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
+        walker.add((group,), every, list(itertools.chain(*columns)))
     elif group in ("obs", "action") and len(columns) > 1 and _are_alike(columns):
-        steps = np.arange(starts[-1]) if group == "obs" else _without_resets(starts)
+        steps = every if group == "obs" else np.delete(every, resets)
         walker.add((group,), steps, np.concatenate(columns))
     elif group == "reward" and not multi_agent and _are_alike(columns) and columns[0].ndim == 1:
-        walker.add_whole_rewards(_without_resets(starts), columns)
+        walker.add_whole_rewards(np.delete(every, resets), columns)
     else:
         for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
             if values is None or not len(values):
@@ -132,10 +133,6 @@ def _add_group(
                 walker.add_rewards(steps, values, is_whole=len(values) == episode.length)
             else:
                 walker.add((group,), steps, values)
-
-
-def _without_resets(starts: np.ndarray) -> np.ndarray:
-    return np.delete(np.arange(starts[-1]), starts[:-1])
 
 
 def _are_alike(columns: list[Any]) -> bool:

@@ -49,8 +49,6 @@ SAVED_KEY = "evaluation"
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """All that we read from a checkpoint."""
-
     folder: Folder
     ray_version: str | None
     iteration: int
@@ -292,7 +290,6 @@ def _always_has_state(constructor: Constructor) -> bool:
 
 @contextlib.contextmanager
 def _naming_the_fix(folder: Folder, ray_version: str | None) -> Iterator[None]:
-    """Turns whatever unpickling raises into an error that says what to do."""
     try:
         yield
     except NotWholeError:

@@ -19,8 +19,6 @@ _TUNES = re.compile(r"checkpoint_(\d+)")
 
 @dataclass(frozen=True)
 class CheckpointPath:
-    """A path that a user gave for a checkpoint."""
-
     given: Folder  # may be a trial's folder or best/
     candidates: list[Folder]  # the checkpoints that it can mean, the newest first
 

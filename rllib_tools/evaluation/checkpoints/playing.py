@@ -102,7 +102,6 @@ class FinishedJob:
 
     @property
     def num_other_starts(self) -> int:
-        """The episodes that are shown not to have had their recorded start."""
         return len(self.other_starts) + len(self.other_courses)
 
 

@@ -75,11 +75,11 @@ def recorded_env_config(episode: Episode, checkpoint: Checkpoint) -> dict[str, A
 
 def _texts(config: dict[str, Any]) -> set[tuple[str, str]]:
     """The values of a config that hold more than numbers, with their paths."""
-    found = set()
-    for path, value in env_config.leaves(config):
-        if not all(isinstance(leaf, numbers.Number | None) for leaf in tree.flatten(value)):
-            found.add((path, fingerprint(value)))
-    return found
+    return {
+        (path, fingerprint(value))
+        for path, value in env_config.leaves(config)
+        if not all(isinstance(leaf, numbers.Number | None) for leaf in tree.flatten(value))
+    }
 
 
 @functools.lru_cache(maxsize=1)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from rllib_tools.analysis.query.commands import parse_seeds
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.seeds import parse_seeds
 from rllib_tools.capture.listener import Assignment
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import Parts
@@ -77,7 +77,12 @@ def choose_starts(
         return _read_starts(starts)
     if seeds is None:
         return None
-    numbers = parse_seeds(seeds) if isinstance(seeds, str) else _check_seeds(seeds)
+    if not isinstance(seeds, Iterable):
+        raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
+    given = parse_seeds(seeds) if isinstance(seeds, str) else seeds
+    numbers = [arguments.whole_number("each of seeds", seed, least=0) for seed in given]
+    if not numbers:
+        raise ValueError("seeds is empty. Give at least one.")
     return Starts([RecordedStart(seed) for seed in dict.fromkeys(numbers)])
 
 
@@ -86,15 +91,6 @@ def _first(episode: Episode, field: str) -> object:
     if steps is None or num_dropped(episode, field):
         return None
     return snapshot(steps[0])  # a copy frees the later ones
-
-
-def _check_seeds(seeds: Iterable[int]) -> list[int]:
-    if not isinstance(seeds, Iterable):
-        raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
-    checked = [arguments.whole_number("each of seeds", seed, least=0) for seed in seeds]
-    if not checked:
-        raise ValueError("seeds is empty. Give at least one.")
-    return checked
 
 
 def _read_starts(path: Readable) -> Starts:

@@ -44,7 +44,6 @@ class Score:
 
     @property
     def returns(self) -> list[float]:
-        """The return of each episode that does not repeat another sub-env's."""
         return [episode.episode_return for episode in metrics.distinct(self.episodes)]
 
     def is_far_from(self, other: float) -> bool:

@@ -41,22 +41,17 @@ def verified_runner(
     """
     if num_envs is not None:
         config.env_runners(num_envs_per_env_runner=min(num_envs, most_envs))
-    with _exit_as_error(), determinism_restored(), contextlib.ExitStack() as stack:
-        runner = stack.enter_context(_local_runner(checkpoint, config))
-        policy = checkpoint.policy(runner)
-        unstored = verifying.verify(checkpoint, runner, policy)
-        many = min(_MANY_ENVS, most_envs)
-        if num_envs is None and many > runner.num_envs and _may_have_more_envs(runner, policy):
-            config.env_runners(num_envs_per_env_runner=many)
-            stack.close()
-            runner = stack.enter_context(_local_runner(checkpoint, config))
-        yield runner, policy, unstored
-
-
-@contextlib.contextmanager
-def _exit_as_error() -> Iterator[None]:
     try:
-        yield
+        with determinism_restored(), contextlib.ExitStack() as stack:
+            runner = stack.enter_context(_local_runner(checkpoint, config))
+            policy = checkpoint.policy(runner)
+            unstored = verifying.verify(checkpoint, runner, policy)
+            many = min(_MANY_ENVS, most_envs)
+            if num_envs is None and many > runner.num_envs and _may_have_more_envs(runner, policy):
+                config.env_runners(num_envs_per_env_runner=many)
+                stack.close()
+                runner = stack.enter_context(_local_runner(checkpoint, config))
+            yield runner, policy, unstored
     except SystemExit as error:  # with a status of 0, a gate would take it for a pass
         raise ValueError(f"The env or a callback called sys.exit({error.code!r}).") from error
 

@@ -152,8 +152,6 @@ def evaluate_checkpoint(
 
 @dataclass
 class Table:
-    """The evaluations that one call has played."""
-
     folder: Folder
     checkpoints: list[Checkpoint]
     rows: dict[str, FinishedJob] = field(default_factory=dict)  # by label, in the order played
@@ -205,7 +203,12 @@ def _play_job(
         with show(f"Playing {each.label}", each.episodes) as progress:
             row = play_checkpoint(checkpoint, each, folder, progress)
         rows[each.label] = dataclasses.replace(row, other_courses=starting.other_courses(row))
-    starting.check_usable(list(rows.values()), job)
+    all_differ = all(len(row.other_starts) == len(row.score.episodes) for row in rows.values())
+    if all_differ and not job.names_env:
+        raise ValueError(
+            "No start is usable: each gave another first observation than its record has, so it "
+            "is another start. The env's code may differ, or it may draw on more than its seed."
+        )
     return rows
 
 
@@ -225,7 +228,6 @@ def _remarks(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[tuple
 
 
 def _env_notes(rows: Sequence[FinishedJob]) -> Iterator[str]:
-    """Says which checkpoints had another env than the first, given a row of each."""
     first, *others = rows
     for row in others:
         pair = f"{row.job.label} and {first.job.label} were not played on one env"

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 from rllib_tools.analysis.difference import Difference, parting
 from rllib_tools.analysis.query.copies import COMPARED
@@ -39,16 +38,6 @@ def jobs_for(checkpoint: Checkpoint, job: Job) -> list[Job]:
         dataclasses.replace(each, condition=f"{each.condition} config={number}".strip())
         for number, each in enumerate(jobs, 1)
     ]
-
-
-def check_usable(finished: Sequence[FinishedJob], asked: Job) -> None:
-    """Raises ValueError if no episode had its recorded start, unless the user changed the env."""
-    all_differ = all(len(each.other_starts) == len(each.score.episodes) for each in finished)
-    if all_differ and not asked.names_env:
-        raise ValueError(
-            "No start is usable: each gave another first observation than its record has, so it "
-            "is another start. The env's code may differ, or it may draw on more than its seed."
-        )
 
 
 def other_courses(finished: FinishedJob) -> list[Episode]:

@@ -97,7 +97,6 @@ def _value(text: str) -> object:
 
 
 def _short_names(checkpoints: Sequence[CheckpointPath]) -> list[str]:
-    """As few of each path's last parts as tell them all apart."""
     paths = [str(each.given).split(posixpath.sep) for each in checkpoints]
     for count in range(1, max(map(len, paths)) + 1):
         names = ["/".join(parts[-count:]) for parts in paths]

@@ -46,7 +46,12 @@ def pipelines_of(runner: Runner) -> Pipelines:
 def every(pipelines: Pipelines) -> Iterator[tuple[tuple[str, ...], ConnectorV2]]:
     """Yields all connectors in order, each with its path as a `ConnectorKey` has it."""
     for name, pipeline in pipelines.items():
-        yield from _leaves(pipeline, (name,))
+        for connector in pipeline.connectors:
+            own = type(connector).__name__
+            if isinstance(connector, ConnectorPipelineV2):
+                yield from (((name, *path), each) for path, each in every({own: connector}))
+            else:
+                yield (name, own), connector
 
 
 def has_state(kind: type[ConnectorV2]) -> bool:
@@ -61,17 +66,6 @@ def stateful(pipelines: Pipelines) -> dict[ConnectorKey, ConnectorV2]:
             found[ConnectorKey(path, seen[path])] = connector
             seen[path] += 1
     return found
-
-
-def _leaves(
-    pipeline: ConnectorPipelineV2, path: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], ConnectorV2]]:
-    for connector in pipeline.connectors:
-        own = (*path, type(connector).__name__)
-        if isinstance(connector, ConnectorPipelineV2):
-            yield from _leaves(connector, own)
-        else:
-            yield own, connector
 
 
 def get_states(pipelines: Pipelines) -> States:

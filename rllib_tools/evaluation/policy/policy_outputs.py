@@ -232,7 +232,6 @@ class Critics:
     def outputs(
         self, name: str, module: RLModule, batch: dict[str, Any], actions: torch.Tensor, size: int
     ) -> dict[str, torch.Tensor]:
-        """The series `value` or `q_values` for a batch of this size that the module was given."""
         if name not in self._loaded:
             self._loaded[name] = self._load(name, module)
         critic = self._loaded[name]

@@ -53,14 +53,7 @@ class RunningState:
             # `add_module` and users change the runners, and never `run.evaluation_config`.
             group = algorithm.eval_env_runner_group or algorithm.env_runner_group
             runner = cast(MultiAgentEnvRunner | None, group and group.local_env_runner)
-            specs: dict[str, RLModuleSpec] = getattr(
-                run.config.rl_module_spec, "rl_module_specs", {}
-            )
-            if runner is not None:
-                specs = {
-                    name: RLModuleSpec.from_module(m) for name, m in modules_of(runner).items()
-                }
-            for name, spec in specs.items():
+            for name, spec in _module_specs(run, runner).items():
                 if name not in run.evaluation_config.policies:
                     added[name] = spec
                     if runner is not None and name not in weights:  # only the runners have it
@@ -106,6 +99,12 @@ class RunningState:
 
 def _statistics_of(runner: Runner) -> Statistics:
     return normalisation.read_statistics(runner.env)
+
+
+def _module_specs(run: LiveRun, runner: Runner | None) -> dict[str, RLModuleSpec]:
+    if runner is None:
+        return dict(getattr(run.config.rl_module_spec, "rl_module_specs", {}))
+    return {name: RLModuleSpec.from_module(module) for name, module in modules_of(runner).items()}
 
 
 def _changed_mapping(run: LiveRun, runner: Runner | None) -> Callable[..., str] | None:
@@ -157,7 +156,8 @@ def training_connectors(run: LiveRun, *, merge_is_due: bool) -> States:
     if not merge_is_due and all(key in shared and has_learnt(central, key) for key in central):
         return central
 
-    sampled = ask_runners(run, runner_ids if merge_is_due else runner_ids[:1], _states_of)
+    asked = runner_ids if merge_is_due else runner_ids[:1]
+    sampled = ask_runners(run, asked, lambda r: connectors.get_states(connectors.pipelines_of(r)))
     if sampled and merge_is_due:
         connectors.set_states(scratch, central)
         merged = _merge(scratch, sampled)
@@ -207,10 +207,6 @@ def _merge(pipelines: Pipelines, several: list[States]) -> State:
 
 def _at(tree: State, key: ConnectorKey) -> dict[Any, Any]:
     return functools.reduce(lambda parent, name: parent.get(name, {}), key.path, tree)
-
-
-def _states_of(runner: Runner) -> States:
-    return connectors.get_states(connectors.pipelines_of(runner))
 
 
 def ask_runners(run: LiveRun, runner_ids: list[int], question: Callable[[Runner], T]) -> list[T]:

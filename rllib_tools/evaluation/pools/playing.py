@@ -47,7 +47,6 @@ class PlayedEvaluation:
     problem: str = ""  # the latest reason why an episode was not finished
 
     def summaries_to_write(self, stamp: Stamp, **shared: object) -> list[Episode]:
-        """The episodes whose steps are held, with the fields that all of one evaluation share."""
         held = [episode for episode in self.episodes if episode.index in self.spool]
         shared.update(
             num_played=len(self.episodes),

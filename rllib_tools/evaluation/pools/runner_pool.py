@@ -18,8 +18,6 @@ MAX_ATTEMPTS = 3
 
 
 class RunnerPool:
-    """The runners of one evaluation."""
-
     def __init__(self, spec: EvaluationSpec) -> None:
         self.problem: str | None = None  # why an episode was last not finished
         self.refusal: str | None = None  # why the policy cannot be played at all

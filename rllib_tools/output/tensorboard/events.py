@@ -82,7 +82,6 @@ def data(facts: Mapping[str, object]) -> bytes:
 
 
 def read(contents: bytes) -> tuple[dict[str, Series], dict[str, Any]]:
-    """The scalars by tag of a file that we wrote, and the facts that were given to `data`."""
     from tensorboardX.proto.event_pb2 import Event
 
     steps: dict[str, list[int]] = defaultdict(list)

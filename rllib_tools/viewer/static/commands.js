@@ -2,7 +2,7 @@
 
 import { quoted } from "viewer/format.js";
 
-/** `typed` has the path, the report's name as `stem`, and the groups of options in options.py. */
+/** `typed` has the path, the report's name as `stem`, and the groups of `typed_options`. */
 export function commandsFor(typed) {
   const options = (...groups) => groups.map((group) => typed[group]);
   const picking = options("trials", "iterations", "filters", "extremes", "incidents", "player");

@@ -169,10 +169,8 @@ class Condition:
         """Yields the operands for each series that they match, unless text would meet numbers."""
         choices = [self._choices(operand, subjects) for operand in node.operands]
         for operands in itertools.product(*choices):
-            are_texts = {
-                e.is_text if isinstance(e, Values) else isinstance(e, str) for e in operands
-            }
-            if len(are_texts) == 1:
+            kinds = {e.is_text if isinstance(e, Values) else isinstance(e, str) for e in operands}
+            if len(kinds) == 1:
                 yield operands
 
     def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:

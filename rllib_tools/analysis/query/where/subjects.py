@@ -21,8 +21,6 @@ _TEAM_REWARDS = ("reward/step", "reward/cumulative")
 
 
 class Values(NamedTuple):
-    """What one field or series holds."""
-
     name: str
     at: np.ndarray  # the steps that have a value if `by_step`, and else the episodes' positions
     values: np.ndarray

@@ -170,7 +170,6 @@ class ReplayActions(ConnectorV2):
         return {**batch, Columns.ACTIONS: join(of_module), Columns.ACTIONS_FOR_ENV: join(for_env)}
 
     def _recorded_by_env(self) -> dict[int, Any]:
-        """The recorded action for each sub-env that has yet to reach its step."""
         found = {}
         for slot in self._tap.attach().slots:
             if slot.assignment is None or slot.recording is None:
