@@ -37,7 +37,6 @@ def is_percentage(metric: str, is_share: bool) -> bool:
 
 
 def figure(number: float | None, percent: bool = False) -> str:
-    """A mean, as a number or as a percentage."""
     if percent and number is not None and math.isfinite(number):
         return f"{rounded(100 * number)}%"
     return cell(number)
@@ -52,7 +51,6 @@ def interval_cell(bounds: tuple[float, float] | None, all_equal: bool, percent: 
 
 
 def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> list[str]:
-    """Says what became of the episodes that have no value of a metric."""
     notes = []
     if num_left_out:
         notes.append(f"{num_left_out:,} episodes have no {cell(metric)}, and are left out.")
@@ -62,14 +60,12 @@ def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> l
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table whose columns are set to the right."""
     cells = [[cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in cells)
 
 
 def table_of(rows: Sequence[dict[str, object]]) -> str:
-    """A table of dicts that have the same keys, which are its headings."""
     return table(list(rows[0]), [list(row.values()) for row in rows])
 
 
@@ -88,13 +84,11 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def span(numbers: Sequence[int]) -> str:
-    """The lowest and the highest, as "5-10", or as "5" if they are the same."""
     low, high = min(numbers), max(numbers)
     return str(low) if low == high else f"{low}-{high}"
 
 
 def shortened(text: str, limit: int) -> str:
-    """The text, cut with an ellipsis if it has more characters than the limit."""
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 

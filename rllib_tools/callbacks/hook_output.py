@@ -71,7 +71,6 @@ class HookOutput:
                 self.failures[name] = describe_failure(name)
 
     def merge(self, other: "HookOutput") -> None:
-        """Adds the output of another process."""
         for key, (reduce, total, count) in other.values.items():
             self.log(key, total, reduce, count)
         for reason in other.reasons:
@@ -80,7 +79,6 @@ class HookOutput:
         self.episodes += other.episodes
 
     def take_values(self) -> dict[str, float]:
-        """Returns the reduced value of each key, and starts them all anew."""
         values, self.values = self.values, {}
         return {
             key: total / count if how == "mean" else total

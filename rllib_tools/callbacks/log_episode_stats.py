@@ -1,5 +1,3 @@
-"""`LogEpisodeStats`."""
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,7 +78,6 @@ class _Totals:
     warnings: dict[str, str] = field(default_factory=dict)
 
     def merge(self, other: "_Totals") -> None:
-        """Adds the totals of other episodes."""
         self.rows += other.rows
         self.warnings.update(other.warnings)
         self.outcomes += other.outcomes
@@ -119,13 +116,9 @@ def _place(result: Result, name: str) -> Result:
 
 
 class _Summer(Listener):
-    """Sums up the episodes that finish on one runner."""
-
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        fields = {"infos"}
-        if selection.keys is not None:
-            fields |= selection.fields()
+        fields = {"infos", *(() if selection.keys is None else selection.fields())}
         self._groups = [group for group, name in FIELD_OF.items() if name in fields]
         self._spec = CaptureSpec(frozenset(fields), wide=selection.keys is not None)
         self._totals = _Totals()
@@ -164,8 +157,6 @@ class _Summer(Listener):
 
 
 class _EpisodeLog(Feature):
-    """Merges the runners' totals, puts them into the result, and appends their rows to the log."""
-
     def __init__(self, run: LiveRun, channel: str, root: Folder) -> None:
         self._run = run
         self._figures = OutcomeFigures(run, channel)

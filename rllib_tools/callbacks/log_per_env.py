@@ -1,5 +1,3 @@
-"""`LogPerEnv`."""
-
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
@@ -44,22 +42,13 @@ class PerEnvSettings(SeriesSettings):
 
 @dataclass(frozen=True)
 class _Points:
-    """One runner's new points.
-
-    Attributes:
-        life: Differs after a restart of the runner, which counts steps from 0 again.
-        by_env: For each sub-env, its step counts with the values at each.
-    """
-
     runner: int
-    life: str
-    by_env: dict[int, list[tuple[int, dict[str, float]]]]
+    life: str  # differs after a restart of the runner, which counts steps from 0 again
+    by_env: dict[int, list[tuple[int, dict[str, float]]]]  # step counts, with the values at each
     warnings: dict[str, str]
 
 
 class _Sampler(Listener):
-    """Collects the points of each sub-env on one runner."""
-
     def __init__(self, settings: PerEnvSettings, runner: Runner) -> None:
         self._selection = settings.selection
         self._every = settings.every_steps
@@ -117,8 +106,6 @@ class _Sampler(Listener):
 
 
 class _Curves(Feature):
-    """Appends the runners' points to one TensorBoard run for each sub-env."""
-
     def __init__(self, run: LiveRun, channel: str, folder: Folder) -> None:
         self._run = run
         self._folder = folder

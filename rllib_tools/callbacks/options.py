@@ -19,10 +19,7 @@ C = TypeVar("C")
 
 
 class ConfiguredMeta(CallbackMeta):
-    """The metaclass of our callbacks.
-
-    It makes a configured class print as the call that made it.
-    """
+    """The metaclass of our callbacks. It makes a configured class print as its call."""
 
     def __repr__(cls) -> str:
         given = vars(cls).get("_given")
@@ -42,7 +39,6 @@ copyreg.pickle(ConfiguredMeta, _reduce_class)
 
 
 def build_settings(cls: Any, given: dict[str, object]) -> Any:
-    """Checks options against the callback's settings class, and returns those settings."""
     fields = dataclasses.fields(cls._settings_type)
     known = [field.name for field in fields]
     for name in given:
@@ -58,17 +54,12 @@ def build_settings(cls: Any, given: dict[str, object]) -> Any:
 
 
 def configure(cls: Any, options: dict[str, object]) -> Any:
-    """Returns a subclass of a callback that has these options, besides those that it had."""
     base = vars(cls).get("_unconfigured", cls)
     given = {**cls._given, **options}
     settings = build_settings(base, given)
     # Plain values, so that a checkpoint does not depend on the settings class.
     given = {name: getattr(settings, name) for name in given}
-    names = {
-        "__module__": base.__module__,
-        "__qualname__": base.__qualname__,
-        "__doc__": base.__doc__,
-    }
+    names = {name: getattr(base, name) for name in ("__module__", "__qualname__", "__doc__")}
     return type(base)(base.__name__, (base,), {**names, "_given": given, "_unconfigured": base})
 
 
@@ -79,12 +70,10 @@ def settings_of(callback: Any) -> object:
 
 
 def is_kind_of(callback: object, kind: type) -> bool:
-    """Whether a callback's class or instance is of this class."""
     return isinstance(callback, kind) or (isinstance(callback, type) and issubclass(callback, kind))
 
 
 def with_options(callback: Any, options: dict[str, object]) -> object:
-    """A copy of one of our callbacks, a class or an instance, that also has these options."""
     if isinstance(callback, type):
         return configure(callback, options)
     changed = callback()
@@ -136,8 +125,6 @@ def sources_of(source: str) -> tuple[Source, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSettings:
-    """The option of each callback that writes files."""
-
     output_dir: "PathLike | None" = None
 
     def __post_init__(self) -> None:
@@ -147,8 +134,6 @@ class OutputSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(OutputSettings):
-    """The options of each callback that picks among an episode's series."""
-
     keys: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
 

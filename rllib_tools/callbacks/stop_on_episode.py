@@ -1,8 +1,6 @@
-"""`StopOnEpisode`."""
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incidents.store import IncidentStore
@@ -38,21 +36,14 @@ class EpisodeSettings:
         sources_of(self.source)
 
 
-class _Count(NamedTuple):
-    """How many episodes counted, and the last of them that `RecordIncidents` has kept."""
-
-    episodes: int
-    kept_id: str | None
-
-
 class _Counter(Listener):
-    """Counts the episodes on one runner that meet `when`."""
-
     def __init__(self, settings: EpisodeSettings, listeners: Listeners) -> None:
         self._when = settings.when
         self._sources = sources_of(settings.source)
         self._listeners = listeners
-        self._count = _Count(0, None)
+        # How many episodes counted, and the last of them that `RecordIncidents` has kept.
+        self._count = 0
+        self._kept_id: str | None = None
 
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         if source not in self._sources:
@@ -64,19 +55,17 @@ class _Counter(Listener):
         matches = when(episode) if callable(when) else when in (episode.ending, "any")
         if not matches:
             return
+        self._count += 1
         incidents = self._listeners.incidents
-        is_kept = incidents is not None and episode.episode_id in incidents.kept_ids
-        kept_id = episode.episode_id if is_kept else self._count.kept_id
-        self._count = _Count(self._count.episodes + 1, kept_id)
+        if incidents is not None and episode.episode_id in incidents.kept_ids:
+            self._kept_id = episode.episode_id
 
-    def collect(self) -> _Count | None:
-        count, self._count = self._count, _Count(0, None)
-        return count if count.episodes else None
+    def collect(self) -> tuple[int, str | None] | None:
+        count, kept_id, self._count, self._kept_id = self._count, self._kept_id, 0, None
+        return (count, kept_id) if count else None
 
 
 class _Rule(Feature):
-    """Adds up the runners' counts."""
-
     stage = Stage.STOP_RULES
 
     def __init__(self, run: LiveRun, channel: str, settings: EpisodeSettings) -> None:
@@ -86,26 +75,24 @@ class _Rule(Feature):
         # One counter for each source: with parallel evaluation they count on two threads.
         self._counters = run.saved[channel] = {"train": 0, "evaluation": 0}
 
-    def receive(self, source: Source, contents: _Count) -> None:
-        self._counters[source] += contents.episodes
-        self._kept_id = contents.kept_id or self._kept_id
+    def receive(self, source: Source, contents: tuple[int, str | None]) -> None:
+        count, kept_id = contents
+        self._counters[source] += count
+        self._kept_id = kept_id or self._kept_id
 
     def react(self, report: Report) -> None:
         count = sum(self._counters.values())
         if not report.ends_iteration or count < self._settings.count:
             return
-        noun = "episode" if count == 1 else "episodes"
-        reason = f"{count} {noun} {self._what_they_did()}"
+        when, noun = self._settings.when, "episode" if count == 1 else "episodes"
+        if callable(when):
+            reason = f"{count} {noun} met {getattr(when, '__name__', 'the function')}"
+        else:
+            reason = f"{count} {noun} {'ended' if when == 'any' else when}"
         store = self._run.find(IncidentStore)
         if self._kept_id and store is not None:
             reason += f" (kept: {store.command_to_show(self._kept_id)})"
         self._run.request_stop(reason)
-
-    def _what_they_did(self) -> str:
-        when = self._settings.when
-        if callable(when):
-            return f"met {getattr(when, '__name__', 'the function')}"
-        return "ended" if when == "any" else when
 
 
 class StopOnEpisode(Callback):

@@ -1,21 +1,19 @@
-"""`TraceEpisode`."""
-
 import itertools
 import math
 import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
 from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
-from rllib_tools.output.tensorboard.retention import Retention
-from rllib_tools.output.tensorboard.trace import Trace, viewing_hint
+from rllib_tools.output.tensorboard.trace import Retention, Trace, viewing_hint
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature
 from rllib_tools.runtime.run import LiveRun
@@ -38,15 +36,11 @@ SCORERS: dict[str, Scorer] = {
     "any": lambda episode: 0.0,
     "first": lambda episode: -_position(episode),
     "last": _position,
-    "best": lambda episode: _nan_as(episode.episode_return, -math.inf),
-    "worst": lambda episode: _nan_as(-episode.episode_return, math.inf),
+    "best": lambda episode: nan_as_lowest(episode.episode_return),
+    "worst": lambda episode: -nan_as_lowest(episode.episode_return),
     "longest": lambda episode: episode.length,
     "shortest": lambda episode: -episode.length,
 }
-
-
-def _nan_as(number: float, stand_in: float) -> float:
-    return stand_in if math.isnan(number) else number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,33 +82,24 @@ class TraceSettings(SeriesSettings):
             )
 
 
-class _Rank(NamedTuple):
-    """Orders the candidates.
-
-    A tie goes to the lowest index, so that the choice does not depend on the number of envs.
-    """
-
-    score: float
-    earliness: int
+# A score, and the index negated: a tie goes to the lowest, so that the choice does not depend on
+# the number of envs.
+_Rank = tuple[float, int]
 
 
 @dataclass(frozen=True)
 class _Candidate:
-    """One runner's best episode for an iteration's trace."""
-
     rank: _Rank
     trace: Trace
 
 
 class _Selector(Listener):
-    """Keeps the best episode of one `sample()` call."""
-
     def __init__(self, settings: TraceSettings) -> None:
         self._settings = settings
         self._sources = sources_of(settings.source)
         self._is_due = True
         self._best: Episode | None = None
-        self._rank = _Rank(0, 0)
+        self._rank: _Rank = (0, 0)
         if callable(settings.select):
             self._score, self._spec = settings.select, EVERYTHING
         else:
@@ -137,7 +122,7 @@ class _Selector(Listener):
         score = self._score(episode)
         if score is None or math.isnan(score):
             return
-        rank = _Rank(float(score), -(episode.index or 0))
+        rank = float(score), -(episode.index or 0)
         if self._best is None or rank > self._rank:
             self._best, self._rank = episode, rank
 
@@ -149,8 +134,6 @@ class _Selector(Listener):
 
 
 class _Traces(Feature):
-    """Picks the best of the runners' candidates, and has it written."""
-
     def __init__(self, run: LiveRun, channel: str, settings: TraceSettings, owner: str) -> None:
         self._run = run
         self._channel = channel
@@ -187,7 +170,6 @@ class _Traces(Feature):
             self._announce(self._run.iteration)
 
     def _announce(self, *iterations: int) -> None:
-        """Tells the runners whether to send their candidates."""
         every = self._settings.every or 1
         if every > 1:
             self._run.notices.post(self._channel, any(each % every == 0 for each in iterations))
@@ -203,7 +185,7 @@ class _Traces(Feature):
         if candidate is None or not is_due:
             return
         run.warn.each(candidate.trace.warnings())
-        chosen = select if isinstance(select, str) else f"score {candidate.rank.score:.6g}"
+        chosen = select if isinstance(select, str) else f"score {candidate.rank[0]:.6g}"
         heading = f"Iteration {iteration}, {source}, selected as: {chosen}"
         folder, run_id, number = self._folders[source], run.run_id, next(self._numbers)
 

@@ -16,26 +16,13 @@ Source = Literal["train", "evaluation"]
 
 @dataclass(frozen=True)
 class CaptureSpec:
-    """The step fields to copy from an episode. Rewards and the summary are always copied.
-
-    Attributes:
-        wide: Whether images and wide arrays are copied too. Without it an episode's step fields
-            stay lists, so it is not one to give to users.
-        steps: Whether `Listener.on_step` is to be called.
-    """
+    """The step fields to copy from an episode. Rewards and the summary are always copied."""
 
     fields: frozenset[str] = frozenset()
+    # Whether images and wide arrays are copied too. Without it an episode's step fields stay lists,
+    # so it is not one to give to users.
     wide: bool = False
-    steps: bool = False
-
-    @staticmethod
-    def union(*several: "CaptureSpec") -> "CaptureSpec":
-        """A spec that copies all that any of these asks for."""
-        return CaptureSpec(
-            frozenset().union(*(spec.fields for spec in several)),
-            any(spec.wide for spec in several),
-            any(spec.steps for spec in several),
-        )
+    steps: bool = False  # whether `Listener.on_step` is to be called
 
 
 EVERYTHING = CaptureSpec(frozenset(STEP_FIELDS), wide=True)
@@ -56,8 +43,6 @@ class Step(NamedTuple):
 
 
 class Listener:
-    """The part of a feature that lives on an env runner."""
-
     def capture_spec(self, source: Source, env_index: int) -> CaptureSpec | None:
         """Says at each reset what to copy of the episode. None leaves it unwatched."""
         raise NotImplementedError
@@ -87,26 +72,15 @@ class Judge(Protocol):
 
 
 class InfiniteObservations:
-    """Tells whether an infinite observation is a fault, or usual for the env, as with a lidar.
-
-    Attributes:
-        has_seen_finite: Whether any observation so far was finite throughout.
-        is_usual: Whether `USUAL_AFTER` training episodes in a row had an infinite observation.
-    """
+    """Tells whether an infinite observation is a fault, or usual for the env, as with a lidar."""
 
     def __init__(self, warn: Callable[[str, str], None]) -> None:
-        self.has_seen_finite = False
-        self.is_usual = False
+        self.has_seen_finite = False  # whether any observation so far was finite throughout
+        self.is_usual = False  # whether `USUAL_AFTER` training episodes in a row had infinity
         self._warn = warn
         self._streak = 0
 
-    @property
-    def is_surprising(self) -> bool:
-        """Whether the next one is an incident."""
-        return self.has_seen_finite and not self.is_usual
-
     def note_episode(self, had_one: bool) -> None:
-        """Counts a finished training episode."""
         self._streak = self._streak + 1 if had_one else 0
         if self._streak == USUAL_AFTER:
             self.is_usual = True
@@ -118,40 +92,27 @@ class InfiniteObservations:
 
 
 class IncidentListener(Listener):
-    """A listener that gets only the episodes in which something went wrong, and at once.
+    """A listener that gets only the episodes in which something went wrong, and at once."""
 
-    Attributes:
-        spec: What to copy of each episode. It must include the actions.
-        new_judge: Makes the judge of one training episode, if there is a `when`.
-        infinity: Says whether an infinite observation is an incident.
-        kept_ids: The ids of the latest incidents that were kept.
-    """
-
-    spec: CaptureSpec
-    new_judge: Callable[[], Judge] | None
+    spec: CaptureSpec  # it must include the actions
+    new_judge: Callable[[], Judge] | None  # for each training episode, if there is a `when`
     infinity: InfiniteObservations
-    kept_ids: deque[str | None]
+    kept_ids: deque[str | None]  # of the latest incidents that were kept
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
-        """Gets an incident, and returns whether it is kept.
-
-        One that is not new has been counted with another.
-        """
+        """Returns whether the incident is kept. One that is not new was counted with another."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """One episode of an evaluation, to be played.
-
-    Attributes:
-        rng_state: In place of a seed, the state that the env's generators are to have.
-        first_observation, first_info: What the reset is expected to give, if that is known.
-    """
+    """One episode of an evaluation, to be played."""
 
     index: int
     seed: int | None
     max_steps: int
+    # In place of a seed, the state that the env's generators are to have.
     rng_state: RngState | None = field(default=None, compare=False)
+    # What the reset is expected to give, if that is known.
     first_observation: object = field(default=None, compare=False)
     first_info: object = field(default=None, compare=False)

@@ -20,25 +20,18 @@ Delivery = tuple[list[Listener], Source, Episode]
 
 
 class Listeners:
-    """Passes a runner's episodes to its listeners, and what those collect to its logger.
-
-    Attributes:
-        source: Whether the runner is playing for training or for evaluation.
-        active: The listeners that are asked for a `CaptureSpec` at each reset.
-        incidents: The listener for incidents, which is not in `active`.
-    """
+    """Passes a runner's episodes to its listeners, and what those collect to its logger."""
 
     def __init__(self, source: Source) -> None:
-        self.source = source
-        self.active: list[Listener] = []
-        self.incidents: IncidentListener | None = None
+        self.source = source  # whether the runner is playing for training or for evaluation
+        self.active: list[Listener] = []  # these are asked for a `CaptureSpec` at each reset
+        self.incidents: IncidentListener | None = None  # it is not in `active`
         self._held: list[Delivery] | None = None
         self._channels: dict[str, Listener] = {}
         self._warned: set[str] = set()
         self._warnings: dict[str, str] = {}
 
     def add(self, name: str, listener: Listener) -> None:
-        """Adds a listener whose messages go to the feature of the same name."""
         self._channels[messages.free_channel(name, self._channels)] = listener
         if isinstance(listener, IncidentListener):
             self.incidents = listener
@@ -46,12 +39,10 @@ class Listeners:
             self.active.append(listener)
 
     def notify(self, channel: str, notice: object) -> None:
-        """Hands a feature's notice to its listener."""
         if channel in self._channels:
             self.guard(self._channels[channel].on_notice, notice)
 
     def deliver(self, listeners: list[Listener], source: Source, episode: Episode) -> None:
-        """Hands a finished episode to these listeners, unless deliveries are being held."""
         if self._held is not None:
             self._held.append((listeners, source, episode))
             return
@@ -71,7 +62,6 @@ class Listeners:
             self.deliver(listeners, source, self.guard(complete, episode) or episode)
 
     def flush(self, metrics: MetricsLogger) -> None:
-        """Posts what the listeners have gathered."""
         for channel, listener in self._channels.items():
             contents = self.guard(listener.collect)
             if contents is not None:
@@ -87,7 +77,6 @@ class Listeners:
             self._warnings[topic] = message
 
     def encode_steps(self, episode: Episode, fields: Collection[str]) -> bytes:
-        """Encodes an episode's steps as JSON, and warns of values that cannot be stored exactly."""
         encoder = Encoder()
         steps = record.encode_steps(episode, encoder, fields)
         for topic, message in encoder.warnings().items():

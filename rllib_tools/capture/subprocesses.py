@@ -53,7 +53,6 @@ class _TappedPipe:
         self.pipe.send((command, data))
 
     def recv(self) -> tuple[object, bool]:
-        """Receives the sub-env's answer, and shows it to the slot."""
         if self._sent == "nothing":
             return self._as_asked(self._info), True
         try:
@@ -81,9 +80,7 @@ class _TappedPipe:
             return self.pipe.recv()[0]
 
         if self._is_atari is None:  # asking for an attribute that it lacks would end the process
-            self._is_atari = call("has_wrapper_attr", "ale") and call(
-                "has_wrapper_attr", "clone_state"
-            )
+            self._is_atari = all(call("has_wrapper_attr", name) for name in ("ale", "clone_state"))
         ale_state = call("clone_state", include_rng=True) if self._is_atari else None
         return rng_state_of(call("np_random"), ale_state)
 
@@ -107,7 +104,6 @@ class _TappedErrors:
         return getattr(self.queue, name)
 
     def get(self) -> object:
-        """Takes the next exception, and reports it to the slot of its sub-env."""
         index, _, error, trace = failure = self.queue.get()
         if self._adapter.driving:
             self._adapter.slots[index].fail(error, trace)

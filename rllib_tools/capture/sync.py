@@ -12,7 +12,7 @@ from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
 from rllib_tools.compat.types import StepResult, Vector
-from rllib_tools.episodes.generators import RngState, read_rng_state, restore_rng_state
+from rllib_tools.episodes.generators import read_rng_state, restore_rng_state
 
 Env = gymnasium.Env[Any, Any]
 
@@ -26,7 +26,6 @@ class _EnvCalls:
         self._adapter = adapter
 
     def reset(self, **kwargs: Any) -> tuple[object, object]:
-        """Resets the sub-env, with its assignment's seed if it has one."""
         slot, adapter = self.slot, self._adapter
         if slot is None:
             return self.env.reset(**kwargs)
@@ -38,7 +37,7 @@ class _EnvCalls:
                 kwargs["seed"] = slot.assignment.seed
                 if slot.assignment.rng_state:
                     restore_rng_state(self.env, slot.assignment.rng_state)
-        slot.before_reset(kwargs.get("seed"), self._read_rng)
+        slot.before_reset(kwargs.get("seed"), lambda: read_rng_state(self.env))
         try:
             observation, info = self.env.reset(**kwargs)
         except BaseException as error:
@@ -50,7 +49,6 @@ class _EnvCalls:
         return observation, info
 
     def step(self, action: object) -> tuple[object, ...]:
-        """Steps the sub-env, or gives a stand-in result if it is idle."""
         slot = self.slot
         if slot is None or (slot.recording is None and slot.detector is None and not slot.idle):
             return self.env.step(action)
@@ -67,9 +65,6 @@ class _EnvCalls:
             slot.fail(error)
             raise
         return slot.after_step(StepResult(*result))
-
-    def _read_rng(self) -> RngState:
-        return read_rng_state(self.env)
 
 
 class _TappedEnv(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -105,12 +100,9 @@ class SyncAdapter(Adapter):
     """The adapter for sub-envs in this process.
 
     It keeps a proxy outermost in `envs[i]`, also after a user has wrapped that.
-
-    Attributes:
-        stand_in: A real reset's observation and info, which idle sub-envs repeat to RLlib.
     """
 
-    stand_in: tuple[Any, Any]
+    stand_in: tuple[Any, Any]  # a real reset's result, which idle sub-envs repeat to RLlib
 
     def __init__(self, outer: Vector, slots: list[Slot]) -> None:
         super().__init__(outer, slots)

@@ -32,12 +32,10 @@ def _not_empty(parameter: typer.CallbackParam, value: T) -> T:
 
 
 def argument(help: str) -> Any:
-    """Declares an argument that must not be empty."""
     return typer.Argument(help=help, callback=_not_empty)
 
 
 def option(*flags: str, help: str) -> Any:
-    """Declares an option that must not be empty."""
     return typer.Option(*flags, help=help, callback=_not_empty)
 
 
@@ -123,7 +121,6 @@ def progress(doing: str, total: int) -> contextlib.AbstractContextManager[Callab
 
 
 def json_object(text: str | None) -> dict[str, Any] | None:
-    """Reads the option `--env-config`."""
     try:
         return None if text is None else {**json.loads(text)}
     except (ValueError, TypeError) as error:
@@ -133,7 +130,6 @@ def json_object(text: str | None) -> dict[str, Any] | None:
 
 
 def print_result(result: Any, as_json: bool) -> None:
-    """Prints what a function of `api/` returned."""
     if as_json:
         print_json(result.to_dict())
     else:
@@ -147,7 +143,6 @@ def prepare_for_reading() -> None:
 
 
 def trusting_command() -> str:
-    """The command that was typed, with `--trust` added."""
     return shlex.join(["rllib-tools", *sys.argv[1:], "--trust"])
 
 

@@ -81,7 +81,6 @@ class Selection:
     exclude: tuple[str, ...] = ()
 
     def allows(self, name: str, multi_agent: bool = False) -> bool:
-        """Whether a series is among `keys`, and not among `exclude`."""
         wanted = self.keys is None or any(matches(p, name, multi_agent) for p in self.keys)
         return wanted and not any(matches(p, name, multi_agent) for p in self.exclude)
 
@@ -102,7 +101,6 @@ class Selection:
         return any(own.intersection(pattern.split("/")) for pattern in self.keys or ())
 
     def fields(self) -> frozenset[str]:
-        """The record's fields that these patterns can be about."""
         patterns = ("*",) if self.keys is None else (*self.keys, *self.exclude)
         heads = [pattern.split("/")[0] for pattern in patterns]
         if all(head in FIELD_OF for head in heads):
@@ -115,7 +113,6 @@ class Selection:
         return frozenset().union(*(Selection((pattern,)).fields() for pattern in naming))
 
     def complaints(self, names: Collection[str], multi_agent: bool = False) -> dict[str, str]:
-        """For each pattern that matches none of `names`, a warning that lists them."""
         return {
             f"pattern {pattern}": f"The pattern {pattern!r} matches nothing so far. "
             f"There is {listing(names, 60)}."

@@ -18,7 +18,7 @@ from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.evaluation.policy.policy_state import PolicyState
 from rllib_tools.evaluation.policy.running_state import RunningState
-from rllib_tools.evaluation.pools.batch import EvaluationSpec, Start, compare_starts
+from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluation, why_cut
 from rllib_tools.evaluation.pools.remote_pool import RemotePool
 from rllib_tools.evaluation.pools.runner_pool import LocalPool, RunnerPool, build_runner
@@ -31,15 +31,13 @@ from rllib_tools.support.log import logger
 
 
 class Evaluator(Feature):
-    """Plays, writes and reports the evaluations of one run, for `RecordEvaluation`."""
-
     def __init__(self, run: LiveRun, options: EvaluationOptions) -> None:
         check_settings(run.config)
         if options.write_episodes != 0:
             run.writable_folder(options.output_dir)
         self._run = run
         self._generators = Generators()
-        self._starts: dict[int, Start] = {}
+        self._starts: dict[tuple[int, str], Episode] = {}
         self._early_policy: PolicyState | None = None
         self._with_critic = options.policy_outputs
         self._kept_envs: set[str] = set()
@@ -48,25 +46,19 @@ class Evaluator(Feature):
         self._running = RunningState(run)
         self._limit = StepLimit(run)
         self._saved = run.saved[SAVED_KEY] = {}
-        self._has_own_group = run.has_budget and self._build_group()
         self._schedule: Schedule | None = None
+        self._has_own_group = run.has_budget and run.algorithm.eval_env_runner_group is None
+        if self._has_own_group:
+            with self._generators.in_use():  # a runner seeds the global generators
+                own = build_group(run)
+            if own is not None:
+                patches.set_evaluation_group(run.algorithm, own)
         group = run.algorithm.eval_env_runner_group
         if group is not None and run.has_budget and options.budget:
             self._schedule = run.add(Schedule(run, options.budget, self._limit))
         # A function of the user's that calls ours may count on RLlib's sync.
         if group is not None and run.config.custom_evaluation_function in (options, type(options)):
             patches.skip_connector_sync(group)
-
-    def _build_group(self) -> bool:
-        """Gives an algorithm that has no evaluation runner one, and returns whether it did."""
-        algorithm = self._run.algorithm
-        if algorithm.eval_env_runner_group is not None:
-            return False
-        with self._generators.in_use():  # a runner seeds the global generators
-            group = build_group(self._run)
-        if group is not None:
-            patches.set_evaluation_group(algorithm, group)
-        return group is not None
 
     def before_iteration(self) -> None:
         """Copies the policy for a parallel evaluation, before training goes on changing it."""
@@ -87,19 +79,23 @@ class Evaluator(Feature):
         # The checkpoint is worth more than these additions.
         with run.guarded("before save", "Adding the env and connectors to a checkpoint"):
             self._saved.update(self._running.to_save())
-            self._saved["env_creators"] = _pickled_creators(run.evaluation_config.env)
+            env = run.evaluation_config.env
+            creator = private.registered_env(env) if isinstance(env, str) else None
+            self._saved["env_creators"] = {env: cloudpickle.dumps(creator)} if creator else {}
 
     def after_restore(self) -> None:
         self._running.restore(self._saved)
 
     def evaluate(self, options: EvaluationOptions) -> list[Episode]:
-        """Plays, writes and reports an evaluation, and returns its episodes' summaries."""
         run = self._run
         if_cut, is_cut_early = why_cut(options.max_steps), False
         if options.max_steps == "auto":
             if_cut, is_cut_early = self._limit.explain(), self._limit.is_a_guess
             options = dataclasses.replace(options, max_steps=self._limit.steps)
-        policy = self._policy_to_play(options)
+        policy, self._early_policy = self._early_policy, None
+        lacks_critic = options.policy_outputs and not self._with_critic
+        if policy is None or lacks_critic or not run.is_inside_train:
+            policy = self._running.policy(with_critic=options.policy_outputs)
         spec = dataclasses.replace(
             EvaluationSpec.of(options, write=self._is_due(options.write_every)),
             kept_envs=frozenset(self._kept_envs),
@@ -113,7 +109,7 @@ class Evaluator(Feature):
         )
         self._write(played, options, spec, policy.env_steps, run.latest_evaluation.file)
         played.warn(run.warn, if_cut)
-        compare_starts(self._starts, played.starts, run.warn, fresh_envs=options.fresh_envs)
+        played.compare_starts(self._starts, run.warn, fresh_envs=options.fresh_envs)
         self._starts = played.starts
         if self._schedule is not None:
             self._schedule.note(sum(episode.length for episode in played.episodes))
@@ -123,13 +119,6 @@ class Evaluator(Feature):
         faults["num_episodes_cut_early"] = num_cut if is_cut_early else 0
         metrics.report(run.metrics, played.episodes, played.logged, faults)
         return played.episodes
-
-    def _policy_to_play(self, options: EvaluationOptions) -> PolicyState:
-        early, self._early_policy = self._early_policy, None
-        lacks_critic = options.policy_outputs and not self._with_critic
-        if early is not None and self._run.is_inside_train and not lacks_critic:
-            return early
-        return self._running.policy(with_critic=options.policy_outputs)
 
     def _is_due(self, write_every: int) -> bool:
         """Whether to write this evaluation. It counts by iteration, which a restore keeps."""
@@ -159,7 +148,6 @@ class Evaluator(Feature):
 
     def _restore_runners(self, group: EnvRunnerGroup) -> list[int]:
         algorithm = self._run.algorithm
-        restored: list[int]
         if self._run.config.is_online:
             restored = algorithm.restore_env_runners(group)
         else:  # `restore_env_runners` would do nothing
@@ -177,12 +165,11 @@ class Evaluator(Feature):
         stored: StoredFile,
     ) -> None:
         run = self._run
+        digest = keep_parameters(run, options, self._kept_parameters) if spec.write_below else None
         summaries = played.summaries_to_write(
             Stamp(run.run_id, run.trial, env_steps),
             evaluation_id=spec.evaluation_id,
-            params_digest=keep_parameters(run, options, self._kept_parameters)
-            if spec.write_below
-            else None,
+            params_digest=digest,
             iteration=run.iteration,
             resumed_from=run.resumption and run.resumption.iteration,
             resumed_at=run.resumption and run.resumption.time,
@@ -191,9 +178,8 @@ class Evaluator(Feature):
         if summaries:
             folder = run.folder(options.output_dir) / "episodes"
             tally = run.faults.episodes
-            run.writes.submit(
-                EvaluationWrite(summaries, played.spool, folder, options, stored, tally)
-            )
+            write = EvaluationWrite(summaries, played.spool, folder, options, stored, tally)
+            run.writes.submit(write)
         for digest, pickled in played.envs.items():
             self._kept_envs.add(digest)
             tally = run.faults.callbacks["evaluation"]
@@ -220,11 +206,3 @@ class Evaluator(Feature):
                 "evaluation_error_after_n_consecutive_skips=None. The last cause: "
                 f"{played.problem}"
             )
-
-
-def _pickled_creators(env: object) -> dict[str, bytes]:
-    """The function that `register_env` was given for this env, by its name, if there is one."""
-    if not isinstance(env, str):
-        return {}
-    creator = private.registered_env(env)
-    return {} if creator is None else {env: cloudpickle.dumps(creator)}

@@ -12,8 +12,7 @@ from ray.tune.logger import LoggerCallback
 
 from rllib_tools.callbacks.trace_episode import Select
 from rllib_tools.compat.types import Result
-from rllib_tools.integrations.feed import Feed, FeedSettings
-from rllib_tools.integrations.items import Item
+from rllib_tools.integrations.feed import Feed, FeedSettings, Item
 from rllib_tools.integrations.sources import Sources
 from rllib_tools.integrations.worker import Worker
 from rllib_tools.support.log import describe_failure, logger
@@ -78,8 +77,7 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
     def log_trial_start(self, trial: Trial) -> None:
         if trial not in self._old_files:
             self._old_files[trial] = _files_before_restore(trial)
-        start = functools.partial(self._start, trial, trial.config)
-        self._worker.submit("a trial's start", start)
+        self._worker.submit("a trial's start", functools.partial(self._start, trial, trial.config))
 
     def log_trial_result(self, iteration: int, trial: Trial, result: Result) -> None:
         row = functools.partial(self._log_row, iteration, trial, dict(result))
@@ -92,9 +90,8 @@ class EpisodeLogger(LoggerCallback, abc.ABC):
         self._worker.submit("a checkpoint", save, may_drop=True)
 
     def log_trial_end(self, trial: Trial, failed: bool = False) -> None:
-        end = functools.partial(self._end, trial, failed)
         self._worker.submit("a trial's last episodes", lambda: self._feed(trial).finish())
-        self._worker.submit("a trial's end", end)
+        self._worker.submit("a trial's end", functools.partial(self._end, trial, failed))
 
     def on_experiment_end(self, trials: list[Trial], **info: Any) -> None:
         self._worker.close()
@@ -177,7 +174,8 @@ def _files_before_restore(trial: Trial) -> list[str]:
     if trial.checkpoint is None and not trial.last_result.get("training_iteration"):
         return []
     try:
-        return Sources.of_trial(trial, trial.config).all_files()
+        own = Sources.of_trial(trial, trial.config)
+        return [each.file.path for each in (*own.evaluations(), *own.incidents(), *own.traces())]
     except Exception:  # the experiment is worth more than this
         logger.warning(describe_failure("Listing the files of a restored trial"))
         return []

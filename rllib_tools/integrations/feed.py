@@ -1,26 +1,31 @@
 """Decides what to send to a tracker, from the files that the run has written."""
 
 import contextlib
+import functools
 import math
 import posixpath
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
+
+import ray
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query, Scope
+from rllib_tools.analysis.replay import replaying, video
+from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.analysis.tables import listing
 from rllib_tools.analysis.tables.showing import series_names
 from rllib_tools.analysis.tables.step_table import Flattener
 from rllib_tools.callbacks.trace_episode import SCORERS, Select, TraceSettings
+from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE
-from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.episode import Episode, recorded_field
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Flat, Series, flatten
-from rllib_tools.integrations import filming
-from rllib_tools.integrations.items import EpisodeSeries, File, Item, Table, Video
 from rllib_tools.integrations.sources import Sources, Stored
 from rllib_tools.output.tensorboard.trace import read_trace
 from rllib_tools.support import arguments, imports
@@ -30,12 +35,54 @@ from rllib_tools.viewer.report import write_report
 
 # How many values of one episode are sent. MLflow takes about 12 s for so many.
 MAX_VALUES = 100_000
+_MAX_SECONDS = 300
+
+
+class EpisodeSeries(NamedTuple):
+    source: str  # `train` or `evaluation`, after the name of a `TraceEpisode` that has one
+    label: str  # such as `iter_000004`. No other episode of this source has it
+    series: dict[str, Series]
+
+    def as_table(self) -> "Table":
+        """A row for each step, with None where a series has no value."""
+        rows: dict[int, dict[str, Any]] = {}
+        blank = dict.fromkeys(self.series)
+        for name, (steps, values) in self.series.items():
+            for step, value in zip(steps.tolist(), values.tolist(), strict=True):
+                if step not in rows:
+                    rows[step] = {"iteration": self.label, "step": step, **blank}
+                rows[step][name] = value
+        in_order = [rows[step] for step in sorted(rows)]
+        return Table(f"episode_steps/{self.source}", self.label, in_order)
+
+
+class Table(NamedTuple):
+    """Rows of one kind, such as `episodes`, from the file that `label` names."""
+
+    name: str
+    label: str
+    rows: list[dict[str, Any]]
+
+    @property
+    def columns(self) -> list[str]:
+        return list({name: None for row in self.rows for name in row})
+
+
+class Video(NamedTuple):
+    label: str
+    mp4: bytes
+
+
+class File(NamedTuple):
+    name: str
+    data: bytes
+
+
+Item: TypeAlias = EpisodeSeries | Table | Video | File
 
 
 @dataclass(frozen=True)
 class FeedSettings:
-    """The options that the loggers and the senders have in common."""
-
     every: int | None = None
     select: Select = "worst"
     keys: Sequence[str] | None = None
@@ -56,8 +103,7 @@ class FeedSettings:
 class Feed:
     """Sends what one run writes. Each file is looked at once, and a failure costs only that one.
 
-    Args:
-        old_files: The paths of files from before a restore, which are not sent again.
+    `old_files` are the paths of files from before a restore, which are not sent again.
     """
 
     def __init__(
@@ -88,17 +134,16 @@ class Feed:
             )
 
     def send_new(self, up_to: float = math.inf) -> None:
-        """Sends what the run has written of the iterations up to this one."""
         for each in self._new(self.sources.evaluations(), up_to):
             with self._guarded("Sending an evaluation"):
                 self._send_evaluation(each)
-        due = [each for each in self.sources.traces() if self._is_trace_due(each)]
+        every, traces = self._settings.every, self.sources.traces()
+        due = [t for t in traces if (t.iteration % every == 0 if every else not t.is_passing)]
         self._send_traces(self._new(due, up_to))
         with self._guarded("Sending incidents"):
             self._send_incidents(self._new(self.sources.incidents(), up_to))
 
     def finish(self) -> None:
-        """Sends the rest at the end of the run: the last episode, `best.json` and the report."""
         self.send_new()
         if self._settings.every is None:
             self._send_traces(self._new(list(self.sources.traces()), math.inf))
@@ -113,14 +158,6 @@ class Feed:
             self._send_report()
         if self._num_failures:
             logger.warning("%d things of this run did not reach the tracker.", self._num_failures)
-
-    def _is_trace_due(self, trace: Stored) -> bool:
-        every = self._settings.every
-        return trace.iteration % every == 0 if every else not trace.is_passing
-
-    def _is_episode_due(self, iteration: int) -> bool:
-        every = self._settings.every
-        return iteration % every == 0 if every else iteration.bit_length() not in self._sent_at
 
     def _new(self, stored: list[Stored], up_to: float) -> list[Stored]:
         """The files that have not been looked at yet, which now count as seen."""
@@ -153,23 +190,20 @@ class Feed:
         if not self._picks_episodes:
             return
         self._unsent = stored
-        if self._is_episode_due(stored.iteration):
-            self._sent_at.add(stored.iteration.bit_length())
+        every, band = self._settings.every, stored.iteration.bit_length()
+        if stored.iteration % every == 0 if every else band not in self._sent_at:
+            self._sent_at.add(band)
             self._send_picked(stored)
 
     def _send_picked(self, stored: Stored) -> None:
-        """Sends the episode of an evaluation that `select` picks."""
         self._unsent = None
         episodes, entries = self._open(stored)
         select = self._settings.select
         scorer, parts = (select, WHOLE) if callable(select) else (SCORERS[select], SUMMARY)
-        scored: list[tuple[float, Entry]] = []
-        for entry, each in episodes.loader.load(entries, None, parts):
-            score = scorer(each)
-            if score is not None and not math.isnan(score):
-                scored.append((score, entry))
+        scores = {entry: scorer(each) for entry, each in episodes.loader.load(entries, None, parts)}
+        scored = {e: n for e, n in scores.items() if n is not None and not math.isnan(n)}
         if scored:
-            _, picked = max(scored, key=lambda pair: pair[0])
+            picked = max(scored, key=scored.__getitem__)
             episode = episodes.load_one(picked)
             self._send_series("evaluation", stored.label, flatten(episode, self._selection))
             self._send_video(stored.label, episode)
@@ -194,7 +228,6 @@ class Feed:
         self._send_video(label, self._recorded(stored.iteration, episode_id))
 
     def _recorded(self, iteration: int, episode_id: str) -> Episode:
-        """Finds a traced episode among the evaluations of its iteration."""
         for stored in self.sources.evaluations():
             if stored.iteration == iteration:
                 episodes, _ = self._open(stored)
@@ -226,7 +259,7 @@ class Feed:
     def _send_video(self, label: str, episode: Episode) -> None:
         if self._settings.video:
             with self._guarded("Sending a video"):
-                self._send(Video(label, filming.film(episode, self.sources.config)))
+                self._send(Video(label, _film_in_task(episode, self.sources.config)))
 
     def _send_incidents(self, new: list[Stored]) -> None:
         rows: list[dict[str, Any]] = []
@@ -244,3 +277,33 @@ class Feed:
                 page = Path(scratch, "report.html")
                 write_report(folder, pick, Flattener(self._settings.keys), str(page), untracked)
                 self._send(File(page.name, page.read_bytes()))
+
+
+def _film_in_task(episode: Episode, config: AlgorithmConfig) -> bytes:
+    """An MP4 of a replay in a Ray task, where an env that crashes or hangs harms nothing.
+
+    The env is that of the config in memory, so no file is unpickled.
+    """
+    recorded_field(episode, "actions")
+    evaluation = config.get_evaluation_config_object() or config
+    recipe = Recipe(**recipe_of(evaluation, dict(evaluation.env_config)))
+    task = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_film).remote(episode, recipe)
+    try:
+        mp4: bytes = ray.get(task, timeout=_MAX_SECONDS)
+    except TimeoutError:
+        ray.cancel(task, force=True)
+        raise
+    return mp4
+
+
+def _film(episode: Episode, recipe: Recipe) -> bytes:
+    video.prepare_rendering()
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "episode.mp4")
+        mismatch, _ = replaying.check(episode, recipe, functools.partial(video.filming, str(path)))
+        if mismatch.course is not None:
+            raise ValueError(
+                f"No video, since a replay differs from the record at step {mismatch.course.step}. "
+                "`rllib-tools replay` says why."
+            )
+        return path.read_bytes()

@@ -18,7 +18,7 @@ from rllib_tools.callbacks.trace_episode import TraceSettings
 from rllib_tools.compat import private
 from rllib_tools.output.best import POINTER, best_folders, read_pointer
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.tensorboard.retention import PASSING
+from rllib_tools.output.tensorboard.trace import PASSING
 from rllib_tools.runtime.lifecycle import Lifecycle
 from rllib_tools.runtime.run_id import stored_run_id
 from rllib_tools.support.paths import PathLike
@@ -28,30 +28,21 @@ _ITERATION = re.compile(r"iter_(\d+)[^./]*")
 
 
 class Stored(NamedTuple):
-    """A file of one iteration.
-
-    Attributes:
-        source: For a trace, its folder within traces/.
-        is_passing: Whether it is a trace that the next one replaces.
-    """
+    """A file of one iteration."""
 
     iteration: int
     label: str
     file: Folder
-    source: str = ""
-    is_passing: bool = False
+    source: str = ""  # for a trace, its folder within traces/
+    is_passing: bool = False  # whether it is a trace that the next one replaces
 
 
 @dataclass(frozen=True)
 class Sources:
-    """Finds the files of one run.
-
-    Attributes:
-        folder: Gives the run folder, or what an `output_dir` puts in its place.
-    """
+    """Finds the files of one run."""
 
     config: AlgorithmConfig
-    folder: Callable[["PathLike | None"], Folder]
+    folder: Callable[["PathLike | None"], Folder]  # the run folder, given an `output_dir`
     run_id: Callable[[], str]
 
     @classmethod
@@ -62,7 +53,7 @@ class Sources:
 
     @classmethod
     def of_trial(cls, trial: Trial, config: dict[str, Any]) -> "Sources":
-        """Those of a Tune trial under `config`, as seen from the process that called `fit()`."""
+        """A Tune trial's sources under `config`, seen from the process that called `fit()`."""
         storage = private.read_storage(trial.storage)
         own, name = Folder(storage.filesystem, storage.path), storage.trial_name
         trainable: Any = trial.get_trainable_cls()
@@ -95,7 +86,6 @@ class Sources:
         return [stored for folder in folders for stored in _stored_in(folder / "incidents")]
 
     def traces(self) -> Iterator[Stored]:
-        """This run's traces, of each `TraceEpisode` and source."""
         run_id = self.run_id()
         for settings in self.settings(TraceSettings):
             for kind in sources_of(settings.source):
@@ -105,11 +95,7 @@ class Sources:
                         is_passing = each.file.path.endswith(PASSING)
                         yield each._replace(source=source, is_passing=is_passing)
 
-    def all_files(self) -> list[str]:
-        return [each.file.path for each in (*self.evaluations(), *self.incidents(), *self.traces())]
-
     def best_json(self) -> bytes | None:
-        """The contents of this run's `best.json`, if it has one."""
         run_id = self.run_id()
         for settings in self.settings(BestSettings):
             root = self.folder(settings.output_dir)

@@ -22,7 +22,6 @@ _PIECE_BYTES = 2**23
 
 
 def iteration_name(iteration: int) -> str:
-    """The name of an iteration's file or folder, such as `iter_000005`."""
     return f"iter_{iteration:06d}"
 
 
@@ -44,18 +43,14 @@ class _Upload:
 
 @dataclass(frozen=True)
 class Folder:
-    """A path on a pyarrow filesystem, with the ways in which we read and write there.
-
-    Attributes:
-        shared: Whether another run may write here too. An object store cannot claim a name, so
-            there every name in a shared folder gets a random part.
-        given: The URI that the user gave, which may hold credentials and an endpoint.
-    """
+    """A path on a pyarrow filesystem, with the ways in which we read and write there."""
 
     filesystem: pyarrow.fs.FileSystem
     path: str
+    # Whether another run may write here too. An object store cannot claim a name, so there every
+    # name in a shared folder gets a random part.
     shared: bool = False
-    given: str = field(default="", repr=False)
+    given: str = field(default="", repr=False)  # the user's URI, with any credentials and endpoint
     # The uploads through this object that have raised, by the name that was asked for.
     _unconfirmed: dict[str, _Upload] = field(
         default_factory=dict, init=False, repr=False, compare=False
@@ -63,7 +58,6 @@ class Folder:
 
     @classmethod
     def at(cls, path: PathLike, *, shared: bool = False) -> "Folder":
-        """The folder at a path or URI that the user gave."""
         return cls(*locate(path), shared, absolute(path))
 
     def __truediv__(self, name: str) -> "Folder":
@@ -82,10 +76,7 @@ class Folder:
 
     @property
     def uri(self) -> str:
-        """The URI with all that another program needs to open it, credentials too.
-
-        Do not show it.
-        """
+        """The URI that another program can open. It may hold credentials, so do not show it."""
         given = urlsplit(self.given)
         if self.is_local or not (given.query or given.username):
             return str(self)
@@ -98,7 +89,6 @@ class Folder:
         return isinstance(self.filesystem, pyarrow.fs.LocalFileSystem)
 
     def make(self) -> None:
-        """Makes the folder and its parents, where the filesystem has folders."""
         if self.is_local:
             os.makedirs(self.path, exist_ok=True)
         elif self.filesystem.type_name not in ("s3", "gcs"):  # these have no folders to make
@@ -125,15 +115,13 @@ class Folder:
         return bool(kind != pyarrow.fs.FileType.NotFound)
 
     def files(self) -> list[str]:
-        """The paths of all files below this folder, relative to it."""
         selector = pyarrow.fs.FileSelector(self.path, recursive=True, allow_not_found=True)
         found = self.filesystem.get_file_info(selector)
         return sorted(posixpath.relpath(info.path, self.path) for info in found if info.is_file)
 
     def subfolders(self) -> list[str]:
-        found = self.filesystem.get_file_info(
-            pyarrow.fs.FileSelector(self.path, allow_not_found=True)
-        )
+        selector = pyarrow.fs.FileSelector(self.path, allow_not_found=True)
+        found = self.filesystem.get_file_info(selector)
         return sorted(info.base_name for info in found if not info.is_file)
 
     def read(self, name: str) -> bytes:
@@ -146,7 +134,6 @@ class Folder:
             draft.file.write(contents)
 
     def copy_to(self, target: "Folder", progress: Callable[[], None]) -> None:
-        """Copies all files below this folder, and calls `progress` after each piece."""
         for name in self.files():
             (target / posixpath.dirname(name)).make()
             with (
@@ -178,8 +165,9 @@ class Folder:
                 return open(path, "xb", buffering=0), name
         raise AssertionError("unreachable")
 
-    @contextlib.contextmanager
-    def publish(self, stem: str, suffix: str = "", *, overwrite: bool = False) -> Iterator[Draft]:
+    def publish(
+        self, stem: str, suffix: str = "", *, overwrite: bool = False
+    ) -> contextlib.AbstractContextManager[Draft]:
         """Yields a file to fill, which takes a new name only once it is whole.
 
         After an error, try again through the same `Folder` object. An upload may have arrived all
@@ -187,8 +175,7 @@ class Folder:
         """
         self.make()
         publish = self._publish_locally if self.is_local else self._publish_by_upload
-        with publish(stem, suffix, overwrite) as draft:
-            yield draft
+        return publish(stem, suffix, overwrite)
 
     @contextlib.contextmanager
     def _publish_locally(self, stem: str, suffix: str, overwrite: bool) -> Iterator[Draft]:
@@ -238,7 +225,6 @@ class Folder:
         return _Upload(next(self._free_names(stem, suffix)))
 
     def remove_file(self, name: str) -> None:
-        """Removes a file, and the subfolder that it was in if nothing else is there."""
         if self.exists(name):
             self.filesystem.delete_file((self / name).path)
         if "/" in name:

@@ -9,33 +9,21 @@ Heartbeat = Callable[[], None]
 
 @dataclass(eq=False)
 class Tally:
-    """Counts the faults of one kind of write.
+    """Counts the faults of one kind of write."""
 
-    Attributes:
-        errors: Writes that have failed, each counted once.
-        lost: The `units` of those that were given up.
-    """
-
-    errors: int = 0
-    lost: int = 0
+    errors: int = 0  # writes that have failed, each counted once
+    lost: int = 0  # the `units` of those that were given up
 
 
 class Write:
-    """One thing to be stored. `perform` may be called again after it has failed.
+    """One thing to be stored. `perform` may be called again after it has failed."""
 
-    Attributes:
-        what: Names it in a message.
-        size: The bytes that it holds while it waits. One with none is never dropped for room.
-        key: It takes the place of a waiting write with the same key.
-        units: What its loss adds to the tally.
-    """
-
-    size = 0
-    key: object = None
-    units = 1
+    size = 0  # the bytes that it holds while it waits. One with none is never dropped for room
+    key: object = None  # it takes the place of a waiting write with the same key
+    units = 1  # what its loss adds to the tally
 
     def __init__(self, what: str, tally: Tally) -> None:
-        self.what = what
+        self.what = what  # names it in a message
         self.tally = tally
 
     def prepare(self) -> None:
@@ -50,8 +38,6 @@ class Write:
 
 
 class Call(Write):
-    """A write that is one function."""
-
     def __init__(self, act: Callable[[], object], what: str, tally: Tally, size: int = 0) -> None:
         super().__init__(what, tally)
         self.size = size

@@ -34,18 +34,11 @@ _LASTING_ERRNOS = (errno.ENAMETOOLONG, errno.EILSEQ)
 
 @dataclass(eq=False)
 class _Entry:
-    """A write in the queue, and how it has fared.
-
-    Attributes:
-        failed_slowly: Whether its latest try took long to fail, so that training must not wait.
-        given_up: Whether it was counted as lost while the writer was still at it.
-    """
-
     write: Write
     number: int
     has_failed: bool = False
-    failed_slowly: bool = False
-    given_up: bool = False
+    failed_slowly: bool = False  # its latest try took long to fail, so training must not wait
+    given_up: bool = False  # it was counted as lost while the writer was still at it
 
 
 class WriteQueue:
@@ -72,7 +65,6 @@ class WriteQueue:
             self._prepare(_Entry(write, self._num_submitted))
 
     def retry(self) -> None:
-        """Gives the writes that have failed another try, in the background."""
         with self._changed:
             entries, self._failed = self._failed, deque()
             for entry in entries:
@@ -109,7 +101,6 @@ class WriteQueue:
             self._changed.notify_all()
 
     def num_pending(self, tally: Tally) -> int:
-        """How many of the writes that count in this tally are not yet stored."""
         with self._changed:
             entries = [*self._waiting(), self._running]
             return len([each for each in entries if each is not None and each.write.tally is tally])
@@ -148,7 +139,6 @@ class WriteQueue:
         return True
 
     def _make_room(self) -> None:
-        """Drops the oldest writes while too much is waiting."""
         droppable = deque(entry for entry in self._waiting() if entry.write.size)
         size = sum(entry.write.size for entry in droppable)
         while size > MAX_WAITING_BYTES or len(droppable) > MAX_WAITING_WRITES:
@@ -158,22 +148,16 @@ class WriteQueue:
             self._lose(oldest, "too much waits to be written")
 
     def _work(self) -> None:
-        for entry in iter(self._next, None):
+        """Performs the writes. It lives while any waits, since no thread can be started at exit."""
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._ready or not self._failed)
+                if not self._ready:
+                    self._has_thread = False
+                    atexit.unregister(self.close)
+                    return
+                entry = self._running = self._ready.popleft()
             self._perform(entry)
-
-    def _next(self) -> _Entry | None:
-        """Waits for the next write, or returns None if the thread is to end.
-
-        The thread lives while anything waits, since none can be started at exit.
-        """
-        with self._changed:
-            self._changed.wait_for(lambda: self._ready or not self._failed)
-            if not self._ready:
-                self._has_thread = False
-                atexit.unregister(self.close)
-                return None
-            self._running = self._ready.popleft()
-            return self._running
 
     def _perform(self, entry: _Entry) -> None:
         since = time.monotonic()
@@ -202,15 +186,11 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _put_off_retries(self) -> None:
-        """Puts off the other retries: one that fails is enough for an iteration.
-
-        That one goes last, so that it blocks no other.
-        """
+        """One failed retry is enough for an iteration. It goes last, so that it blocks no other."""
         self._failed.extend(entry for entry in self._ready if entry.has_failed)
         self._ready = deque(entry for entry in self._ready if not entry.has_failed)
 
     def _reset_patience(self) -> None:
-        """Decides how long the next `flush` waits, by how storage has just behaved."""
         if any(entry.failed_slowly for entry in self._failed):
             self._patience = 0
         elif self._failed or self._was_slow:

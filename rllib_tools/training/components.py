@@ -21,7 +21,6 @@ _LOGGERS = {
 
 
 def check_grids(value: object) -> None:
-    """Refuses a badly written grid, at any depth."""
     if isinstance(value, dict):
         listed = value.get("grid_search")
         if is_grid(value) and (len(value) > 1 or not isinstance(listed, list) or not listed):
@@ -39,7 +38,6 @@ def over_grid(build: Callable[[Any], object], value: object) -> object:
 
 
 def with_code(settings: dict[str, Any]) -> dict[str, Any]:
-    """A copy of the settings, with each function or class that they name imported."""
 
     def load(value: Any) -> object:
         return imports.load(value) if imports.is_import_path(value) else value
@@ -69,7 +67,6 @@ def tune_callback(spec: object) -> object:
 
 
 def evaluation_function(spec: object) -> object:
-    """Builds a `custom_evaluation_function`."""
     if spec is None:
         return None
     found, options = _named(spec, lambda each: each is rllib_tools.RecordEvaluation)
@@ -84,8 +81,7 @@ def evaluation_function(spec: object) -> object:
 def env(name: object, factories: dict[str, envs.EnvFactory]) -> object:
     """Turns the file's `env` into a class or a name, as an Algorithm takes it.
 
-    Args:
-        factories: Gets each factory under that name, to be registered while training runs.
+    `factories` gets each factory under that name, to be registered while training runs.
     """
     if not isinstance(name, str):
         raise ValueError(f"env must be a Gymnasium id or module:name, not {name!r}.")

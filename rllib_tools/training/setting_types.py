@@ -21,13 +21,8 @@ from rllib_tools.support.grids import is_grid, variants
 from rllib_tools.support.log import logger
 from rllib_tools.training.yaml_file import Keys, SettingError
 
-_NUMBER, _BOOL, _TEXT, _LIST, _MAPPING = (
-    "a number",
-    "true or false",
-    "text",
-    "a list",
-    "`key: value` lines",
-)
+_NUMBER, _BOOL = "a number", "true or false"
+_TEXT, _LIST, _MAPPING = "text", "a list", "`key: value` lines"
 _QUOTED_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*(,\d+)+")
 _COUNT = re.compile(
@@ -69,7 +64,6 @@ def check_settings(
 
 
 def check_stop(stop: object) -> None:
-    """Raises unless `run.stop` maps result keys to numbers."""
     if not isinstance(stop, dict):
         raise SettingError(
             ("run", "stop"), f"Write `stop: {{training_iteration: 100}}`, not `stop: {stop}`."
@@ -124,8 +118,6 @@ def _check_value(keys: Keys, value: object, kinds: set[str]) -> None:
 
 
 def _kind(value: object) -> str | None:
-    if value is None:
-        return None
     return next(iter(_kinds(type(value))), None)
 
 

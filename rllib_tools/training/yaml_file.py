@@ -20,8 +20,6 @@ class SettingError(ValueError):
 
 
 class _Settings(SafeConstructor):
-    """Builds a file's values as settings take them."""
-
     def construct_count(self, node: ScalarNode) -> float:
         """Makes an int of 1e6, since RLlib refuses a float as a count."""
         number: float = self.construct_yaml_float(node)
@@ -35,7 +33,6 @@ _Settings.add_constructor("tag:yaml.org,2002:timestamp", _Settings.construct_yam
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """Returns a file's sections, or raises ValueError with the line and the fix."""
     try:
         # As bytes, so that the library finds the encoding.
         documents = [each for each in _yaml().load_all(path.read_bytes()) if each is not None]

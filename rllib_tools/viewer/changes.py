@@ -30,7 +30,6 @@ def between(
 
 
 def at_dip(contents: Contents, trial: str, metric: Metric, selection: Selection) -> Data:
-    """Compares the two evaluations of a trial's largest fall."""
     entries = [entry for entry in contents.entries if contents.trial_of(entry) == trial]
     if not entries:
         raise ValueError(f"{trial} has no evaluations.")
@@ -51,7 +50,6 @@ def _described(contents: Contents, result: Comparison) -> Data:
     places = {"a": (result.a.trial, result.a.iteration), "b": (result.b.trial, result.b.iteration)}
 
     def key(side: str, **fields: object) -> str | None:
-        """The key of the one episode of a side that has these values."""
         found = _entries(contents, places[side])
         for name, value in fields.items():
             found = [entry for entry in found if getattr(entry, name) == value]

@@ -9,10 +9,9 @@ from rllib_tools.analysis.query.picking import Query
 from rllib_tools.runs.finding import files_of_training
 from rllib_tools.support.paths import Readable
 from rllib_tools.support.progress import ProgressLine, untracked
-from rllib_tools.viewer.contents import Contents, Memory
+from rllib_tools.viewer.contents import CachingScanner, Contents, Memory
 from rllib_tools.viewer.findings import findings
 from rllib_tools.viewer.overview import Data
-from rllib_tools.viewer.scanner import CachingScanner
 
 _NUM_FINDINGS = 8
 # Looking for new files takes a tenth of the time at most, also on a slow store.
@@ -20,11 +19,7 @@ _REST_FACTOR = 10
 
 
 class Follower:
-    """Keeps the contents of a path up to date. Several threads may use it.
-
-    Attributes:
-        version: Changes with `contents`, and with the results of training.
-    """
+    """Keeps the contents of a path up to date. Several threads may use it."""
 
     def __init__(self, path: Readable, pick: Query) -> None:
         self._scanner = CachingScanner(path, confined=True)
@@ -33,7 +28,7 @@ class Follower:
         self.contents = Contents(self._scanner, pick, progress, self._memory)
         progress.silence()
         self._sizes = files_of_training(self._scanner.found)
-        self.version = uuid.uuid4().hex
+        self.version = uuid.uuid4().hex  # changes with `contents`, and with training's results
         self._due = 0.0
         self._refreshing, self._checking = threading.Lock(), threading.Lock()
         self._findings = functools.lru_cache(_NUM_FINDINGS)(self._check)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rllib_tools.analysis import statistics
 from rllib_tools.analysis.checks.result import count
-from rllib_tools.analysis.query.commands import options_for
+from rllib_tools.analysis.query.commands import options_for, picked_note
 from rllib_tools.analysis.query.copies import describe_copies
 from rllib_tools.analysis.query.picking import score
 from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
@@ -21,7 +21,6 @@ from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.options import picked_note
 from rllib_tools.viewer.page import exact
 
 Data = dict[str, Any]
@@ -30,7 +29,6 @@ _COLUMNS = [field for field in SUMMARY_TABLE if field.column]
 
 
 def overview(contents: Contents) -> Data:
-    """All that the page needs for its first screen."""
     evaluations = grouped(contents.evaluations, lambda key: key[0])
     counts = Counter(map(contents.trial_of, contents.incidents))
     params = _params(contents)
@@ -71,7 +69,6 @@ def overview(contents: Contents) -> Data:
 
 
 def _role(name: str, entry: Entry | None) -> Data:
-    """A trial's checkpoint and condition, and for a branch the step at which it branched."""
     if entry is None or entry.label is None:
         return {"checkpoint": name, "condition": "", "branched_at": None}
     label = Label.of(entry)
@@ -94,12 +91,10 @@ def opening_key(contents: Contents, trial: str) -> str | None:
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
-    """The table's rows for these episodes."""
     return [row(contents, entry) | {"first_step": step} for entry, step in picked.items()]
 
 
 def row(contents: Contents, entry: Entry) -> Data:
-    """One episode's row in the table."""
     return {
         "key": contents.keys[entry],
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
@@ -113,13 +108,11 @@ def row(contents: Contents, entry: Entry) -> Data:
 
 
 def num_due(own: list[Entry]) -> int:
-    """How many episodes an evaluation should have."""
     planned: int = (own[0].num_played or 0) + (own[0].num_missing or 0)
     return max(len(own), planned)
 
 
 def _params(contents: Contents) -> dict[str, dict[str, str]]:
-    """By trial, the hyperparameters in which the trials differ."""
     sweep = Sweep(contents.all_runs)
     shown = {
         name: sweep.shown_of(contents.latest[name][0] if name in contents.latest else run)

@@ -19,7 +19,7 @@ from rllib_tools.analysis.replay import replaying, video
 from rllib_tools.analysis.replay.envs import Env, Options
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.progress import untracked
-from rllib_tools.viewer.pictures import png_of
+from rllib_tools.viewer.episode import png_of
 
 NAME = "replay"
 CAPTION = "The env, rendered by a replay that matched the record"
@@ -52,7 +52,6 @@ class Replay:
         return is_idle and self._failure is not None
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has ended within this time."""
         self._asked_at = time.monotonic()
         return self._ended.wait(seconds)
 
@@ -64,7 +63,6 @@ class Replay:
         return file.read_bytes() if file.exists() else None
 
     def stop(self) -> None:
-        """Ends its process."""
         self._process.kill()
 
     def _watch(self) -> None:
@@ -89,7 +87,6 @@ class Replays:
         self._lock = threading.Lock()
 
     def of(self, key: str, entry: Entry) -> Replay:
-        """An episode's replay, which is started if need be."""
         with self._lock:
             replay = self._kept.pop(key, None)
             if replay is None or replay.is_left:

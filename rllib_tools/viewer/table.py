@@ -27,7 +27,6 @@ class Filters(NamedTuple):
 
 
 def first_rows(contents: Contents, filters: Filters, statistic: str, limit: int | None) -> Data:
-    """The rows up to a limit, how many there are, and the series that they were found by."""
     picked = _picked(contents, filters)
     shown = list(picked)[:limit]
     rows = overview.rows(contents, {entry: picked[entry] for entry in shown})
@@ -60,15 +59,13 @@ def _picked(contents: Contents, filters: Filters) -> Picked:
 
 
 def summaries(contents: Contents) -> Data:
-    """For each name that some episode has, its value in each row of the table."""
     rows = {entry: row for row, entry in enumerate(contents.keys)}
     columns: dict[str, Data] = {}
     known = set()
     for entries in filter(None, (contents.entries, contents.incidents)):
         loader = contents.episodes_of(entries[0]).loader
-        for subjects in loader.subjects(
-            entries, selection_for(_NAMES, entries), "Adding summaries"
-        ):
+        selection = selection_for(_NAMES, entries)
+        for subjects in loader.subjects(entries, selection, "Adding summaries"):
             for found in _values(subjects):
                 if found.name not in columns:
                     columns[found.name] = {
@@ -84,6 +81,5 @@ def summaries(contents: Contents) -> Data:
 
 
 def _values(subjects: Subjects) -> Iterator[Values]:
-    """Yields what a condition would get for each name that is not a series."""
     for name in (*_NAMES, Name("return/*")):
         yield from subjects.success() if name.text == "success" else subjects.read(name)

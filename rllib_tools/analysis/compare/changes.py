@@ -27,16 +27,12 @@ _DRAWS_AT_ONCE = 250
 
 @dataclass
 class Shift:
-    """A measure's values on each side, and the other series that moved with it.
-
-    Attributes:
-        size: The difference of the means, as a multiple of how much the series varies.
-    """
+    """A measure's values on each side, and the other series that moved with it."""
 
     measure: Measure
     a: np.ndarray
     b: np.ndarray
-    size: float
+    size: float  # the difference of the means, as a multiple of how much the series varies
     together: list[str] = field(default_factory=list)
 
 
@@ -49,9 +45,8 @@ def find_changes(
 ) -> list[Shift]:
     """The clear changes, the largest first, with one for each set of series that move together.
 
-    Args:
-        a, b: A row for each unit, and a column for each measure.
-        step_spreads: Each series' standard deviation over all steps.
+    `a` and `b` have a row for each unit, and a column for each measure. `step_spreads` has each
+    series' standard deviation over all steps.
     """
     if not can_tell(len(a), len(b), paired):
         return []
@@ -66,7 +61,12 @@ def find_changes(
                 break
         else:
             lines.append([best])
-    return list(map(_joined, lines))
+    firsts = []
+    for line in lines:
+        first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
+        first.together = [shift.measure.series for shift in others]
+        firsts.append(first)
+    return firsts
 
 
 def _clear_shifts(
@@ -101,7 +101,6 @@ def _clear_shifts(
 
 
 def _easiest_to_read(shifts: list[Shift]) -> Shift:
-    """Picks one of a series' statistics, which come with the easiest to read first."""
     largest = max(shift.size for shift in shifts)
     first = shifts[0]
     if first.measure.statistic == "happened" and first.size >= largest / 2:
@@ -124,12 +123,6 @@ def _together(one: Shift, other: Shift) -> bool:
 def _within_sides(shift: Shift) -> np.ndarray:
     deviations = [side - column_means(side) for side in (shift.a, shift.b)]
     return np.asarray(np.nan_to_num(np.concatenate(deviations)))
-
-
-def _joined(line: list[Shift]) -> Shift:
-    first, *others = sorted(line, key=lambda shift: _TELLING.index(shift.measure.group))
-    first.together = [shift.measure.series for shift in others]
-    return first
 
 
 def can_tell(num_a: int, num_b: int, paired: bool) -> bool:

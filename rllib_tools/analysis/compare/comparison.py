@@ -20,7 +20,6 @@ from rllib_tools.analysis.compare.setups import (
     cut_notes,
     is_one_checkpoint,
     setup_differences,
-    starts_differ,
 )
 from rllib_tools.analysis.compare.sides import (
     Samples,
@@ -60,10 +59,8 @@ def compare(
 ) -> Comparison:
     """Compares two sides by the metric that their episodes were opened with.
 
-    Args:
-        selection: The series in which to look for changes. With None, none are sought.
-        num_conditions: How many such comparisons are made together.
-        judges_success: Whether the gate is to judge success too, where the env reports it.
+    Changes are sought in the series of `selection`, unless that is None. `num_conditions` is the
+    number of such comparisons that are made together.
     """
     entries = [*a.entries, *b.entries]
     if a.episodes is not b.episodes:
@@ -71,7 +68,10 @@ def compare(
     scores = a.episodes.scores(entries)
     samples = Samples.of(a, b, scores)
     values = samples.values(scores)
-    success = _success(a, samples)
+    success = None  # unless it is known of every episode
+    reported = a.episodes.success(samples.entries)
+    if reported is not None and len(reported.of(samples.entries)) == len(samples.entries):
+        success = samples.values(reported)
     # By Bonferroni, all the intervals that are judged then hold as often as one usually does.
     num_intervals = num_conditions * (2 if judges_success and success else 1)
     level = 1 - (1 - statistics.LEVEL) / num_intervals
@@ -79,7 +79,7 @@ def compare(
     if judges_success and success is None and any(entry.success is not None for entry in entries):
         unseen_success.append(SetupDifference("metric", _UNSEEN_SUCCESS))
     returns = Contrast.of(samples.values(return_scores(entries)), level)
-    pairs, num_other_starts = _pairs(a, b, samples, scores)
+    pairs = _pairs(a, b, samples, scores)
     num_with_metric = len(scores.of(entries))
     with_path = a.episodes is not b.episodes
     moves, restores = learner.between(a, b)
@@ -97,7 +97,7 @@ def compare(
         success=Contrast.of(success, level) if success else None,
         success_samples=success,
         setup_differences=(
-            *setup_differences(a, b, num_other_starts),
+            *setup_differences(a, b, pairs),
             *blind_spots(a, b, scores.metric),
             *unseen_success,
             *(SetupDifference("copies", note) for note in describe_copies(samples.num_copies)),
@@ -135,40 +135,25 @@ def _summary(side: Side, units: list[Unit], return_mean: float, with_path: bool)
     )
 
 
-def _success(a: Side, samples: Samples) -> TwoSamples | None:
-    """None unless it is known of every episode."""
-    success = a.episodes.success(samples.entries)
-    if success is None or len(success.of(samples.entries)) < len(samples.entries):
-        return None
-    return samples.values(success)
-
-
 def _over_runs(values: TwoSamples, scores: Scores, level: float) -> OverRuns:
     sign = scores.metric.sign
     probability, bounds = statistics.probability_of_beating(sign * values.b, sign * values.a)
-    return OverRuns(
-        interval=values.interval(level),
-        probability_b_beats_a=probability,
-        probability_interval=bounds,
-        too_few=min(len(values.a), len(values.b)) < MIN_RUNS,
-    )
+    too_few = min(len(values.a), len(values.b)) < MIN_RUNS
+    return OverRuns(values.interval(level), probability, bounds, too_few)
 
 
-def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pair, ...], int]:
-    """The pairs of episodes with one start, and how many of them have another first observation."""
+def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[Pair, ...]:
     if not samples.paired_by_seed:
-        return (), 0
+        return ()
     ours, theirs = samples.entries_of("a"), samples.entries_of("b")
     # Each side is read in one pass, since a compressed file cannot be entered in the middle.
     loaded = zip(
         a.episodes.load_each(ours, "Pairing episodes"), b.episodes.load_each(theirs), strict=True
     )
     pairs = []
-    num_other_starts = 0
     for one, other, both in zip(ours, theirs, loaded, strict=True):
         episodes = list(map(without_scaled_observations, both))
         parted = parting(*episodes)
-        num_other_starts += int(starts_differ(*episodes))
         before, after = scores.values[one], scores.values[other]
         is_rounding = math.isclose(before, after, rel_tol=_ROUNDING)
         pairs.append(
@@ -187,14 +172,18 @@ def _pairs(a: Side, b: Side, samples: Samples, scores: Scores) -> tuple[tuple[Pa
                 parts_in=parted.field if parted else None,
             )
         )
-    return tuple(pairs), num_other_starts
+    return tuple(pairs)
 
 
 def compare_by_condition(
     first: Episodes, second: Episodes | None, pick: Query, *, judges_success: bool
 ) -> ComparisonByCondition | None:
     """None unless each side is a checkpoint that was played under some conditions."""
-    names = list(pick.trials) or _default_names(first, second)
+    names = list(pick.trials)
+    if not names and second is not None:
+        names = [""]  # two paths of one checkpoint each need no names
+    elif not names:
+        names = list(dict.fromkeys(label.checkpoint for label in _labels(first).values()))
     if len(names) == 1 and second is not None:
         names *= 2
     if len(names) != 2:
@@ -213,12 +202,7 @@ def compare_by_condition(
         trials = [ours[condition], theirs[condition]]
         a, b = pick_sides(first, second, dataclasses.replace(pick, trials=trials))
         comparisons[condition] = compare(a, b, None, len(shared), judges_success=judges_success)
-    unmatched = [
-        label
-        for own in (ours, theirs)
-        for condition, label in own.items()
-        if condition not in shared
-    ]
+    unmatched = [own[each] for own in (ours, theirs) for each in own if each not in shared]
     paths = [describe(each.path) for each in (first, second) if each is not None]
     return ComparisonByCondition(
         a=names[0] or paths[0],
@@ -234,13 +218,6 @@ def _labels(episodes: Episodes, has_name: bool = True) -> dict[str, Label]:
     labelled = {entry.label: entry for entry in episodes.stored if entry.label}
     in_order = sorted(labelled.values(), key=lambda entry: entry.written_at or "")
     return {entry.label: Label.of(entry, has_name=has_name) for entry in in_order}
-
-
-def _default_names(first: Episodes, second: Episodes | None) -> list[str]:
-    """The two checkpoints of one path. Two paths of one checkpoint each need no names."""
-    if second is not None:
-        return ["", ""]
-    return list(dict.fromkeys(label.checkpoint for label in _labels(first).values()))
 
 
 def _labels_of(episodes: Episodes, checkpoint: str) -> dict[str, str]:

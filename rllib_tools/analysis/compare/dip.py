@@ -27,29 +27,22 @@ _NUM_DRAWS = 2000
 
 @dataclass(frozen=True)
 class Dip:
-    """The largest fall of a curve, from its position `best` to its position `low`.
-
-    Attributes:
-        p_value: How often noise alone gives a fall this large anywhere. None if it is not known.
-        num_evaluations: Those that were searched, which are those with a finite mean.
-    """
+    """The largest fall of a curve, from its position `best` to its position `low`."""
 
     best: int
     low: int
     fall: float
-    p_value: float | None
-    num_evaluations: int
+    p_value: float | None  # how often noise alone gives such a fall. None if it is not known
+    num_evaluations: int  # those that were searched, which are those with a finite mean
 
     @property
     def is_clear(self) -> bool:
-        """Whether it is more than noise."""
         return self.p_value is not None and self.p_value <= LEVEL
 
 
 def compare_at_dip(
     episodes: Episodes, entries: list[Entry], selection: Selection, picked_by: str | None = None
 ) -> Comparison | NoDip:
-    """Compares the two evaluations of one run between which its metric got worse the most."""
     refuse_incidents(episodes)
     found = episodes.evaluations(entries)
     trials = dict.fromkeys(trial for trial, _ in found)
@@ -67,16 +60,12 @@ def compare_at_dip(
         if scores.of(own) and not math.isfinite(statistics.mean(scores.of(own)))
     )
     dip = dip_in(evaluations, scores)
-    hints = (
-        _success_hints(evaluations, episodes.quick_success(entries))
-        if scores.metric.is_return
-        else []
-    )
+    success = episodes.quick_success(entries) if scores.metric.is_return else None
+    hints = _success_hints(evaluations, success)
     if dip is None:
         is_team = episodes.player is None and any(entry.agents for entry in entries)
-        return NoDip(
-            " ".join([wording.no_dip(scores.metric, not_finite, is_team, picked_by), *hints])
-        )
+        no_dip = wording.no_dip(scores.metric, not_finite, is_team, picked_by)
+        return NoDip(" ".join([no_dip, *hints]))
 
     a = Side.of_evaluation(episodes, picked[dip.best], picked_by)
     b = Side.of_evaluation(episodes, picked[dip.low], picked_by)
@@ -137,7 +126,6 @@ def _clearer_fall(evaluations: list[list[Entry]], scores: Scores) -> list[str]:
 
 
 def dip_in(evaluations: Sequence[Sequence[Entry]], scores: Scores) -> Dip | None:
-    """The largest turn for the worse in one run's evaluations, which are given in order."""
     scored = [[entry for entry in own if entry in scores.values] for own in evaluations]
     seeds = {tuple(entry.seed for entry in own) for own in scored if own}
     paired = len(seeds) == 1 and None not in seeds.pop()

@@ -38,28 +38,21 @@ _ONE_EPISODE = (
 
 @dataclass(frozen=True)
 class Gate:
-    """The rule that turns a comparison into a verdict. B passes only if a fall is ruled out.
+    """The rule that turns a comparison into a verdict. B passes only if a fall is ruled out."""
 
-    Attributes:
-        margin: By how much B may be worse, in the metric's unit. With None, any clear fall is
-            worse, and B passes if a large fall is ruled out.
-        strict: Takes more episodes to pass, and makes the margin 0 unless one is given.
-        judges_success: Also judges success where the env reports it, as with no margin.
-    """
-
+    # By how much B may be worse, in the metric's unit. With None, any clear fall is worse, and B
+    # passes if a large fall is ruled out.
     margin: float | None = None
-    strict: bool = False
-    judges_success: bool = False
+    strict: bool = False  # takes more episodes to pass, and makes the margin 0 unless one is given
+    judges_success: bool = False  # where the env reports it, and as with no margin
 
     def judge(self, result: Comparison) -> Comparison:
-        """Returns the comparison with its verdict."""
         return dataclasses.replace(result, verdict=self._verdict(result))
 
     def judge_each(self, result: ComparisonByCondition) -> ComparisonByCondition:
-        """Returns the comparisons with their verdicts, and with one for all of them together."""
         judged = {name: self.judge(each) for name, each in result.conditions.items()}
         verdicts = {name: each.verdict for name, each in judged.items() if each.verdict}
-        outcome = _gravest(list(verdicts.values())).outcome
+        outcome = min((each.outcome for each in verdicts.values()), key=OUTCOMES.index)
         names = [name for name, verdict in verdicts.items() if verdict.outcome == outcome]
         if outcome != "not worse":
             reason = f"Under {text.cell(names[0])}: {verdicts[names[0]].reason}"
@@ -97,40 +90,36 @@ class Gate:
         if self.judges_success and result.success_samples is not None:
             tests.append(Gate()._test(result.success_samples, SUCCESS, result.level, num_episodes))
         verdicts = [test.verdict() for test in tests]
-        outcome = _gravest(verdicts).outcome
+        outcome = min((each.outcome for each in verdicts), key=OUTCOMES.index)
         reasons = dict.fromkeys(each.reason for each in verdicts if each.outcome == outcome)
         return Verdict(outcome, " ".join(reasons))
 
 
 @dataclass(frozen=True)
 class _Test:
-    """The test of one metric, with the options of `Gate`.
-
-    Attributes:
-        num_episodes: If each value is of a whole run, the episodes of the side with fewer.
-    """
+    """The test of one metric, with the options of `Gate`."""
 
     samples: TwoSamples
     metric: Metric
     level: float
     margin: float | None
     strict: bool
-    num_episodes: int | None
+    num_episodes: int | None  # if each value is of a whole run, the episodes of the side with fewer
 
     @property
     def outcome(self) -> str:
-        """What the values at hand show."""
         return self._outcome(self._count) or "cannot tell"
 
     def verdict(self) -> Verdict:
-        """The outcome, and the reason in words."""
         if not np.isfinite([*self.samples.a, *self.samples.b]).all():
             what = "returns" if self.metric.is_return else f"values of {self._name}"
             return Verdict("cannot tell", f"Some {what} are not finite.")
         outcome = self.outcome
         if outcome == "worse":
             verb = "rose" if self.metric.lower_is_better else "fell"
-            move = f"{self._subject} {verb} by {self._amount(abs(self.samples.difference))}"
+            subjects = {"return": "The return", "success": "Success"}
+            subject = subjects.get(self.metric.text, self._name)
+            move = f"{subject} {verb} by {self._amount(abs(self.samples.difference))}"
             limit = f"the margin of {self._amount(self.margin)}" if self.margin else "noise"
             return Verdict("worse", f"{move}, which is clearly more than {limit}.")
         if outcome == "not worse":
@@ -208,10 +197,6 @@ class _Test:
     def _name(self) -> str:
         return "the return" if self.metric.text == "return" else text.cell(self.metric.text)
 
-    @property
-    def _subject(self) -> str:
-        return {"return": "The return", "success": "Success"}.get(self.metric.text, self._name)
-
     def _amount(self, number: float) -> str:
         if text.is_percentage(self.metric.text, self.samples.is_share):
             return f"{text.rounded(100 * number)} points"
@@ -240,10 +225,6 @@ def _obstacle(result: Comparison) -> str | None:
             "Gate on something that each has, such as a condition."
         )
     return None
-
-
-def _gravest(verdicts: list[Verdict]) -> Verdict:
-    return min(verdicts, key=lambda verdict: OUTCOMES.index(verdict.outcome))
 
 
 def _names(names: list[str]) -> str:

@@ -23,31 +23,23 @@ _TOLERANCE = 1e-4
 
 
 class Measure(NamedTuple):
-    """A statistic of a series.
-
-    Attributes:
-        value: For a series of categories, the one that is counted.
-        restates: The series says nothing that the return or the length does not.
-    """
+    """A statistic of a series."""
 
     series: str
     statistic: str
-    value: str | float | None = None
-    restates: bool = False
+    value: str | float | None = None  # for a series of categories, the one that is counted
+    restates: bool = False  # the series says nothing that the return or the length does not
 
     @property
     def group(self) -> str:
-        """The first part of the series' name, such as "info"."""
         return self.series.partition("/")[0]
 
     @property
     def has_steps(self) -> bool:
-        """Whether it is of a series over the steps, and not of the episode's summary."""
         return self.group not in ("ending", "length", "return")
 
     @property
     def section(self) -> Section:
-        """The part of the comparison in which it is told."""
         if self.restates:
             return "restated"
         if not self.has_steps:
@@ -56,7 +48,6 @@ class Measure(NamedTuple):
 
     @property
     def is_count(self) -> bool:
-        """Whether it is a share of episodes or of steps."""
         return self.statistic in _COUNTS
 
 
@@ -136,15 +127,11 @@ class _Summary:
 
 
 class Measures:
-    """A table with a row for each of the entries, which takes their steps a batch at a time.
-
-    Attributes:
-        is_complete: False if there were more series than `MAX_SERIES`.
-    """
+    """A table with a row for each of the entries, which takes their steps a batch at a time."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.rows = {entry: row for row, entry in enumerate(dict.fromkeys(entries))}
-        self.is_complete = True
+        self.is_complete = True  # False if there were more series than `MAX_SERIES`
         self._summaries: dict[tuple[str, bool], _Summary] = {}
         self._read = np.zeros(len(self.rows), bool)
         self._groups = set(FIELD_OF) - {"reward"}
@@ -152,7 +139,6 @@ class Measures:
         self._lengths = np.array([entry.length for entry in self.rows], float)
 
     def add(self, entries: Sequence[Entry], batch: JoinedEpisodes) -> None:
-        """Takes the steps of some of its entries."""
         rows = np.array([self.rows[entry] for entry in entries])
         self._read[rows] = True
         # A field that only one side has recorded has not changed.
@@ -170,7 +156,6 @@ class Measures:
                 self._summaries[name, is_text].add(batch, series, rows)
 
     def columns(self) -> dict[Measure, np.ndarray]:
-        """Each measure's value in each row."""
         found = {}
         for measure, column in self._of_summaries():
             restates = measure.statistic == "value" and _follows(column, self._returns)
@@ -178,7 +163,8 @@ class Measures:
         for (name, _), summary in self._summaries.items():
             if name.partition("/")[0] not in self._groups:
                 continue
-            restates = _is_return_to_go(name) or summary.restates(self._returns, self._lengths)
+            is_return_to_go = name.startswith("policy/") and name.endswith("/return_to_go")
+            restates = is_return_to_go or summary.restates(self._returns, self._lengths)
             for measure, column in summary.columns(name):
                 key = measure._replace(restates=restates)
                 own = np.where(self._read, column, np.nan)
@@ -187,7 +173,6 @@ class Measures:
         return found
 
     def step_spreads(self) -> dict[str, float]:
-        """How much each series of numbers varies within an episode, as a standard deviation."""
         spreads = {}
         for (name, _), summary in self._summaries.items():
             variances = summary.variance[np.isfinite(summary.variance)]
@@ -204,10 +189,6 @@ class Measures:
         for agent in dict.fromkeys(name for own in returns for name in own):
             column = np.array([own.get(agent, np.nan) for own in returns])
             yield Measure(f"return/{agent}", "value"), column
-
-
-def _is_return_to_go(name: str) -> bool:
-    return name.startswith("policy/") and name.endswith("/return_to_go")
 
 
 def _is_equal(column: np.ndarray, to: np.ndarray) -> bool:

@@ -1,12 +1,11 @@
 """What a comparison finds. The text, the JSON and the page are all made from these."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rllib_tools.analysis.query.metrics import Metric
-from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples
+from rllib_tools.analysis.statistics import LEVEL, Interval, TwoSamples, nan_as_lowest
 from rllib_tools.analysis.text import as_json
 
 # The last is for what only restates the return, which is in the JSON and not in the text.
@@ -18,8 +17,6 @@ _EXIT_STATUS = {"not worse": 0, "worse": 1, "cannot tell": 2}
 
 @dataclass(frozen=True)
 class Verdict:
-    """The gate's outcome, with its reason."""
-
     outcome: Literal["not worse", "worse", "cannot tell"]
     reason: str
 
@@ -75,8 +72,6 @@ class SetupDifference:
 
 @dataclass(frozen=True)
 class OverRuns:
-    """The further figures of a comparison of two groups of runs."""
-
     interval: Interval
     probability_b_beats_a: float
     probability_interval: Interval
@@ -220,16 +215,11 @@ class Comparison(_InWords):
 
     @property
     def worse_pairs(self) -> list[Pair]:
-        """The pairs in which B did worse, the worst first."""
-
-        def gain(pair: Pair) -> float:
-            return -math.inf if math.isnan(pair.difference) else self.metric.sign * pair.difference
-
-        return sorted((pair for pair in self.pairs if pair.worse), key=gain)
+        worse = (pair for pair in self.pairs if pair.worse)
+        return sorted(worse, key=lambda pair: nan_as_lowest(self.metric.sign * pair.difference))
 
     @property
     def success_fell(self) -> bool:
-        """Whether B clearly succeeds less often."""
         return self.success is not None and self.success.clear_sign < 0
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,19 +2,17 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.compare.result import SetupDifference
+from rllib_tools.analysis.compare.result import Pair, SetupDifference
 from rllib_tools.analysis.compare.sides import Side
-from rllib_tools.analysis.difference import find
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.sweep import describe_value
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.text import shortened
 from rllib_tools.episodes.codec.record import SUMMARY
-from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.runs.names import Label
 from rllib_tools.runs.settings import Parameters, is_hash, parameters_of
@@ -29,40 +27,28 @@ _CONFIG_PREFIXES = ("env_config/", "evaluation_config/env_config/")
 _NEARLY_ALWAYS = 0.5
 
 
-def starts_differ(one: Episode, other: Episode) -> bool:
-    """Whether two episodes have different first observations, as far as those were recorded."""
-    if one.observations is None or other.observations is None:
-        return False
-    return find(0, "obs", one.observations[0], other.observations[0]) is not None
-
-
-def setup_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
-    """Yields each way in which the sides were played differently.
-
-    Args:
-        num_other_starts: How many shared seeds gave another first observation.
-    """
+def setup_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[SetupDifference]:
+    """Yields each way in which the sides were played differently."""
     envs = _differing(a, b, lambda entry: entry.env_id and without_locals(entry.env_id))
     if envs:
         yield SetupDifference("env", f"The envs differ: {envs}.")
     elif _differing(a, b, lambda entry: entry.env_digest):
         yield SetupDifference("env_digest", _describe_configs(a, b))
-    exploration = _differing(
-        a, b, lambda entry: {True: "it on", False: "it off"}.get(entry.explore)
-    )
+    exploration = _differing(a, b, lambda e: {True: "it on", False: "it off"}.get(e.explore))
     if exploration:
         yield SetupDifference("explore", f"Exploration differs: {exploration}.")
     yield from _cut_differences(a, b)
-    yield from _start_differences(a, b, num_other_starts)
+    yield from _start_differences(a, b, pairs)
     for name, side in (("A", a), ("B", b)):
-        absent = _num_absent(side)
+        evaluations = {entry.evaluation_id: entry for entry in side.entries}.values()
+        not_here = sum(each.num_written or 0 for each in evaluations) - len(side.entries)
+        absent = max(0, not_here) + sum(each.num_missing or 0 for each in evaluations)
         if absent:
             text = f"{name} lacks {absent} of its episodes, which were not played, or are not here."
             yield SetupDifference("missing", text)
 
 
 def cut_notes(a: Side, b: Side) -> list[str]:
-    """Says that the figures are not of whole episodes, if some were cut."""
     one, other = len(_cut_lengths(a)), len(_cut_lengths(b))
     if not one and not other:
         return []
@@ -70,7 +56,6 @@ def cut_notes(a: Side, b: Side) -> list[str]:
 
 
 def is_one_checkpoint(a: Side, b: Side) -> bool:
-    """Whether `evaluate` played one checkpoint for both sides."""
     one, other = (side.episodes.load_one(side.entries[0], SUMMARY) for side in (a, b))
     is_same = (one.checkpoint, one.iteration) == (other.checkpoint, other.iteration)
     return one.checkpoint is not None and is_same
@@ -100,7 +85,6 @@ def _cut_differences(a: Side, b: Side) -> Iterator[SetupDifference]:
 
 
 def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | None:
-    """Says what each side has, if both have a value and they are not the same."""
     one = sorted(set(filter(None, map(read, a.entries))))
     other = sorted(set(filter(None, map(read, b.entries))))
     if not one or not other or one == other:
@@ -109,7 +93,6 @@ def _differing(a: Side, b: Side, read: Callable[[Entry], str | None]) -> str | N
 
 
 def _describe_configs(a: Side, b: Side) -> str:
-    """Names the keys in which the envs' configs differ, from the first source that shows any."""
     for source in (_recorded_config, _config_in_parameters, _config_in_label):
         ours, theirs = source(a), source(b)
         if ours is None or theirs is None:
@@ -150,11 +133,10 @@ def _config_in_parameters(side: Side) -> Parameters | None:
 
 
 def _config_in_label(side: Side) -> Parameters | None:
-    """The values that `evaluate --vary` has put into the label."""
     return dict(_ASSIGNMENT.findall(Label.of(side.entries[0], has_name=False).condition)) or None
 
 
-def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[SetupDifference]:
+def _start_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[SetupDifference]:
     one, other = ({start: entry for entry, start in side.starts.items()} for side in (a, b))
     num_a, num_b = len(a.entries), len(b.entries)
     shared = one.keys() & other.keys()
@@ -164,30 +146,22 @@ def _start_differences(a: Side, b: Side, num_other_starts: int) -> Iterator[Setu
     if one.keys() != other.keys() or not all_paired:
         text = f"The starts differ: of {num_a} and {num_b} episodes, {len(shared)} share a seed."
         yield SetupDifference("seeds", text)
+    at_reset = [pair.parts_in or "" for pair in pairs if pair.parts_at_step == 0]
+    num_other_starts = sum(field.startswith("obs") for field in at_reset)
     if num_other_starts:
         text = f"The starts differ: {num_other_starts} seeds gave another first observation."
         yield SetupDifference("starts", text)
-    num_reseated = sum(_seats_differ(one[seed], other[seed]) for seed in shared)
+    num_reseated = 0
+    for seed in shared:
+        theirs = {agent.name: agent.module for agent in other[seed].agents or ()}
+        ours = one[seed].agents or ()
+        num_reseated += any(theirs.get(agent.name, agent.module) != agent.module for agent in ours)
     if num_reseated:
         text = f"The seats differ: with {num_reseated} seeds, other modules played the agents."
         yield SetupDifference("seats", text)
 
 
-def _seats_differ(one: Entry, other: Entry) -> bool:
-    theirs = {agent.name: agent.module for agent in other.agents or ()}
-    return any(theirs.get(agent.name, agent.module) != agent.module for agent in one.agents or ())
-
-
-def _num_absent(side: Side) -> int:
-    """The episodes of its evaluations that could not be played, or that the side does not hold."""
-    evaluations = {entry.evaluation_id: entry for entry in side.entries}.values()
-    not_here = sum(each.num_written or 0 for each in evaluations) - len(side.entries)
-    not_played = sum(each.num_missing or 0 for each in evaluations)
-    return int(max(0, not_here) + not_played)
-
-
 def blind_spots(a: Side, b: Side, metric: Metric) -> Iterator[SetupDifference]:
-    """Yields a warning for each series of the metric that one side lacks or that is NaN."""
     for doubt in a.episodes.step_doubts([*a.entries, *b.entries]):
         yield SetupDifference("metric", doubt)
     # A statistic of NaN is NaN, which shows by itself. A comparison with it is only false.

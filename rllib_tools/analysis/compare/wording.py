@@ -22,6 +22,7 @@ from rllib_tools.analysis.compare.result import (
 from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.tables.groups import TOO_FEW
 from rllib_tools.support.arguments import listing
+from rllib_tools.support.grouping import grouped
 
 HEADINGS: dict[Section, str] = {
     "outcome": "How the episodes came out:",
@@ -44,11 +45,13 @@ _LEVELS = {"mean": "mean", "max": "highest", "min": "lowest", "last": "last", "v
 
 
 def describe(result: Comparison | ComparisonByCondition) -> str:
-    """What `compare` prints."""
     if isinstance(result, ComparisonByCondition):
         return _describe_conditions(result)
     outcomes = [*outcome_lines(result), *map(describe_change, shown_changes(result, "outcome"))]
-    outcomes += [*_describe_terms(result), *seed_lines(result)]
+    terms = [f"{text.cell(term.series)} {_from_to(term)}" for term in result.reward_terms]
+    if terms:
+        outcomes.append(f"terms of the reward  {listing(terms, _MAX_TERMS)}")
+    outcomes += seed_lines(result)
     if result.export_command is not None:
         outcomes.append(f"    to keep those as a test: {text.cell(result.export_command)}")
     behaviour = []
@@ -69,7 +72,6 @@ def describe(result: Comparison | ComparisonByCondition) -> str:
 
 
 def headlines(result: Comparison) -> list[str]:
-    """The verdict, what the sides are, and their difference."""
     lines = _describe_verdict(result.verdict)
     if result.dip is not None:
         lines += _describe_dip(result.dip, result)
@@ -105,7 +107,6 @@ def headlines(result: Comparison) -> list[str]:
 
 
 def summary(result: Comparison) -> str:
-    """One sentence on the metric, and on success if that clearly changed."""
     subject = _metric_name(result)
     if subject.startswith("return"):
         subject = f"The {subject}"
@@ -123,7 +124,6 @@ def summary(result: Comparison) -> str:
 
 
 def outcome_lines(result: Comparison) -> list[str]:
-    """Success and the return, where they are not the metric."""
     lines = []
     if result.success is not None and result.metric.text != "success":
         lines.append(f"success  {_from_to(result.success, True)}  {_bracket(result.success, True)}")
@@ -137,7 +137,6 @@ def shown_changes(result: Comparison, section: Section) -> list[Change]:
 
 
 def describe_change(change: Change) -> str:
-    """One line with both values, the interval of their difference, and what moved with it."""
     line = f"{_describe_briefly(change, '  ')}  {_bracket(change, change.statistic in _SHARES)}"
     if change.together_with:
         line += f", with {listing(map(text.cell, change.together_with), 2)}"
@@ -145,7 +144,6 @@ def describe_change(change: Change) -> str:
 
 
 def describe_example(example: Example) -> str:
-    """Says where to look."""
     seed = "" if example.seed is None else f"seed {example.seed}, "
     return f"see {seed}step {example.step} of {example.side.upper()}"
 
@@ -158,7 +156,6 @@ def shows_partings(result: Comparison) -> bool:
 
 
 def seed_lines(result: Comparison) -> list[str]:
-    """How many seeds got worse, and which did most."""
     if not result.pairs:
         return []
     worse = result.worse_pairs
@@ -176,21 +173,18 @@ def seed_lines(result: Comparison) -> list[str]:
 
 
 def learner_lines(result: Comparison) -> list[str]:
-    """What the learner did between two evaluations of one run, if that was unusual."""
     parts = [f"training was restored from iteration {each}" for each in result.restores]
     several = len({move.module for move in result.learner}) > 1
-    by_iteration: dict[int, list[str]] = {}
-    for move in result.learner:
-        name = f"{move.name} of {text.cell(move.module)}" if several else move.name
-        before, after = _told_apart(move.before, move.after)
-        by_iteration.setdefault(move.iteration, []).append(f"{name} {before} -> {after}")
-    for iteration, moves in by_iteration.items():
+    for iteration, own in grouped(result.learner, lambda move: move.iteration).items():
+        moves = []
+        for move in own:
+            name = f"{move.name} of {text.cell(move.module)}" if several else move.name
+            moves.append(f"{name} {' -> '.join(_told_apart(move.before, move.after))}")
         parts.append(f"at iteration {iteration}, {listing(moves, 4)}")
     return [f"What the learner did in between: {'; '.join(parts)}"] if parts else []
 
 
 def notes(result: Comparison) -> list[str]:
-    """What is not shown, and what the intervals are over."""
     lines = list(map(text.cell, result.notes))
     last = statistics.RUNS_NOTE if result.over_runs else statistics.NOTE
     if result.level != statistics.LEVEL:
@@ -213,7 +207,6 @@ def notes(result: Comparison) -> list[str]:
 def no_dip(
     metric: Metric, not_finite_at: Sequence[int], is_team: bool, picked_by: str | None
 ) -> str:
-    """Says that a run's metric never got worse, and what that does not cover."""
     name = f"mean {text.cell(metric.text)}"
     moved = "rose above" if metric.lower_is_better else "fell below"
     sentences = [f"The {name} never {moved} an earlier one."]
@@ -266,13 +259,10 @@ def _describe_conditions(result: ComparisonByCondition) -> str:
         f"Intervals are at {_percent(first.level)} over episodes, so that together they hold "
         "at 95%."
     )
-    worst = min(comparisons, key=lambda each: (not each.success_fell, _gain(each)))
+    fell = [each for each in comparisons if each.success_fell] or comparisons
+    worst = min(fell, key=lambda each: each.metric.sign * each.scores.difference)
     command = " ".join([worst.command, *map(shlex.quote, worst.metric.options)])
     return "\n".join([*lines, f"To see what changed where B did worst: {text.cell(command)}"])
-
-
-def _gain(result: Comparison) -> float:
-    return result.metric.sign * result.scores.difference
 
 
 def _in_a_word(result: Comparison) -> str:
@@ -315,11 +305,6 @@ def _describe_dip(dip: DipFacts, result: Comparison) -> list[str]:
     return lines
 
 
-def _describe_terms(result: Comparison) -> list[str]:
-    terms = [f"{text.cell(term.series)} {_from_to(term)}" for term in result.reward_terms]
-    return [f"terms of the reward  {listing(terms, _MAX_TERMS)}"] if terms else []
-
-
 def _describe_pair(pair: Pair, result: Comparison, with_parting: bool) -> str:
     details = []
     if not result.is_share:
@@ -346,7 +331,7 @@ def _describe_briefly(change: Change, gap: str = " ") -> str:
 
 
 def _other_changes(result: Comparison, section: Section) -> list[Change]:
-    """Those of a section, but for a term of the reward whose size is all that changed."""
+    """The changes of a section, without a term of the reward whose size is all that changed."""
     terms = {term.series.removeprefix("-") for term in result.reward_terms}
     return [
         change
@@ -409,7 +394,7 @@ def _bracket(contrast: Contrast, percent: bool = False) -> str:
 
 
 def _difference(contrast: Contrast, percent: bool, digits: int = 3) -> str:
-    """The difference with its interval. That of two percentages is in points."""
+    """The difference with its interval. Two percentages differ in points."""
     scale, unit = 1, ""
     if percent:
         scale, unit, digits = 100, " points", 3

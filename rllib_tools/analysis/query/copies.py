@@ -11,7 +11,7 @@ from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.support.grouping import grouped
 
 # Infos are left out, since they often hold a clock.
-_COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
+COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
 # Fewer episodes than this are often all alike by chance.
 _MIN_ALIKE = 5
 
@@ -25,7 +25,6 @@ class Copies:
         self._originals: dict[str | None, dict[Entry, Entry]] = {None: {}}
 
     def distinct(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The entries, with only the first of each set of copies."""
         firsts: dict[Entry, Entry] = {}
         for entry in entries:
             firsts.setdefault(self._originals_in(entry.evaluation_id).get(entry, entry), entry)
@@ -51,7 +50,7 @@ class Copies:
         first_outcome = copies.outcome(entries[0])
         if any(copies.outcome(entry) != first_outcome for entry in entries):
             return False
-        loaded = (episode for _, episode in self._loader.load(entries, None, _COMPARED))
+        loaded = (episode for _, episode in self._loader.load(entries, None, COMPARED))
         first = next(loaded, None)
         if first is None or (first.observations is None and first.start_digest is None):
             return False
@@ -72,7 +71,6 @@ def without_copies(evaluations: Sequence[tuple[Copies, list[Entry]]]) -> list[li
 
 
 def describe_copies(num_copies: int) -> list[str]:
-    """The note under figures that have left out this many copies."""
     if not num_copies:
         return []
     return [f"{num_copies:,} episodes are copies of others, which count once. {copies.ADVICE}"]

@@ -40,18 +40,15 @@ class Metric:
 
     @property
     def is_return(self) -> bool:
-        """Whether it is the plain return, and not given as a cost."""
         return self.text == "return" and not self.lower_is_better
 
     @property
     def options(self) -> list[str]:
-        """The command-line options that select this metric."""
         if self.is_return:
             return []
         return ["--cost" if self.lower_is_better else "--metric", self.text]
 
     def to_dict(self, is_share: bool) -> dict[str, object]:
-        """The JSON keys that identify the metric."""
         return {"name": self.text, "lower_is_better": self.lower_is_better, "is_share": is_share}
 
 
@@ -61,25 +58,19 @@ SUCCESS = Metric("success")
 
 @dataclass(frozen=True)
 class Scores:
-    """A metric's value for each episode that has one.
-
-    Attributes:
-        is_share: Each value is 0 or 1, so a mean is the share of episodes with a 1.
-        unreported: The episodes that lack the flag or the series, and so count as 0.
-    """
+    """A metric's value for each episode that has one."""
 
     metric: Metric
     values: dict[Entry, float]
-    is_share: bool = False
-    unreported: frozenset[Entry] = frozenset()
+    is_share: bool = False  # each value is 0 or 1, so a mean is the share of episodes with a 1
+    unreported: frozenset[Entry] = frozenset()  # lack the flag or the series, and count as 0
 
     def of(self, entries: Iterable[Entry]) -> list[float]:
         return [self.values[entry] for entry in entries if entry in self.values]
 
     def goodness(self, entry: Entry) -> float:
         """The value with higher as better, and with NaN as the worst there is."""
-        value = self.values[entry]
-        return -math.inf if math.isnan(value) else self.metric.sign * value
+        return statistics.nan_as_lowest(self.metric.sign * self.values[entry])
 
     def notes(self, entries: Sequence[Entry]) -> list[str]:
         return lacking_notes(
@@ -89,7 +80,6 @@ class Scores:
         )
 
     def figures(self, values: Sequence[float], is_share: bool) -> dict[str, Any]:
-        """The metric's name, and the mean, interval and IQM of these values, for JSON."""
         return {
             **self.metric.to_dict(self.is_share),
             **vars(statistics.Estimate.of(values, is_share)),
@@ -118,17 +108,11 @@ def indexed_success(entries: Sequence[Entry]) -> Scores:
 
 
 class _Reading(NamedTuple):
-    """What a metric gives on one batch, by the positions of its episodes.
+    """What a metric gives on one batch, by the positions of its episodes."""
 
-    Attributes:
-        numbers: The values, for each series that the name matches.
-        recorded: The episodes whose record has the fields that the metric is about.
-        condition: The metric as a condition, which knows the names that it has met.
-    """
-
-    numbers: dict[str, dict[int, float]]
-    recorded: list[int]
-    condition: Condition
+    numbers: dict[str, dict[int, float]]  # for each series that the name matches
+    recorded: list[int]  # the episodes whose record has the fields that the metric is about
+    condition: Condition  # the metric as a condition, which knows the names that it has met
 
 
 class _Reader:
@@ -140,6 +124,7 @@ class _Reader:
         self.seen: set[Entry] = set()
         self._value = syntax.lone_value(metric.text)
         self._name = self._value if isinstance(self._value, Name) else None
+        self.is_by_step = self._name is not None and self._name.is_by_step
         self._by_name: dict[str, dict[Entry, float]] = {}
         self._recorded: set[Entry] = set()
 
@@ -155,7 +140,7 @@ class _Reader:
         """The values of these entries. Raises if the metric means nothing for any of `every`."""
         if not self.condition.is_understood:
             check_names(self.condition, [e for e in every if e not in self.seen], loader)
-        if not self.condition.is_understood or _is_by_step(self._name):
+        if not self.condition.is_understood or self.is_by_step:
             raise self._mistake(every, loader)
         found = self._found()
         values = {entry: found[entry] for entry in entries if entry in found}
@@ -191,23 +176,20 @@ class _Reader:
         return Scores(self.metric, values, is_share, frozenset(absent))
 
     def _mistake(self, every: Sequence[Entry], loader: Loader) -> ValueError:
-        name = self._name
-        if name is None:
-            return self.condition.mistake(names_in(every, loader))
-        spelt = syntax.quoted(name.text)
-        example = _some_text(name, every, loader)
-        if example is not None:
-            is_end = name.statistic in ("first", "last")
-            subject = f"{name.statistic}({spelt})" if is_end else spelt
-            return ValueError(
-                f"{spelt} is text, and a metric is a number. For a share of episodes, compare it: "
-                f"{subject} == {example!r}"
-            )
-        if self.condition.is_understood:
-            return ValueError(
-                f"{spelt} has a value at each step. Write mean({spelt}) or max({spelt}), or a "
-                f"condition such as {spelt} > 0."
-            )
+        if self._name is not None:
+            spelt, statistic = syntax.quoted(self._name.text), self._name.statistic
+            example = _some_text(self._name, every, loader)
+            if example is not None:
+                subject = f"{statistic}({spelt})" if statistic in ("first", "last") else spelt
+                return ValueError(
+                    f"{spelt} is text, and a metric is a number. For a share of episodes, compare "
+                    f"it: {subject} == {example!r}"
+                )
+            if self.condition.is_understood:
+                return ValueError(
+                    f"{spelt} has a value at each step. Write mean({spelt}) or max({spelt}), or a "
+                    f"condition such as {spelt} > 0."
+                )
         return self.condition.mistake(names_in(every, loader))
 
 
@@ -225,18 +207,15 @@ class MetricCache:
         every: Sequence[Entry],
         loader: Loader,
     ) -> list[Scores]:
-        """The scores of `entries` by each metric, from one pass over the episodes not yet read."""
         with self._lock:
             readers = list(map(self._reader, metrics))
-            _read_new(readers, entries, loader)
+            # One with a value at each step is a mistake, which its `scores` reports.
+            _read_new([each for each in readers if not each.is_by_step], entries, loader)
             tracked = loader.track(readers, "Summing up statistics")
             return [reader.scores(entries, every, loader) for reader in tracked]
 
 
 def _read_new(readers: Sequence[_Reader], entries: Sequence[Entry], loader: Loader) -> None:
-    """Gives the readers the episodes that they have not seen, in one pass over the files."""
-    # One with a value at each step is a mistake, which `scores` reports.
-    readers = [reader for reader in readers if not _is_by_step(reader._name)]
     new = [entry for entry in entries if not all(entry in each.seen for each in readers)]
     if not new:
         return
@@ -270,17 +249,17 @@ def _read(text: str, subjects: Subjects) -> _Reading:
 
 
 def _recorded(condition: Condition, subjects: Subjects) -> list[int]:
-    heads = {name.text.split("/")[0] for name in condition.names if name.is_series}
-    fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
     if subjects.batch is None:
         return list(range(len(subjects)))
+    heads = {name.text.split("/")[0] for name in condition.names if name.is_series}
+    fields = [FIELD_OF[head] for head in heads if head in FIELD_OF]
     needs_success = any(name.text == "success" for name in condition.names)
-    positions = []
-    for position, episode in enumerate(subjects.batch.episodes):
-        lacks_success = needs_success and episode.success is None and episode.infos is None
-        if not lacks_success and all(getattr(episode, field) is not None for field in fields):
-            positions.append(position)
-    return positions
+    return [
+        position
+        for position, episode in enumerate(subjects.batch.episodes)
+        if not (needs_success and episode.success is None and episode.infos is None)
+        and all(getattr(episode, field) is not None for field in fields)
+    ]
 
 
 def _as_float(number: float) -> float:
@@ -288,10 +267,6 @@ def _as_float(number: float) -> float:
         return float(number)
     except OverflowError:  # a Python int can be larger than any float
         return math.inf if number > 0 else -math.inf
-
-
-def _is_by_step(name: Name | None) -> bool:
-    return name is not None and name.is_series and name.statistic is None
 
 
 def _some_text(name: Name, entries: Sequence[Entry], loader: Loader) -> str | None:

@@ -4,7 +4,7 @@ import copy
 import enum
 import functools
 import heapq
-import math
+import itertools
 import numbers
 import re
 import shlex
@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from rllib_tools.analysis import statistics, text
 from rllib_tools.analysis.query.copies import Copies
-from rllib_tools.analysis.query.history import Standing
+from rllib_tools.analysis.query.history import left_behind
 from rllib_tools.analysis.query.loading import Loader
 from rllib_tools.analysis.query.metrics import (
     RETURN,
@@ -59,29 +59,19 @@ class Scope(enum.Enum):
 
 @dataclass(frozen=True)
 class Query:
-    """Filters, all of which must hold. One with several values takes any of them.
-
-    Attributes:
-        iterations: Numbers, ranges, or text: "5", "5-10", "first" or "last" (of each trial).
-        ids: Episode ids, or their first characters.
-        best, worst: Keeps only this many of the episodes that pass, by the metric.
-        incidents, player, metric: Whether to pick among the incidents, whose return counts, and
-            what episodes are judged by. `Episodes` is opened with these.
-        where: A condition, as text.
-        parallel: Whether much reading may be spread over new processes.
-    """
+    """Filters, all of which must hold. One with several values takes any of them."""
 
     trials: Sequence[str] = ()
-    iterations: Sequence[int | range | str] = ()
+    iterations: Sequence[int | range | str] = ()  # as text: "5", "5-10", "first" or "last"
     seeds: Collection[int] = ()
-    ids: Sequence[str] = ()
-    best: int = 0
+    ids: Sequence[str] = ()  # or their first characters
+    best: int = 0  # keeps only this many of those that pass, by the metric. So does `worst`
     worst: int = 0
-    incidents: bool = False
+    incidents: bool = False  # `Episodes` is opened with this, `player` and `metric`
     player: Player | None = None
     where: str | None = None
     metric: Metric = RETURN
-    parallel: bool = False
+    parallel: bool = False  # whether much reading may be spread over new processes
 
     def __post_init__(self) -> None:
         if self.where is not None:
@@ -94,13 +84,9 @@ class Query:
         """The option that keeps only some episodes of an evaluation, if one does."""
         if self.where is not None:
             return f"--where {shlex.quote(self.where)}"
-        options = {
-            "--best": self.best,
-            "--worst": self.worst,
-            "--seed": self.seeds,
-            "--id": self.ids,
-        }
-        return " and ".join(flag for flag, given in options.items() if given) or None
+        flags = ("--best", "--worst", "--seed", "--id")
+        given = (self.best, self.worst, self.seeds, self.ids)
+        return " and ".join(itertools.compress(flags, given)) or None
 
     @classmethod
     def of(cls, iteration: Iterations, trial: Trials, where: str | None) -> "Query":
@@ -112,10 +98,7 @@ class Query:
             )
         if not all(isinstance(each, numbers.Integral | str) for each in trials):
             raise TypeError(f"trial must be like 'a1b2c_00000', not {trial!r}.")
-        has_empty_list = (iteration is not None and not iterations) or (
-            trial is not None and not trials
-        )
-        if has_empty_list:
+        if (iteration is not None and not iterations) or (trial is not None and not trials):
             iterations = [range(0)]
         return cls([str(each) for each in trials], iterations, where=where)
 
@@ -134,14 +117,8 @@ class Episodes:
 
     Of two evaluations at one iteration, as after a restore, the later counts. The earlier one's
     episodes can still be picked by their ids. So can those that a restore has abandoned, and by
-    the number of their iteration.
-
-    Args:
-        strict, incidents, scanner: As for `Catalog`.
-        runs: The runs under the path, if they were opened with this scanner already.
-        player, metric: As for `Query`.
-        cache: The metrics that an earlier index of this path has worked out.
-        may_spawn: As for `Loader`.
+    the number of their iteration. It can take the `runs` that were opened with its scanner already,
+    and the `cache` of an earlier index of this path.
     """
 
     def __init__(
@@ -183,14 +160,12 @@ class Episodes:
             self.stored.sort(
                 key=lambda e: (self.runs.of(e).stints[0].key.trial or "", e.order()[1:])
             )
-        standing = Standing.of(self.stored, self.runs)
-        self._current = dict.fromkeys(standing.current)
-        self.abandoned = set(standing.abandoned)
-        self.superseded = standing.superseded
+        self.superseded, self.abandoned = left_behind(self.stored, self.runs)
+        behind = self.abandoned.union(self.superseded)
+        self._current = dict.fromkeys(entry for entry in self.stored if entry not in behind)
 
     @functools.cached_property
     def _places(self) -> dict[Entry, tuple[int, int]]:
-        """Each entry's place in a table: by its run, and then by time."""
         runs: dict[Run, int] = {}
         return {
             entry: (runs.setdefault(self.runs.of(entry), place), place)
@@ -254,11 +229,9 @@ class Episodes:
         return return_scores(entries) if metric.is_return else self.scores_by([metric], entries)[0]
 
     def scores_by(self, metrics: Sequence[Metric], entries: Sequence[Entry]) -> list[Scores]:
-        """Works out several metrics in one pass over the files."""
         return self._cache.scores(metrics, entries, self.stored, self.loader)
 
     def judged_by(self, metric: Metric) -> "Episodes":
-        """The same episodes, with another default metric."""
         other = copy.copy(self)
         other.metric = metric
         return other
@@ -301,7 +274,6 @@ class Episodes:
         return list(map(text.cell, step_doubts(self.metric.text, entries, self.loader)))
 
     def zero_sum_notes(self, entries: Sequence[Entry]) -> list[str]:
-        """Points to `--agent` if the agents' returns vary, and their sum never does."""
         if self.player is not None or not self.metric.is_return:
             return []
         own = [agent.episode_return for entry in entries for agent in entry.agents or ()]
@@ -337,7 +309,6 @@ class Episodes:
         return entry, picked[entry]
 
     def _by_summary(self, pick: Query, scope: Scope) -> list[Entry]:
-        """Applies the filters that need only the index."""
         entries = self.sweep.of_trials(self._in_scope(pick, scope), pick.trials)
         if pick.seeds:
             entries = [entry for entry in entries if entry.seed in pick.seeds]
@@ -380,18 +351,15 @@ class Episodes:
             yield episode
 
     def before(self, entry: Entry) -> list[Entry]:
-        """The episodes of the same evaluation with a lower index."""
         if entry.evaluation_id is None:
             return []
         own = (e for e in self.stored if e.evaluation_id == entry.evaluation_id)
         return [each for each in own if (each.index or 0) < (entry.index or 0)]
 
     def load_one(self, entry: Entry, parts: Parts = WHOLE) -> Episode:
-        """Reads one episode, and raises if it is damaged."""
         return next(self.load_each([entry], parts=parts))
 
     def _contents(self) -> str:
-        """Lists the trials, iterations and parameters, for an error message."""
         trials = dict.fromkeys(map(self.trial_of, self._current))
         iterations = sorted({e.iteration for e in self._current if e.iteration is not None})
         contents = f"Trials: {listing(trials)}. Iterations: {listing(iterations)}."
@@ -402,7 +370,6 @@ class Episodes:
         return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
-        """Keeps the entries of one trial that belong to the wanted iterations."""
         if not wanted:
             return entries
         entries = [entry for entry in entries if entry.iteration is not None]
@@ -414,8 +381,7 @@ class Episodes:
 
 def score(entry: Entry) -> float:
     """The return, with NaN as the worst there is."""
-    value: float = entry.episode_return
-    return -math.inf if math.isnan(value) else value
+    return statistics.nan_as_lowest(entry.episode_return)
 
 
 def span_of(wanted: int | range | str, first: int, last: int) -> range:

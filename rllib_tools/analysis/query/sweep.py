@@ -49,7 +49,6 @@ class Sweep:
         return self.of_trials(list(self._runs), wanted)
 
     def of_trials(self, subjects: list[Subject], wanted: Sequence[str]) -> list[Subject]:
-        """Keeps the episodes or the runs that one of these names, globs or values picks."""
         if not wanted:
             return subjects
 
@@ -94,12 +93,11 @@ class Sweep:
 
     @functools.cached_property
     def differing(self) -> list[str]:
-        found: dict[str, None] = {}
+        found: list[str] = []
         for every in self._runs.comparable_parameters():
-            for name in dict.fromkeys(name for own in every for name in own):
-                if len({repr(own.get(name)) for own in every}) > 1:
-                    found[name] = None
-        return list(found)
+            names = dict.fromkeys(name for own in every for name in own)
+            found += (name for name in names if len({repr(own.get(name)) for own in every}) > 1)
+        return list(dict.fromkeys(found))
 
 
 def readable_names(runs: Sequence[Parameters]) -> list[str]:
@@ -111,7 +109,6 @@ def readable_names(runs: Sequence[Parameters]) -> list[str]:
 
 
 def parameter_columns(runs: Sequence[Parameters]) -> dict[str, list[str]]:
-    """The first few readable parameters as a table's columns, with a cell for each run."""
     return {
         name: [text.shortened(describe_value(own[name]), 24) for own in runs]
         for name in readable_names(runs)[:_MAX_COLUMNS]
@@ -119,12 +116,10 @@ def parameter_columns(runs: Sequence[Parameters]) -> dict[str, list[str]]:
 
 
 def describe_setting(parameters: Parameters) -> str:
-    """Spells hyperparameters in the form that `--trial` takes."""
     return ",".join(f"{name}={describe_value(value)}" for name, value in parameters.items())
 
 
 def describe_value(value: object) -> str:
-    """Spells one hyperparameter's value."""
     return "None" if value is None else text.cell(value)
 
 

@@ -34,12 +34,7 @@ class _EnvConfig(dict[str, Any]):
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build an env.
-
-    Attributes:
-        env: A Gymnasium id or spec, or a class or factory.
-        callbacks, functions: Those of the run that may have an `on_environment_created`.
-    """
+    """How to build an env. `callbacks` and `functions` may have an `on_environment_created`."""
 
     env: str | EnvSpec | Callable[..., Env]
     env_config: dict[str, Any]
@@ -68,10 +63,8 @@ class Recipe:
         return env
 
     def with_values(self, given: dict[str, Any] | None) -> "Recipe":
-        """The recipe with the values of `--env-config` laid over its config."""
-        return dataclasses.replace(
-            self, env_config=env_configs.merged(self.env_config, given or {})
-        )
+        config = env_configs.merged(self.env_config, given or {})
+        return dataclasses.replace(self, env_config=config)
 
     def is_of(self, episode: Episode) -> bool | None:
         """Whether the config is the one that the episode had. None if the record does not say."""
@@ -108,17 +101,11 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The options of `replay`.
-
-    Attributes:
-        to_trust: What the user has to type for `trust`, for a message.
-        from_checkpoint: Takes an episode of `evaluate` and `env`, and loads its checkpoint.
-    """
-
     env: str | envs.Creator | None = None
     env_config: dict[str, Any] | None = None
     trust: bool = False
-    to_trust: str = "--trust"
+    to_trust: str = "--trust"  # what the user has to type for `trust`, for a message
+    # Takes an episode of `evaluate` and `env`, and loads its checkpoint.
     from_checkpoint: Callable[[Episode, str | envs.Creator | None], Recipe] | None = None
     skip_infos: bool = False
     video: str | None = None
@@ -133,17 +120,17 @@ class Options:
 def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[Recipe, str]:
     """Returns how the run built the env, and what to try if that is not the recorded one."""
     given = options.env_config
-    kept = _kept_env(episode, file)
+    run = Folder(file.filesystem, file.run_folder)
+    name = env_file(episode.run_id, episode.env_digest)
+    kept = run / name if run.path and name and run.exists(name) else None
     from_checkpoint = options.from_checkpoint if episode.checkpoint else None
     if options.trust and kept is not None:
         recipe = _trusted_recipe(kept)
         if options.env is not None:
             recipe = dataclasses.replace(recipe, env=_named_env(options.env))
-        fix = "" if given is None else "Leave out --env-config."
-        return recipe, fix
+        return recipe, "" if given is None else "Leave out --env-config."
     if options.trust and from_checkpoint is not None:
-        recipe = from_checkpoint(episode, options.env)
-        return recipe, "Give the --env-config that `evaluate` had."
+        return from_checkpoint(episode, options.env), "Give the --env-config that `evaluate` had."
 
     fix = "Name the env with --env module:factory, and its config with --env-config."
     if kept is not None or from_checkpoint is not None:
@@ -151,16 +138,8 @@ def own_recipe(episode: Episode, file: EpisodeFile, options: Options) -> tuple[R
     elif options.trust:
         fix = f"The run kept no env, as under an output_dir unless `fields` has env_config. {fix}"
     if options.env is None:
-        recipe = _recorded_recipe(episode, fix, has_values=given is not None)
-    else:
-        recipe = Recipe(_named_env(options.env), episode.env_config or {})
-    return recipe, fix
-
-
-def _kept_env(episode: Episode, file: EpisodeFile) -> Folder | None:
-    run = Folder(file.filesystem, file.run_folder)
-    name = env_file(episode.run_id, episode.env_digest)
-    return run / name if run.path and name and run.exists(name) else None
+        return _recorded_recipe(episode, fix, has_values=given is not None), fix
+    return Recipe(_named_env(options.env), episode.env_config or {}), fix
 
 
 def _trusted_recipe(kept: Folder) -> Recipe:
@@ -184,9 +163,8 @@ def _named_env(name: str | envs.Creator) -> str | envs.EnvFactory:
 def _recorded_recipe(episode: Episode, fix: str, *, has_values: bool) -> Recipe:
     """What the record alone can safely give.
 
-    Args:
-        fix: What to say if that is not enough.
-        has_values: Whether the user gives values for the config, so that some may be left out.
+    `fix` is what to say if that is not enough. With `has_values`, the user gives values for the
+    config, so that some may be left out.
     """
     if ":" in (episode.env_id or ":") or episode.env_id not in gymnasium.registry:
         raise ValueError(

@@ -6,15 +6,18 @@ import dataclasses
 import functools
 import pdb
 import traceback
+from dataclasses import dataclass
+from typing import Any
 
+from rllib_tools.analysis import text
 from rllib_tools.analysis.difference import Difference
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.replay import env_keys, envs, playback, video
 from rllib_tools.analysis.replay.envs import Options, Recipe
 from rllib_tools.analysis.replay.playback import Mismatch
-from rllib_tools.analysis.replay.result import EpisodeReplay, FirstDifference, Replay
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.episode import Episode, num_dropped, recorded_field
+from rllib_tools.episodes.incidents import headline
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile
 from rllib_tools.support import env_config
@@ -47,14 +50,91 @@ _INCIDENT_CAUSES = {
 }
 
 
+@dataclass(frozen=True)
+class EpisodeReplay:
+    """How the replay of one episode went.
+
+    Attributes:
+        incident: What went wrong in the episode, if it is an incident.
+        cause, advice: Why it is not confirmed, and what to do. For a segfault, the env's line.
+        video: What its video shows, "rendered" or "observations", if one was made.
+    """
+
+    trial: str
+    iteration: int | None
+    index: int | None
+    seed: int | None
+    episode_id: str | None
+    incident: str | None
+    confirmed: bool = False
+    difference: Difference | None = None
+    cause: str | None = None
+    advice: str | None = None
+    video: str | None = None
+
+    @classmethod
+    def of(cls, trial: str, episode: Episode) -> "EpisodeReplay":
+        incident = headline(episode) if episode.incident else None
+        place = episode.iteration, episode.index, episode.seed, episode.episode_id
+        return cls(trial, *place, incident)
+
+    def __str__(self) -> str:
+        which = f"id {text.cell(self.episode_id)[:8]}" if self.incident else f"seed {self.seed}"
+        name = f"{text.cell(self.trial)}, iteration {self.iteration}, {which}"
+        if self.confirmed and self.incident:
+            return f"{name}: confirmed: {text.cell(self.incident)}"
+        if self.confirmed:
+            return f"{name}: confirmed"
+        found = self.difference
+        if found is None:
+            return f"{name}: cannot be replayed"
+        return (
+            f"{name}: differs at step {found.step}, in {text.cell(found.field)}: recorded "
+            f"{text.cell(found.recorded)}, replayed {text.cell(found.replayed)}"
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    """The replays of some episodes. It prints as the command does.
+
+    Attributes:
+        num_picked: More than there are `episodes` if some could not be read.
+        video_path: Where a video was asked for.
+    """
+
+    episodes: tuple[EpisodeReplay, ...]
+    num_picked: int
+    video_path: str | None
+
+    @property
+    def num_confirmed(self) -> int:
+        return sum(episode.confirmed for episode in self.episodes)
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.num_confirmed == self.num_picked else 1
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        """What `replay --json` prints, which is a list with a dict for each episode."""
+        return list(map(dataclasses.asdict, self.episodes))
+
+    def __repr__(self) -> str:
+        lines = list(map(str, self.episodes))
+        lines.append(f"{self.num_confirmed} of {self.num_picked} episodes confirmed.")
+        lines += dict.fromkeys(text.cell(each.advice) for each in self.episodes if each.advice)
+        if self.video_path is not None:
+            shows = self.episodes[0].video if self.episodes else None
+            why = " The env cannot render, so it shows the observations."
+            wrote = f"Wrote {self.video_path}.{why if shows == 'observations' else ''}"
+            lines.append(wrote if shows else "No video: it would not show what happened.")
+        return "\n".join(lines)
+
+
 def replay_all(
     episodes: Episodes, entries: list[Entry], options: Options, film: video.Film | None = None
 ) -> Replay:
-    """Replays each episode on a new env.
-
-    Args:
-        film: Takes the frames of the one episode, in place of the file that `options` may name.
-    """
+    """Replays each episode on a new env. `film` takes the frames, in place of a video's file."""
     if options.video:
         film = functools.partial(video.filming, options.video)
     if film:
@@ -68,9 +148,8 @@ def replay_all(
         why_not = obstacle(episode)
         if why_not is None:
             recipe, fix = choose_recipe(episode, entry.file, options)
-            replayed.append(
-                replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
-            )
+            one = replay_one(episodes, entry, episode, recipe, fix, options.skip_infos, film)
+            replayed.append(one)
         elif len(entries) > 1 and episode.incident:  # the other incidents may still be replayed
             blank = EpisodeReplay.of(episodes.trial_of(entry), episode)
             replayed.append(dataclasses.replace(blank, cause="not replayable", advice=why_not))
@@ -102,7 +181,7 @@ def replay_one(
     if incidents.ended_its_process(episode):
         crash = playback.play_in_another_process(episode, recipe)
         if crash is not None:
-            return _after_crash(blank, episode, crash, skip_infos)
+            return _after_crash(blank, episode, *crash, skip_infos)
     mismatch, filmed = check(episode, recipe, film)
     found = mismatch.first(skip_infos)
     if found is None:
@@ -111,28 +190,21 @@ def replay_one(
     if mismatch.course is not None:
         cause = _diagnose(episodes, entry, episode, recipe, mismatch.course)
     advice = _CAUSES | _INCIDENT_CAUSES if episode.incident else _CAUSES
-    return dataclasses.replace(
-        blank,
-        difference=FirstDifference(found.step, found.field, found.one, found.other),
-        cause=cause,
-        advice=advice[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip(),
-        video=filmed,
-    )
+    told = advice[cause].format(keys=listing(mismatch.info_keys), fix=fix).strip()
+    return dataclasses.replace(blank, difference=found, cause=cause, advice=told, video=filmed)
 
 
 def _after_crash(
-    blank: EpisodeReplay, episode: Episode, crash: playback.Crash, skip_infos: bool
+    blank: EpisodeReplay, episode: Episode, steps: list[playback.Step], where: str, skip_infos: bool
 ) -> EpisodeReplay:
-    """The result for an episode whose replay ended its process, as the recorded one did."""
-    played: list[playback.Step] = [*crash.steps, {"env": "the end of its process"}]
+    played: list[playback.Step] = [*steps, {"env": "the end of its process"}]
     recorded = list(playback.recorded_steps(episode))
     recorded[-1] = played[-1]
     found = playback.compare(iter(recorded), iter(played)).first(skip_infos)
-    advice = f"The env ended its process at step {len(crash.steps)}: {crash.where}"
+    advice = f"The env ended its process at step {len(steps)}: {where}"
     if found is None:
         return dataclasses.replace(blank, confirmed=True, advice=advice)
-    difference = FirstDifference(found.step, found.field, found.one, found.other)
-    return dataclasses.replace(blank, difference=difference, cause="unknown", advice=advice)
+    return dataclasses.replace(blank, difference=found, cause="unknown", advice=advice)
 
 
 def debug(episodes: Episodes, entry: Entry, options: Options) -> None:
@@ -206,7 +278,6 @@ def check(episode: Episode, recipe: Recipe, film: video.Film | None) -> tuple[Mi
 def _diagnose(
     episodes: Episodes, entry: Entry, episode: Episode, recipe: Recipe, found: Difference
 ) -> str:
-    """Finds the cause of a difference, by playing the episode on more envs."""
     with contextlib.closing(recipe.build(episode)) as env:
         on_new_env = list(playback.play(episode, env))
     with contextlib.closing(recipe.build(episode)) as env:
@@ -228,6 +299,6 @@ def _diagnose(
                 list(playback.play(earlier, env))
         if differs():
             return "state"
-    if episode.incident and found.field == "env" and found.other == playback.NO_EXCEPTION:
+    if episode.incident and found.field == "env" and found.replayed == playback.NO_EXCEPTION:
         return "no exception"
     return "unknown" if same_config or episode.env_config is not None else "unknown config"

@@ -1,5 +1,3 @@
-"""`episodes_frame` and `steps_frame`."""
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -89,14 +87,13 @@ def _steps(batch: JoinedEpisodes) -> pd.DataFrame:
     for column in step_columns(batch):
         own = _as_pandas(column)
         # Unlike a file's, a frame's column can hold numbers and texts by turns.
-        columns[column.name] = (
-            pd.concat([columns[column.name], own]) if column.name in columns else own
-        )
+        if column.name in columns:
+            own = pd.concat([columns[column.name], own])
+        columns[column.name] = own
     return pd.DataFrame(columns, index=pd.RangeIndex(batch.num_rows))
 
 
 def _as_pandas(column: StepColumn) -> pd.Series:
-    """The rows that have a value, with the type that pandas finds for them."""
     values: Any = column.values
     if column.kind == "id":
         values = values.tolist()

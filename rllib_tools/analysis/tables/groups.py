@@ -28,16 +28,12 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Group:
-    """The picked episodes of each of some runs, by the run's name.
-
-    Attributes:
-        continued: Runs that are left out, since one of `runs` went on from a checkpoint of each.
-    """
+    """The picked episodes of each of some runs, by the run's name."""
 
     name: str
     setting: Parameters | None
     runs: dict[str, list[Entry]]
-    continued: tuple[str, ...] = ()
+    continued: tuple[str, ...] = ()  # left out, since one of `runs` went on from each
 
     @property
     def entries(self) -> list[Entry]:
@@ -52,7 +48,6 @@ class Group:
 
 
 def group_runs(episodes: Episodes, entries: list[Entry]) -> list[Group]:
-    """Joins the runs that have one setting, with these episodes of each."""
     runs = grouped(entries, episodes.runs.of)
     apart = _scored_apart({run.name: own[-1] for run, own in runs.items()})
     settings = {run: episodes.sweep.setting_of(own[-1]) for run, own in runs.items()}
@@ -104,16 +99,11 @@ def _scored_apart(runs: dict[str, Entry]) -> set[str]:
 def group_rows(
     groups: list[Group], scores: Scores, picked_by: str | None = None, success: Scores | None = None
 ) -> list[Row]:
-    """A row for each group, the best first.
-
-    Args:
-        picked_by: The option that left only some episodes of each evaluation, if one did.
-        success: Fills `success_mean`.
-    """
+    """A row for each group, the best first. `picked_by` is as `Query` gives it."""
 
     def badness(group: Group) -> float:
-        value = statistics.mean(group.run_means(scores))
-        return math.inf if math.isnan(value) else -scores.metric.sign * value
+        value = scores.metric.sign * statistics.mean(group.run_means(scores))
+        return -statistics.nan_as_lowest(value)
 
     returns = return_scores(entry for group in groups for entry in group.entries)
     ranked = sorted(groups, key=badness)
@@ -165,7 +155,6 @@ def _figures(group: Group, scores: Scores) -> Row:
 
 
 def describe_groups(rows: list[Row]) -> str:
-    """The table of `ls --group`, with what can be concluded from it."""
     name = rows[0]["metric"]["name"]
     shows_success = name != "success" and any(row["success_mean"] is not None for row in rows)
 
@@ -189,7 +178,6 @@ def describe_groups(rows: list[Row]) -> str:
 
 
 def conclusions(rows: list[Row]) -> list[str]:
-    """Says how sure the ranking is."""
     first, *others = rows
     lines = [BY_TRAINING] if first["source"] == "training" else []
     if first["picked_by"]:

@@ -39,6 +39,9 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
     for (trial, iteration), picked in episodes.track(ordered, "Summing up evaluations"):
         own = episodes.copies.distinct(picked)
         of_return = _figures(own, returns)
+        rate = None
+        if success is not None and success.of(own):
+            rate = statistics.Estimate.of(success.of(own), success.is_share)
         rows.append(
             {
                 "trial": trial,
@@ -51,7 +54,8 @@ def evaluation_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
                 "return_interval_over_episodes": of_return["interval"],
                 "return_iqm": of_return["iqm"],
                 "training_return_mean": training.get((trial, iteration)),
-                **_success(own, success),
+                "success_mean": rate and rate.mean,
+                "success_interval": rate and rate.interval,
                 "metric": of_return if scores.metric.is_return else _figures(own, scores),
                 "length_mean": statistics.mean([entry.length for entry in own]),
                 "endings": dict(Counter(entry.ending for entry in own)),
@@ -71,13 +75,6 @@ def _figures(entries: list[Entry], scores: Scores) -> Row:
         "num_left_out": len(entries) - len(values),
         "num_counted_as_0": len(scores.unreported.intersection(entries)),
     }
-
-
-def _success(entries: list[Entry], success: Scores | None) -> Row:
-    if success is None or not success.of(entries):
-        return {"success_mean": None, "success_interval": None}
-    estimate = statistics.Estimate.of(success.of(entries), success.is_share)
-    return {"success_mean": estimate.mean, "success_interval": estimate.interval}
 
 
 def _training_returns(
@@ -115,7 +112,6 @@ def episode_rows(episodes: Episodes, picked: Picked) -> list[Row]:
 
 
 def incident_rows(episodes: Episodes, entries: list[Entry]) -> list[Row]:
-    """A row for each incident, with what went wrong."""
     fields = ("iteration", "source", "runner", "length", "episode_id", "incident")
     return [
         {
@@ -137,7 +133,6 @@ def describe_incidents(rows: list[Row]) -> str:
 
 
 def count_incidents(entries: list[Entry]) -> str:
-    """Says how many incidents there are of each kind."""
     counts = Counter(entry.incident for entry in entries)
     kinds = ", ".join(f"{count} {text.cell(reason)}" for reason, count in counts.most_common())
     return f"Incidents kept: {kinds}."
@@ -154,7 +149,6 @@ def describe_episodes(rows: list[Row], metric: str) -> str:
 
 
 def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
-    """The table of evaluations, a small chart for each trial, and notes."""
     swept = [name for name in rows[0]["params"] if any(r["params"][name] is not None for r in rows)]
     shown = parameter_columns([row["params"] for row in rows])
     columns = _columns(rows, shown)
@@ -163,7 +157,12 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
     charts = _charts(rows)
     if charts:
         lines += [*charts, ""]
-    lines += [statistics.NOTE, *_metric_notes(rows)]
+    lines.append(statistics.NOTE)
+    lines += text.lacking_notes(
+        rows[0]["metric"]["name"],
+        num_left_out=sum(row["metric"]["num_left_out"] for row in rows),
+        num_counted_as_0=sum(row["metric"]["num_counted_as_0"] for row in rows),
+    )
     lines += describe_copies(sum(row["num_copies"] for row in rows))
     if "training return" in header:
         lines.append("Training's return is RLlib's mean over the latest episodes of training.")
@@ -182,7 +181,6 @@ def describe_evaluations(rows: list[Row], num_superseded: int) -> str:
 
 
 def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[str, list[Any]]]:
-    """Each column's heading, with its cells."""
     metrics = [row["metric"] for row in rows]
     name, is_share = metrics[0]["name"], metrics[0]["is_share"]
     percent = text.is_percentage(name, is_share)
@@ -191,9 +189,12 @@ def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[st
         ("label" if are_labelled else "trial", [row["trial"] for row in rows])
     ]
     columns += parameters.items()
+    iterations = [
+        f"(abandoned) {r['iteration']}" if r["abandoned"] else r["iteration"] for r in rows
+    ]
     intervals = [text.interval_cell(m["interval"], m["all_equal"], percent) for m in metrics]
     columns += [
-        ("iteration", list(map(_iteration_cell, rows))),
+        ("iteration", iterations),
         ("episodes", list(map(_count_cell, rows))),
         (name, [text.figure(metric["mean"], percent) for metric in metrics]),
         ("95% interval", intervals),
@@ -206,16 +207,13 @@ def _columns(rows: list[Row], parameters: dict[str, list[str]]) -> list[tuple[st
         columns.append(("success", [text.figure(row["success_mean"], True) for row in rows]))
     if name != "length":
         columns.append(("length", [row["length_mean"] for row in rows]))
-    return [*columns, ("endings", list(map(_endings_cell, rows)))]
+    endings = [", ".join(f"{n} {end}" for end, n in sorted(r["endings"].items())) for r in rows]
+    return [*columns, ("endings", endings)]
 
 
 def _shows_success(rows: list[Row]) -> bool:
     is_the_metric = rows[0]["metric"]["name"] == "success"
     return not is_the_metric and any(row["success_mean"] is not None for row in rows)
-
-
-def _iteration_cell(row: Row) -> object:
-    return f"(abandoned) {row['iteration']}" if row["abandoned"] else row["iteration"]
 
 
 def _count_cell(row: Row) -> str:
@@ -225,10 +223,6 @@ def _count_cell(row: Row) -> str:
     if row["num_missing"]:
         count += f" ({row['num_missing']} missing)"
     return count
-
-
-def _endings_cell(row: Row) -> str:
-    return ", ".join(f"{count} {ending}" for ending, count in sorted(row["endings"].items()))
 
 
 def _charts(rows: list[Row]) -> list[str]:
@@ -248,15 +242,6 @@ def _charts(rows: list[Row]) -> list[str]:
 def _chart(values: list[float], percent: bool) -> str:
     first, last = text.figure(values[0], percent), text.figure(values[-1], percent)
     return f"{text.sparkline(values)}  {first} to {last}"
-
-
-def _metric_notes(rows: list[Row]) -> list[str]:
-    metrics = [row["metric"] for row in rows]
-    return text.lacking_notes(
-        metrics[0]["name"],
-        num_left_out=sum(metric["num_left_out"] for metric in metrics),
-        num_counted_as_0=sum(metric["num_counted_as_0"] for metric in metrics),
-    )
 
 
 def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -33,7 +32,6 @@ _PATIENCE = 20
 
 
 def check_condition(text: str) -> Condition:
-    """Parses a condition, and raises if it names a field that an env runner cannot know."""
     condition = Condition(text)
     for name in condition.names:
         head = name.text.split("/")[0]
@@ -55,14 +53,11 @@ def judge_factory(
 
 
 class FunctionJudge:
-    """Judges one episode by the user's function."""
-
     def __init__(self, function: Callable[[Episode], object], warn: Warn) -> None:
         self._function = function
         self._warn = warn
 
     def before_drop(self, first_step: int, steps: Episode) -> None:
-        """Says that the function will not see these steps."""
         self._warn(
             "when dropped",
             "An episode is too long to hold whole, so the `when` of RecordIncidents gets None for "
@@ -74,12 +69,7 @@ class FunctionJudge:
 
 
 class TextCondition:
-    """A condition as text, for all episodes of one runner.
-
-    Attributes:
-        selection: The series that it needs.
-        fields: The step fields that those come from.
-    """
+    """A condition as text, for all episodes of one runner."""
 
     def __init__(self, text: str, warn: Warn) -> None:
         self._condition = check_condition(text)
@@ -93,7 +83,6 @@ class TextCondition:
         return JoinedEpisodes.of([episode], self.selection, self._groups)
 
     def holds(self, joined: JoinedEpisodes) -> bool:
-        """Judges one episode, and warns of a name that has not come up after a while."""
         holds = bool(self._condition.judge(Subjects(batch=joined)).holds[0])
         self._num_judged += 1
         if self._num_judged == _PATIENCE and not self._condition.is_understood:
@@ -115,7 +104,6 @@ class TextJudge:
         self._early_bytes = 0
 
     def before_drop(self, first_step: int, steps: Episode) -> None:
-        """Keeps the condition's series of these steps, while they fit."""
         flat = self._condition.series_of(steps).flat
         for by_name in (flat.numbers, flat.texts):
             for name, series in by_name.items():
@@ -157,14 +145,8 @@ def _size(series: Series) -> int:
 
 
 def _joined(parts: list[dict[str, Series]]) -> dict[str, Series]:
-    pieces: dict[str, list[Series]] = defaultdict(list)
-    for part in parts:
-        for name, series in part.items():
-            pieces[name].append(series)
+    names = dict.fromkeys(name for part in parts for name in part)
+    pieces = {name: [part[name] for part in parts if name in part] for name in names}
     return {
-        name: Series(
-            np.concatenate([piece.steps for piece in own]),
-            np.concatenate([piece.values for piece in own]),
-        )
-        for name, own in pieces.items()
+        name: Series(*map(np.concatenate, zip(*own, strict=True))) for name, own in pieces.items()
     }

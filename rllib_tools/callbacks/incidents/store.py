@@ -32,11 +32,7 @@ _RESTARTED = (
 
 
 class IncidentStore(Feature):
-    """Takes incidents out of the inbox, from the training thread and from one of its own.
-
-    Attributes:
-        latest: The id of the latest kept incident of each reason, and its iteration.
-    """
+    """Takes incidents out of the inbox, from the training thread and from one of its own."""
 
     def __init__(
         self,
@@ -47,7 +43,7 @@ class IncidentStore(Feature):
         output_dir: "PathLike | None",
     ) -> None:
         run.writable_folder(output_dir)
-        self.latest: dict[str, tuple[str, int | None]] = {}
+        self.latest: dict[str, tuple[str, int | None]] = {}  # by reason: id and iteration
         self._run = run
         self._channel = channel
         self._compression = compression
@@ -61,9 +57,8 @@ class IncidentStore(Feature):
         self._is_stopped = self._is_broken = self._must_resend = False
         self._inbox = Inbox(limit, self._take)
         if run.has_remote_runners:
-            self._inbox = RemoteInbox(
-                limit, functools.partial(run.warn, "inbox restart", _RESTARTED)
-            )
+            on_restart = functools.partial(run.warn, "inbox restart", _RESTARTED)
+            self._inbox = RemoteInbox(limit, on_restart)
             arguments = self._inbox, weakref.ref(self)
             threading.Thread(target=self._follow, args=arguments, daemon=True).start()
         run.notices.post(channel, self._inbox)
@@ -93,7 +88,6 @@ class IncidentStore(Feature):
             result["incidents"]["total_lifetime"] = self._saved["total"]
 
     def after_failure(self) -> None:
-        """If some incidents found no room, asks the runners for their latest."""
         self._take()
         num_kept = self._counts["train", "kept"] + self._counts["evaluation", "kept"]
         num_incidents = self._counts.total() - num_kept
@@ -122,7 +116,6 @@ class IncidentStore(Feature):
             self._report_broken()
 
     def _take(self) -> None:
-        """Empties the inbox, and has each incident in it written."""
         with self._lock:
             if self._is_broken or self._is_stopped:
                 return

@@ -13,7 +13,6 @@ import orjson
 from rllib_tools.episodes.codec import arrays
 from rllib_tools.episodes.codec.columns import (
     decode_column,
-    decode_infos,
     decode_policy,
     encode_column,
     encode_infos,
@@ -62,7 +61,6 @@ def check_fields(fields: object) -> tuple[str, ...]:
 
 
 def encode(episode: Episode, encoder: Encoder) -> tuple[bytes, bytes]:
-    """Encodes a whole line, in two parts."""
     return encode_summary(episode, encoder), encode_steps(episode, encoder)
 
 
@@ -124,7 +122,6 @@ def encode_steps(
 
 
 def parse(line: bytes) -> dict[str, Any]:
-    """Parses a whole line and checks its summary fields."""
     record = orjson.loads(line)
     if isinstance(record, dict) and type(record.get("format")) is float:
         # A tool that knows one kind of number has written 1 as 1.0, also in shapes and spaces.
@@ -209,7 +206,6 @@ def _field_of_wrong_type(found: tuple[type, ...]) -> str | None:
 
 
 def return_of(record: dict[str, Any]) -> float:
-    """The return of a parsed line, also if it is not finite."""
     total = record.get("episode_return")
     return float(record.get("return_not_finite", "nan") if total is None else total)
 
@@ -254,7 +250,9 @@ def _decode_field(record: dict[str, Any], name: str, dropped: int, decoder: Deco
     key = f"last_{name}" if dropped else name
     dtypes = record.get("dtypes") or {}
     if name == "infos":
-        return decode_infos(record[key], decoder)
+        if not isinstance(record[key], list):
+            raise ValueError("`infos` is not a list")
+        return decoder.decode_if_tagged(record[key])
     if key in dtypes:
         return arrays.from_numbers(record[key], arrays.parse_dtype(dtypes[key]))
     count = record["length"] - dropped

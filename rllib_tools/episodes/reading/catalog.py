@@ -43,7 +43,6 @@ class Scanner:
         return self._found
 
     def scan(self, file: EpisodeFile) -> tuple[list[Entry], list[str]]:
-        """Returns the file's episodes, and what is wrong with it."""
         scans = self._scans  # the viewer may replace them in another thread
         if file not in scans:
             scans[file] = _scan(file)
@@ -55,16 +54,13 @@ class Scanner:
 
 
 class Catalog:
-    """The episodes under a path, in order of trial, iteration and index.
+    """The episodes under a file, run folder or experiment, in order of trial, iteration and index.
 
     Args:
-        path: A file, a run folder or an experiment folder.
         strict: Whether to raise where a lenient read warns.
-        incidents: Whether to list the incidents, in place of all other episodes.
+        incidents: Whether to list the incidents, in place of all other episodes. The attribute is
+            also true if the path itself holds only incidents.
         track: Wraps the list of files, for a progress bar.
-
-    Attributes:
-        incidents: Also true if the path itself is that of incidents.
     """
 
     def __init__(
@@ -135,7 +131,6 @@ class Catalog:
         return kept
 
     def complain(self, message: str) -> None:
-        """Warns of damage, or raises in a strict read."""
         if self._strict:
             raise EpisodeFileError(message)
         self._scanner.warn(message)
@@ -150,19 +145,15 @@ def load(
             try:
                 if isinstance(text, Exception):
                     raise text
-                episode = _decode(text, parts)
+                summary = None if parts.fields else record.parse_start(text)
+                # Another tool may have written the `$` of a tag as an escape.
+                has_tags = may_have_tag(text) or b"\\" in text
+                episode = record.decode(summary or record.parse(text), parts, has_tags)
             except Exception as error:
                 complain(_problem(entry.file, entry.line, error))
                 yield None
             else:
                 yield episode
-
-
-def _decode(text: bytes, parts: record.Parts) -> Episode:
-    summary = None if parts.fields else record.parse_start(text)
-    # Another tool may have written the `$` of a tag as an escape.
-    has_tags = may_have_tag(text) or b"\\" in text
-    return record.decode(summary or record.parse(text), parts, has_tags)
 
 
 def _texts(entries: Sequence[Entry], cursor: Cursor) -> Iterator[tuple[Entry, bytes | Exception]]:

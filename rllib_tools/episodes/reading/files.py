@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,19 +46,14 @@ class EpisodeFile:
 
 
 class Found(NamedTuple):
-    """The episode files at or under a path, and whether that path is itself the file.
-
-    Attributes:
-        others: The size of each other file, by its path.
-    """
+    """The episode files at or under a path, and whether that path is itself the file."""
 
     files: list[EpisodeFile]
     is_file: bool
-    others: dict[str, int]
+    others: dict[str, int]  # the size of each other file, by its path
 
 
 def find_files(path: Readable) -> Found:
-    """Lists the episode files at or under a path, and raises if the path cannot be opened."""
     name = describe(path)
     try:
         filesystem, inner = locate_record(path)
@@ -84,15 +78,12 @@ def find_files(path: Readable) -> Found:
     others = {info.path: info.size for info in found if info.is_file}
     files = []
     for info in found:
-        if info.is_file and _NAME.fullmatch(info.base_name) and not _are_results(info.path, others):
+        # Without a record beside it, results.jsonl is a name that a user gave to episodes.
+        match = RESULTS.fullmatch(info.path)
+        are_results = match and f"{match['folder']}/run{match['mark']}.json" in others
+        if info.is_file and _NAME.fullmatch(info.base_name) and not are_results:
             files.append(EpisodeFile(filesystem, info.path, (others.pop(info.path), info.mtime_ns)))
     return Found(sorted(files, key=lambda file: file.path), False, others)
-
-
-def _are_results(path: str, paths: Container[str]) -> bool:
-    """Without a record beside it, results.jsonl is a name that a user gave to episodes."""
-    match = RESULTS.fullmatch(path)
-    return match is not None and f"{match['folder']}/run{match['mark']}.json" in paths
 
 
 class Cursor(contextlib.ExitStack):
@@ -103,15 +94,18 @@ class Cursor(contextlib.ExitStack):
     _position = 0
 
     def read(self, file: EpisodeFile, offset: int, size: int) -> bytes:
-        """The bytes at an offset of the file's decompressed text."""
         reusable = file is self._file and (offset >= self._position or self._stream.seekable())
         self._file = None  # a read that fails leaves the position unknown
         if not reusable:
             self.close()
             self._stream = self.enter_context(streams.open_utf8(file.filesystem, file.path))
             self._position = 0
-        if offset != self._position:
-            streams.skip(self._stream, offset - self._position)
+        if offset != self._position and self._stream.seekable():
+            self._stream.seek(offset)
+        else:  # a compressed stream has to be read up to there
+            left = offset - self._position
+            while left > 0 and (piece := self._stream.read(min(left, 2**20))):
+                left -= len(piece)
         text = self._stream.read(size)
         self._file, self._position = file, offset + len(text)
         return text

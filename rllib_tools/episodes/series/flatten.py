@@ -50,22 +50,15 @@ class Series(NamedTuple):
 
 @dataclass
 class Flat:
-    """An episode's values by name.
+    """An episode's values by name."""
 
-    Attributes:
-        numbers: float64 series. A bool is 0 or 1.
-        texts: Series of everything else, as text.
-        left_out: The shape of each wide array that was not asked for.
-        complaints: A warning for each pattern that matched nothing.
-    """
-
-    numbers: dict[str, Series] = field(default_factory=dict)
-    texts: dict[str, Series] = field(default_factory=dict)
+    numbers: dict[str, Series] = field(default_factory=dict)  # float64. A bool is 0 or 1
+    texts: dict[str, Series] = field(default_factory=dict)  # everything else
+    # The shape of each wide array that was not asked for.
     left_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    complaints: dict[str, str] = field(default_factory=dict)
+    complaints: dict[str, str] = field(default_factory=dict)  # of patterns that matched nothing
 
     def warnings(self) -> dict[str, str]:
-        """For each topic, a warning about what the series lack."""
         found = dict(self.complaints)
         if self.left_out:
             shapes = listing(f"{name} {shape}" for name, shape in self.left_out.items())
@@ -121,13 +114,14 @@ def _add_group(
     """Adds one field of all episodes: at once where they are alike, and else one by one."""
     columns = [_kept(episode, FIELD_OF[group]) for episode in episodes]
     multi_agent = episodes[0].agents is not None
+    every, resets = np.arange(starts[-1]), starts[:-1]
     if group == "info" and sum(len(column or ()) for column in columns) == starts[-1]:
-        walker.add((group,), np.arange(starts[-1]), list(itertools.chain(*columns)))
+        walker.add((group,), every, list(itertools.chain(*columns)))
     elif group in ("obs", "action") and len(columns) > 1 and _are_alike(columns):
-        steps = np.arange(starts[-1]) if group == "obs" else _without_resets(starts)
+        steps = every if group == "obs" else np.delete(every, resets)
         walker.add((group,), steps, np.concatenate(columns))
     elif group == "reward" and not multi_agent and _are_alike(columns) and columns[0].ndim == 1:
-        walker.add_whole_rewards(_without_resets(starts), columns)
+        walker.add_whole_rewards(np.delete(every, resets), columns)
     else:
         for episode, end, values in zip(episodes, starts[1:], columns, strict=True):
             if values is None or not len(values):
@@ -139,10 +133,6 @@ def _add_group(
                 walker.add_rewards(steps, values, is_whole=len(values) == episode.length)
             else:
                 walker.add((group,), steps, values)
-
-
-def _without_resets(starts: np.ndarray) -> np.ndarray:
-    return np.delete(np.arange(starts[-1]), starts[:-1])
 
 
 def _are_alike(columns: list[Any]) -> bool:
@@ -165,8 +155,6 @@ def _merge(parts: list[Series], dtype: type | None) -> Series:
 
 
 class _Walker:
-    """Goes down through a field's values, all steps at once."""
-
     def __init__(self, selection: Selection, multi_agent: bool, exact: bool) -> None:
         self._selection = selection
         self._exact = exact
@@ -244,7 +232,6 @@ class _Walker:
             self.numbers[path + index].append(Series(steps, array[(slice(None), *index)]))
 
     def _add_mixed(self, path: Path, steps: np.ndarray, values: Any) -> None:
-        """Sorts steps by what they hold, and goes on with each sort."""
         sorts: dict[str, dict[int, object]] = defaultdict(dict)
         for step, value in zip(steps.tolist(), values, strict=True):
             if type(value) not in (*_CONTAINERS, Time):
@@ -255,7 +242,8 @@ class _Walker:
                 value = _items(value)
             if isinstance(value, list | tuple):
                 value = dict(enumerate(value))
-            sorts[_sort_of(value)][step] = value
+            sort = "number" if type(value) in NUMBERS else "dict" if type(value) is dict else "text"
+            sorts[sort][step] = value
         for sort, by_step in sorts.items():
             at, items = list(by_step), list(by_step.values())
             if sort == "text":
@@ -275,12 +263,6 @@ class _Walker:
             return False
         self.left_out[path] = shape
         return True
-
-
-def _sort_of(value: object) -> str:
-    if type(value) in NUMBERS:
-        return "number"
-    return "dict" if type(value) is dict else "text"
 
 
 def _items(array: np.ndarray) -> object:

@@ -15,16 +15,11 @@ STATISTICS = ("min", "max", "mean", "sum", "first", "last")
 
 
 class Split(NamedTuple):
-    """A series by episode.
-
-    Attributes:
-        owners: The positions of the episodes that have the series.
-        begins, ends: The slice of `values` of each of those.
-    """
+    """A series by episode."""
 
     values: np.ndarray
-    owners: np.ndarray
-    begins: np.ndarray
+    owners: np.ndarray  # the positions of the episodes that have the series
+    begins: np.ndarray  # with `ends`, the slice of `values` of each of those
     ends: np.ndarray
 
     def statistic(self, name: str) -> np.ndarray:
@@ -54,7 +49,6 @@ class JoinedEpisodes:
     def of(
         cls, episodes: Sequence[Episode], selection: Selection, groups: Iterable[str] = GROUPS
     ) -> "JoinedEpisodes":
-        """Joins episodes, with the series that the selection allows in these groups."""
         starts = np.cumsum([0, *(episode.length + 1 for episode in episodes)])
         return cls(episodes, starts, flatten_several(episodes, selection, groups), selection)
 
@@ -65,15 +59,12 @@ class JoinedEpisodes:
 
     @property
     def num_rows(self) -> int:
-        """The number of steps of all episodes, with their resets."""
         return int(self.starts[-1])
 
     def owners(self, steps: np.ndarray) -> np.ndarray:
-        """The position of the episode to which each step belongs."""
         return np.searchsorted(self.starts, steps, "right") - 1
 
     def split(self, series: Series) -> "Split":
-        """Cuts a series into the parts that belong to each episode."""
         edges = np.searchsorted(series.steps, self.starts)
         owners = np.flatnonzero(edges[1:] > edges[:-1])
         return Split(series.values, owners, edges[owners], edges[owners + 1])

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -31,23 +32,17 @@ NUM_EPISODES = 100
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean.
+    """One evaluation of a checkpoint. `evaluate_checkpoint` says what most fields mean."""
 
-    Attributes:
-        starts: Replace the usual seeds. `starting.jobs_for` sets `episodes` to their number.
-        varied: The values of `--vary`, by their paths in the env's config.
-        name, condition: The two parts of the label: the checkpoint's, and those values as text.
-        recorded_values: The `--vary` values of the recorded starts, already in `env_config`.
-    """
-
-    episodes: int
+    episodes: int  # `starting.jobs_for` sets it to the number of `starts`, if there are any
     explore: bool
     env: str | envs.Creator | None
     env_config: Mapping[str, object] | None
-    varied: Mapping[str, object] = field(default_factory=dict)
-    starts: Starts | None = None
-    name: str = ""
-    condition: str = ""
+    varied: Mapping[str, object] = field(default_factory=dict)  # the values of `--vary`, by path
+    starts: Starts | None = None  # in place of the usual seeds
+    name: str = ""  # the checkpoint's part of the label
+    condition: str = ""  # the other part: `varied` as text
+    # The `--vary` values of the recorded starts, which are in `env_config` already.
     recorded_values: Mapping[str, object] = field(default_factory=dict)
     num_env_runners: int
     num_envs: int | None
@@ -87,7 +82,6 @@ class Job:
         return config
 
     def assignments(self) -> list[Assignment] | None:
-        """The episodes to play, if they are not those of the usual seeds."""
         if self.starts is None:
             return None
         max_steps = int(self.options.max_steps)
@@ -96,34 +90,22 @@ class Job:
 
 @dataclass(frozen=True)
 class FinishedJob:
-    """The outcome of a job.
-
-    Attributes:
-        path: The episode file, if one was written.
-        num_missing: The number of episodes that could not be played.
-        other_starts: Episodes whose first observation differs from the recorded one.
-        other_infos: Episodes with the recorded first observation, but a different reset info.
-        other_courses: Episodes that began as recorded, and in which the env then responded
-            differently to the recorded actions.
-    """
-
     job: Job
     score: Score
-    path: str | None
+    path: str | None  # the episode file, if one was written
     num_missing: int
     evaluation_id: str
-    other_starts: list[Episode]
-    other_infos: list[Episode]
+    other_starts: list[Episode]  # their first observation differs from the recorded one
+    other_infos: list[Episode]  # only their reset's info differs
+    # These began as recorded, and the env then responded differently to the recorded actions.
     other_courses: list[Episode] = field(default_factory=list)
 
     @property
     def num_other_starts(self) -> int:
-        """The episodes that are shown not to have had their recorded start."""
         return len(self.other_starts) + len(self.other_courses)
 
 
 def output_folder(options: EvaluationOptions) -> Folder:
-    """The folder that the user named, or else a new one in evaluations/."""
     return Folder.at(options.output_dir or new_folder_in("evaluations"), shared=True)
 
 
@@ -137,11 +119,7 @@ def play_checkpoint(
 ) -> FinishedJob:
     """Plays a job, and writes it into a folder. `progress` gets the number of episodes so far."""
     config, spec, warn = job.config_for(checkpoint), EvaluationSpec.of(job.options), WarnOnce()
-
-    def receive(message: messages.Message) -> None:
-        if message.channel == messages.WARNINGS:  # the rest is for the old run's callbacks
-            warn.each(message.contents)
-
+    receive = functools.partial(messages.log_if_warnings, warn=warn)
     with runners.open_pool(
         checkpoint, config, spec, num_runners=job.num_env_runners, num_envs=job.num_envs
     ) as (pool, unstored):

@@ -13,17 +13,15 @@ from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest, fingerprint
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints import variations
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.support import env_config, envs, imports
 
 
 def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> Recipe:
     """How the episode's env was built, but for `--env-config`. It runs code from the checkpoint.
 
-    Args:
-        env: Replaces the env that the record names.
+    `env` replaces the env that the record names.
     """
     imports.search_also(os.getcwd())
     checkpoint = _load(str(episode.checkpoint))
@@ -36,8 +34,7 @@ def recipe_from_checkpoint(episode: Episode, env: str | envs.Creator | None) -> 
 def likely_env_config(episode: Episode, checkpoint: Checkpoint, *, trust: bool) -> dict[str, Any]:
     """The env's config in an episode, as far as the record and a checkpoint can tell it.
 
-    Args:
-        trust: Also takes text from the record. An env may import or open what that names.
+    With `trust` it also takes text from the record. An env may import or open what that names.
     """
     evaluations = dict(checkpoint.evaluation_config().env_config)
     trainings = dict(checkpoint.training_config.env_config)
@@ -78,11 +75,11 @@ def recorded_env_config(episode: Episode, checkpoint: Checkpoint) -> dict[str, A
 
 def _texts(config: dict[str, Any]) -> set[tuple[str, str]]:
     """The values of a config that hold more than numbers, with their paths."""
-    found = set()
-    for path, value in env_config.leaves(config):
-        if not all(isinstance(leaf, numbers.Number | None) for leaf in tree.flatten(value)):
-            found.add((path, fingerprint(value)))
-    return found
+    return {
+        (path, fingerprint(value))
+        for path, value in env_config.leaves(config)
+        if not all(isinstance(leaf, numbers.Number | None) for leaf in tree.flatten(value))
+    }
 
 
 @functools.lru_cache(maxsize=1)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from rllib_tools.analysis.query.commands import parse_seeds
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.analysis.query.seeds import parse_seeds
 from rllib_tools.capture.listener import Assignment
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.record import Parts
@@ -19,27 +19,20 @@ from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.support import arguments
-from rllib_tools.support.grouping import grouped
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import Readable, describe
 
 
 @dataclass(frozen=True)
 class RecordedStart:
-    """How to begin one episode: by its seed, or else by the state of the env's generator.
-
-    Attributes:
-        observation, info: What the reset gave, as far as the record has that.
-        summary: That of the episode, which says on which env it was played.
-        entry: Where its steps are, if it is from a file of starts.
-    """
+    """How to begin one episode: by its seed, or else by the state of the env's generator."""
 
     seed: int | None
     rng_state: RngState | None = None
-    observation: object = None
+    observation: object = None  # with `info`, what the reset gave, as far as the record has it
     info: object = None
-    summary: Episode | None = None
-    entry: Entry | None = None
+    summary: Episode | None = None  # it says on which env the episode was played
+    entry: Entry | None = None  # where its steps are, if it is from a file of starts
 
     @classmethod
     def of(cls, episode: Episode) -> "RecordedStart | None":
@@ -53,11 +46,9 @@ class RecordedStart:
 
     @property
     def env_digest(self) -> str | None:
-        """Stands for the env and the config that the episode had, if the record says."""
         return self.summary.env_digest if self.summary else None
 
     def assignment(self, index: int, max_steps: int) -> Assignment:
-        """What a runner gets, to play an episode from this start."""
         return Assignment(index, self.seed, max_steps, self.rng_state, self.observation, self.info)
 
 
@@ -73,27 +64,11 @@ class Starts:
         """All episodes of the source. Empty for a list of seeds."""
         return self.source.stored if self.source else ()
 
-    def by_env(self) -> list["Starts"]:
-        """The same starts, apart for each env and config that they were recorded on."""
-        groups = grouped(self.each, lambda start: start.env_digest)
-        return [Starts(group, self.source) for group in groups.values()]
-
-    def on_one_env(self) -> "Starts":
-        """The starts without those that differ from an earlier one only in their env."""
-        unique: dict[object, RecordedStart] = {}
-        for start in self.each:
-            unique.setdefault((start.seed, fingerprint(start.rng_state)), start)
-        return Starts(list(unique.values()), self.source)
-
 
 def choose_starts(
     seeds: str | Iterable[int] | None, starts: "Readable | None", *, names_a_number: bool
 ) -> Starts | None:
-    """Reads the options `--seeds` and `--starts`. None if neither is given.
-
-    Args:
-        names_a_number: Whether the user has also given a number of episodes.
-    """
+    """Reads `--seeds` and `--starts`, neither of which goes with a number of episodes."""
     if names_a_number and (seeds is not None or starts is not None):
         raise ValueError("Each of --seeds or --starts is played once. Leave out --episodes.")
     if seeds is not None and starts is not None:
@@ -102,7 +77,12 @@ def choose_starts(
         return _read_starts(starts)
     if seeds is None:
         return None
-    numbers = parse_seeds(seeds) if isinstance(seeds, str) else _check_seeds(seeds)
+    if not isinstance(seeds, Iterable):
+        raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
+    given = parse_seeds(seeds) if isinstance(seeds, str) else seeds
+    numbers = [arguments.whole_number("each of seeds", seed, least=0) for seed in given]
+    if not numbers:
+        raise ValueError("seeds is empty. Give at least one.")
     return Starts([RecordedStart(seed) for seed in dict.fromkeys(numbers)])
 
 
@@ -113,28 +93,13 @@ def _first(episode: Episode, field: str) -> object:
     return snapshot(steps[0])  # a copy frees the later ones
 
 
-def _check_seeds(seeds: Iterable[int]) -> list[int]:
-    if not isinstance(seeds, Iterable):
-        raise TypeError(f"seeds must be a list such as [3, 17], not {seeds!r}.")
-    checked = [arguments.whole_number("each of seeds", seed, least=0) for seed in seeds]
-    if not checked:
-        raise ValueError("seeds is empty. Give at least one.")
-    return checked
-
-
-def _open_whole(path: Readable) -> Episodes:
-    """Reads strictly: a test suite that has lost a line must not pass on the rest."""
-    try:
-        episodes = Episodes(path, strict=True)
-    except OnlyIncidentsError:
-        episodes = Episodes(path, strict=True, incidents=True)
-    episodes.catalog.check_whole(episodes.stored)
-    return episodes
-
-
 def _read_starts(path: Readable) -> Starts:
-    try:
-        episodes = _open_whole(path)
+    try:  # strictly: a test suite that has lost a line must not pass on the rest
+        try:
+            episodes = Episodes(path, strict=True)
+        except OnlyIncidentsError:
+            episodes = Episodes(path, strict=True, incidents=True)
+        episodes.catalog.check_whole(episodes.stored)
     except EpisodeFileError as error:
         raise EpisodeFileError(
             f"{error} --starts takes a whole file of episodes, as `rllib-tools export --to jsonl` "

@@ -35,8 +35,6 @@ class Remark:
 
 @dataclass(frozen=True)
 class Score:
-    """The summaries of the episodes that were played, and the config that they were played with."""
-
     episodes: Sequence[Episode]
     config: AlgorithmConfig
 
@@ -46,7 +44,6 @@ class Score:
 
     @property
     def returns(self) -> list[float]:
-        """The return of each episode that does not repeat another sub-env's."""
         return [episode.episode_return for episode in metrics.distinct(self.episodes)]
 
     def is_far_from(self, other: float) -> bool:
@@ -59,28 +56,22 @@ class Score:
         return statistics.is_far_from(self.mean, other, error)
 
     def env_changes(self, reference: AlgorithmConfig) -> list[str]:
-        """The paths at which the env's config differs from that in another config."""
         played, other = _fingerprints(self.config), _fingerprints(reference)
         return [path for path in played | other if played.get(path) != other.get(path)]
 
 
 def remarks_on(checkpoint: Checkpoint, score: Score) -> list[Remark]:
-    """Compares the score with training's return, and with best.json if there is one."""
     found = [_beside_training(checkpoint, score)]
-    if not score.config.explore and _squashes_actions(checkpoint):
-        found.insert(0, Remark(_GREEDY_SAC))
-    best = checkpoint.best
-    if best is None or best.metric != _EVALUATION_RETURN:
-        return found
-    if not math.isclose(best.value, score.mean, rel_tol=1e-3):
-        found.append(_beside_best(checkpoint, score, best.value))
-    return found
-
-
-def _squashes_actions(checkpoint: Checkpoint) -> bool:
     specs = specs_of(checkpoint.module_spec).values()
     is_continuous = any(isinstance(spec.action_space, spaces.Box) for spec in specs)
-    return is_continuous and isinstance(checkpoint.training_config, SACConfig)
+    is_sac = isinstance(checkpoint.training_config, SACConfig)
+    if is_sac and is_continuous and not score.config.explore:
+        found.insert(0, Remark(_GREEDY_SAC))
+    best = checkpoint.best
+    is_of_return = best is not None and best.metric == _EVALUATION_RETURN
+    if best and is_of_return and not math.isclose(best.value, score.mean, rel_tol=1e-3):
+        found.append(_beside_best(checkpoint, score, best.value))
+    return found
 
 
 def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
@@ -92,8 +83,8 @@ def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
         return Remark(f"{fact}, on the scale of NormalizeReward. This score is unscaled.")
     if not score.is_far_from(trained):
         return Remark(f"{fact}.")
-    is_lower = not score.mean > trained
-    reasons = _differences(score, checkpoint.training_config, "training")
+    is_lower, training = not score.mean > trained, checkpoint.training_config
+    reasons = _differences(score, training, "training")
     if not is_lower:
         reasons.append("Training's mean also holds earlier episodes, played by older weights.")
     elif not reasons:
@@ -101,7 +92,8 @@ def _beside_training(checkpoint: Checkpoint, score: Score) -> Remark:
             "Training's mean holds earlier episodes, so the policy may have just got worse. Or a "
             "callback of the Algorithm set up the env, as a curriculum does: try --env-config."
         )
-    if is_lower and _has_more_envs(score, checkpoint):
+    more_envs = score.config.num_envs_per_env_runner > training.num_envs_per_env_runner
+    if is_lower and more_envs and not envs.is_gymnasiums_own(score.config.env):
         reasons.append("More envs ran at once than in training. Try --envs 1.")
     side = "above" if is_lower else "below"
     return Remark(" ".join([f"{fact}, far {side} this score.", *reasons]), is_warning=is_lower)
@@ -116,7 +108,6 @@ def _beside_best(checkpoint: Checkpoint, score: Score, value: float) -> Remark:
 
 
 def _differences(score: Score, reference: AlgorithmConfig, name: str) -> list[str]:
-    """A sentence, with the flag to try, for each way in which `name` played otherwise."""
     reasons = []
     num_cut = sum(episode.ending == "cut" for episode in score.episodes)
     if num_cut:
@@ -133,13 +124,6 @@ def _differences(score: Score, reference: AlgorithmConfig, name: str) -> list[st
     if score.config.explore and not reference.explore:
         reasons.append(f"Actions were greedy in {name}. Try without --explore.")
     return reasons
-
-
-def _has_more_envs(score: Score, checkpoint: Checkpoint) -> bool:
-    if envs.is_gymnasiums_own(score.config.env):
-        return False
-    trained_with: int = checkpoint.training_config.num_envs_per_env_runner
-    return bool(score.config.num_envs_per_env_runner > trained_with)
 
 
 def _fingerprints(config: AlgorithmConfig) -> dict[str, str]:

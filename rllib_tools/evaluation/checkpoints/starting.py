@@ -2,23 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 from rllib_tools.analysis.difference import Difference, parting
+from rllib_tools.analysis.query.copies import COMPARED
 from rllib_tools.analysis.query.picking import Episodes
-from rllib_tools.episodes.codec.record import Parts
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, without_scaled_observations, without_steps
 from rllib_tools.evaluation.checkpoints import recipes
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.playing import FinishedJob, Job
-from rllib_tools.evaluation.checkpoints.recorded_starts import Starts
+from rllib_tools.evaluation.checkpoints.recorded_starts import RecordedStart, Starts
 from rllib_tools.evaluation.checkpoints.variations import varied_in
 from rllib_tools.runs.names import Label
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.env_config import REPLACE
+from rllib_tools.support.grouping import grouped
 
-# Infos are left out, since they often hold a clock.
-_COMPARED = Parts(("observations", "actions", "rewards"), ("observations", "actions"))
 # A file of starts is played on other machines, whose last digits may differ.
 _ROUNDING = 1e-5
 
@@ -27,9 +26,11 @@ def jobs_for(checkpoint: Checkpoint, job: Job) -> list[Job]:
     """The job, or if its starts are of several conditions, one for each of those."""
     if job.starts is None:
         return [job]
-    if job.names_env:
-        return [_with_starts(job, job.starts.on_one_env())]
-    jobs = [_on_its_env(checkpoint, job, starts) for starts in job.starts.by_env()]
+    if job.names_env:  # then starts that differ only in their env are one
+        alike = grouped(job.starts.each, lambda start: (start.seed, fingerprint(start.rng_state)))
+        return [_with_starts(job, [own[0] for own in alike.values()])]
+    by_env = grouped(job.starts.each, lambda start: start.env_digest)
+    jobs = [_on_its_env(checkpoint, job, starts) for starts in by_env.values()]
     labels = [each.label for each in jobs]
     if len(set(labels)) == len(labels):
         return jobs
@@ -37,16 +38,6 @@ def jobs_for(checkpoint: Checkpoint, job: Job) -> list[Job]:
         dataclasses.replace(each, condition=f"{each.condition} config={number}".strip())
         for number, each in enumerate(jobs, 1)
     ]
-
-
-def check_usable(finished: Sequence[FinishedJob], asked: Job) -> None:
-    """Raises ValueError if no episode had its recorded start, unless the user changed the env."""
-    all_differ = all(len(each.other_starts) == len(each.score.episodes) for each in finished)
-    if all_differ and not asked.names_env:
-        raise ValueError(
-            "No start is usable: each gave another first observation than its record has, so it "
-            "is another start. The env's code may differ, or it may draw on more than its seed."
-        )
 
 
 def other_courses(finished: FinishedJob) -> list[Episode]:
@@ -67,8 +58,8 @@ def other_courses(finished: FinishedJob) -> list[Episode]:
             played.append(entry)
             recorded.append(record)
     pairs = zip(
-        written.load_each(played, parts=_COMPARED),
-        job.starts.source.load_each(recorded, parts=_COMPARED),
+        written.load_each(played, parts=COMPARED),
+        job.starts.source.load_each(recorded, parts=COMPARED),
         strict=True,
     )
     return [without_steps(now) for now, before in pairs if _env_answered_otherwise(now, before)]
@@ -77,7 +68,7 @@ def other_courses(finished: FinishedJob) -> list[Episode]:
 def _env_answered_otherwise(now: Episode, before: Episode) -> bool:
     if now.actions is None or before.actions is None:
         return False
-    parted = parting(now, without_scaled_observations(before))
+    parted = parting(without_scaled_observations(before), now)
     if parted is None or parted.field == "length":
         if "cut" in (now.ending, before.ending):
             return False
@@ -89,7 +80,7 @@ def _env_answered_otherwise(now: Episode, before: Episode) -> bool:
 def _is_excused(parted: Difference) -> bool:
     """Whether it is only rounding, or a value that was not finite, which a mended env has not."""
     try:
-        now, before = float(parted.one), float(parted.other)
+        now, before = float(parted.replayed), float(parted.recorded)
     except ValueError:
         return False
     is_close = math.isclose(now, before, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
@@ -97,7 +88,6 @@ def _is_excused(parted: Difference) -> bool:
 
 
 def start_notes(finished: FinishedJob) -> list[str]:
-    """Lists the episodes that began differently than recorded, or could not be compared."""
     starts = finished.job.starts
     if starts is None or not starts.entries:
         return []
@@ -132,27 +122,24 @@ def start_notes(finished: FinishedJob) -> list[str]:
     return notes
 
 
-def _on_its_env(checkpoint: Checkpoint, job: Job, starts: Starts) -> Job:
+def _on_its_env(checkpoint: Checkpoint, job: Job, starts: list[RecordedStart]) -> Job:
     """The job for starts of one env and config. Raises ValueError if those cannot be found."""
-    summary = starts.each[0].summary
-    if summary is None:
-        return _with_starts(job, starts)
-    values = recipes.recorded_env_config(summary, checkpoint)
-    job = dataclasses.replace(
-        job,
-        env_config={**values, REPLACE: True},
-        condition=Label.of(summary, has_name=False).condition,
-        recorded_values=varied_in(summary),
-    )
+    summary = starts[0].summary
+    if summary is not None:
+        job = dataclasses.replace(
+            job,
+            env_config={**recipes.recorded_env_config(summary, checkpoint), REPLACE: True},
+            condition=Label.of(summary, has_name=False).condition,
+            recorded_values=varied_in(summary),
+        )
     return _with_starts(job, starts)
 
 
-def _with_starts(job: Job, starts: Starts) -> Job:
-    return dataclasses.replace(job, starts=starts, episodes=len(starts.each))
+def _with_starts(job: Job, each: list[RecordedStart]) -> Job:
+    starts = Starts(each, job.starts.source if job.starts else None)
+    return dataclasses.replace(job, starts=starts, episodes=len(each))
 
 
 def _names(episodes: list[Episode]) -> str:
-    names = [
-        f"index {each.index}" if each.seed is None else f"seed {each.seed}" for each in episodes
-    ]
+    names = (f"index {e.index}" if e.seed is None else f"seed {e.seed}" for e in episodes)
     return listing(names, 6)

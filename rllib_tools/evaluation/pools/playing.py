@@ -16,36 +16,37 @@ from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.evaluation.metrics import agent_steps, distinct
 from rllib_tools.evaluation.options import EvaluationOptions
-from rllib_tools.evaluation.pools.batch import ResetPart, Start
+from rllib_tools.evaluation.pools.batch import ResetPart
 from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.output.episode_files import Spool, Stamp
 from rllib_tools.support.log import WarnOnce, logger
 
+_CAUSES = (
+    "Likely the env keeps state between episodes, a wrapper keeps running statistics, or the env "
+    "draws on something other than the seed. For the first two, RecordEvaluation(fresh_envs=True) "
+    "gives each episode a newly built env."
+)
+_CAUSE_ON_A_NEW_ENV = (
+    "Its env was newly built, so it draws on something other than the seed: a global generator, "
+    "the clock, or state that all its instances share."
+)
+
 
 @dataclass
 class PlayedEvaluation:
-    """The episodes of one evaluation, and all else that its runners sent.
+    """The episodes of one evaluation, and all else that its runners sent."""
 
-    Attributes:
-        episodes: Summaries, by index. The steps of those to be written are in `spool`.
-        starts: By seed.
-        differing_in: The episodes whose reset gave another observation, or info, than expected.
-        logged: What each runner logged: timers, and the metrics of users' callbacks.
-        envs: Pickles of the envs that are to be kept, by digest.
-        problem: The latest reason why an episode was not finished.
-    """
-
-    episodes: list[Episode] = field(default_factory=list)
-    spool: Spool = field(default_factory=Spool)
-    starts: dict[int, Start] = field(default_factory=dict)
+    episodes: list[Episode] = field(default_factory=list)  # summaries, by index
+    spool: Spool = field(default_factory=Spool)  # the steps of those to be written
+    starts: dict[tuple[int, str], Episode] = field(default_factory=dict)  # by seed and env version
+    # The episodes whose reset gave another observation, or info, than expected.
     differing_in: dict[ResetPart, list[Episode]] = field(default_factory=lambda: defaultdict(list))
-    logged: list[Result] = field(default_factory=list)
-    envs: dict[str, bytes] = field(default_factory=dict)
+    logged: list[Result] = field(default_factory=list)  # each runner's timers and users' metrics
+    envs: dict[str, bytes] = field(default_factory=dict)  # pickles to keep, by digest
     num_missing: int = 0
-    problem: str = ""
+    problem: str = ""  # the latest reason why an episode was not finished
 
     def summaries_to_write(self, stamp: Stamp, **shared: object) -> list[Episode]:
-        """The episodes whose steps are held, with the fields that all of one evaluation share."""
         held = [episode for episode in self.episodes if episode.index in self.spool]
         shared.update(
             num_played=len(self.episodes),
@@ -64,7 +65,6 @@ class PlayedEvaluation:
         return num_lost
 
     def warn(self, warn: WarnOnce, if_cut: str) -> None:
-        """Warns of an env_config that cannot be stored whole, and of cut or copied episodes."""
         if self.episodes:
             encoder = Encoder()
             encoder.encode(self.episodes[0].env_config, "env_config")
@@ -79,9 +79,33 @@ class PlayedEvaluation:
                 f"of {len(self.episodes)} are copies, which count once. {copies.ADVICE}",
             )
 
+    def compare_starts(
+        self, before: dict[tuple[int, str], Episode], warn: WarnOnce, *, fresh_envs: bool
+    ) -> None:
+        """Warns if a seed starts otherwise than it did in the `starts` of the last evaluation."""
+        for key in sorted(before.keys() & self.starts.keys()):
+            old, new = before[key], self.starts[key]
+            if old.start_digest != new.start_digest:
+                cause = _CAUSE_ON_A_NEW_ENV if fresh_envs else _CAUSES
+                warn(
+                    "another start",
+                    f"Seed {new.seed} gave another first observation than in the last evaluation, "
+                    f"so evaluations do not meet the same starts. {cause}",
+                )
+            for agent, own in (new.agents or {}).items():
+                module, earlier = own["module"], (old.agents or {}).get(agent, own)["module"]
+                if earlier != module:
+                    warn(
+                        "other modules",
+                        f"With seed {new.seed}, agent {agent!r} is played by {module!r}, and was "
+                        f"by {earlier!r} in the last evaluation, so the two are of other matches. "
+                        "Likely policy_mapping_fn draws lots, goes by the episode's id, or was "
+                        "replaced for self-play. To keep the matches, give evaluation_config a "
+                        "policy_mapping_fn of its own.",
+                    )
+
 
 def why_cut(max_steps: object) -> str:
-    """The warning for episodes that reached a `max_steps` which the user can set."""
     return (
         f"An evaluation episode was cut at max_steps={max_steps}. Give the env a time limit, or "
         "raise max_steps."
@@ -98,10 +122,8 @@ def play_evaluation(
 ) -> PlayedEvaluation:
     """Plays as many episodes as the config asks for.
 
-    Args:
-        receive: Gets each message that a runner's callbacks sent.
-        progress: Gets the number of episodes so far.
-        given: The episodes to play, in place of those that the config asks for.
+    `receive` gets each message that a runner's callbacks sent, and `progress` the number of
+    episodes so far. Any `given` episodes are played in place of those that the config asks for.
     """
     played = PlayedEvaluation()
     num_planned = 0
@@ -114,7 +136,7 @@ def play_evaluation(
             for episode in batch.played:
                 played.episodes.append(episode.summary)
                 if episode.summary.seed is not None:
-                    played.starts[episode.summary.seed] = episode.start
+                    played.starts[episode.summary.seed, episode.env_version] = episode.summary
                 if episode.differs_in is not None:
                     played.differing_in[episode.differs_in].append(episode.summary)
                 if episode.steps is not None:
@@ -138,12 +160,9 @@ def _rounds(
         first_seed = secrets.randbelow(2**30) + 2**21
 
     def assignments(start: int, count: int) -> list[Assignment]:
-        return [
-            Assignment(
-                i, None if first_seed is None else int(first_seed) + i, int(options.max_steps)
-            )
-            for i in range(start, start + count)
-        ]
+        base, limit = None if first_seed is None else int(first_seed), int(options.max_steps)
+        indices = range(start, start + count)
+        return [Assignment(i, None if base is None else base + i, limit) for i in indices]
 
     if config.evaluation_duration_unit == "episodes":
         yield assignments(0, config.evaluation_duration)

@@ -6,7 +6,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import ray
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -22,32 +22,23 @@ from rllib_tools.evaluation.pools.runner_pool import RunnerPool
 from rllib_tools.support.log import logger
 
 T = TypeVar("T")
+Call: TypeAlias = "ray.ObjectRef[object]"
 
 
 @dataclass
 class _Remote:
-    """A remote runner's part in an evaluation.
-
-    Attributes:
-        size: How many episodes it gets at once.
-        own: Its share of the episodes that have not been sent.
-        sent: Those that it has been playing `since` then.
-    """
+    """A remote runner's part in an evaluation."""
 
     index: int
     ready: Ready
-    size: int
-    own: deque[Assignment] = field(default_factory=deque)
-    sent: list[Assignment] = field(default_factory=list)
+    size: int  # how many episodes it gets at once
+    own: deque[Assignment] = field(default_factory=deque)  # its share that has not been sent
+    sent: list[Assignment] = field(default_factory=list)  # it has been playing these `since` then
     since: float = 0.0
 
 
 class RemotePool(RunnerPool):
-    """A group's remote runners. No runner waits for another's batch.
-
-    Args:
-        restore: Returns the runners that have come back into service.
-    """
+    """A group's remote runners. `restore` returns those that have come back into service."""
 
     def __init__(
         self,
@@ -61,18 +52,17 @@ class RemotePool(RunnerPool):
         self._group = group
         self._config = config
         self._restore = restore
-        self._timeout: float = config.evaluation_sample_timeout_s or math.inf
-        if spec.exits_when_hung:  # then a slow episode may take as long as it needs
-            self._timeout = math.inf
+        # No runner waits for another's batch. With `exits_when_hung`, a batch may take any time.
+        timeout = None if spec.exits_when_hung else config.evaluation_sample_timeout_s
+        self._timeout: float = timeout or math.inf
         self._remotes: dict[int, _Remote] = {}
         self._policy = ray.put(policy)  # once, however many runners there are
         self._prepare(self._group.healthy_worker_ids())
 
     def play(self, assignments: list[Assignment]) -> Iterator[PlayedEpisodes]:
-        """Yields batches as they come in."""
         unassigned = list(assignments)
-        running: dict[ray.ObjectRef[object], _Remote] = {}
-        while unassigned or running or self._has_unsent():
+        running: dict[Call, _Remote] = {}
+        while unassigned or running or self._replays or any(r.own for r in self._remotes.values()):
             if not self._remotes and not self._revive():
                 return
             # A fixed split, so that a seeded run is repeatable with exploration too.
@@ -81,18 +71,16 @@ class RemotePool(RunnerPool):
             unassigned = []
             running |= self._send_to_idle()
             ref = min(running, key=lambda each: running[each].since)
-            done, _ = ray.wait(
-                list(running), timeout=_time_left(running[ref].since + self._timeout)
-            )
+            timeout = _time_left(running[ref].since + self._timeout)
+            done, _ = ray.wait(list(running), timeout=timeout)
             ref = done[0] if done else ref
             remote = running.pop(ref)
             sent, remote.sent = remote.sent, []
             batch = self._answer(remote.index, ref, bool(done))
             if batch is None:
                 unassigned += remote.own
-                self._settle(
-                    sent, PlayedEpisodes(problem=f"runner {remote.index} was lost"), deque()
-                )
+                lost = PlayedEpisodes(problem=f"runner {remote.index} was lost")
+                self._settle(sent, lost, deque())
                 continue
             self._settle(sent, batch, remote.own)
             # The timeout is for a batch, so slow episodes are sent one to a sub-env.
@@ -103,11 +91,7 @@ class RemotePool(RunnerPool):
     def finish(self) -> list[Result]:
         return list(self._ask(list(self._remotes), on_runner.finish).values())
 
-    def _has_unsent(self) -> bool:
-        return bool(self._replays) or any(remote.own for remote in self._remotes.values())
-
-    def _send_to_idle(self) -> dict["ray.ObjectRef[object]", _Remote]:
-        """Gives each idle runner its next batch, and returns those calls."""
+    def _send_to_idle(self) -> dict[Call, _Remote]:
         calls = {}
         for remote in self._remotes.values():
             if remote.sent:
@@ -123,7 +107,6 @@ class RemotePool(RunnerPool):
             self.refusal = self.refusal or ready.refusal
 
     def _revive(self) -> bool:
-        """Waits for a lost runner to come back."""
         config = self._config
         deadline = time.monotonic() + config.env_runner_health_probe_timeout_s
         while (
@@ -148,15 +131,12 @@ class RemotePool(RunnerPool):
         answers = {index: self._answer(index, ref, ref in done) for index, ref in calls.items()}
         return {index: answer for index, answer in answers.items() if answer is not None}
 
-    def _call(
-        self, index: int, function: Callable[..., object], *args: object
-    ) -> "ray.ObjectRef[object]":
-        call: ray.ObjectRef[object] = private.remote_runner(self._group, index).apply.remote(
-            _caught, function, *args
-        )
+    def _call(self, index: int, function: Callable[..., object], *args: object) -> Call:
+        runner = private.remote_runner(self._group, index)
+        call: Call = runner.apply.remote(_caught, function, *args)
         return call
 
-    def _answer(self, index: int, ref: "ray.ObjectRef[object]", arrived: bool) -> Any:
+    def _answer(self, index: int, ref: Call, arrived: bool) -> Any:
         """Returns a call's result, or None after taking its runner out of service."""
         problem = f"no answer within evaluation_sample_timeout_s={self._timeout:g}"
         if arrived:
@@ -165,9 +145,9 @@ class RemotePool(RunnerPool):
             except ray.exceptions.RayError as error:
                 problem = str(error)
             else:
-                if not isinstance(result, _Failure):
+                if not isinstance(result, str):
                     return result
-                problem = result.text
+                problem = result
         elif self._config.restart_failed_env_runners:
             # A hung runner would stay hung. Ray starts it anew.
             ray.kill(private.remote_runner(self._group, index), no_restart=False)
@@ -177,19 +157,12 @@ class RemotePool(RunnerPool):
         return None
 
 
-@dataclass(frozen=True)
-class _Failure:
-    """The traceback of an exception on a runner."""
-
-    text: str
-
-
 def _caught(runner: Runner, function: Callable[..., object], *args: object) -> object:
-    """Returns an exception as a `_Failure`. RLlib would sleep for a minute, and then exit."""
+    """Returns an exception's traceback as text. RLlib would sleep for a minute, and then exit."""
     try:
         return function(runner, *args)
     except Exception:
-        return _Failure(traceback.format_exc())
+        return traceback.format_exc()
 
 
 def _time_left(deadline: float) -> float | None:

@@ -18,16 +18,9 @@ MAX_ATTEMPTS = 3
 
 
 class RunnerPool:
-    """The runners of one evaluation.
-
-    Attributes:
-        problem: Why an episode was last not finished.
-        refusal: Why the policy cannot be played at all, if it cannot.
-    """
-
     def __init__(self, spec: EvaluationSpec) -> None:
-        self.problem: str | None = None
-        self.refusal: str | None = None
+        self.problem: str | None = None  # why an episode was last not finished
+        self.refusal: str | None = None  # why the policy cannot be played at all
         self._spec = spec
         self._attempts: Counter[int] = Counter()
         self._replays: deque[Assignment] = deque()
@@ -54,11 +47,7 @@ class RunnerPool:
         # A batch that got nowhere counts as an attempt for all, or it could go on for ever.
         unstarted = batch.unstarted if len(batch.unstarted) < len(sent) else []
         own.extendleft(reversed(unstarted))
-        failed = [
-            assignment
-            for assignment in sent
-            if assignment.index not in done and assignment not in unstarted
-        ]
+        failed = [each for each in sent if each.index not in done and each not in unstarted]
         if failed:
             indices = [assignment.index for assignment in failed]
             seeds = [each.seed for each in failed if each.seed is not None] or "none"
@@ -76,8 +65,6 @@ class RunnerPool:
 
 
 class LocalPool(RunnerPool):
-    """One runner in the Algorithm's process."""
-
     def __init__(self, runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> None:
         super().__init__(spec)
         self._runner = runner
@@ -97,7 +84,6 @@ class LocalPool(RunnerPool):
 
 
 def build_runner(config: AlgorithmConfig) -> Runner:
-    """A runner in this process that belongs to no group."""
     default = MultiAgentEnvRunner if config.is_multi_agent else SingleAgentEnvRunner
     runner: Runner = (config.env_runner_cls or default)(
         config=config, worker_index=0, num_workers=0

@@ -34,19 +34,14 @@ class Matches(NamedTuple):
 
 
 class Condition:
-    """A parsed condition. It remembers which names it has met, so make one for each search.
-
-    Attributes:
-        names: All names in it, in the order of the text.
-        selection: The series that it needs, or None if entries are enough.
-    """
+    """A parsed condition. It remembers which names it has met, so make one for each search."""
 
     def __init__(self, text: str) -> None:
         self._tree = syntax.parse(text)
         self.text = text.strip()
         self._unjudged = syntax.comparisons(self._tree)
-        self.names = [name for each in self._unjudged for name in _names(each)]
-        self.selection = selection_for(self.names)
+        self.names = [name for each in self._unjudged for name in each.names]  # in the text's order
+        self.selection = selection_for(self.names)  # None if entries are enough
         self._met: set[Name] = set()
 
     @property
@@ -55,7 +50,6 @@ class Condition:
         return not self._unjudged
 
     def judge(self, subjects: Subjects) -> Matches:
-        """Says which of these episodes meet the condition."""
         return self._judge(self._tree, subjects)
 
     def doubts(self, subjects: Subjects) -> list[Comparison]:
@@ -94,7 +88,6 @@ class Condition:
         return in_part
 
     def values(self, operand: Name | Share, subjects: Subjects) -> list[Values]:
-        """What a part of the condition stands for in these episodes."""
         if isinstance(operand, Share):
             return [self._share(operand, subjects)]
         found = subjects.read(operand)
@@ -111,7 +104,7 @@ class Condition:
     def mistake(self, known: Iterable[str]) -> ConditionError:
         """Says why a comparison has had no values, given the names that there are."""
         comparison, known = self._unjudged[0], list(known)
-        for name in _names(comparison):
+        for name in comparison.names:
             if name not in self._met and name.text not in known:
                 problem = f"No episode has {name.text!r}. {suggestion(name.text, known)}"
                 return UnknownNameError(self.text, name.place, problem)
@@ -151,7 +144,6 @@ class Condition:
         return Values("share", owners, counts[owners] / lengths[owners], is_text=False)
 
     def _by_step(self, node: Node, subjects: Subjects) -> np.ndarray:
-        """Whether a condition holds, for each row of the joined episodes."""
         assert subjects.batch is not None
         if not isinstance(node, Comparison):
             return _joined(node.word, [self._by_step(part, subjects) for part in node.parts])
@@ -177,7 +169,8 @@ class Condition:
         """Yields the operands for each series that they match, unless text would meet numbers."""
         choices = [self._choices(operand, subjects) for operand in node.operands]
         for operands in itertools.product(*choices):
-            if len({_is_text(each) for each in operands}) == 1:
+            kinds = {e.is_text if isinstance(e, Values) else isinstance(e, str) for e in operands}
+            if len(kinds) == 1:
                 yield operands
 
     def _choices(self, operand: Operand, subjects: Subjects) -> list[Any]:
@@ -186,14 +179,6 @@ class Condition:
         found = self.values(operand, subjects)
         is_success = isinstance(operand, Name) and operand.text == "success"
         return subjects.success() if is_success else found
-
-
-def _names(comparison: Comparison) -> list[Name]:
-    return [each for each in comparison.operands if isinstance(each, Name)]
-
-
-def _is_text(operand: Values | str | float) -> bool:
-    return operand.is_text if isinstance(operand, Values) else isinstance(operand, str)
 
 
 def _is_raised_flag(operands: tuple[Any, ...], rows: np.ndarray, is_true: np.ndarray) -> bool:

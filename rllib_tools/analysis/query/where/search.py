@@ -49,7 +49,6 @@ def step_doubts(text: str, entries: Sequence[Entry], loader: Loader) -> list[str
 
 
 def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) -> None:
-    """Shows a condition more episodes, until each of its comparisons has had values."""
     for subjects in loader.subjects(entries, condition.selection, "Searching"):
         condition.judge(subjects)
         if condition.is_understood:
@@ -57,7 +56,6 @@ def check_names(condition: Condition, entries: Sequence[Entry], loader: Loader) 
 
 
 def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
-    """The names that a sample of these episodes has."""
     names: list[str] = []
     for subjects in loader.subjects(spread(entries), Selection(), "Searching"):
         assert subjects.batch is not None
@@ -70,7 +68,6 @@ def names_in(entries: Sequence[Entry], loader: Loader) -> list[str]:
 
 
 def spread(entries: Sequence[Entry], count: int = 50) -> Sequence[Entry]:
-    """At most `count` of the entries, evenly spaced."""
     return entries[:: math.ceil(len(entries) / count)]
 
 

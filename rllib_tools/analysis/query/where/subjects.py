@@ -21,19 +21,12 @@ _TEAM_REWARDS = ("reward/step", "reward/cumulative")
 
 
 class Values(NamedTuple):
-    """What one field or series holds.
-
-    Attributes:
-        at: The steps that have a value if `by_step`, and else the positions of the episodes.
-        is_assumed: No episode has given any of the values.
-    """
-
     name: str
-    at: np.ndarray
+    at: np.ndarray  # the steps that have a value if `by_step`, and else the episodes' positions
     values: np.ndarray
     is_text: bool
     by_step: bool = False
-    is_assumed: bool = False
+    is_assumed: bool = False  # no episode has given any of the values
 
 
 def selection_for(names: Sequence[Name], entries: Sequence[Entry] = ()) -> Selection | None:
@@ -60,7 +53,6 @@ class Subjects:
         return len(self.entries or self._episodes)
 
     def read(self, name: Name) -> list[Values]:
-        """Gives one item for each field or series that the name matches."""
         if name.text.startswith("return/"):
             returns = self.agent_returns()
             keys = _matching(name, list(returns), of_agents=False)
@@ -90,7 +82,6 @@ class Subjects:
         return [_by_episode("success", known)._replace(is_assumed=is_assumed)]
 
     def agent_returns(self) -> dict[str, dict[int, object]]:
-        """For each name `return/<agent>`, that agent's return by the position of the episode."""
         if self.entries:
             summaries = [entry.agents for entry in self.entries]
         else:

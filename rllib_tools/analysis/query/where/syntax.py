@@ -36,8 +36,6 @@ _GRAMMAR = "Write comparisons such as info/speed > 3, joined by and, or, not and
 
 
 class ConditionError(ValueError):
-    """A mistake in a condition, with a mark at its place in the text."""
-
     def __init__(self, text: str, place: int, problem: str) -> None:
         marked = f"{text[:place]}\N{BLACK RIGHT-POINTING TRIANGLE}{text[place:]}"
         on_one_line = re.sub(r"\s", " ", marked)
@@ -50,26 +48,23 @@ class UnknownNameError(ConditionError):
 
 @dataclass(frozen=True)
 class Name:
-    """A summary field, `return/<agent>` or a pattern of series, with the functions around it.
-
-    Attributes:
-        statistic: Such as "max", which turns a series into one value for each episode.
-        is_quoted: It stands in backticks, where `?` and `[` mean themselves.
-        abs_of_values: As in `abs(obs/0)` and `max(abs(obs/0))`.
-        abs_of_statistic: As in `abs(max(obs/0))`.
-    """
+    """A summary field, `return/<agent>` or a pattern of series, with the functions around it."""
 
     text: str
-    statistic: str | None = None
+    statistic: str | None = None  # such as "max", which turns a series into one value an episode
     place: int = field(default=0, compare=False)
-    is_quoted: bool = False
-    abs_of_values: bool = False
-    abs_of_statistic: bool = False
+    is_quoted: bool = False  # it stands in backticks, where `?` and `[` mean themselves
+    abs_of_values: bool = False  # as in `abs(obs/0)` and `max(abs(obs/0))`
+    abs_of_statistic: bool = False  # as in `abs(max(obs/0))`
 
     @property
     def is_series(self) -> bool:
-        """Whether it names something that has a value at each step."""
         return self.text not in FIELDS and not self.text.startswith("return/")
+
+    @property
+    def is_by_step(self) -> bool:
+        """Whether it is a series with no statistic around it."""
+        return self.is_series and self.statistic is None
 
 
 @dataclass(frozen=True)
@@ -91,11 +86,13 @@ class Comparison:
     place: int
     end: int | None
 
+    @property
+    def names(self) -> list[Name]:
+        return [each for each in self.operands if isinstance(each, Name)]
+
 
 @dataclass(frozen=True)
 class Junction:
-    """Conditions under `and` or `or`, or one under `not`."""
-
     word: str
     parts: tuple["Comparison | Junction", ...]
 
@@ -133,11 +130,8 @@ def comparisons(node: Node) -> list[Comparison]:
     """All comparisons in a condition. Those within a `share` come before the one that holds it."""
     if isinstance(node, Junction):
         return [each for part in node.parts for each in comparisons(part)]
-    found = []
-    for operand in node.operands:
-        if isinstance(operand, Share):
-            found += comparisons(operand.condition)
-    return [*found, node]
+    shares = [each for each in node.operands if isinstance(each, Share)]
+    return [*(inner for share in shares for inner in comparisons(share.condition)), node]
 
 
 def on_steps(node: Node) -> list[Comparison]:
@@ -145,8 +139,7 @@ def on_steps(node: Node) -> list[Comparison]:
     if isinstance(node, Junction):
         parts = () if node.word == "not" else node.parts
         return [comparison for part in parts for comparison in on_steps(part)]
-    names = [each for each in node.operands if isinstance(each, Name)]
-    return [node] if any(name.is_series and name.statistic is None for name in names) else []
+    return [node] if any(name.is_by_step for name in node.names) else []
 
 
 def spell_both_meanings(text: str, comparison: Comparison) -> str:
@@ -284,9 +277,7 @@ class _Parser:
 
     def _share(self, argument: ast.expr) -> Share:
         condition = self.condition(argument)
-        operands = [each for part in comparisons(condition) for each in part.operands]
-        names = [each for each in operands if isinstance(each, Name)]
-        if not any(name.is_series and name.statistic is None for name in names):
+        if not any(name.is_by_step for part in comparisons(condition) for name in part.names):
             problem = "share(...) takes a condition on steps, such as info/speed > 3."
             raise self._error(argument, problem)
         return Share(condition)

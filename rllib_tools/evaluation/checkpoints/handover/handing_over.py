@@ -17,19 +17,19 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player, is_about_success, silent_agent_notes
 from rllib_tools.analysis.replay import env_keys, playback, replaying
 from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest
 from rllib_tools.episodes.episode import Episode, without_scaled_observations
 from rllib_tools.episodes.naming import segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.evaluation.checkpoints import recipes, runners, verifying
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.checkpoints.handover import search
 from rllib_tools.evaluation.checkpoints.handover.branches import BranchPlayer
 from rllib_tools.evaluation.checkpoints.handover.folder import BranchFolder
 from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
-from rllib_tools.evaluation.checkpoints.loading import load_checkpoint
 from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.support import env_config, envs
@@ -55,7 +55,6 @@ class Request:
 
 
 def hand_over(request: Request) -> Handover:
-    """Plays the branches, writes them, and looks for the step that decides."""
     episode = request.episodes.load_one(request.entry)
     last = playback.last_step(episode)
     obstacle = replaying.obstacle(episode) if last else "It has no step to take over."
@@ -67,7 +66,14 @@ def hand_over(request: Request) -> Handover:
     own = checkpoint.evaluation_config().env_config, checkpoint.training_config.env_config
     if not recipe.is_of(episode):
         env_keys.refuse_unread([recipe], env_config.new_paths(request.env_config or {}, own))
-    _check_replay(request, episode, recipe)
+    replayed = replaying.replay_one(
+        request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
+    )
+    if not replayed.confirmed:
+        raise ValueError(
+            f"The episode does not replay on the checkpoint's env, so there is no answer. "
+            f"{replayed}. {replayed.advice}"
+        )
     player = request.episodes.player
     folder = BranchFolder(request.output, episode, checkpoint, request.metric, player)
 
@@ -76,16 +82,15 @@ def hand_over(request: Request) -> Handover:
     max_steps = episode.length if was_cut else max(MAX_STEPS, last)
     actions: dict[int, object] = {}
     with (
-        runners.verified_runner(checkpoint, config, most_envs=last) as verified,
+        runners.verified_runner(checkpoint, config, most_envs=last) as (runner, policy, unstored),
         ProgressLine().counting("Playing branches", min(last, _ABOUT_HOW_MANY_PLAYS)) as count,
     ):
-        spec = EvaluationSpec.of(options)
-        branches = BranchPlayer(verified.runner, verified.policy, spec, episode, max_steps)
+        branches = BranchPlayer(runner, policy, EvaluationSpec.of(options), episode, max_steps)
         folder.add_original()
 
         def play(steps: list[int]) -> search.Outcomes:
             for step, branch in branches.play(steps):
-                verifying.check_who_played(checkpoint, [branch], verified.unstored)
+                verifying.check_who_played(checkpoint, [branch], unstored)
                 _confirm(episode, branch, step)
                 folder.add(step, branch)
                 actions[step] = playback.action_at(branch, step)
@@ -102,7 +107,6 @@ def hand_over(request: Request) -> Handover:
 
 
 def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> AlgorithmConfig:
-    """The config of a runner that plays greedily, on the env that the episode had."""
     config = checkpoint.config_to_play(request.env)
     if request.env is None and request.env_config is None:
         values = recipes.recorded_env_config(episode, checkpoint)
@@ -116,18 +120,6 @@ def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> Algor
     return config
 
 
-def _check_replay(request: Request, episode: Episode, recipe: Recipe) -> None:
-    """Raises ValueError, with the diagnosis of `replay`, unless the whole episode replays."""
-    replayed = replaying.replay_one(
-        request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
-    )
-    if not replayed.confirmed:
-        raise ValueError(
-            f"The episode does not replay on the checkpoint's env, so there is no answer. "
-            f"{replayed}. {replayed.advice}"
-        )
-
-
 def _confirm(episode: Episode, branch: Episode, step: int) -> None:
     """Raises ValueError unless a branch is the episode, up to the step at which it takes over."""
     recorded = itertools.islice(
@@ -137,7 +129,8 @@ def _confirm(episode: Episode, branch: Episode, step: int) -> None:
     if found is not None:
         raise ValueError(
             "The episode replays by itself, but not on the checkpoint's runner: it differs at "
-            f"step {found.step}, in {found.field}: recorded {found.one}, replayed {found.other}. "
+            f"step {found.step}, in {found.field}: recorded {found.recorded}, replayed "
+            f"{found.replayed}. "
             "The env may draw randomness from outside its seed, or a callback may change it."
         )
 
@@ -147,10 +140,7 @@ def _goodness(branches: list[Branch], metric: Metric | None) -> dict[int, float]
     sign = metric.sign if metric else 1
     if all(math.isnan(each.outcome) and not each.incident for each in branches):
         raise ValueError(f"No branch has a value of {metric.text if metric else 'the metric'}.")
-    return {
-        each.step: -math.inf if math.isnan(each.outcome) else sign * each.outcome
-        for each in branches
-    }
+    return {each.step: nan_as_lowest(sign * each.outcome) for each in branches}
 
 
 def _result(
