@@ -7,6 +7,7 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 from benchmarks.zoo.blind.driver import train
 from benchmarks.zoo.blind.faults import FAULTS
@@ -61,9 +62,11 @@ INVARIANTS = {
 
 
 def findings_of(run, **options):
-    """Each finding as it is printed, on one line."""
+    """Each finding as it is printed, on one line. Its command would hold the case's name."""
     result = check(run, **options)
-    return [" ".join(result.describe(each).split()) for each in result.findings]
+    return [
+        " ".join(result.describe(replace(each, command="")).split()) for each in result.findings
+    ]
 
 
 def trained(name, config, iterations, restore_at=None):

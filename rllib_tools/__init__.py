@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # a type checker reads these, and would take any name from `_
     from rllib_tools.analysis.tables.frames import steps_frame as steps_frame
     from rllib_tools.api.check import check as check
     from rllib_tools.api.compare import compare as compare
+    from rllib_tools.api.evaluate import evaluate_checkpoint as evaluate_checkpoint
+    from rllib_tools.api.evaluate import evaluate_policy as evaluate_policy
     from rllib_tools.api.hand_over import hand_over as hand_over
     from rllib_tools.api.replay import replay as replay
     from rllib_tools.api.report import report as report
@@ -32,9 +34,6 @@ if TYPE_CHECKING:  # a type checker reads these, and would take any name from `_
     from rllib_tools.episodes.episode import Episode as Episode
     from rllib_tools.episodes.errors import EpisodeFileError as EpisodeFileError
     from rllib_tools.episodes.errors import EpisodeFileWarning as EpisodeFileWarning
-    from rllib_tools.evaluation.checkpoints.scoring import (
-        evaluate_checkpoint as evaluate_checkpoint,
-    )
     from rllib_tools.evaluation.function import RecordEvaluation as RecordEvaluation
     from rllib_tools.evaluation.writer import JsonlWriter as JsonlWriter
 
@@ -59,7 +58,8 @@ _HOMES = {
     "check": "api.check",
     "compare": "api.compare",
     "episodes_frame": "analysis.tables.frames",
-    "evaluate_checkpoint": "evaluation.checkpoints.scoring",
+    "evaluate_checkpoint": "api.evaluate",
+    "evaluate_policy": "api.evaluate",
     "hand_over": "api.hand_over",
     "read_episodes": "analysis.query.reader",
     "replay": "api.replay",

@@ -2,8 +2,10 @@
 
 from ray.rllib.core import COMPONENT_ENV_TO_MODULE_CONNECTOR
 
+from rllib_tools.analysis.checks.evidence import of_env
 from rllib_tools.analysis.checks.evidence.run import CheckpointFacts, Evidence, Stored
 from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.api.config_evidence import task_for
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
 from rllib_tools.evaluation.checkpoints.playing import Job, output_folder, play_checkpoint
@@ -18,18 +20,23 @@ EPISODES = 16
 MAX_STEPS = 10_000
 
 
-def play_for_evidence(found: CheckpointPath, trial: str) -> Evidence:
-    """Loads and plays a checkpoint. The episodes stay in `evaluations/`, for the commands."""
+def play_for_evidence(found: CheckpointPath, trial: str, seconds: float) -> list[Evidence]:
+    """Plays a checkpoint and probes its env. The episodes stay in `evaluations/`."""
     # The caller's own random numbers go on as if nothing had been played.
     with Generators().in_use():
         loaded = load_checkpoint(found)
         facts = CheckpointFacts(loaded.iteration, loaded.training_return, broken_weights(loaded))
         evidence = Evidence(
-            trial=trial, folders=[loaded.folder], settings=_settings(loaded), checkpoint=facts
+            trial=trial, folders=found.candidates[:1], settings=_settings(loaded), checkpoint=facts
         )
         if not facts.not_finite:
             _play(loaded, evidence)
-    return evidence
+    if not seconds:
+        return [evidence]
+    task = task_for(loaded.config_to_play(None), seconds)
+    probed = of_env.evidence_of_env(task, trial, evidence.settings, of_env.OF_ANY_ENV)
+    evidence.baselines = probed.entries
+    return [evidence, probed]
 
 
 def _play(loaded: Checkpoint, evidence: Evidence) -> None:

@@ -95,11 +95,14 @@ class Auditor(Feature):
             self._due = self._age + 1  # it has not begun to learn, which costs the probe nothing
             return
         is_asynchronous = private.is_asynchronous(run.config)
+        is_replay = getattr(run.algorithm, "local_replay_buffer", None) is not None
+        # In a buffer that has grown, a row is too likely another step with the same observation.
+        traceable = [] if is_replay and self._num_audits else self._runners
         yield from measuring.of_learning(
             run.config,
-            self._runners,
+            traceable,
             learner,
-            is_replay=getattr(run.algorithm, "local_replay_buffer", None) is not None,
+            is_replay=is_replay,
             with_outputs=not is_asynchronous or not self._num_audits,
             at_start=self._at_start,
         )

@@ -6,9 +6,6 @@ from typing import NamedTuple
 
 from rllib_tools.audit.samples import Chunk, LearnerSample, ModuleStep, Place, RunnerSample
 
-# A replay buffer's rows are traced only if this share of all observations is unique.
-_UNIQUE_SHARE = 0.95
-
 
 class Row(NamedTuple):
     """Step `t` of a chunk of the batch, and the runner on which it was taken at `place`."""
@@ -39,8 +36,8 @@ def joined(
     # Many envs have one start, and reach the same states in their first steps.
     uses = Counter(trace for place, trace in traces.items() if place.step > 2)
     unique = {(trace, p.agent, p.step): p for p, trace in traces.items() if uses[trace] == 1}
-    if is_replay and len(unique) < _UNIQUE_SHARE * uses.total():
-        return
+    if is_replay and len(unique) < uses.total():
+        return  # steps that were not noted would repeat those that were
     for chunk in learner.chunks:
         start: Place | None = chunk.start
         if is_replay:

@@ -70,7 +70,7 @@ def of_learning(
         same = [now.get(k) == v for k, v in at_start.get(module, {}).items() if "target" in k]
         facts["target_is_as_at_start"] = bool(same) and all(same)
         yield {"about": "weights", "module": module, **facts}
-        if not facts["num_updates"]:
+        if not facts["num_updates"] or not runners:
             continue
         if module not in rows:
             why = learner.obstacle or (_REPEATING if is_replay else _UNTRACED)

@@ -19,18 +19,19 @@ from rllib_tools.audit.samples import (
     checksum,
     checksums,
 )
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
+from rllib_tools.capture.listener import Listener, Source, Step
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import patches, private
 from rllib_tools.compat.patches import Batch
 from rllib_tools.compat.types import Runner
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.episodes.stacking import as_float
 from rllib_tools.evaluation.policy.policy_state import modules_of
+from rllib_tools.support import masks
 from rllib_tools.support.log import describe_failure
 
 MAX_STEPS = 1024
 _ATTRIBUTE = "_rllib_tools_probe"
-_MASK_KEYS = ("action_mask", "action_masks", "avail_actions", "legal_actions")
 
 
 def start(runner: Runner) -> Checksums:
@@ -191,22 +192,17 @@ class _Probe(Listener):
                 own.terminated = bool(flags[0])
                 own.is_closed = any(flags) or not self._is_multi_agent
         for agent, observation in observations.items():
-            if isinstance(observation, dict):
-                masks = [observation[key] for key in _MASK_KEYS if key in observation]
-                self._masks[episode, agent] = masks[0] if masks else None
+            self._masks[episode, agent] = masks.allowed(self._space(agent), observation)
 
-    def _note_mask(self, agent: Hashable, action: Any, mask: Any) -> None:
-        """Takes only a mask of zeros and ones, with one for each choice of a discrete space."""
-        if mask is None:
-            return
-        space = self._tap.env.single_action_space
-        space = space[agent] if self._is_multi_agent else space  # type: ignore[index]
-        sizes = np.ravel(getattr(space, "nvec", getattr(space, "n", [])))
-        flags = np.ravel(mask)
-        if len(sizes) == np.size(action) and sizes.sum() == len(flags):
-            chosen = np.ravel(action - getattr(space, "start", 0)) + np.cumsum(sizes) - sizes
-            if set(flags.tolist()) == {0, 1}:
-                self._sample.masked.append((agent, not flags[chosen].all()))
+    def _space(self, agent: Hashable) -> Any:
+        space: Any = self._tap.env.single_action_space
+        return space.get(agent) if self._is_multi_agent else space
+
+    def _note_mask(self, agent: Hashable, action: Any, choices: list[np.ndarray] | None) -> None:
+        """A mask that allows all choices, or none, cannot show whether it is used."""
+        if choices is not None and np.hstack(choices).any() and not np.hstack(choices).all():
+            is_forbidden = not masks.permits(self._space(agent), choices, action)
+            self._sample.masked.append((agent, is_forbidden))
 
 
 def _layout(inputs: Any) -> dict[str, bool]:

@@ -12,9 +12,10 @@ from rllib_tools.callbacks import events
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.hook_output import HookOutput
 from rllib_tools.callbacks.hooked_learner import HookedLearner, needs_learner
-from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source, Step
+from rllib_tools.capture.listener import Listener, Source, Step
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode, without_steps
+from rllib_tools.episodes.recording import EVERYTHING, CaptureSpec
 from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import arguments

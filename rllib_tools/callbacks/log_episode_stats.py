@@ -7,10 +7,11 @@ from ray.tune.utils import deep_update
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
 from rllib_tools.callbacks.outcomes import Outcome, OutcomeFigures
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Listener, Source
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import FIELD_OF, Selection
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.episodes.series.flatten import Series
 from rllib_tools.episodes.series.joined import JoinedEpisodes
 from rllib_tools.output.folder import Folder

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source, Step
+from rllib_tools.capture.listener import Listener, Source, Step
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import last_infos
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.episodes.series.flatten import flatten
 from rllib_tools.episodes.stacking import as_float
 from rllib_tools.output.folder import Folder

@@ -14,10 +14,11 @@ from ray.rllib.utils.metrics import NUM_MODULE_STEPS_TRAINED
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, OutputSettings
 from rllib_tools.callbacks.outcomes import Outcome, OutcomeFigures, by_module
-from rllib_tools.capture.listener import CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Listener, Source
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode, timestamp
 from rllib_tools.episodes.naming import printable
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.output.folder import Folder
 from rllib_tools.output.journal import Append, EventJournal, RecordJournal
 from rllib_tools.output.tensorboard import events

@@ -5,11 +5,12 @@ from typing import Literal
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.incidents.store import IncidentStore
 from rllib_tools.callbacks.options import Options, sources_of
-from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Listener, Source
 from rllib_tools.capture.listeners import Listeners
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.recording import EVERYTHING, CaptureSpec
 from rllib_tools.runtime.feature import Feature, Report, Stage
 from rllib_tools.runtime.run import LiveRun
 from rllib_tools.support import arguments

@@ -9,10 +9,11 @@ from typing import Literal
 from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.callbacks.base import Callback
 from rllib_tools.callbacks.options import Options, SeriesSettings, sources_of
-from rllib_tools.capture.listener import EVERYTHING, CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Listener, Source
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes.episode import Episode
+from rllib_tools.episodes.recording import EVERYTHING, CaptureSpec
 from rllib_tools.output.tensorboard.trace import Retention, Trace, viewing_hint
 from rllib_tools.output.write import Call
 from rllib_tools.runtime.feature import Feature

@@ -7,9 +7,8 @@ from typing import Any
 
 import lz4.frame
 
-from rllib_tools.capture.listener import CaptureSpec
-from rllib_tools.capture.recording import MultiAgentRecording, Recording, weight
 from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.recording import CaptureSpec, MultiAgentRecording, Recording, weight
 from rllib_tools.episodes.stacking import stack
 
 MAX_BYTES = 32 * 10**6

@@ -6,10 +6,10 @@ from typing import Any
 
 from rllib_tools.capture.bounded import BoundedMultiAgentRecording, BoundedRecording
 from rllib_tools.capture.listener import IncidentListener, Judge, Source
-from rllib_tools.compat.types import StepResult
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.generators import RngState
 from rllib_tools.episodes.incidents import error_of, has_nan, is_finite, is_finite_reward
+from rllib_tools.episodes.recording import StepResult
 
 
 class IncidentDetector:

@@ -5,27 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from rllib_tools.episodes.episode import STEP_FIELDS, Episode
+from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.generators import RngState
+from rllib_tools.episodes.recording import CaptureSpec
 
 # After this many finished episodes in a row with one, infinity is taken to be usual.
 USUAL_AFTER = 3
 
 Source = Literal["train", "evaluation"]
-
-
-@dataclass(frozen=True)
-class CaptureSpec:
-    """The step fields to copy from an episode. Rewards and the summary are always copied."""
-
-    fields: frozenset[str] = frozenset()
-    # Whether images and wide arrays are copied too. Without it an episode's step fields stay lists,
-    # so it is not one to give to users.
-    wide: bool = False
-    steps: bool = False  # whether `Listener.on_step` is to be called
-
-
-EVERYTHING = CaptureSpec(frozenset(STEP_FIELDS), wide=True)
 
 
 class Step(NamedTuple):

@@ -9,7 +9,8 @@ from gymnasium.vector.utils import iterate
 
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
-from rllib_tools.compat.types import StepResult, Vector
+from rllib_tools.compat.types import Vector
+from rllib_tools.episodes.recording import StepResult
 
 
 class NativeAdapter(Adapter):

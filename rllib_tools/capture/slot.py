@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from rllib_tools.capture import recording
 from rllib_tools.capture.incident_detector import IncidentDetector
-from rllib_tools.capture.listener import Assignment, CaptureSpec, Listener, Source, Step
+from rllib_tools.capture.listener import Assignment, Listener, Source, Step
 from rllib_tools.capture.listeners import Listeners
-from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes import recording
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.episodes.generators import RngState
+from rllib_tools.episodes.recording import CaptureSpec, StepResult
 from rllib_tools.episodes.snapshot import snapshot
 
 

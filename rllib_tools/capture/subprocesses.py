@@ -10,9 +10,10 @@ from gymnasium.vector.utils import iterate
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_error_queue, replace_pipes
-from rllib_tools.compat.types import StepResult, Vector
+from rllib_tools.compat.types import Vector
 from rllib_tools.episodes.generators import RngState, rng_state_of
 from rllib_tools.episodes.incidents import PROCESS_DIED
+from rllib_tools.episodes.recording import StepResult
 
 
 class _TappedPipe:

@@ -11,8 +11,9 @@ from gymnasium.vector import SyncVectorEnv
 from rllib_tools.capture.adapter import Adapter
 from rllib_tools.capture.slot import Slot
 from rllib_tools.compat.patches import replace_sub_env
-from rllib_tools.compat.types import StepResult, Vector
+from rllib_tools.compat.types import Vector
 from rllib_tools.episodes.generators import read_rng_state, restore_rng_state
+from rllib_tools.episodes.recording import StepResult
 
 Env = gymnasium.Env[Any, Any]
 

@@ -1,5 +1,4 @@
 import os
-import shlex
 from typing import Annotated
 
 import typer
@@ -9,8 +8,17 @@ from rllib_tools.cli import shared
 
 def evaluate(
     checkpoints: Annotated[
-        list[str], shared.argument(help="Checkpoints, trials' folders or best/; local or URIs.")
-    ],
+        list[str] | None,
+        shared.argument(help="Checkpoints, trials' folders or best/; local or URIs."),
+    ] = None,
+    policy: Annotated[
+        list[str] | None,
+        shared.option(help="Also play random, constant:ACTION or module:name. Can be repeated."),
+    ] = None,
+    agent: Annotated[
+        str | None, shared.option(help="The agent that --policy plays, and whose return counts.")
+    ] = None,
+    module: Annotated[str | None, shared.option(help="The same, for a module's agents.")] = None,
     episodes: Annotated[
         int | None, typer.Option("--episodes", "-n", min=1, help="For each. By default 100.")
     ] = None,
@@ -46,7 +54,7 @@ def evaluate(
         str | None, shared.option("--output", "-o", help="By default a new folder in evaluations/.")
     ] = None,
 ) -> None:
-    """Play checkpoints on the same seeds, and record the episodes.
+    """Play checkpoints and other policies on the same seeds, and record the episodes.
 
     A checkpoint is a pickle, and loading it runs code. Give only those that you trust.
 
@@ -59,21 +67,24 @@ def evaluate(
     from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
     from rllib_tools.output.user_files import check_output
     from rllib_tools.support import imports
+    from rllib_tools.support.policies import Baseline
     from rllib_tools.support.quiet import hush
 
     if output is not None:
         check_output(output, is_folder=True)
-    query = query_of({"metric": metric, "cost": cost})
+    query = query_of({"metric": metric, "cost": cost, "agent": agent, "module": module})
     if require is not None:
         syntax.parse(require)  # so that a mistake shows before anything is played
     chosen = choose_starts(seeds, starts, names_a_number=episodes is not None)
     given = shared.json_object(env_config)
-    plan = variations.plan(list(map(find_checkpoint, checkpoints)), label or (), vary or ())
+    if not checkpoints and not policy:
+        raise ValueError("Give a checkpoint, or a policy and an env: --policy random --env ENV.")
+    found = list(map(find_checkpoint, checkpoints or ()))
     hush()
     imports.search_also(os.getcwd())
+    baselines = [Baseline.of(each, agent, module) for each in policy or ()]
+    plan = variations.plan(found, baselines, label or (), vary or ())
 
-    from rllib_tools.analysis.query.players import silent_agent_notes
-    from rllib_tools.analysis.tables import listing
     from rllib_tools.evaluation.checkpoints import requirement
     from rllib_tools.evaluation.checkpoints.playing import NUM_EPISODES, Job
     from rllib_tools.evaluation.checkpoints.scoring import play_all
@@ -101,23 +112,8 @@ def evaluate(
         requirement.check_recorded(require, job)
     table = play_all(plan, job, shared.progress)
 
-    place = output or os.path.relpath(table.folder.path)
-    path = shlex.quote(place)
-    written = open_episodes(place, query)
-    try:
-        entries = written.pick(query)
-        rows = listing.evaluation_rows(written, entries)
-    except ValueError as error:  # a metric can prove wrong only now
-        raise ValueError(f"{error} The episodes are kept. See: rllib-tools ls {path}") from error
-    print(listing.describe_evaluations(rows, 0))
-    doubts = [*written.step_doubts(entries), *silent_agent_notes(entries, entries)]
-    print("Actions were sampled." if explore else "Actions were greedy.")
-    for name, remark in table.remarks:
-        print(f"{name}: {remark.text}")
-    for note in (*table.env_notes, *doubts):
-        print(note)
-    can_replay = options.keeps_env or not given
-    print(listing.next_steps(path, rows, can_replay))
+    written = open_episodes(output or os.path.relpath(table.folder.path), query)
+    print(table.describe(written, query))
     if require is not None:
         judged = requirement.judge(require, list(table.rows.values()), written)
         print(f"\n{judged}")

@@ -31,7 +31,7 @@ def train(
         if check:
             from rllib_tools.api.check import check as check_config
 
-            result = check_config(experiment.config)
+            result = check_config(experiment.config, seconds=0)
             print(f"{summary.settings(experiment)}\n\n{result}")
             raise typer.Exit(1 if result.problems else 0)
         outcome = summary.FinishedExperiment(launch.train(experiment, resume))

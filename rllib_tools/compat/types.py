@@ -1,6 +1,6 @@
 """Names for what Ray and gymnasium pass around."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gymnasium.vector import VectorEnv
 from ray.rllib.callbacks.callbacks import RLlibCallback
@@ -20,13 +20,3 @@ Runner: TypeAlias = SingleAgentEnvRunner | MultiAgentEnvRunner
 # What `train()` and `evaluate()` return, and what `get_state()` does.
 Result: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
-
-
-class StepResult(NamedTuple):
-    """What `env.step` returns. In a multi-agent env each is a dict by agent."""
-
-    observation: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
-    info: Any

@@ -76,6 +76,7 @@ class Episode:
     condition: str | None = summary(indexed=True, optional=True)
     varied: dict[str, Any] | None = summary(optional=True, internal=True)
     checkpoint: str | None = summary(optional=True)
+    baseline: str | None = summary(indexed=True, optional=True)
     evaluation_id: str | None = summary(indexed=True)
     iteration: int | None = summary(indexed=True, column="iteration")
     index: int | None = summary(indexed=True)

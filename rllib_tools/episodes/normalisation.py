@@ -120,6 +120,16 @@ def restore(env: Any, record: dict[str, Any]) -> None:
     _bypass_reward_wrappers(None, [env])
 
 
+def hold(env: Any) -> dict[str, Any] | None:
+    """Stops one env's wrappers from learning, and returns the record's field `normalisation`."""
+    observations = [_moments(each.read()[0]) for each in _in_process([env], _OBSERVATIONS)]
+    record: dict[str, Any] = {"observations": observations} if observations else {}
+    if _in_process([env], _REWARDS):
+        record["unscaled_rewards"] = True
+    restore(env, record)
+    return record or None
+
+
 def scales_rewards(vector: Any) -> bool:
     return any(_normalisers(vector, _REWARDS).values())
 

@@ -1,7 +1,9 @@
 """Files and folders that the user names for a command to write."""
 
 import contextlib
+import datetime
 import os
+import uuid
 from collections.abc import Iterator
 from typing import IO
 
@@ -47,3 +49,8 @@ def _followed(path: PathLike) -> Folder:
     """The place that a path leads to. A rename would replace a link, and not its target."""
     place = Folder.at(path)
     return Folder.at(os.path.realpath(place.path)) if place.is_local else place
+
+
+def new_folder_in(parent: str) -> str:
+    """A name by the time. Its random end keeps apart two that begin within a second."""
+    return f"{parent}/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"

@@ -55,7 +55,7 @@ def as_given(env: object) -> object:
 def resolve(env: str | Creator) -> str | EnvFactory:
     """Takes a Gymnasium id, or a class or factory, as itself or as `module:name`."""
     if not isinstance(env, str):
-        return EnvFactory(name_of(env), env)
+        return env if isinstance(env, EnvFactory) else EnvFactory(name_of(env), env)
     if imports.is_import_path(env):
         return EnvFactory(env, imports.load(env))
     if not may_be_gymnasium_id(env):
@@ -100,6 +100,28 @@ def build(env: str | EnvSpec | Creator, env_config: Mapping[str, Any]) -> Any:
     env_config = copied(env_config)  # an env may pop a key that the next one needs too
     if isinstance(env, str | EnvSpec):
         return gymnasium.make(env, **env_config)
-    if takes_config(env):
-        return env(env_config)
-    return env()
+    kinds = {each.kind for each in inspect.signature(env).parameters.values()}
+    if kinds == {inspect.Parameter.VAR_KEYWORD}:  # as PettingZoo's factories have it
+        return _wrapped_for_rllib(env(**env_config))
+    return _wrapped_for_rllib(env(env_config) if kinds else env())
+
+
+def _wrapped_for_rllib(env: Any) -> Any:
+    """An env of PettingZoo in the wrapper that RLlib needs for it. Any other env as it is."""
+    bases = {kind.__name__ for kind in type(env).__mro__ if "pettingzoo" in kind.__module__}
+    if not bases & {"AECEnv", "ParallelEnv"}:
+        return env
+    from ray.rllib.env.wrappers import pettingzoo_env
+
+    is_parallel = "ParallelEnv" in bases
+    return (pettingzoo_env.ParallelPettingZooEnv if is_parallel else pettingzoo_env.PettingZooEnv)(
+        env
+    )
+
+
+def agents_of(env: Any) -> list[Any] | None:
+    """The agents that an env may have, or None if it is no `MultiAgentEnv`. It loads no Ray."""
+    inner = getattr(env, "unwrapped", env)
+    if not any(kind.__name__ == "MultiAgentEnv" for kind in type(inner).__mro__):
+        return None
+    return list(inner.possible_agents or inner.agents or inner.action_spaces or inner.action_space)

@@ -140,7 +140,7 @@ def describe(path: Readable) -> str:
     """What the user gave, for a message: a URI without its credentials and options."""
     if isinstance(path, TuneResult | TuneResults | Trainer):
         return display(*locate_record(path))
-    scheme, separator, rest = str(path).rpartition("://")
+    scheme, separator, rest = os.fspath(path).rpartition("://")
     if not scheme:
         return rest
     host, slash, inner = rest.partition("?")[0].partition("/")

@@ -18,8 +18,7 @@ from ray.rllib.env.multi_agent_env import make_multi_agent
 
 from rllib_tools import EpisodeFileError, RecordIncidents, read_episodes, steps_frame
 from rllib_tools.capture import bounded
-from rllib_tools.capture.listener import EVERYTHING
-from rllib_tools.compat.types import StepResult
+from rllib_tools.episodes.recording import EVERYTHING, StepResult
 from tests.envs import BrittleTeam, BrittleWalk, Walk
 from tests.episodes.samples import line, sample
 from tests.helpers import ROOT, assert_same, by_agent, curves, ppo, python

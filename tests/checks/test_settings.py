@@ -112,6 +112,6 @@ def test_an_experiment_is_checked_without_training(cli, tmp_path):
         "algorithm: PPO\nenvironment: {env: CartPole-v1, clip_rewards: true}\n"
         "run: {stop: {training_iteration: 1}}\n"
     )
-    assert "clip_rewards has no effect" in cli("check", "dead.yaml", status=1).out
+    assert "clip_rewards has no effect" in cli("check", "dead.yaml", "--seconds", 0, status=1).out
     assert "clip_rewards has no effect" in cli("train", "dead.yaml", "--check", status=1).out
     assert [path.name for path in tmp_path.iterdir()] == ["dead.yaml"]

@@ -14,9 +14,9 @@ import pytest
 import ray
 
 from rllib_tools import JsonlWriter, LogPerEnv, RecordEvaluation, TraceEpisode, read_episodes
-from rllib_tools.capture import recording
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
+from rllib_tools.episodes import recording
 from rllib_tools.output import episode_files, write_queue
 from rllib_tools.runtime.feature import Feature
 from tests.envs import Endless, Faulty, Walk

@@ -69,11 +69,12 @@ class _Tally:
     reasons: dict[tuple[str, str], str | None] = field(default_factory=dict)
     num_iterations: int = 0
     num_episodes: int = 0
+    num_probed: int = 0
     num_incidents: int = 0
 
     def add(self, evidence: Evidence, names: list[str]) -> None:
         self.trials.setdefault(evidence.trial, len(evidence.iterations))
-        for name in names:
+        for name in (each for each in names if evidence.only is None or each in evidence.only):
             try:
                 # What is not finite has a check of its own, and passes through the others.
                 with np.errstate(all="ignore"):
@@ -92,7 +93,10 @@ class _Tally:
                 self.reasons[name, evidence.trial] = None
         self.remarks += evidence.remarks
         self.num_iterations += len(evidence.iterations)
-        self.num_episodes += len(evidence.entries)
+        if evidence.probes is None:
+            self.num_episodes += len(evidence.entries)
+        else:
+            self.num_probed += len(evidence.entries)
         self.num_incidents += len(evidence.incidents)
 
     def _keep(self, name: str, finding: Finding, evidence: Evidence) -> None:
@@ -124,6 +128,7 @@ class _Tally:
         amounts = {
             "iteration": self.num_iterations,
             "evaluation episode": self.num_episodes,
+            "baseline episode": self.num_probed,
             "kept incident": self.num_incidents,
         }
         counted = [count(number, noun) for noun, number in amounts.items() if number]

@@ -7,11 +7,12 @@ import ray
 
 from rllib_tools.capture.env_pickle import pickle_env
 from rllib_tools.capture.inbox import Answer, Counts, Inbox, Incident
-from rllib_tools.capture.listener import CaptureSpec, IncidentListener, InfiniteObservations, Judge
+from rllib_tools.capture.listener import IncidentListener, InfiniteObservations, Judge
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import patches
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode, with_fields, without_steps
 from rllib_tools.episodes.incidents import headline
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.output.episode_files import compress
 

@@ -5,8 +5,8 @@ import copy
 import math
 import pkgutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import ray
@@ -49,23 +49,33 @@ SAVED_KEY = "evaluation"
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    folder: Folder
-    ray_version: str | None
-    iteration: int
-    env_steps: int
-    training_return: float | None  # the mean that training last reported
-    best: Best | None  # the best.json that names this checkpoint
+    """The defaults are those of a stand-in, which has only an env."""
+
+    folder: Folder | None = None
+    ray_version: str | None = None
+    iteration: int = 0
+    env_steps: int = 0
+    training_return: float | None = None  # the mean that training last reported
+    best: Best | None = None  # the best.json that names this checkpoint
     training_config: AlgorithmConfig
-    env_spaces: tuple[Space[Any], Space[Any]] | None  # observation, action. None if it was offline
-    registered_env: envs.Creator | None  # what had the env's name in this process after loading
+    # Of the observation and the action. None if training was offline.
+    env_spaces: tuple[Space[Any], Space[Any]] | None = None
+    # What had the env's name in this process after loading.
+    registered_env: envs.Creator | None = None
     module_spec: MultiRLModuleSpec  # the learner's
-    weights: Weights
-    connector_paths: list[tuple[str, ...]]  # training's, in order. Empty if it was offline
-    rllibs_connectors: Mapping[tuple[str, ...], State]  # by the path of a `ConnectorKey`
-    # `RecordEvaluation` saves these three.
-    env_creators: Mapping[str, bytes]  # pickles of what `register_env` was given
-    our_connectors: connectors.States
+    weights: Weights = field(default_factory=dict)
+    # Training's, in order. Empty if it was offline.
+    connector_paths: Sequence[tuple[str, ...]] = ()
+    # By the path of a `ConnectorKey`.
+    rllibs_connectors: Mapping[tuple[str, ...], State] = field(default_factory=dict)
+    # `RecordEvaluation` saves these three. The first has pickles of what `register_env` was given.
+    env_creators: Mapping[str, bytes] = field(default_factory=dict)
+    our_connectors: connectors.States = field(default_factory=dict)
     normalisation: Statistics
+
+    @property
+    def path(self) -> str | None:
+        return None if self.folder is None else str(self.folder)
 
     def new_stamp(self) -> Stamp:
         return Stamp(f"run-{uuid.uuid4().hex[:12]}", "default", self.env_steps)
@@ -91,11 +101,12 @@ class Checkpoint:
         )
         config.learners(num_learners=0, num_gpus_per_learner=0).resources(num_gpus=0)
         config.output = None
-        played = self._own_env(config.env) if env is None else _given_env(env)
+        played = self._own_env(config.env) if env is None else given_env(env)
         if config.is_multi_agent:
             played = envs.for_multi_agent_runner(played)
         config.env = cast(Any, played)
-        if config.is_multi_agent and not self.evaluation_overrides("rl_module", "model_config"):
+        has_own_modules = not self.weights or self.evaluation_overrides("rl_module", "model_config")
+        if config.is_multi_agent and not has_own_modules:
             config.rl_module(rl_module_spec=self._spec_for(config.policies))
         return config
 
@@ -181,7 +192,7 @@ def other_ray(ray_version: str | None) -> str:
     )
 
 
-def _given_env(env: str | envs.Creator) -> str | envs.EnvFactory:
+def given_env(env: str | envs.Creator) -> str | envs.EnvFactory:
     creator = private.registered_env(env) if isinstance(env, str) else None
     return envs.resolve(env) if creator is None else envs.EnvFactory(str(env), creator)
 

@@ -1,9 +1,8 @@
 """Plays one evaluation of a loaded checkpoint, and writes it down."""
 
 import contextlib
-import datetime
+import dataclasses
 import functools
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -22,10 +21,12 @@ from rllib_tools.evaluation.pools.playing import PlayedEvaluation, play_evaluati
 from rllib_tools.evaluation.saving import EvaluationWrite
 from rllib_tools.output.episode_files import env_write
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.user_files import new_folder_in
 from rllib_tools.output.write import Tally
 from rllib_tools.runtime.run import StoredFile
 from rllib_tools.support import arguments, env_config, envs
 from rllib_tools.support.log import WarnOnce, logger
+from rllib_tools.support.policies import RANDOM, Baseline
 
 NUM_EPISODES = 100
 
@@ -47,6 +48,7 @@ class Job:
     num_env_runners: int
     num_envs: int | None
     options: EvaluationOptions
+    baseline: Baseline | None = None  # it plays on the checkpoint's env, in the modules' place
 
     def __post_init__(self) -> None:
         arguments.whole_number("episodes", self.episodes)
@@ -109,19 +111,17 @@ def output_folder(options: EvaluationOptions) -> Folder:
     return Folder.at(options.output_dir or new_folder_in("evaluations"), shared=True)
 
 
-def new_folder_in(parent: str) -> str:
-    """A name by the time. Its random end keeps apart two that begin within a second."""
-    return f"{parent}/{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:4]}"
-
-
 def play_checkpoint(
     checkpoint: Checkpoint, job: Job, folder: Folder, progress: Callable[[int], None] | None = None
 ) -> FinishedJob:
     """Plays a job, and writes it into a folder. `progress` gets the number of episodes so far."""
-    config, spec, warn = job.config_for(checkpoint), EvaluationSpec.of(job.options), WarnOnce()
+    config, warn = job.config_for(checkpoint), WarnOnce()
+    spec = dataclasses.replace(EvaluationSpec.of(job.options), baseline=job.baseline)
+    # A policy that is an object has one state, and so plays one episode at a time.
+    num_envs = 1 if job.baseline else job.num_envs
     receive = functools.partial(messages.log_if_warnings, warn=warn)
     with runners.open_pool(
-        checkpoint, config, spec, num_runners=job.num_env_runners, num_envs=job.num_envs
+        checkpoint, config, spec, num_runners=job.num_env_runners, num_envs=num_envs
     ) as (pool, unstored):
         if spec.write_below:
             folder.check_writable()
@@ -130,6 +130,8 @@ def play_checkpoint(
         if not played.episodes:
             raise ValueError(f"No episode could be played: {played.problem}")
         verifying.check_who_played(checkpoint, played.episodes, unstored)
+        if job.baseline is not None:
+            _check_side(job.baseline, played.episodes)
         starts = job.starts.each if job.starts else ()
         if starts and any(each.seed != starts[each.index or 0].seed for each in played.episodes):
             raise ValueError(
@@ -151,6 +153,24 @@ def play_checkpoint(
     )
 
 
+def _check_side(baseline: Baseline, episodes: list[Episode]) -> None:
+    """Refuses a side that never acted, since the checkpoint's score would go by another name."""
+    agents = {agent: own["module"] for e in episodes for agent, own in (e.agents or {}).items()}
+    side = baseline.agent or baseline.module
+    if side is not None and not any(baseline.plays(*pair) for pair in agents.items()):
+        known = [str(each) for each in (agents if baseline.agent else agents.values())]
+        fix = arguments.suggestion(side, known) if known else "The env has only one agent."
+        raise ValueError(f"{side!r} played in no episode. {fix}")
+
+
+def stamp_of_player(checkpoint: Checkpoint, baseline: Baseline | None) -> dict[str, object]:
+    """The fields of an episode that say who played. A baseline has had no training."""
+    if baseline is None:
+        return {"checkpoint": checkpoint.path, "iteration": checkpoint.iteration}
+    untrained = {"iteration": 0, "env_steps_trained": 0, "explore": baseline.given == RANDOM}
+    return {"checkpoint": checkpoint.path, "baseline": baseline.name, **untrained}
+
+
 def _write(
     played: PlayedEvaluation, checkpoint: Checkpoint, job: Job, spec: EvaluationSpec, folder: Folder
 ) -> str | None:
@@ -158,8 +178,7 @@ def _write(
     summaries = played.summaries_to_write(
         stamp,
         evaluation_id=spec.evaluation_id,
-        iteration=checkpoint.iteration,
-        checkpoint=str(checkpoint.folder),
+        **stamp_of_player(checkpoint, job.baseline),
         label=job.label,
         condition=job.condition,
         varied={**job.recorded_values, **job.varied} or None,

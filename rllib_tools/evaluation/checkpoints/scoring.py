@@ -1,153 +1,37 @@
-"""Scores checkpoints under each condition, for `evaluate` and `evaluate_checkpoint`."""
+"""Scores checkpoints and baselines under each condition, and words the table of `evaluate`."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
-from ray.rllib.offline import OutputWriter
-
-from rllib_tools.analysis import statistics
-from rllib_tools.analysis.query.picking import Episodes
+from rllib_tools.analysis.query.picking import Episodes, Query
+from rllib_tools.analysis.query.players import silent_agent_notes
 from rllib_tools.analysis.replay import env_keys
 from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.tables.listing import describe_evaluations, evaluation_rows, next_steps
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.evaluation.checkpoints import starting
-from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, load_checkpoint
-from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
+from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint, given_env, load_checkpoint
 from rllib_tools.evaluation.checkpoints.playing import (
-    NUM_EPISODES,
     FinishedJob,
     Job,
     output_folder,
     play_checkpoint,
 )
-from rllib_tools.evaluation.checkpoints.recorded_starts import choose_starts
 from rllib_tools.evaluation.checkpoints.remarks import Remark, remarks_on
-from rllib_tools.evaluation.checkpoints.requirement import Requirement, check_recorded, judge
+from rllib_tools.evaluation.checkpoints.stand_in import stand_in
 from rllib_tools.evaluation.checkpoints.variations import Plan
-from rllib_tools.evaluation.options import EvaluationOptions
-from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.output.folder import Folder
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.arguments import listing
-from rllib_tools.support.log import logger
-from rllib_tools.support.paths import PathLike, Readable
+from rllib_tools.support.paths import describe
+from rllib_tools.support.policies import Baseline
 
 # Takes what is being done and the number of episodes, and yields a function for those done.
 ShowProgress = Callable[[str, int], contextlib.AbstractContextManager[Callable[[int], None]]]
 _NOT_BOOLS = ("no", "yes", "off", "on", "n", "y", "f", "t")
-
-
-@dataclass(frozen=True)
-class CheckpointEvaluation:
-    """The result of `evaluate_checkpoint`.
-
-    Attributes:
-        path: The episode file, for `read_episodes`. It is None if no file was written, and the
-            output folder if `starts` holds episodes from several env configs.
-        episode_return_mean: The mean return. Episodes that sub-envs duplicated count once.
-        num_missing: The number of episodes that could not be played. They are not in the mean.
-        training_return: The mean return that training reported at this checkpoint, if known.
-        num_other_starts: With `starts`, the number of episodes whose first observation differs from
-            the recorded one, or in which the env responded differently to the recorded actions.
-        requirement: With `require`, whether it was met and which episodes failed.
-    """
-
-    path: str | None
-    episode_return_mean: float
-    num_missing: int
-    training_return: float | None = None
-    num_other_starts: int = 0
-    requirement: Requirement | None = None
-
-
-def evaluate_checkpoint(
-    checkpoint: Readable,
-    episodes: int | None = None,
-    *,
-    seed: int | Literal["fresh"] | None = 1_000_000,
-    seeds: Iterable[int] | str | None = None,
-    starts: "Readable | None" = None,
-    require: str | None = None,
-    explore: bool = False,
-    env: str | Callable[..., object] | None = None,
-    env_config: Mapping[str, object] | None = None,
-    label: str | None = None,
-    num_env_runners: int = 0,
-    num_envs: int | None = None,
-    output_dir: "PathLike | None" = None,
-    max_steps: int = 100_000,
-    fields: Sequence[str] | None = None,
-    write_episodes: int | None = None,
-    compression: Literal["gzip", "zstd"] | None = None,
-    writer: Callable[[str], OutputWriter] | None = None,
-    fresh_envs: bool = False,
-    policy_outputs: bool = True,
-) -> CheckpointEvaluation:
-    """Plays a checkpoint as `RecordEvaluation` would, and records the episodes.
-
-    A checkpoint is a pickle, so loading it runs code. Arguments that are not listed here mean the
-    same as in `RecordEvaluation`.
-
-    Args:
-        checkpoint: The path or URI of a checkpoint, of best/, or of a trial's folder. For a trial,
-            the latest checkpoint is played.
-        episodes: How many to play. By default 100.
-        seeds: The seeds to play, in place of `episodes` and `seed`.
-        starts: A file or folder of episodes to take the starts from, in place of seeds.
-        require: A condition, as for `--where`, that every episode must meet.
-        explore: Samples actions, from a generator that `seed` starts. Otherwise they are greedy.
-        env: Replaces the checkpoint's env: a Gymnasium id, a class, a factory or `module:name`.
-        env_config: Overrides for the checkpoint's `env_config`. Nested dicts are merged.
-        label: The name that tables show. By default the name of the checkpoint's folder.
-        num_env_runners: Plays on this many runners on Ray. With 0, no Ray starts.
-        num_envs: How many envs a runner steps at once. By default as many as in the run.
-        output_dir: By default a new folder in `evaluations/`.
-    """
-    options = EvaluationOptions(
-        seed=seed,
-        max_steps=max_steps,
-        fields=fields,
-        write_episodes=write_episodes,
-        compression=compression,
-        writer=writer,
-        output_dir=output_dir,
-        fresh_envs=fresh_envs,
-        policy_outputs=policy_outputs,
-    )
-    found = find_checkpoint(checkpoint)
-    job = Job(
-        starts=choose_starts(seeds, starts, names_a_number=episodes is not None),
-        episodes=NUM_EPISODES if episodes is None else episodes,
-        explore=explore,
-        env=env,
-        env_config=env_config,
-        name=found.given.name if label is None else label,
-        num_env_runners=num_env_runners,
-        num_envs=num_envs,
-        options=options,
-    )
-    if require is not None:
-        check_recorded(require, job)
-    plan = Plan({job.name: found}, {"": {}})
-    # The caller's own random numbers go on as if nothing had been played.
-    with Generators().in_use():
-        table = play_all(plan, job, lambda *_: contextlib.nullcontext(lambda done: None))
-    for name, remark in table.remarks:
-        if remark.is_warning:
-            logger.warning("%s scored %.4g. %s", name, table.rows[name].score.mean, remark.text)
-
-    rows = list(table.rows.values())
-    return CheckpointEvaluation(
-        path=rows[0].path if len(rows) == 1 else str(table.folder),
-        episode_return_mean=statistics.mean([value for row in rows for value in row.score.returns]),
-        num_missing=sum(row.num_missing for row in rows),
-        training_return=table.checkpoints[0].training_return,
-        num_other_starts=sum(row.num_other_starts for row in rows),
-        requirement=None if require is None else judge(require, rows, Episodes(table.folder.uri)),
-    )
 
 
 @dataclass
@@ -158,26 +42,67 @@ class Table:
     remarks: list[tuple[str, Remark]] = field(default_factory=list)  # each with its row's label
     env_notes: list[str] = field(default_factory=list)  # of those on another env than the first
 
+    def describe(self, written: Episodes, query: Query) -> str:
+        """The table and the remarks, as `evaluate` prints them."""
+        path, job = shlex.quote(describe(written.path)), next(iter(self.rows.values())).job
+        try:
+            entries = written.pick(query)
+            rows = evaluation_rows(written, entries)
+        except ValueError as error:  # a metric can prove wrong only now
+            raise ValueError(
+                f"{error} The episodes are kept. See: rllib-tools ls {path}"
+            ) from error
+        lines = [describe_evaluations(rows, 0)]
+        if any(row.job.baseline is None for row in self.rows.values()):
+            lines.append("Actions were sampled." if job.explore else "Actions were greedy.")
+        lines += [f"{name}: {remark.text}" for name, remark in self.remarks]
+        lines += [*self.env_notes, *written.step_doubts(entries)]
+        lines += silent_agent_notes(entries, entries)
+        can_replay = job.options.keeps_env or not job.env_config
+        return "\n".join([*lines, next_steps(path, rows, can_replay)])
+
 
 def play_all(plan: Plan, shared: Job, show: ShowProgress) -> Table:
-    """Plays each variation of each checkpoint. `shared` has the settings that all have."""
+    """Plays each variation of each player. `shared` has the settings that all have.
+
+    Baselines play on the first checkpoint's env. They come first, and so are side A of `compare`.
+    """
     # All are loaded first, so that a bad one does not show only after the others have played.
-    checkpoints = list(map(load_checkpoint, plan.checkpoints.values()))
+    checkpoints = list(map(load_checkpoint, plan.checkpoints.values())) or [_env_alone(shared)]
+    if not plan.checkpoints and any(b.agent or b.module for b in plan.baselines.values()):
+        raise ValueError("With --agent or --module, give a checkpoint to play the other agents.")
     for checkpoint in checkpoints:
         _check_values(checkpoint, plan, shared)
     *_, last_values = plan.conditions.values()
     _check_given_keys(checkpoints, dataclasses.replace(shared, varied=last_values))
+    players: list[tuple[str, Checkpoint, Baseline | None]] = [
+        (name, checkpoints[0], baseline) for name, baseline in plan.baselines.items()
+    ]
+    if plan.plays_checkpoints:
+        players += [(n, each, None) for n, each in zip(plan.checkpoints, checkpoints, strict=False)]
     table, first_rows = Table(output_folder(shared.options), checkpoints), []
-    for name, checkpoint in zip(plan.checkpoints, checkpoints, strict=True):
+    for name, checkpoint, baseline in players:
         rows: dict[str, FinishedJob] = {}
         for condition, values in plan.conditions.items():
-            job = dataclasses.replace(shared, varied=values, name=name, condition=condition)
+            job = dataclasses.replace(
+                shared, varied=values, name=name, condition=condition, baseline=baseline
+            )
             rows |= _play_job(checkpoint, job, table.folder, show)
         table.rows |= rows
         table.remarks += _remarks(checkpoint, rows)
         first_rows.append(next(iter(rows.values())))
     table.env_notes += _env_notes(first_rows)
     return table
+
+
+def _env_alone(job: Job) -> Checkpoint:
+    if job.env is None:
+        raise ValueError("Give a checkpoint on whose env the policy is to play, or --env.")
+    env = given_env(job.env)
+    creator = env if isinstance(env, str) else env.creator
+    found = stand_in(envs.name_of(env), Recipe(creator, dict(job.env_config or {})))
+    found.training_config.env_config = {}  # so that a key which the env does not read is refused
+    return found
 
 
 def _check_given_keys(checkpoints: Sequence[Checkpoint], job: Job) -> None:
@@ -218,7 +143,8 @@ def _remarks(checkpoint: Checkpoint, rows: dict[str, FinishedJob]) -> list[tuple
     nearest = min(rows, key=lambda label: len(rows[label].score.env_changes(training)))
     starts = rows[nearest].job.starts
     if starts is None or not starts.entries:
-        return [(nearest, remark) for remark in remarks_on(checkpoint, rows[nearest].score)]
+        found = [] if rows[nearest].job.baseline else remarks_on(checkpoint, rows[nearest].score)
+        return [(nearest, remark) for remark in found]
     # Starts that were kept for being hard are no sample to set beside training's return.
     return [
         (label, Remark(note, is_warning=True))

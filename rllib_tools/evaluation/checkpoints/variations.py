@@ -7,10 +7,11 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.evaluation.checkpoints.finding import CheckpointPath
+from rllib_tools.support.policies import Baseline
 
 _BOOLS = {"true": True, "false": False}
 # A JSON string, or any one character.
@@ -19,22 +20,34 @@ _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 
 @dataclass(frozen=True)
 class Plan:
-    """Each of some checkpoints is to be played under each combination of the values of `--vary`."""
+    """Each baseline and each checkpoint is to be played under each combination of `--vary`."""
 
     checkpoints: dict[str, CheckpointPath]  # by name, which is empty if the labels do without it
     conditions: dict[str, dict[str, object]]  # the values by their paths, under their text
+    baselines: dict[str, Baseline] = field(default_factory=dict)  # by name
+    plays_checkpoints: bool = True  # or they only give a baseline its env and its opponents
 
 
-def plan(checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Sequence[str]) -> Plan:
-    """Gives each checkpoint each combination of the values of `vary`, such as "wind=0,5,10"."""
-    if labels and len(labels) != len(checkpoints):
-        raise ValueError(f"Give --label once for each of the {len(checkpoints)} checkpoints.")
+def plan(
+    checkpoints: Sequence[CheckpointPath],
+    baselines: Sequence[Baseline],
+    labels: Sequence[str],
+    vary: Sequence[str],
+) -> Plan:
+    """Gives each player each combination of the values of `vary`, such as "wind=0,5,10"."""
+    if labels and len(labels) not in (len(checkpoints), len(checkpoints) + len(baselines)):
+        raise ValueError(
+            f"Give --label once for each of the {len(checkpoints)} checkpoints"
+            + (", and then for each --policy or for none." if baselines else ".")
+        )
     axes = dict(map(_axis, vary))
     if len(axes) < len(vary):
         raise ValueError("--vary names one key twice. Give all its values at once, as in wind=0,5.")
     names = list(labels) or _short_names(checkpoints)
-    if not labels and axes and len(checkpoints) == 1:
+    if not labels and axes and len(checkpoints) == 1 and not baselines:
         names = [""]  # one checkpoint needs no name beside the values
+    if len(names) == len(checkpoints):
+        names += [each.name for each in baselines]
     choices = [dict(zip(axes, texts, strict=True)) for texts in itertools.product(*axes.values())]
     conditions = [" ".join(map("=".join, chosen.items())) for chosen in choices]
     counts = Counter(f"{name} {each}".strip() for name in names for each in conditions)
@@ -44,8 +57,11 @@ def plan(checkpoints: Sequence[CheckpointPath], labels: Sequence[str], vary: Seq
             f"Two evaluations would be called {twice[0]!r}. Give each its own --label."
         )
     values = ({path: _value(text) for path, text in chosen.items()} for chosen in choices)
-    by_name = dict(zip(names, checkpoints, strict=True))
-    return Plan(by_name, dict(zip(conditions, values, strict=True)))
+    return Plan(
+        dict(zip(names, checkpoints, strict=False)),
+        dict(zip(conditions, values, strict=True)),
+        dict(zip(names[len(checkpoints) :], baselines, strict=True)),
+    )
 
 
 def varied_in(episode: Episode) -> dict[str, object]:
@@ -98,7 +114,8 @@ def _value(text: str) -> object:
 
 def _short_names(checkpoints: Sequence[CheckpointPath]) -> list[str]:
     paths = [str(each.given).split(posixpath.sep) for each in checkpoints]
-    for count in range(1, max(map(len, paths)) + 1):
+    names: list[str] = []
+    for count in range(1, max(map(len, paths), default=0) + 1):
         names = ["/".join(parts[-count:]) for parts in paths]
         if len(set(names)) == len(names):
             break

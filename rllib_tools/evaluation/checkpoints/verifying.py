@@ -70,7 +70,7 @@ def check_who_played(
 
 def refuse(checkpoint: Checkpoint, problems: list[str]) -> None:
     if problems:
-        raise ValueError(f"Cannot play {checkpoint.folder}: {problems[0]}")
+        raise ValueError(f"Cannot play {checkpoint.folder or 'the env'}: {problems[0]}")
 
 
 def weight_problems(runner: Runner, weights: Weights) -> list[str]:

@@ -9,6 +9,7 @@ from rllib_tools.capture.listener import Assignment
 from rllib_tools.capture.messages import Message
 from rllib_tools.episodes.episode import STEP_FIELDS, Episode
 from rllib_tools.evaluation.options import EvaluationOptions
+from rllib_tools.support.policies import Baseline
 
 ResetPart = Literal["observation", "info"]
 
@@ -27,6 +28,7 @@ class EvaluationSpec:
     seed: int | None  # the first episode's, if all evaluations share it
     kept_envs: frozenset[str] = frozenset()
     exits_when_hung: bool = False  # whether a remote runner ends its process if its env hangs
+    baseline: Baseline | None = None  # it acts in the place of the modules
 
     @classmethod
     def of(cls, options: EvaluationOptions, *, write: bool = True) -> "EvaluationSpec":

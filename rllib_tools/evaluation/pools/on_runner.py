@@ -14,7 +14,7 @@ from typing import Any
 from rllib_tools.analysis.difference import find
 from rllib_tools.capture import messages
 from rllib_tools.capture.env_pickle import pickle_env
-from rllib_tools.capture.listener import Assignment, CaptureSpec, Listener, Source
+from rllib_tools.capture.listener import Assignment, Listener, Source
 from rllib_tools.capture.slot import Slot
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat import private
@@ -22,7 +22,9 @@ from rllib_tools.compat.types import Result, Runner
 from rllib_tools.episodes import normalisation
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, with_fields, without_steps
+from rllib_tools.episodes.recording import CaptureSpec
 from rllib_tools.episodes.snapshot import snapshot
+from rllib_tools.evaluation.policy.baseline import BaselineActions
 from rllib_tools.evaluation.policy.connectors import HeldConnectors
 from rllib_tools.evaluation.policy.policy_outputs import PolicyRecorder
 from rllib_tools.evaluation.policy.policy_state import (
@@ -163,7 +165,11 @@ def prepare(runner: Runner, spec: EvaluationSpec, policy: PolicyState) -> Ready:
     if spec.seed is not None:
         seed_action_spaces(runner, spec.seed)
     connectors = HeldConnectors(runner, policy.connectors, tap.listeners.warn)
-    recorder = PolicyRecorder(tap, policy.weights) if spec.policy_outputs else None
+    recorder = None
+    if spec.baseline is not None:
+        BaselineActions(tap, spec.baseline)
+    elif spec.policy_outputs:
+        recorder = PolicyRecorder(tap, policy.weights)
     kept_envs = set(spec.kept_envs)
     prepared = _Prepared(spec.evaluation_id, connectors, recorder, kept_envs, policy.normalisation)
     setattr(runner, _PREPARED, prepared)

@@ -2,11 +2,12 @@
 
 import functools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
-from rllib_tools.analysis.checks.evidence.sample import Trajectory, read_sample
+from rllib_tools.analysis.checks.evidence.sample import Trajectory, candidates, read_sample
 from rllib_tools.analysis.checks.result import Pointer, Unknown
 from rllib_tools.analysis.query.commands import command_for
 from rllib_tools.analysis.query.picking import Episodes
@@ -19,6 +20,7 @@ from rllib_tools.support.paths import describe
 
 NO_RESULTS = "There are no results of training. Tune writes them, and so does watch(config)."
 NO_AUDIT = "Training was not audited. watch(config) does that."
+NO_PROBES = "It takes experiments on the env, which --play and --env run."
 NO_EPISODES = (
     "There are no evaluation episodes. watch(config) records them, and --play plays a checkpoint."
 )
@@ -52,6 +54,9 @@ class Evidence:
     Attributes:
         folders: Where its files are. The first has its results.
         error: The last line of the error that ended the run.
+        probes: What experiments on the env measured. `evaluated` then has the baselines' episodes.
+        baselines: For a checkpoint, the episodes that random and constant policies played.
+        only: The checks that apply, if not all do.
         is_live: It comes from a config or a running Algorithm, and not from files.
     """
 
@@ -65,6 +70,9 @@ class Evidence:
     checkpoint: CheckpointFacts | None = None
     remarks: list[str] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
+    probes: list[Measurement] | None = None
+    baselines: Sequence[Entry] | None = None
+    only: Collection[str] | None = None
     is_live: bool = False
 
     @property
@@ -81,7 +89,7 @@ class Evidence:
         """Whether there is no data from RLlib, as in a trial that trained something else."""
         has_results = self.iterations.modules or len(self._curves[None].iterations)
         has_others = self.entries or self.incidents or self.checkpoint or self.error
-        return not (has_results or has_others or self.is_live or self.measurements)
+        return not (has_results or has_others or self.is_live or self.measurements or self.probes)
 
     @functools.cached_property
     def has_several_modules(self) -> bool:
@@ -108,6 +116,33 @@ class Evidence:
         if not self.audited(about):
             raise Unknown("The learner has not yet trained." if self.measurements else NO_AUDIT)
         return self.audited(about)
+
+    def probed(self, about: str) -> list[Measurement]:
+        """What the experiments on the env found of one kind. There may be nothing."""
+        return [each for each in self.probes or () if each["about"] == about and len(each) > 2]
+
+    def require_probe(self, about: str) -> list[Measurement]:
+        """Like `probed`, but raises `Unknown` unless that experiment came to a result."""
+        own = [each for each in self.probes or () if each["about"] == about]
+        if not own or "obstacle" in own[0]:
+            why = NO_PROBES if self.probes is None else "Its experiment could not be finished."
+            raise Unknown(own[0]["obstacle"] if own else why)
+        return self.probed(about)
+
+    def shown_by(
+        self, probe: Measurement, series: str | None = None, step: int | None = None
+    ) -> dict[str, Any]:
+        """A finding's `figures`, `evidence` and `command`, for an experiment's episodes."""
+        figures = {key: probe[key] for key in probe.keys() - {"about"}}
+        if not probe["episodes"] or self.evaluated is None:
+            return {"figures": figures, "evidence": Pointer(trial=self.trial)}
+        pointer = Pointer(
+            trial=self.trial, episode_id=probe["episodes"][-1], series=series, step=step
+        )
+        ids = [word for each in probe["episodes"] for word in ("--id", each[:8])]
+        verb = "view" if probe["episodes"][1:] else "show"
+        command = shlex.join(["rllib-tools", verb, describe(self.evaluated.index.path), *ids])
+        return {"figures": figures, "evidence": pointer, "command": command}
 
     def at_audit(self, measurement: Measurement) -> Pointer:
         return Pointer(trial=self.trial, iteration=measurement["iteration"])
@@ -168,7 +203,11 @@ class Evidence:
         """The steps of a few evaluation episodes. It is empty if there are none."""
         if self.evaluated is None or not self.entries:
             return []
-        return read_sample(self.evaluated.index, self.entries)
+        # Each of a probe's few episodes was kept for a reason.
+        chosen = candidates(self.entries)
+        if self.probes is not None:
+            chosen = sorted(self.entries, key=lambda entry: entry.index)
+        return read_sample(self.evaluated.index, chosen)
 
     def trajectories(self, field: str) -> dict[str, list[Trajectory]]:
         """The sampled trajectories that have "observations", "actions" or "rewards", by module."""

@@ -143,10 +143,10 @@ def _items(step: object) -> dict[str, Any]:
 
 
 def read_sample(episodes: Episodes, entries: Sequence[Entry]) -> list[Trajectory]:
-    """Reads some of the latest, the longest and the earlier episodes, as far as there is room."""
+    """Reads these episodes, as far as there is room."""
     found: list[Trajectory] = []
     stored = numbers = 0
-    for entry in _candidates(entries):
+    for entry in entries:
         if stored + entry.size > MAX_STORED_BYTES:
             continue
         summary = next(episodes.load([entry], parts=SUMMARY), None)
@@ -163,8 +163,8 @@ def read_sample(episodes: Episodes, entries: Sequence[Entry]) -> list[Trajectory
     return found
 
 
-def _candidates(entries: Sequence[Entry]) -> list[Entry]:
-    """Takes from each kind in turn, so that all are there if the room runs out."""
+def candidates(entries: Sequence[Entry]) -> list[Entry]:
+    """The latest, the longest and the earlier episodes in turn, in case the room runs out."""
     latest = [entry for entry in entries if entry.iteration == entries[-1].iteration]
     longest = heapq.nlargest(8, reversed(entries), key=lambda entry: entry.length)
     kinds = (spread(latest, 16)[::2], spread(latest, 16)[1::2], longest, spread(entries, 8))

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, Unknown, count, iterations
+from rllib_tools.analysis.checks.result import Finding, Unknown, count, iterations, level_of
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import failing_step, headline
@@ -18,6 +19,7 @@ _FRAME = re.compile(r'File "(.+)", line (\d+), in (\S+)')
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Gives a finding for each line at which the env has raised."""
+    yield from _of_the_process(evidence)
     crashes = [entry for entry in evidence.incidents if entry.incident == "exception"]
     if evidence.kept is None or not crashes:
         key, at, counts = evidence.iterations.column("incidents/exception")
@@ -31,7 +33,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 evidence=evidence.at_result(key, at[counts > 0][0]),
             )
         is_watched = evidence.incidents or evidence.settings.has_callback("RecordIncidents")
-        if not is_watched:
+        if not is_watched and evidence.probes is None:
             raise Unknown("The run is not known to have kept its crashes. watch(config) does.")
         return
     index = evidence.kept.index
@@ -47,7 +49,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             level="problem",
             subject=place,
             text=f"The env raised {place}, which loses the episode or ends the run.",
-            measured=f"{span}: {count(len(own), 'such episode')} kept. In the latest, "
+            measured=f"{span if evidence.probes is None else 'With a baseline'}: "
+            f"{count(len(own), 'such episode')} kept. In the latest, "
             f"{headline(episode)}",
             advice="Fix the env at that line. `replay --incidents --trust --pdb` stops there.",
             figures={"place": place, "num_episodes": len(own)},
@@ -55,6 +58,25 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         )
     if len(crashes) > MAX_READ:
         raise Unknown(f"Only the latest {MAX_READ} crashes were read. `ls --incidents` has all.")
+
+
+def _of_the_process(evidence: Evidence) -> Iterator[Finding]:
+    """A hang or a crash in an experiment. An env that has not yet answered may only be slow."""
+    replayed = [each for each in evidence.probes or () if each["about"] == "before the crash"]
+    for probe in evidence.probed("crash")[:1]:
+        call = {-1: "as it was built", 0: "in reset"}.get(probe["step"], f"at step {probe['step']}")
+        if probe["step"] >= 0 and "seed" in probe:
+            call += f" of the policy {probe['policy']}, with seed {probe['seed']}"
+        place = f" in {probe['place']}" if probe["place"] else ""
+        shown: dict[str, Any] = probe | {"episodes": replayed[0]["episodes"] if replayed else []}
+        yield Finding(
+            level=level_of(probe["num_steps"] or not probe["is_hang"]),
+            subject="process",
+            text=f"The env {'hangs' if probe['is_hang'] else 'ends its process'}{place}.",
+            measured=f"That was {call}, while {probe['doing']}: {probe['reason']}",
+            advice="Fix the env there. Training would stop at it too.",
+            **evidence.shown_by(shown),
+        )
 
 
 def _place(episode: Episode) -> str:

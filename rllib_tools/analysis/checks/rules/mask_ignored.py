@@ -15,6 +15,17 @@ MIN_FORBIDDEN = 3
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Goes by the audited steps of training. If all actions are forbidden, 0 may mean allowed."""
+    for probe in evidence.probed("empty mask"):
+        yield Finding(
+            level="problem",
+            subject="empty",
+            text="The mask forbids every action, and the episode goes on.",
+            measured=f"That is so at step {probe['step']} of a baseline's episode.",
+            advice="Always allow one action, or end the episode there.",
+            **evidence.shown_by(probe, step=probe["step"]),
+        )
+    if evidence.probes is not None:
+        return
     audits = evidence.require_audit("masks")[None]
     masked, forbidden = (
         sum(each[key] for each in audits) for key in ("num_masked", "num_forbidden")

@@ -25,7 +25,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             break
     yield from _in_losses(evidence)
     yield from _in_weights(evidence)
-    if not evidence.entries and not evidence.incidents and not evidence.checkpoint:
+    if not (evidence.entries or evidence.incidents or evidence.checkpoint or evidence.probes):
         raise Unknown("Only the results were read. watch(config) also watches each observation.")
 
 

@@ -87,7 +87,7 @@ def _finding(
     size, usual = sizes
     settings = evidence.settings
     may_cope = settings.has_own_network or settings.get("_model_config/fcnet_use_layernorm")
-    is_excused = may_cope or evidence.curve(module).has_learnt
+    is_excused = may_cope or evidence.curve(module).has_learnt or _is_env_alone(evidence)
     return Finding(
         level=level_of(size > HUGE and not is_excused),
         subject=name,
@@ -108,8 +108,17 @@ def _sizes(leaves: list[Leaf]) -> np.ndarray:
     return np.asarray(np.nan_to_num(np.sqrt(squares / steps), nan=0, posinf=0))
 
 
+def _is_env_alone(evidence: Evidence) -> bool:
+    """Then a filter may still be added."""
+    return evidence.probes is not None and not evidence.settings.parameters
+
+
 def _is_scaled(evidence: Evidence) -> bool:
     settings = evidence.settings
+    if evidence.probes is not None and evidence.sample[0].steps.normalisation:
+        return "observations" in evidence.sample[0].steps.normalisation
+    if _is_env_alone(evidence):
+        return False
     if settings.parameters and settings.get("_env_to_module_connector") is None:
         return False
     if settings.connectors is None:

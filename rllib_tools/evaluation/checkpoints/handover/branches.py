@@ -15,7 +15,7 @@ from ray.rllib.utils.spaces import space_utils
 
 from rllib_tools.analysis.difference import find
 from rllib_tools.capture import messages
-from rllib_tools.capture.listener import EVERYTHING, IncidentListener, InfiniteObservations
+from rllib_tools.capture.listener import IncidentListener, InfiniteObservations
 from rllib_tools.capture.tap import Tap
 from rllib_tools.compat.patches import Batch, extend_pipelines
 from rllib_tools.compat.types import Runner
@@ -23,6 +23,7 @@ from rllib_tools.episodes.codec import record
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.convert import module_scale
 from rllib_tools.episodes.episode import Episode, with_fields
+from rllib_tools.episodes.recording import EVERYTHING
 from rllib_tools.evaluation.checkpoints.recorded_starts import RecordedStart
 from rllib_tools.evaluation.policy import connectors
 from rllib_tools.evaluation.policy.policy_state import PolicyState, modules_of

@@ -13,12 +13,14 @@ from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import CRASHES, headline
 from rllib_tools.evaluation.checkpoints.checkpoint import Checkpoint
 from rllib_tools.evaluation.checkpoints.handover.result import Branch
-from rllib_tools.evaluation.checkpoints.playing import new_folder_in
+from rllib_tools.evaluation.checkpoints.playing import stamp_of_player
 from rllib_tools.evaluation.checkpoints.variations import varied_in
 from rllib_tools.output.episode_files import publish_episodes
 from rllib_tools.output.folder import Folder
+from rllib_tools.output.user_files import new_folder_in
 from rllib_tools.runs.names import RECORDED, Label
 from rllib_tools.support.paths import PathLike, describe
+from rllib_tools.support.policies import Baseline
 from rllib_tools.support.progress import untracked
 
 
@@ -35,6 +37,7 @@ class BranchFolder:
         output: "PathLike | None",
         original: Episode,
         checkpoint: Checkpoint,
+        baseline: Baseline | None,
         metric: Metric | None,
         player: Player | None,
     ) -> None:
@@ -47,7 +50,7 @@ class BranchFolder:
             raise ValueError(f"{self.path} is not empty. Give -o a new folder for the branches.")
         self._folder.check_writable()
         self._original = original
-        self._checkpoint = checkpoint
+        self._checkpoint, self._baseline = checkpoint, baseline
         self._player = player
         self._judges_crashes = metric is None and original.incident in CRASHES
         self._crashes: dict[int, str] = {}
@@ -71,8 +74,7 @@ class BranchFolder:
             step,
             f"step {step}",
             stem=f"step_{step:06d}",
-            checkpoint=str(self._checkpoint.folder),
-            iteration=self._checkpoint.iteration,
+            **stamp_of_player(self._checkpoint, self._baseline),
             rng_state=self._original.rng_state,
             source=self._original.source,
         )

@@ -3,7 +3,7 @@
 import itertools
 import math
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.players import Player, is_about_success, silent_agent_notes
 from rllib_tools.analysis.replay import env_keys, playback, replaying
-from rllib_tools.analysis.replay.envs import Recipe
+from rllib_tools.analysis.replay.envs import Options, Recipe, own_recipe
 from rllib_tools.analysis.statistics import nan_as_lowest
 from rllib_tools.capture.env_pickle import recipe_of
 from rllib_tools.episodes.codec.fingerprint import env_digest
@@ -30,11 +30,13 @@ from rllib_tools.evaluation.checkpoints.handover import search
 from rllib_tools.evaluation.checkpoints.handover.branches import BranchPlayer
 from rllib_tools.evaluation.checkpoints.handover.folder import BranchFolder
 from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
+from rllib_tools.evaluation.checkpoints.stand_in import stand_in
 from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
+from rllib_tools.support.policies import Baseline
 from rllib_tools.support.progress import ProgressLine
 
 _ABOUT_HOW_MANY_PLAYS = 40
@@ -47,10 +49,11 @@ class Request:
 
     episodes: Episodes
     entry: Entry
-    to: CheckpointPath
+    to: CheckpointPath | Baseline
     metric: Metric | None
     env: str | envs.Creator | None
     env_config: dict[str, Any] | None
+    trust: bool
     output: "PathLike | None"
 
 
@@ -60,8 +63,8 @@ def hand_over(request: Request) -> Handover:
     obstacle = replaying.obstacle(episode) if last else "It has no step to take over."
     if obstacle:
         raise ValueError(f"Episode {episode.episode_id} cannot be handed over. {obstacle}")
-    checkpoint = load_checkpoint(request.to)
-    config = _config(checkpoint, episode, request)
+    baseline = request.to if isinstance(request.to, Baseline) else None
+    checkpoint, config = _setting(episode, request)
     recipe = Recipe(**recipe_of(config, dict(config.env_config)))
     own = checkpoint.evaluation_config().env_config, checkpoint.training_config.env_config
     if not recipe.is_of(episode):
@@ -70,22 +73,27 @@ def hand_over(request: Request) -> Handover:
         request.episodes, request.entry, episode, recipe, _ENV_FIX, skip_infos=True
     )
     if not replayed.confirmed:
+        whose = "this" if baseline else "the checkpoint's"
         raise ValueError(
-            f"The episode does not replay on the checkpoint's env, so there is no answer. "
+            f"The episode does not replay on {whose} env, so there is no answer. "
             f"{replayed}. {replayed.advice}"
         )
     player = request.episodes.player
-    folder = BranchFolder(request.output, episode, checkpoint, request.metric, player)
+    folder = BranchFolder(request.output, episode, checkpoint, baseline, request.metric, player)
 
     options = EvaluationOptions(fresh_envs=True, policy_outputs=True, output_dir=folder.path)
     was_cut = episode.ending == "cut" and episode.incident is None
     max_steps = episode.length if was_cut else max(MAX_STEPS, last)
     actions: dict[int, object] = {}
+    spec = replace(EvaluationSpec.of(options), baseline=baseline)
+    built = runners.verified_runner(
+        checkpoint, config, most_envs=last, num_envs=1 if baseline else None
+    )
     with (
-        runners.verified_runner(checkpoint, config, most_envs=last) as (runner, policy, unstored),
+        built as (runner, policy, unstored),
         ProgressLine().counting("Playing branches", min(last, _ABOUT_HOW_MANY_PLAYS)) as count,
     ):
-        branches = BranchPlayer(runner, policy, EvaluationSpec.of(options), episode, max_steps)
+        branches = BranchPlayer(runner, policy, spec, episode, max_steps)
         folder.add_original()
 
         def play(steps: list[int]) -> search.Outcomes:
@@ -106,18 +114,39 @@ def hand_over(request: Request) -> Handover:
     return _result(request, episode, folder, drop, actions, is_another_env)
 
 
-def _config(checkpoint: Checkpoint, episode: Episode, request: Request) -> AlgorithmConfig:
-    config = checkpoint.config_to_play(request.env)
-    if request.env is None and request.env_config is None:
-        values = recipes.recorded_env_config(episode, checkpoint)
+def _setting(episode: Episode, request: Request) -> tuple[Checkpoint, AlgorithmConfig]:
+    """What takes over, and the config with which it plays on the episode's env."""
+    if isinstance(request.to, Baseline):
+        checkpoint = _stand_in(episode, request)
+        config = checkpoint.config_to_play(None)
+        values = env_config.merged(config.env_config, request.env_config or {})
     else:
-        likely = recipes.likely_env_config(episode, checkpoint, trust=False)
-        values = env_config.merged(likely, request.env_config or {})
+        checkpoint = load_checkpoint(request.to)
+        config = checkpoint.config_to_play(request.env)
+        if request.env is None and request.env_config is None:
+            values = recipes.recorded_env_config(episode, checkpoint)
+        else:
+            likely = recipes.likely_env_config(episode, checkpoint, trust=False)
+            values = env_config.merged(likely, request.env_config or {})
     # An env may go by the index of its runner.
     config.env_config = EnvContext(values, worker_index=episode.runner or 0)
     config.env_runners(explore=False).debugging(seed=0)
     runners.keep_envs_in_process(config)
-    return config
+    return checkpoint, config
+
+
+def _stand_in(episode: Episode, request: Request) -> Checkpoint:
+    """A baseline brings no env, so that is found as `replay` finds it."""
+    options = Options(
+        env=request.env,
+        env_config=request.env_config,
+        trust=request.trust,
+        from_checkpoint=recipes.recipe_from_checkpoint,
+    )
+    recipe, _ = own_recipe(episode, request.entry.file, options)
+    found = stand_in(str(episode.env_id), recipe.with_values(request.env_config), episode)
+    found.training_config.env_config = recipe.env_config
+    return found
 
 
 def _confirm(episode: Episode, branch: Episode, step: int) -> None:
@@ -166,7 +195,7 @@ def _result(
         if recorded_action == own_action:  # then it is another agent's action that differs
             recorded_action, own_action = map(_rounded, actions)
     return Handover(
-        checkpoint=request.to.given.name,
+        checkpoint=request.to.name if isinstance(request.to, Baseline) else request.to.given.name,
         metric=folder.metric,
         recorded=recorded,
         branches=tuple(branches),

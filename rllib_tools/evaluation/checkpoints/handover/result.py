@@ -34,7 +34,7 @@ class Handover:
     """The step at which an episode was lost, if there is one. Printing it gives the CLI's text.
 
     Attributes:
-        checkpoint: The name of the checkpoint that took over.
+        checkpoint: The name of the checkpoint or policy that took over.
         metric: The metric of the outcomes. None if an outcome is 1 without an incident, else 0.
         recorded: The original episode. Its `step` is the end, where nothing is left to take over.
         last_good_step: The last step from which the checkpoint did better. None if no step decides.
@@ -174,7 +174,7 @@ class Handover:
                 f"Only `return` is that of {player}. Any other name is about all agents, unless it "
                 "has one in it, as info/AGENT/collision does."
             )
-        return f"{whose} The other agents were played by the modules of {self._name} too."
+        return f"{whose} The other agents were played by {self._name} too."
 
 
 def _shown(branch: Branch) -> str:

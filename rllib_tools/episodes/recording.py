@@ -4,13 +4,12 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_tools.capture.listener import CaptureSpec
-from rllib_tools.compat.types import StepResult
-from rllib_tools.episodes.episode import Episode, end_flags, ending_of, with_fields
+from rllib_tools.episodes.episode import STEP_FIELDS, Episode, end_flags, ending_of, with_fields
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.stacking import as_float, stack, stack_rewards
 
@@ -19,6 +18,30 @@ MAX_STEPS = 100_000
 MAX_BYTES = 2**30
 _WEIGH_EVERY = 256
 _BLANK = Episode(length=0)
+
+
+class StepResult(NamedTuple):
+    """What `env.step` returns. In a multi-agent env each is a dict by agent."""
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
+    info: Any
+
+
+@dataclass(frozen=True)
+class CaptureSpec:
+    """The step fields to copy from an episode. Rewards and the summary are always copied."""
+
+    fields: frozenset[str] = frozenset()
+    # Whether images and wide arrays are copied too. Without it an episode's step fields stay lists,
+    # so it is not one to give to users.
+    wide: bool = False
+    steps: bool = False  # whether `Listener.on_step` is to be called
+
+
+EVERYTHING = CaptureSpec(frozenset(STEP_FIELDS), wide=True)
 
 
 class Recording:
