@@ -26,6 +26,7 @@ PARTS = (
     "checking",
     "zoo",
     "causes",
+    "envs",
 )
 
 os.environ["OMP_NUM_THREADS"] = "1"  # idle torch threads would count as CPU time

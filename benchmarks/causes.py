@@ -18,7 +18,7 @@ from rllib_tools import check, watch
 SEED = 1
 # What a finding must say to count as naming the cause. A symptom does not count.
 CAUSES = {
-    "lr_schedule_in_iterations": r"The learning rate is|learnt with lr=",
+    "lr_schedule_in_iterations": r"schedule of lr|The learning rate is|learnt with lr=",
     "default_value_clip": r"vf_clip_param",
     "short_discount": r"\[short_horizon|learnt with gamma=",
     "value_loss_swamps_shared_layers": r"vf_loss_coeff",
@@ -102,7 +102,7 @@ def show(name, verdict, run):
 
 
 def main(only=()):
-    named, early, alarms, notes = [], [], [], []
+    named, played, early, alarms, notes = [], [], [], [], []
 
     def score_sound(name, *arguments):
         run = trained(name, *arguments)
@@ -114,6 +114,11 @@ def main(only=()):
         run = trained(fault.name, fault.faulty, fault.iterations, fault.restore_at)
         named.append(names(fault, run["late"]))
         verdict = "named" if named[-1] else "MISSED"
+        if not named[-1]:
+            played.append(
+                names(fault, findings_of(zoo_folder() / f"blind/{fault.name}/run", play=True))
+            )
+            verdict = "with --play" if played[-1] else verdict
         if fault.name in INVARIANTS:
             early.append(names(fault, run["early"]))
             verdict += " early" * early[-1]
@@ -122,6 +127,7 @@ def main(only=()):
     for sound in (each for each in SOUND if not only or each.name in only):
         score_sound(sound.name, sound.config, sound.iterations)
     print(f"Cause among the first three findings: {sum(named)} of {len(named)}")
+    print(f"Further causes among the first three with --play: {sum(played)}")
     print(f"Invariants named within two iterations: {sum(early)} of {len(early)}")
     print(f"Twins and sound runs with a problem at any time: {sum(alarms)} of {len(alarms)}")
     print(f"Notes in those: {sum(notes)} in all, and at most {max(notes)} in one")

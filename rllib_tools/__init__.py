@@ -35,6 +35,7 @@ if TYPE_CHECKING:  # a type checker reads these, and would take any name from `_
     from rllib_tools.episodes.errors import EpisodeFileError as EpisodeFileError
     from rllib_tools.episodes.errors import EpisodeFileWarning as EpisodeFileWarning
     from rllib_tools.evaluation.function import RecordEvaluation as RecordEvaluation
+    from rllib_tools.evaluation.shipping.loaded import load_policy as load_policy
     from rllib_tools.evaluation.writer import JsonlWriter as JsonlWriter
 
 
@@ -61,6 +62,7 @@ _HOMES = {
     "evaluate_checkpoint": "api.evaluate",
     "evaluate_policy": "api.evaluate",
     "hand_over": "api.hand_over",
+    "load_policy": "evaluation.shipping.loaded",
     "read_episodes": "analysis.query.reader",
     "replay": "api.replay",
     "report": "api.report",

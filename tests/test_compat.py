@@ -12,7 +12,7 @@ import ray.tune.registry
 from gymnasium.vector import async_vector_env
 from ray.air.integrations.mlflow import MLflowLoggerCallback
 from ray.air.integrations.wandb import WandbLoggerCallback
-from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.utils.metrics.stats import MeanStats
 from ray.train._internal.storage import StorageContext
@@ -47,6 +47,7 @@ PRIVATE = {
     ],
     "learner": ["_update", "_lr_schedulers"],
     "filter": ["_update_stats"],
+    "flatten": ["_agent_ids"],
     "episode": ["_agent_to_module_mapping"],
     "wandb": ["_logger_actor_cls", "_trial_queues"],
     "mlflow": ["_trial_runs"],
@@ -84,6 +85,7 @@ def test_each_private_attribute_is_still_there(build, multi_agent, tmp_path):
         "learners": algorithm.learner_group,
         "learner": algorithm.learner_group._learner,
         "filter": MeanStdFilter(),
+        "flatten": FlattenObservations(),
         "episode": MultiAgentEpisode(),
         "wandb": WandbLoggerCallback(),
         "mlflow": mlflow_logger,

@@ -9,7 +9,7 @@ import ray
 from ray.rllib.core.learner.learner import Learner
 
 from rllib_tools.audit import measuring, on_learner, on_runner, restore
-from rllib_tools.audit.samples import Checksums, LearnerSample, RunnerSample, is_users
+from rllib_tools.audit.samples import Checksums, LearnerSample, RunnerSample
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Result
 from rllib_tools.runs.settings import Measurement
@@ -40,6 +40,7 @@ class Auditor(Feature):
         self._age, self._due, self._num_audits = 0, 1, 0
         self._is_restored = False
         self._at_start: Checksums = {}
+        self._runners_at_start: Checksums = {}
         # A replay buffer may give its first batch many iterations after these steps.
         self._runners: list[RunnerSample] = []
         self._weights_before: tuple[Checksums, LearnerSample] | None = None
@@ -69,7 +70,7 @@ class Auditor(Feature):
     def _begin(self) -> None:
         run = self._run
         if self._age == 1:
-            run.measurements += self._ask_learner(_what_was_built) or []
+            run.measurements += self._ask_learner(on_learner.what_was_built) or []
         if self._is_restored:
             self._is_restored = False
             saved, now = self._saved["readings"], self._readings()
@@ -79,6 +80,7 @@ class Auditor(Feature):
         runners = [] if self._runners else self._ask_runners(on_runner.start)
         learner = self._ask_learner(on_learner.start)
         self._at_start = self._at_start or (learner.checksums if learner else {})
+        self._runners_at_start = runners[0] if runners and self._age == 1 else {}
         if self._weights_before is None and runners and learner:
             self._weights_before = runners[0], learner
 
@@ -105,6 +107,7 @@ class Auditor(Feature):
             is_replay=is_replay,
             with_outputs=not is_asynchronous or not self._num_audits,
             at_start=self._at_start,
+            runners_at_start=self._runners_at_start,
         )
         if self._weights_before is not None and runners:
             first, before = self._weights_before
@@ -165,25 +168,3 @@ def _caught(question: Callable[[Any], Any], owner: object) -> tuple[Any, str | N
         return question(owner), None
     except Exception:
         return None, describe_failure("The audit")
-
-
-def _what_was_built(learner: Learner) -> list[Measurement]:
-    """For each module, the keys of the user's `model_config` that it was not built with."""
-    asked = private.given_model_config(learner.config)
-    found = []
-    for name, module in on_learner.modules_of(learner).items():
-        built = module.model_config if isinstance(module.model_config, dict) else {}
-        lost = [key for key, value in asked.items() if repr(built.get(key)) != repr(value)]
-        found.append(
-            {
-                "about": "built",
-                "module": name,
-                "class": type(module).__name__,
-                "action_space": type(module.action_space).__name__,
-                "takes_logits": module.action_dist_cls is None
-                or not is_users(module.action_dist_cls),
-                "is_recurrent": bool(module.is_stateful()),
-                "lost_keys": lost if built else [],
-            }
-        )
-    return found

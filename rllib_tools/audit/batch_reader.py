@@ -68,6 +68,7 @@ def read_chunks(
             continue
         start, length, trace = origin
         outputs, log_probs = columns.get("outputs"), part("log_probs", first, length)
+        drawn = part("drawn", first, length)
         steps = [
             ModuleStep(
                 name,
@@ -75,6 +76,7 @@ def read_chunks(
                 {key: rows[first + t] for key, rows in inputs.items()},
                 None if outputs is None else outputs[first + t],
                 None if log_probs is None else float(log_probs[t]),
+                None if drawn is None else float(drawn[t]),
             )
             for t in range(length)
         ]
@@ -121,6 +123,7 @@ def _forward_passes(module: Any, batch: Batch, facts: dict[str, Any]) -> dict[st
             with contextlib.suppress(Exception):
                 distribution = twin.get_train_action_dist_cls().from_logits(outputs)
                 found["log_probs"] = distribution.logp(batch[Columns.ACTIONS])
+                found["drawn"] = distribution.logp(distribution.sample())
             with contextlib.suppress(Exception):
                 explored = twin.forward_exploration(own_batch())[Columns.ACTION_DIST_INPUTS]
                 facts["passes_differ"] = not _is_close(outputs, explored)

@@ -60,6 +60,7 @@ def of_learning(
     is_replay: bool,
     with_outputs: bool,
     at_start: Checksums,
+    runners_at_start: Checksums,
 ) -> Iterator[Measurement]:
     """Holds the learner's batch against the runners' steps, module by module."""
     rows = grouped(joined(runners, learner, is_replay=is_replay), lambda row: row.learnt.module)
@@ -79,6 +80,10 @@ def of_learning(
             )
             continue
         compared = policy.compare_policy(rows[module], with_outputs=with_outputs)
+        acted_with, learners = runners_at_start.get(module, {}), at_start.get(module, {})
+        compared["other_weights"] = [k for k, v in acted_with.items() if learners.get(k, v) != v][
+            :3
+        ]
         yield {"about": "policy", "module": module, **compared, **forward}
         found = batch.compare_batch(rows[module], config.gamma) or {"obstacle": _UNTRACED}
         if not is_replay and hasattr(config, "vf_clip_param"):

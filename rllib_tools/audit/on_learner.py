@@ -1,9 +1,11 @@
 """The probe on a learner. It reads the finished batch, and sees which layers learn."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.learner.learner import Learner
 
@@ -12,6 +14,7 @@ from rllib_tools.audit.layers import Layers
 from rllib_tools.audit.samples import LearnerSample, Place, checksum, checksums, is_users
 from rllib_tools.compat import patches, private
 from rllib_tools.compat.patches import Batch
+from rllib_tools.runs.settings import Measurement
 from rllib_tools.support.log import describe_failure
 
 # A replay buffer gives small batches, of which few rows are among those that a runner noted.
@@ -113,3 +116,36 @@ def _origins(episodes: list[Any]) -> dict[int, tuple[Place, int, int]]:
         for each in ConnectorV2.single_agent_episode_iterator(episodes, False)
         if len(each)
     }
+
+
+def what_was_built(learner: Learner) -> list[Measurement]:
+    """For each module, the keys of the user's `model_config` that it was not built with."""
+    asked = private.given_model_config(learner.config)
+    found = []
+    for name, module in modules_of(learner).items():
+        built = module.model_config if isinstance(module.model_config, dict) else {}
+        lost = [key for key, value in asked.items() if repr(built.get(key)) != repr(value)]
+        found.append(
+            {
+                "about": "built",
+                "module": name,
+                "class": type(module).__name__,
+                "action_space": type(module.action_space).__name__,
+                "takes_logits": module.action_dist_cls is None
+                or not is_users(module.action_dist_cls),
+                "is_recurrent": bool(module.is_stateful()),
+                **_action_facts(module.action_space),
+                "lost_keys": lost if built else [],
+            }
+        )
+    return found
+
+
+def _action_facts(space: Any) -> dict[str, Any]:
+    """A Box's widest bounds, and the most entropy that SAC's policy can have."""
+    if isinstance(space, spaces.Discrete):
+        return {"max_entropy": math.log(space.n)}
+    if not isinstance(space, spaces.Box) or not space.is_bounded():
+        return {}
+    bounds = [float(space.low.min()), float(space.high.max())]
+    return {"bounds": bounds, "max_entropy": space.low.size * math.log(2)}

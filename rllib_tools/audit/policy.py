@@ -41,6 +41,14 @@ def compare_policy(rows: list[Row], *, with_outputs: bool) -> dict[str, Any]:
         if differs.any():
             row, column = np.argwhere(differs)[0]
             found["output"] = [int(column), float(acted[row, column]), float(learnt[row, column])]
+    # Of two actions from one distribution, each is as often the likelier.
+    leads = [
+        row.learnt.log_prob - row.learnt.drawn_log_prob
+        for row in same_weights
+        if row.learnt.log_prob is not None and row.learnt.drawn_log_prob is not None
+    ]
+    found["num_likelier"] = sum(lead > 0 for lead in leads)
+    found["num_less_likely"] = sum(lead < 0 for lead in leads)
     pairs = [
         (float(row.chunk.used_log_probs[row.t]), row.learnt.log_prob)
         for row in same_weights

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.learner.learner import Learner
 
+from rllib_tools.audit.samples import is_users
 from rllib_tools.compat import private
 from rllib_tools.compat.types import Runner
 from rllib_tools.episodes import normalisation
@@ -13,6 +15,7 @@ from rllib_tools.evaluation.policy import connectors
 
 # Each key is a kind of state, and after a slash the module or connector that has it.
 Readings = dict[str, float | str]
+_OF_EVERY_CONNECTOR = {"_ctor_kwargs"}
 
 
 def of_learner(learner: Learner) -> Readings:
@@ -40,6 +43,11 @@ def of_runner(runner: Runner) -> Readings:
             agents = connector.get_state().values()
             counts = [stats["num_pushes"] for own in agents for stats in own["running_stats"]]
             found[f"filter/{key.name}"] = int(max(counts, default=0))
+    for path, connector in connectors.every(connectors.pipelines_of(runner)):
+        if is_users(type(connector)) and not connectors.has_state(type(connector)):
+            for name in vars(connector).keys() - _OF_EVERY_CONNECTOR:
+                if isinstance(value := getattr(connector, name), np.ndarray | dict | list | set):
+                    found[f"attribute/{path[-1]}.{name}"] = fingerprint(value)
     for own in normalisation.read_statistics(runner.env).values():
         for moments in own:
             found["wrapper/NormalizeObservation"] = int(moments["count"])

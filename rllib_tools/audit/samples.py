@@ -37,6 +37,7 @@ class ModuleStep:
     Attributes:
         trace: A checksum of the stored observation. It identifies a row of a replay buffer.
         outputs: The inputs of the action distribution.
+        log_prob, drawn_log_prob: Of the action that was taken, and of one that is drawn anew.
     """
 
     module: str
@@ -44,6 +45,7 @@ class ModuleStep:
     inputs: dict[str, np.ndarray]
     outputs: np.ndarray | None = None
     log_prob: float | None = None
+    drawn_log_prob: float | None = None
 
 
 @dataclass

@@ -1,6 +1,7 @@
 import dataclasses
+import os
 import shlex
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +14,8 @@ def export(
     path: shared.Path,
     pick: shared.Pick,
     to: Annotated[
-        str, shared.option(help="parquet, csv, jsonl, minari, or rllib for BC to train on.")
+        str,
+        shared.option(help="parquet, csv, jsonl, minari, rllib for BC, or onnx for a checkpoint."),
     ],
     output: Annotated[
         str | None,
@@ -28,8 +30,10 @@ def export(
     env_scale: Annotated[
         bool, typer.Option("--env-scale", help="For rllib with normalize_actions=False.")
     ] = False,
+    env: shared.Env = None,
+    env_config: shared.EnvConfig = None,
 ) -> None:
-    """Write steps as a table or an offline dataset, or episodes as one file to keep.
+    """Write steps as a table or an offline dataset, episodes as one file, or a policy.
 
     A dataset is of the one agent that --agent names.
 
@@ -42,7 +46,19 @@ def export(
     from rllib_tools.output.user_files import check_output
 
     query = query_of(pick, judges=False)
-    arguments.one_of("--to", to, ("parquet", "csv", "jsonl", "rllib", "minari"))
+    arguments.one_of("--to", to, ("parquet", "csv", "jsonl", "rllib", "minari", "onnx"))
+    if to == "onnx":
+        if (
+            keys
+            or exclude
+            or env_scale
+            or dataclasses.replace(query, player=None) != query_of({"parallel": True})
+        ):
+            raise ValueError("--to onnx takes only -o, --module, --agent, --env and --env-config.")
+        _export_policy(path, output or "policy.onnx", query.player, env, env_config)
+        return
+    if env or env_config:
+        raise ValueError("--env and --env-config are for --to onnx.")
     picks_series_of_dataset = (keys or exclude) and to not in ("parquet", "csv")
     if picks_series_of_dataset or (env_scale and to != "rllib"):
         raise ValueError("--keys and --exclude are for tables, and --env-scale is for --to rllib.")
@@ -77,3 +93,25 @@ def export(
     else:
         count = table.export_table(episodes, entries, Flattener(keys, exclude), to, output)
     print(f"Wrote {count:,} rows to {output}.")
+
+
+def _export_policy(
+    path: str, output: str, player: Any, env: str | None, values: str | None
+) -> None:
+    from rllib_tools.evaluation.checkpoints.finding import find_checkpoint
+    from rllib_tools.output.user_files import check_output, open_output
+    from rllib_tools.support import imports
+
+    check_output(output)
+    found, given = find_checkpoint(path), shared.json_object(values)
+    imports.search_also(os.getcwd())
+    from rllib_tools.evaluation.shipping.exporting import export_onnx  # loads Ray
+
+    exported = export_onnx(found, player, env, given)
+    with open_output(output) as file:
+        file.write(exported.data)
+    print(
+        f"Wrote {output}, from {', '.join(exported.inputs)} to {', '.join(exported.outputs)}.\n"
+        f"It gave the checkpoint's greedy action at all {exported.num_steps:,} steps of "
+        f"{exported.num_episodes} episodes."
+    )

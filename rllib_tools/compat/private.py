@@ -267,3 +267,8 @@ def scheduler_steps(learner: Any) -> list[int]:
 def given_model_config(config: AlgorithmConfig) -> dict[str, Any]:
     """The dict that `.rl_module(model_config=...)` got. The public property adds defaults to it."""
     return config._model_config if isinstance(config._model_config, dict) else {}
+
+
+def flattens_all(connector: Any) -> bool:
+    """Whether a `FlattenObservations` leaves out no key and no agent."""
+    return not getattr(connector, "_keys_to_remove", None) and connector._agent_ids is None

@@ -4,6 +4,7 @@
 has statistics of its own, which RLlib neither shares nor saves.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ import numpy as np
 
 from rllib_tools.episodes.wrappers import chain, layers
 
-# The `mean`, `var` and `count` of one wrapper. It is a plain dict, since checkpoints hold it.
+# The `mean`, `var` and `count` of one wrapper, its `epsilon`, and under `outside` the names of the
+# wrappers that change its observations further. It is a plain dict, since checkpoints hold it.
 Moments = dict[str, Any]
 # The moments of each `NormalizeObservation`, outermost first: under "vector" for those around the
 # vector env, and under "env" for those of a sub-env.
@@ -44,6 +46,11 @@ class _Normaliser(NamedTuple):
     replace: Callable[[_Frozen], None]
     learns: bool
     epsilon: float = _DEFAULT_EPSILON
+    outside: Sequence[str] = ()
+
+    def moments(self) -> Moments:
+        pooled = _pooled(map(_moments, self.read()))
+        return {**pooled, "epsilon": self.epsilon, "outside": list(self.outside)}
 
 
 def read_statistics(vector: Any) -> Statistics:
@@ -51,9 +58,7 @@ def read_statistics(vector: Any) -> Statistics:
     found = _normalisers(vector, _OBSERVATIONS)
     if not any(each.learns for own in found.values() for each in own):
         return {}
-    return {
-        level: [_pooled(map(_moments, each.read())) for each in own] for level, own in found.items()
-    }
+    return {level: [each.moments() for each in own] for level, own in found.items()}
 
 
 def merged(several: Sequence[Statistics]) -> Statistics:
@@ -110,7 +115,8 @@ def freeze(vector: Any, statistics: Statistics) -> dict[str, Any] | None:
     record: dict[str, Any] = {"unscaled_rewards": True} if any(scaling.values()) else {}
     if statistics.get("env"):
         is_small = sum(np.size(each["mean"]) for each in statistics["env"]) <= _MAX_RECORDED
-        record["observations"] = statistics["env"] if is_small else None
+        kept = [{key: own[key] for key in ("mean", "var", "count")} for own in statistics["env"]]
+        record["observations"] = kept if is_small else None
     return record or None
 
 
@@ -178,6 +184,7 @@ def _pooled(several: Iterable[Moments]) -> Moments:
     mean = np.average(means, axis=0, weights=counts)
     variance = np.average(variances + (means - mean) ** 2, axis=0, weights=counts)
     return {
+        **parts[0],
         "mean": np.asarray(mean, means.dtype),
         "var": np.asarray(variance, variances.dtype),
         "count": sum(counts),
@@ -189,8 +196,26 @@ def _normalisers(vector: Any, attribute: str) -> dict[str, list[_Normaliser]]:
     around = [_of_wrappers([each], attribute) for each in chain(vector) if attribute in vars(each)]
     inner = vector.unwrapped
     if hasattr(inner, "parent_pipes"):
-        return {"vector": around, "env": _in_subprocesses(inner, attribute)}
-    return {"vector": around, "env": _in_process(getattr(inner, "envs", ()), attribute)}
+        within = _in_subprocesses(inner, attribute)
+    else:
+        within = _in_process(getattr(inner, "envs", ()), attribute)
+    if attribute == _OBSERVATIONS and (around or within):
+        outside = _outside(vector)
+        around, within = ([e._replace(outside=outside) for e in own] for own in (around, within))
+    return {"vector": around, "env": within}
+
+
+def _outside(vector: Any) -> list[str]:
+    """The wrappers that change observations after the outermost `NormalizeObservation` has."""
+    inner = vector.unwrapped
+    outside_in = [*chain(vector), *layers(next(iter(getattr(inner, "envs", ())), None))]
+    before = list(itertools.takewhile(lambda each: _OBSERVATIONS not in vars(each), outside_in))
+    kinds = gymnasium.ObservationWrapper, gymnasium.vector.VectorObservationWrapper
+    names = [type(each).__name__ for each in before if isinstance(each, kinds)]
+    if hasattr(inner, "parent_pipes") and len(before) == len(outside_in):
+        shown = inner.call("__str__")[0].partition("<NormalizeObservation")[0]
+        return names + [name for name in shown.split("<") if "Obs" in name]
+    return names + [type(e).__name__ for e in before if "FrameStack" in type(e).__name__]
 
 
 def _in_process(envs: Iterable[Any], attribute: str) -> list[_Normaliser]:

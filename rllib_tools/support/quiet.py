@@ -1,10 +1,12 @@
 """Drops the lines that Ray prints on every run and that nobody can act on. All others show."""
 
+import contextlib
 import logging
 import os
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 
 _NOISE = "|".join(
     [
@@ -45,3 +47,15 @@ def start_ray() -> None:
     if not ray.is_initialized():
         joins_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
         ray.init(logging_level=logging.ERROR, include_dashboard=None if joins_cluster else False)
+
+
+@contextlib.contextmanager
+def logging_only(name: str, level: int) -> Iterator[None]:
+    """Has a logger drop what is below a level, for a while."""
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)

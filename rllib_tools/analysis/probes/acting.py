@@ -1,6 +1,5 @@
-"""Changes the actions of an episode, to see whether and when the env responds."""
+"""Changes the actions of an episode, to see whether the env responds."""
 
-import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ import tree
 from gymnasium import spaces
 
 from rllib_tools.analysis.difference import find
-from rllib_tools.analysis.probes.bench import FIRST_SEED, Bench, Change, Play
+from rllib_tools.analysis.probes.bench import FIRST_SEED, Bench, Play
 from rllib_tools.analysis.probes.reporting import Report
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.naming import segment
@@ -21,7 +20,7 @@ from rllib_tools.support.policies import Space, as_action
 ENOUGH_CHANGES, _MIN_EPISODES, _MAX_EPISODES = 200, 3, 40
 _FIRST_LOOK = 12
 _MAX_PARTS, _MAX_AGENTS, _MAX_FOR_ALL_PAIRS = 64, 4, 8
-_NUM_DELAY_TRIALS = 24
+_Pair = tuple[Any, Any]
 
 
 class _Part(NamedTuple):
@@ -58,9 +57,12 @@ def _parts(space: Space, path: tuple[Any, ...] = ()) -> Iterator[_Part]:
 
 
 class _Swap:
-    """A `Change` of one part: choice `pair[0]` becomes `pair[1]`, and a number goes far away."""
+    """A `Change` of one part. Of a choice, `pair[0]` becomes `pair[1]`.
 
-    def __init__(self, agent: Any, space: Space, part: _Part, pair: tuple[int, int] | None) -> None:
+    Of a number, `pair` is a range, within which it moves by half of that range.
+    """
+
+    def __init__(self, agent: Any, space: Space, part: _Part, pair: _Pair) -> None:
         self._agent, self._space, self._part, self._pair = agent, space, part, pair
         self.num_changes = 0
 
@@ -74,21 +76,22 @@ class _Swap:
         return changed
 
     def _in_leaf(self, path: tuple[Any, ...], leaf: Any) -> Any:
-        part, values = self._part, np.array(leaf)
-        if path == part.path:
-            value = values[part.at]
-            if self._pair is not None:
-                values[part.at] = self._pair[1] if value == self._pair[0] else value
-            elif np.isfinite([part.low, part.high]).all():
-                values[part.at] = part.high if value < part.low / 2 + part.high / 2 else part.low
-            else:
-                values[part.at] = np.clip(value + 10, part.low, part.high)
+        part, values, (first, last) = self._part, np.array(leaf), self._pair
+        if path != part.path:
+            return leaf
+        value, width = values[part.at].item(), last - first
+        if part.is_choice:
+            values[part.at] = last if value == first else value
+        elif not np.isfinite(width):
+            values[part.at] = np.clip(value + 10, first, last)
+        elif first <= value <= last:
+            values[part.at] = np.clip(first + (value - first + width / 2) % width, first, last)
         return values
 
 
 def change_each_part(bench: Bench, report: Report) -> None:
     """Changes one part of the action throughout an episode, until anything else changes."""
-    if not _is_repeatable(bench):
+    if not is_repeatable(bench):
         report.say("effects", obstacle="The env does not repeat an episode, so none can be varied.")
         return
     usual: dict[tuple[int, int], tuple[Play, Episode]] = {}
@@ -110,14 +113,18 @@ def change_each_part(bench: Bench, report: Report) -> None:
                     series=name,
                     num_changes=num_changes,
                     is_whole=len(alike) == len(pairs),
-                    alike=[pair for pair in alike if pair],
+                    is_choice=part.is_choice,
+                    alike=list(alike),
                 )
     report.say("effects")
 
 
-def _pairs(part: _Part) -> Iterator[tuple[int, int] | None]:
+def _pairs(part: _Part) -> Iterator[_Pair]:
     if not part.is_choice:
-        yield None
+        yield part.low, part.high
+        middle = part.low / 2 + part.high / 2
+        if np.isfinite(middle) and isinstance(part.low, float):
+            yield from ((part.low, middle), (middle, part.high))
     elif part.high - part.low < _MAX_FOR_ALL_PAIRS:
         yield from itertools.combinations(range(part.low, part.high + 1), 2)
     else:
@@ -138,7 +145,7 @@ def _try(
         (before, episode), count = usual[number, length], swap.num_changes
         after = Play(before.seed, max_steps=length, change=swap)
         changed = bench.play(after)
-        if _first_response(before, after) is not None or episode.incident or changed.incident:
+        if first_response(before, after) is not None or episode.incident or changed.incident:
             return None
         shown = [episode, changed] if swap.num_changes > count else shown
         if swap.num_changes >= ENOUGH_CHANGES and number >= _MIN_EPISODES:
@@ -146,57 +153,13 @@ def _try(
     return (shown, swap.num_changes) if swap.num_changes >= ENOUGH_CHANGES // 4 else None
 
 
-def _first_response(one: Play, other: Play, fields: slice = slice(1, 5)) -> int | None:
+def first_response(one: Play, other: Play, fields: slice = slice(1, 5)) -> int | None:
     """The first step whose observation, reward or ending differs."""
     pairs = enumerate(zip(one.answers[1:], other.answers[1:], strict=False), 1)
     return next((step for step, (a, b) in pairs if find(0, "", a[fields], b[fields])), None)
 
 
-def _is_repeatable(bench: Bench) -> bool:
+def is_repeatable(bench: Bench) -> bool:
     one, other = Play(FIRST_SEED, max_steps=30), Play(FIRST_SEED, max_steps=30)
     bench.play(one), bench.play(other)
-    return _first_response(one, other) is None
-
-
-def time_the_response(bench: Bench, report: Report) -> None:
-    """Changes the action of one step, and sees how much later the observation first differs."""
-    if bench.is_multi_agent or not _is_repeatable(bench):
-        report.say("delay", obstacle="It needs an env with one agent, which repeats an episode.")
-        return
-    space = copy.deepcopy(bench.action_spaces[None])
-    space.seed(0)
-    delays, shown, num_stale, num_paid = [], None, 0, 0
-    for trial in range(_NUM_DELAY_TRIALS):
-        at = 1 + trial % 6
-        before = Play(trial, max_steps=at + 3)
-        after = Play(trial, max_steps=at + 3, change=_once(at, space))
-        episodes = [bench.play(before), bench.play(after)]
-        step = _first_response(before, after, slice(1, 2))
-        if step is not None:
-            delays.append(step - at)
-            shown = shown or (episodes, at)
-            num_stale += find(0, "", before.answers[0][0], before.answers[1][1]) is None
-            num_paid += _first_response(before, after, slice(2, 3)) == at
-        if 0 in delays:
-            break
-    if shown is None or 0 in delays or len(delays) < _NUM_DELAY_TRIALS // 4:
-        report.say("delay")
-        return
-    report.say(
-        "delay",
-        episodes=shown[0],
-        step=shown[1],
-        delay=min(delays),
-        num_trials=len(delays),
-        repeats_the_reset=num_stale == len(delays),
-        pays_at_once=num_paid > 0,
-    )
-
-
-def _once(at: int, space: Space) -> Change:
-    def change(step: int, agent: Any, action: Any, choices: Any) -> Any:
-        others = (space.sample() for _ in range(20 * (step == at)))
-        usable = (e for e in others if masks.permits(space, choices, e) and find(0, "", e, action))
-        return next(usable, action)
-
-    return change
+    return first_response(one, other) is None

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.utils.env_checker import check_env
 
-from rllib_tools.analysis.probes import acting, baselines, repeating, rewarding
+from rllib_tools.analysis.probes import acting, baselines, repeating, responding, rewarding
 from rllib_tools.analysis.probes.bench import Bench, OneInstanceError, OutOfTimeError, Play
 from rllib_tools.analysis.probes.reporting import Report
 from rllib_tools.analysis.replay import env_keys
@@ -47,7 +47,7 @@ def _ask_gymnasium(bench: Bench, report: Report) -> None:
 EXPERIMENTS = (
     Experiment("playing at random", baselines.play_random, 3),
     Experiment("playing constant actions", baselines.play_constants, 2),
-    Experiment("timing the response to an action", acting.time_the_response, 1),
+    Experiment("changing the action of one step", responding.change_one_step, 1),
     Experiment("changing each part of the action", acting.change_each_part, 3),
     Experiment("explaining the reward", rewarding.explain_the_reward, 1),
     Experiment("searching for rare events", baselines.search_for_rare_events, 1),

@@ -49,7 +49,7 @@ def verify(checkpoint: Checkpoint, runner: Runner, policy: PolicyState) -> set[s
     }
     with Generators().in_use():
         for agent, names in _modules_by_agent(runner).items():
-            _refuse_unstored(checkpoint, names & unstored)
+            refuse_unstored(checkpoint, names & unstored)
             for name in sorted(names & checkpoint.weights.keys()):
                 _check_spaces(checkpoint, runner, agent, name)
     _check_connectors(checkpoint, runner)
@@ -65,7 +65,7 @@ def check_who_played(
     """Raises ValueError if a module without weights acted, which `verify` did not see coming."""
     for episode in episodes:
         played = {own["module"] for own in (episode.agents or {}).values() if own["length"]}
-        _refuse_unstored(checkpoint, played & unstored)
+        refuse_unstored(checkpoint, played & unstored)
 
 
 def refuse(checkpoint: Checkpoint, problems: list[str]) -> None:
@@ -202,7 +202,7 @@ def _some(keys: Iterable[str]) -> str:
     return listing(sorted(keys), _MAX_KEYS)
 
 
-def _refuse_unstored(checkpoint: Checkpoint, names: set[str]) -> None:
+def refuse_unstored(checkpoint: Checkpoint, names: set[str]) -> None:
     problems = [
         f"it holds no weights of the module {name!r}, which would play with random ones. RLlib "
         "saves only the learner's modules, so add a module with add_to_learners=True, and leave it "

@@ -8,6 +8,7 @@ from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
 from rllib_tools.analysis.checks.result import Finding
+from rllib_tools.analysis.text import brief
 from rllib_tools.support.arguments import listing
 
 RANK = 140
@@ -18,7 +19,9 @@ MARGIN = 0.01
 
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Gives the dimensions of a Box that are at a bound in nearly all of the latest steps."""
-    for module, trajectories in evidence.trajectories("actions").items():
+    off_centre = list(_off_centre(evidence))
+    yield from off_centre
+    for module, trajectories in () if off_centre else evidence.trajectories("actions").items():
         last = max(each.entry.iteration or 0 for each in trajectories)
         latest = [each for each in trajectories if (each.entry.iteration or 0) == last]
         shares, examples = {}, {}
@@ -48,6 +51,26 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             evidence=evidence.at_episode(examples[worst], worst),
             module=module,
         )
+
+
+def _off_centre(evidence: Evidence) -> Iterator[Finding]:
+    """RLlib's own modules start with a mean of 0 and a deviation of 1."""
+    settings = evidence.settings
+    if settings.get("normalize_actions") is not False or settings.has_own_module:
+        return
+    for module, (built, *_) in evidence.audited("built").items():
+        low, high = built.get("bounds", (-1, 1))
+        if abs(low + high) / 2 > 1 or not 0.5 <= high - low <= 8:
+            yield Finding(
+                level="note",
+                text="The policy starts around 0, with a width of 1, which does not suit the "
+                "actions.",
+                measured=f"They range from {brief(low)} to {brief(high)}.",
+                advice=_advice(evidence, str(module)),
+                figures={"low": low, "high": high},
+                evidence=evidence.at_audit(built),
+                module=module,
+            )
 
 
 def _advice(evidence: Evidence, module: str) -> str:

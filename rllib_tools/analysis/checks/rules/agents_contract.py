@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import Finding
+from rllib_tools.episodes.codec.fingerprint import fingerprint
+from rllib_tools.support.grouping import grouped
 
 RANK = 19
 # For each rule, what the env did and what to do.
@@ -21,6 +23,10 @@ _RULES = {
         'does not set "__all__", though all its agents have left',
         'Set "__all__" in `terminated` or `truncated`, or RLlib never resets the env.',
     ),
+    "crossed": (
+        "pays {other} for the action of {agent}, whose own reward never depends on it",
+        "Check that each reward is under the id of the agent that earned it.",
+    ),
     "refused": ("makes RLlib raise: {error}", "Change `step` as that message says."),
 }
 
@@ -28,13 +34,29 @@ _RULES = {
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Gives the first rule that an episode of the baselines broke."""
     evidence.require_probe("speed")
+    yield from _one_observation(evidence)
     for probe in evidence.probed("agents"):
         what, fix = _RULES[probe["rule"]]
         yield Finding(
             level="problem",
             subject=probe["rule"],
-            text="The env breaks a rule of RLlib's for several agents.",
+            text="The env mixes up its agents, or breaks a rule of RLlib's for them.",
             measured=f"At step {probe['step']}, it {what.format(**probe).rstrip('.')}.",
             advice=fix,
             **evidence.shown_by(probe, step=probe["step"]),
+        )
+
+
+def _one_observation(evidence: Evidence) -> Iterator[Finding]:
+    by_entry = grouped(evidence.sample, lambda each: each.entry)
+    teams = [own for own in by_entry.values() if own[1:]]
+    if teams and all(len({fingerprint(e.steps.observations) for e in own}) == 1 for own in teams):
+        yield Finding(
+            level="note",
+            subject="observation",
+            text="All agents get the same observation, so agents that share a module act alike.",
+            measured=f"That is so at every step of {len(teams)} episodes.",
+            advice="Unless it is a view of the whole, build each agent's observation for it.",
+            figures={"num_episodes": len(teams)},
+            evidence=evidence.at_episode(teams[0][0].entry),
         )

@@ -8,6 +8,7 @@ from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, Trajectory, by_leaf
 from rllib_tools.analysis.checks.result import Finding, Unknown, count
 from rllib_tools.support.arguments import listing
+from rllib_tools.support.grouping import grouped
 
 RANK = 110
 MIN_EPISODES = 4
@@ -24,6 +25,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             raise Unknown("There are too few evaluation steps. Raise evaluation_duration.")
         sample = f"{count(len(trajectories), 'sampled episode')} with {num_steps:,} steps"
         groups = [group for group in by_leaf(trajectories) if "mask" not in group[0][1].name]
+        if evidence.probes is not None:
+            yield from _copies(evidence, module, groups, sample)
         names = [name for group in groups for name in _constant([leaf for _, leaf in group])]
         audits = evidence.audited("inputs").get(module, [])
         # A greedy policy that only coasts changes little. Training explores, and so tells more.
@@ -58,6 +61,30 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 advice="Check that the env fills it in. It may also mark an event that is rare.",
                 figures={"series": names, "num_steps": num_steps},
                 evidence=evidence.at_episode(trajectories[0].entry, names[0]),
+                module=module,
+            )
+
+
+def _copies(
+    evidence: Evidence, module: str, groups: list[list[tuple[Trajectory, Leaf]]], sample: str
+) -> Iterator[Finding]:
+    """Dimensions that vary in step with each other. Rare flags do that by chance."""
+    for group in groups:
+        trajectory, first = group[0]
+        if first.values.shape[1] > MAX_DIMENSIONS or first.is_image:
+            continue
+        columns = np.concatenate([leaf.values for _, leaf in group]).T
+        varied = {i: own.tobytes() for i, own in enumerate(columns) if len(np.unique(own)) > 2}
+        alike = [own for own in grouped(varied, varied.get).values() if own[1:]]
+        if pairs := [" = ".join(map(first.series, own)) for own in alike]:
+            yield Finding(
+                level="note",
+                subject=pairs[0],
+                text=f"Some dimensions of the observation are always equal: {listing(pairs, 3)}.",
+                measured=f"That is so in all of {sample}.",
+                advice="Check that a copied line does not hide what the agent should see.",
+                figures={"series": pairs},
+                evidence=evidence.at_episode(trajectory.entry, first.series(alike[0][0])),
                 module=module,
             )
 

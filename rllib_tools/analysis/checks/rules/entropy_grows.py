@@ -26,6 +26,7 @@ _UNIT_GAUSSIAN = 1.42
 def check(evidence: Evidence) -> Iterator[Finding]:
     """Goes by the learner's entropy and its coefficient. SAC tunes its own, and DQN has none."""
     for module in evidence.trained_modules():
+        yield from _target_out_of_reach(evidence, module)
         entropy = evidence.of_learner(module, "entropy")
         coefficient = evidence.of_learner(module, "entropy_coeff").recent().mean
         if len(entropy.values) < MIN_ITERATIONS or not coefficient > 0:
@@ -49,5 +50,22 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             advice=f"Try {advice.training(entropy_coeff=lower)}.",
             figures={"entropy_before": start, "entropy_after": end, "entropy_coeff": coefficient},
             evidence=evidence.at_result(entropy.key, entropy.span[1]),
+            module=module,
+        )
+
+
+def _target_out_of_reach(evidence: Evidence, module: str) -> Iterator[Finding]:
+    most = evidence.audited("built").get(module, [{}])[0].get("max_entropy")
+    target = evidence.of_learner(module, "target_entropy").mean
+    if most is not None and target > most:
+        alpha = evidence.of_learner(module, "alpha")
+        yield Finding(
+            level="problem",
+            subject="target",
+            text="No policy can reach SAC's target_entropy, so alpha grows without end.",
+            measured=f"The target is {brief(target)}, and these actions allow {brief(most)}.",
+            advice=f"Try {advice.training(target_entropy='auto')}.",
+            figures={"target_entropy": target, "max_entropy": most},
+            evidence=evidence.at_result(alpha.key, evidence.iterations.numbers[-1]),
             module=module,
         )

@@ -59,4 +59,6 @@ def _advice(evidence: Evidence, unusual: dict[str, float]) -> str:
         return f"The learner has not begun. Train for longer, or try {earlier}."
     if not evidence.iterations.modules:
         return "The learner has reported no update. Check `policies_to_train` and the batch size."
+    if evidence.settings.has_own_learner and not unusual:
+        return "Train once with RLlib's own Learner. If that learns, the fault is in your loss."
     return advice.usual_settings(unusual) if unusual else _ADVICE

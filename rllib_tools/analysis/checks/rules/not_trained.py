@@ -89,7 +89,9 @@ def _finding(
         elif clip and evidence.of_learner(module, "value_loss").mean >= 0.99 * clip:
             fix = f"Every error is past the clip. Try {advice.training(vf_clip_param=math.inf)}."
             is_problem = len(audits) > 2  # the first episodes to end may bring errors within it
-    if kind.key == "not_moved":
+    if kind.key != "unregistered" and settings.has_own_learner:
+        is_problem = False  # it may hold some layers still for a while, as a critic's warm-up does
+    elif kind.key == "not_moved":
         if any(isinstance(settings.get(name), str) for name in ("lr", "actor_lr")):
             is_problem = len(audits) > 2  # a schedule may warm up from 0
         fix = f"The learning rate is {brief(audits[-1]['learning_rate'])}. Raise it, or grad_clip."
@@ -109,25 +111,30 @@ def _finding(
 
 
 def _without_data(evidence: Evidence, module: str, audits: list[Measurement]) -> Iterator[Finding]:
-    """One that `policies_to_train` leaves out is frozen. A league may let one play only later."""
+    """One that `policies_to_train` leaves out may be frozen, and a league adds some later."""
     has_trained = evidence.of_learner(module, "loss").values.size
     if len(audits) > 1 and audits[-1]["num_layers"] and not has_trained:
         acts = module in evidence.audited("inputs")
         nobody_learns = not any(
             e["num_updates"] for o in evidence.audited("weights").values() for e in o
         )
-        if audits[-1]["is_to_train"] or (acts and nobody_learns):
-            yield Finding(
-                level=level_of(acts),
-                subject=f"no data for {module}",
-                text=f"The module {module} is never trained.",
-                measured=f"Up to iteration {audits[-1]['iteration']}, it was in no update, and "
-                f"{'it played' if acts else 'no agent was seen to be mapped to it'}.",
-                advice="Check `policy_mapping_fn` and `policies_to_train`.",
-                figures={"acts": acts},
-                evidence=evidence.at_audit(audits[0]),
-                module=module,
-            )
+        is_left_out = not audits[-1]["is_to_train"]
+        if is_left_out and not (acts and evidence.curve().is_from_start):
+            return
+        why = "it played" if acts else "no agent was seen to be mapped to it"
+        fix = "Check `policy_mapping_fn`."
+        if acts:
+            fix = "Unless it is a fixed opponent, add it to `policies_to_train`."
+        yield Finding(
+            level=level_of(acts and (nobody_learns or not is_left_out)),
+            subject=f"no data for {module}",
+            text=f"The module {module} is never trained.",
+            measured=f"Up to iteration {audits[-1]['iteration']}, it was in no update, and {why}.",
+            advice=fix,
+            figures={"acts": acts},
+            evidence=evidence.at_audit(audits[0]),
+            module=module,
+        )
 
 
 def _still_targets(evidence: Evidence, module: str, audit: Measurement) -> Iterator[Finding]:

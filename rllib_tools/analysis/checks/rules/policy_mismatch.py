@@ -18,6 +18,7 @@ RANK = 28
 # Of the compared steps. Rounding can tip a few over any tolerance.
 SHARE = 0.05
 MIN_STEPS = 10
+MIN_LIKELIER = 40
 # APPO and IMPALA send their weights only after some tens of rounds of updates.
 ASYNCHRONOUS_ROUNDS = 50
 # An input that differs by less, in its standard deviations, may be an augmentation.
@@ -57,8 +58,10 @@ def _compare(evidence: Evidence, audit: Measurement) -> Finding | None:
     is_on_policy = evidence.settings.algorithm not in ("DQN", "SAC")
     # Inputs may differ where the outputs do not, as when only the critic reads them.
     differs = outputs_differ or probabilities_differ or (inputs_differ and not is_on_policy)
-    if not differs or audit["num_steps"] < MIN_STEPS:
+    if audit["num_steps"] < MIN_STEPS:
         return None
+    if not differs:
+        return _not_sampled(evidence, audit)
     subject, cause, fix = _cause(evidence, audit)
     is_slight = subject == "input" and audit.get("input_gap", 1) < LARGE_GAP
     is_sure = not is_slight or audit.get("log_prob_gap", 0) > 0.05
@@ -71,6 +74,24 @@ def _compare(evidence: Evidence, audit: Measurement) -> Finding | None:
         measured=f"Iteration {audit['iteration']}: they differ at {share:.0%} of "
         f"{audit['num_steps']:,} steps. {cause}",
         advice=fix,
+        figures=audit,
+        evidence=evidence.at_audit(audit),
+        module=audit["module"],
+    )
+
+
+def _not_sampled(evidence: Evidence, audit: Measurement) -> Finding | None:
+    more, less = audit.get("num_likelier", 0), audit.get("num_less_likely", 0)
+    if more < MIN_LIKELIER or less > SHARE * more:
+        return None
+    return Finding(
+        level="problem",
+        subject="greedy",
+        text="The runner does not sample from the policy, so it never explores, and the updates "
+        "rest on wrong probabilities.",
+        measured=f"Iteration {audit['iteration']}: its action was likelier than a fresh sample "
+        f"{more:,} times, and less likely {less:,} times.",
+        advice="Have `_forward_exploration` return no `actions`, so that RLlib samples them.",
         figures=audit,
         evidence=evidence.at_audit(audit),
         module=audit["module"],
@@ -95,6 +116,9 @@ def _cause(evidence: Evidence, audit: Measurement) -> tuple[str, str, str]:
         f"With the same inputs, action_dist_inputs/{column} is {brief(acted)} on the runner, and "
         f"{brief(learnt)} on the learner."
     )
+    if audit.get("other_weights"):
+        fix = "The first sync overwrites the runner's. Give them to `learner_group.set_weights`."
+        return "start", f"{said} They began with another {audit['other_weights'][0]}.", fix
     if audit.get("is_random") or audit.get("noisy_layers"):
         layers = listing(audit.get("noisy_layers") or ["something that draws random numbers"], 3)
         fix = (
@@ -113,9 +137,8 @@ def _cause(evidence: Evidence, audit: Measurement) -> tuple[str, str, str]:
         "state",
         said,
         (
-            "Something in the module is not the same on both sides: its recurrent state, a value "
-            "that "
-            "is no parameter or buffer, or weights that were set on one side only."
+            "Something in the module is not the same on both sides: its recurrent state, or a "
+            "value that is no parameter or buffer."
         ),
     )
 

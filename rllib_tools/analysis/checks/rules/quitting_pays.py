@@ -5,8 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
+from rllib_tools.analysis.checks.evidence.sample import Trajectory
 from rllib_tools.analysis.checks.result import Finding, Unknown, level_of
+from rllib_tools.analysis.statistics import TwoSamples
 from rllib_tools.analysis.text import brief
+from rllib_tools.support.policies import RANDOM
 
 RANK = 48
 MIN_EPISODES = 3
@@ -20,6 +23,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     if any(entry.agents for entry in evidence.entries):
         raise Unknown("It takes an env with one agent.")
     episodes = [each for each in evidence.sample if len(each.rewards)]
+    yield from _dawdling(evidence, episodes)
     succeeded = [each for each in episodes if each.entry.success]
     longest = max((each.entry.length for each in episodes), default=0)
     ended = [e for e in episodes if e.entry.ending == "terminated" and not e.entry.success]
@@ -54,3 +58,32 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         figures={"quitting": float(quitting.mean()), "going_on": float(going_on.mean())},
         evidence=evidence.at_episode(best, "reward/step", best.length),
     )
+
+
+def _dawdling(evidence: Evidence, episodes: list[Trajectory]) -> Iterator[Finding]:
+    """The opposite: episodes that run out of time earn more than those that reach the goal.
+
+    Without a flag, the goal is an end that pays more than any step before it.
+    """
+    is_flagged = any(each.entry.success is not None for each in episodes)
+    usual = max((each.rewards[:-1].max(initial=0) for each in episodes), default=0)
+    ended = [each for each in episodes if each.entry.ending == "terminated"]
+    arrived = [e for e in ended if (e.entry.success if is_flagged else e.rewards[-1] > usual)]
+    late = [e for e in episodes if e.entry.ending == "truncated" and not e.entry.success]
+    late = [each for each in late if each.entry.baseline == RANDOM]
+    returns = [np.array([e.entry.episode_return for e in own]) for own in (arrived, late)]
+    if (
+        min(map(len, returns)) >= MIN_EPISODES
+        and TwoSamples(returns[0], returns[1], False).clear_sign(0.99) > 0
+    ):
+        yield Finding(
+            level=level_of(is_flagged),
+            subject="dawdling",
+            text="Episodes that never reach the goal earn more than those that do, so the agent is "
+            "paid for going in circles.",
+            measured=f"{len(late)} that ran out of time earn {brief(returns[1].mean())}, and "
+            f"{len(arrived)} that reached it earn {brief(returns[0].mean())}.",
+            advice="Charge for a step back what a step forward pays, or pay more for the goal.",
+            figures={"dawdling": float(returns[1].mean()), "arriving": float(returns[0].mean())},
+            evidence=evidence.at_episode(late[0].entry, "reward/step"),
+        )

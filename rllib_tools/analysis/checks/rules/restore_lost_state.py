@@ -40,6 +40,11 @@ _KINDS = {
         False,
         "RLlib saves no wrapper, so the scale changes for a while. It does save MeanStdFilter.",
     ),
+    "attribute": _Kind(
+        "an attribute of your connector",
+        False,
+        "If the module's inputs depend on it, give the connector `get_state` and `set_state`.",
+    ),
     "kl_coeff": _Kind(
         "the KL coefficient", False, "Restore with `config.training(kl_coeff={:.3g})`."
     ),

@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from rllib_tools.analysis.checks import unread_settings
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.result import (
@@ -13,10 +15,11 @@ from rllib_tools.analysis.checks.result import (
     level_of,
 )
 from rllib_tools.analysis.checks.unread_settings import Unread
-from rllib_tools.runs.settings import Settings
+from rllib_tools.runs.settings import Settings, with_lists
 
 RANK = 27
 _MODEL = "_model_config/"
+_SCHEDULED = ("lr", "actor_lr", "critic_lr", "alpha_lr", "entropy_coeff", "epsilon")
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
@@ -26,6 +29,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         return
     if settings.algorithm is None:
         raise Unknown("The run's config is not known, or is not of PPO, APPO, IMPALA, DQN or SAC.")
+    yield from _schedules_in_iterations(evidence)
     for row in (*_from_table(settings), *_in_this_setup(settings), *_misspelt(evidence)):
         value = settings.get(row.name)
         name = row.name.lstrip("_")
@@ -41,6 +45,25 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             figures={"setting": name, "value": value},
             evidence=Pointer(trial=evidence.trial),
         )
+
+
+def _schedules_in_iterations(evidence: Evidence) -> Iterator[Finding]:
+    settings = evidence.settings
+    batch = settings.get("_train_batch_size_per_learner") or settings.get("train_batch_size") or 0
+    values = with_lists({name: settings.get(name) for name in _SCHEDULED})
+    for name, points in values.items():
+        is_schedule = isinstance(points, list) and np.ndim(points) == 2
+        if is_schedule and points[-1][0] < batch and points[0][1] != points[-1][1]:
+            yield Finding(
+                level="problem",
+                subject=name,
+                text=f"The schedule of {name} is over after one batch, and stays at its last "
+                "value.",
+                measured=f"It ends at step {points[-1][0]:,}, and a batch has {batch:,} steps.",
+                advice="A schedule counts env steps, and not iterations. Multiply its times.",
+                figures={"setting": name, "value": points},
+                evidence=Pointer(trial=evidence.trial),
+            )
 
 
 def _from_table(settings: Settings) -> Iterator[Unread]:

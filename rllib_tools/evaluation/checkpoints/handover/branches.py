@@ -1,6 +1,5 @@
 """Plays branches: the recorded actions up to a step, and from there on the checkpoint's own."""
 
-import contextlib
 import copy
 import logging
 from collections import deque
@@ -30,6 +29,7 @@ from rllib_tools.evaluation.policy.policy_state import PolicyState, modules_of
 from rllib_tools.evaluation.pools import on_runner
 from rllib_tools.evaluation.pools.batch import EvaluationSpec, PlayedEpisodes
 from rllib_tools.support.log import WarnOnce
+from rllib_tools.support.quiet import logging_only
 
 
 class _Incidents(IncidentListener):
@@ -90,7 +90,9 @@ class BranchPlayer:
         assignments = [self._start.assignment(step, self._max_steps) for step in steps]
         pipeline = connectors.pipelines_of(self._runner)[COMPONENT_MODULE_TO_ENV_CONNECTOR]
         self._incidents.by_step = {}
-        with extend_pipelines([pipeline], [self._replay]), _without_rllibs_errors():
+        # RLlib logs a traceback for each step that raises, and here a crash is only an outcome.
+        silenced = logging_only("ray.rllib", logging.CRITICAL)
+        with extend_pipelines([pipeline], [self._replay]), silenced:
             try:
                 batch = on_runner.play(self._runner, self._spec, assignments)
             except SystemExit as error:  # from the env, it has been kept as an incident
@@ -123,18 +125,6 @@ def _has_the_envs_actions(runner: Runner) -> bool:
             "recorded action cannot be turned back into that, so hand over to another checkpoint."
         )
     return False
-
-
-@contextlib.contextmanager
-def _without_rllibs_errors() -> Iterator[None]:
-    """RLlib logs a traceback for each step that raises, and here a crash is only an outcome."""
-    logger = logging.getLogger("ray.rllib")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 class ReplayActions(ConnectorV2):
