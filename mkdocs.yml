@@ -29,6 +29,7 @@ nav:
       - Tutorial: start/tutorial.md
       - Migrating: start/migrating.md
   - Guides:
+      - Testing an env: guides/env.md
       - Watching a run: guides/watch.md
       - guides/does-not-learn.md
       - guides/traces.md
@@ -45,6 +46,7 @@ nav:
       - Sweeps: guides/sweeps.md
       - Replay: guides/replay.md
       - guides/viewer.md
+      - guides/ship.md
       - guides/troubleshooting.md
   - Reference:
       - reference/api.md

@@ -53,9 +53,12 @@ def interval_cell(bounds: tuple[float, float] | None, all_equal: bool, percent: 
 def lacking_notes(metric: str, *, num_left_out: int, num_counted_as_0: int) -> list[str]:
     notes = []
     if num_left_out:
-        notes.append(f"{num_left_out:,} episodes have no {cell(metric)}, and are left out.")
+        are = "is" if num_left_out == 1 else "are"
+        have = episodes_that(num_left_out, "has", "have")
+        notes.append(f"{have} no {cell(metric)}, and {are} left out.")
     if num_counted_as_0:
-        notes.append(f"{num_counted_as_0:,} episodes report no {cell(metric)}, and count as 0.")
+        report = episodes_that(num_counted_as_0, "reports", "report")
+        notes.append(f"{report} no {cell(metric)}, and count{'s' * (num_counted_as_0 == 1)} as 0.")
     return notes
 
 
@@ -100,3 +103,15 @@ def brief(number: float) -> str:
 def as_json(value: object) -> Any:
     """A value as JSON gives it back: dataclasses are dicts, and NaN and infinity are None."""
     return orjson.loads(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY))
+
+
+def count(number: int, noun: str) -> str:
+    """A number of things, as in "no notes", "1 note" or "1,200 notes"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s" if number else f"no {noun}s"
+
+
+def episodes_that(number: int, verb: str, plural: str) -> str:
+    """The start of a sentence, as in "1 episode has" or "2 episodes have"."""
+    return f"{count(number, 'episode')} {verb if number == 1 else plural}"

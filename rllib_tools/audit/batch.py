@@ -12,7 +12,7 @@ _MIN_STEPS = 10
 
 def compare_batch(rows: list[Row], gamma: float) -> dict[str, Any]:
     """Counts one module's rows whose reward or ending is not what the env gave."""
-    known = [(row, steps) for row in rows if (steps := _env_steps(row, 0))]
+    known = [(row, _summed(row, steps, gamma)) for row in rows if (steps := _env_steps(row, 0))]
     if len(known) < _MIN_STEPS:
         return {}
     given = np.array([_discounted(steps, gamma) for _, steps in known])
@@ -36,6 +36,13 @@ def _env_steps(row: Row, shift: int) -> list[EnvStep]:
     steps = [row.runner.env_steps.get(place) for place in places]
     closed = [step for step in steps if step is not None and step.is_closed]
     return closed if len(closed) == len(steps) else []
+
+
+def _summed(row: Row, steps: list[EnvStep], gamma: float) -> list[EnvStep]:
+    """A replay buffer sums fewer than `n_step` rewards where it has no more of the episode yet."""
+    parts = (steps[:count] for count in range(len(steps), 0, -1))
+    used = row.chunk.rewards[row.t]
+    return next((own for own in parts if np.isclose(_discounted(own, gamma), used, 1e-4)), steps)
 
 
 def _discounted(steps: list[EnvStep], gamma: float) -> float:

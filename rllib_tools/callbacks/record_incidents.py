@@ -67,7 +67,9 @@ class RecordIncidents(Callback):
         keeps_env = settings.output_dir is None or "env_config" in fields
         tap = Tap.of(runner)
         new_judge = judge_factory(settings.when, tap.listeners.warn)
-        return IncidentSender(tap, new_judge, fields, settings.compression, keeps_env=keeps_env)
+        sender = IncidentSender(tap, new_judge, fields, settings.compression, keeps_env=keeps_env)
+        sender.when = settings.when if isinstance(settings.when, str) else None
+        return sender
 
     def _feature(self, run: LiveRun, channel: str) -> Feature:
         if run.find(IncidentStore) is not None:

@@ -108,6 +108,7 @@ class Episode:
     env_config: dict[Any, Any] | None = summary(optional=True, internal=True)
     source: str = summary("evaluation", optional=True)
     incident: str | None = summary(indexed=True, optional=True, column="incident")
+    when: str | None = summary(optional=True)
     error: dict[str, Any] | None = summary(optional=True)
     rng_state: dict[str, Any] | None = summary(optional=True, internal=True)
     normalisation: dict[str, Any] | None = summary(optional=True, internal=True)

@@ -46,7 +46,8 @@ def headline(episode: Episode) -> str:
     if episode.incident == "non_finite":
         found = " and ".join(_non_finite_at_end(episode)) or "a value is not finite"
         return f"{found} at step {episode.length}"
-    return f"it met the condition, with a return of {episode.episode_return:.5g}"
+    condition = f" `{episode.when}`" if episode.when else ""
+    return f"it met the condition{condition}, with a return of {episode.episode_return:.5g}"
 
 
 def _describe_error(error: dict[str, Any], step: int) -> str:

@@ -5,12 +5,13 @@ import hashlib
 import os
 import posixpath
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow.fs
 
 from rllib_tools.analysis.query.metrics import SUCCESS, Metric, MetricCache
 from rllib_tools.analysis.query.picking import Episodes, NoMatchError, Query
+from rllib_tools.analysis.query.players import Player
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.tables.groups import Group, group_runs
 from rllib_tools.analysis.tables.training import Progress, progress_of
@@ -21,6 +22,8 @@ from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.catalog import Scanner
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile, Found, find_files
+from rllib_tools.output.folder import Folder
+from rllib_tools.output.handover_file import Answer, read_answer
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.names import Names
 from rllib_tools.runs.run import Run
@@ -91,7 +94,8 @@ class Contents:
         self.memory = memory
         self.files = scanner.found.files
         self.all_runs = open_runs(scanner.path, scanner, names=memory.names)
-        self.pick = pick
+        self.answer = None if scanner.found.is_file else read_answer(Folder(*locate(scanner.path)))
+        self.pick = pick = _as_handed_over(pick, self.answer)
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []
         # By whether it is of the incidents.
@@ -139,14 +143,17 @@ class Contents:
         firsts = [own[0] for own in self.latest.values()]
         if firsts and all(entry.branched_from for entry in firsts):
             return "branches"
-        if firsts and all(entry.label for entry in firsts):
+        is_training = any(run.has_results for run in self._picked_runs)
+        are_levels = is_training and all(entry.baseline for entry in firsts)
+        if firsts and all(entry.label for entry in firsts) and not are_levels:
             return "checkpoints"
         return "runs"
 
     @functools.cached_property
     def metric(self) -> Metric:
         """The page's initial metric. Branches get the default metric of `handover`."""
-        if self.kind != "branches" or not self.pick.metric.is_return:
+        is_stored = self.answer is not None and self.answer.metric is not None
+        if self.kind != "branches" or is_stored or not self.pick.metric.is_return:
             return self.pick.metric
         recorded = max(self.entries, key=lambda entry: entry.branched_at)
         if recorded.incident in CRASHES:
@@ -158,9 +165,10 @@ class Contents:
     @functools.cached_property
     def groups(self) -> list[Group]:
         """The last evaluations by setting. There are none unless there are several runs."""
-        if self.kind != "runs" or len(self.latest) < 2:
+        trained = [own for own in self.latest.values() if not own[0].baseline]
+        if self.kind != "runs" or len(trained) < 2:
             return []
-        entries = [entry for own in self.latest.values() for entry in own]
+        entries = [entry for own in trained for entry in own]
         return group_runs(self.episodes, self.episodes.copies.distinct(entries))
 
     @property
@@ -222,6 +230,15 @@ class Contents:
             self.incidents = [
                 entry for entry in kept.stored if self.takes_all or kept.runs.of(entry) in runs
             ]
+
+
+def _as_handed_over(pick: Query, answer: Answer | None) -> Query:
+    """The metric and the side of a handover, unless the user names others."""
+    if answer is not None and answer.metric is not None and pick.metric.is_return:
+        pick = replace(pick, metric=Metric(*answer.metric))
+    if answer is not None and answer.player is not None and pick.player is None:
+        pick = replace(pick, player=Player(*answer.player))
+    return pick
 
 
 def _key_by_place(entry: Entry) -> str:

@@ -12,11 +12,10 @@ from rllib_tools.analysis.replay.images import channels_last, images_in, is_rgba
 from rllib_tools.analysis.tables import showing
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.episode import STEP_FIELDS
-from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.naming import Selection, segment
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Series, flatten
-from rllib_tools.viewer import overview
+from rllib_tools.viewer import opening, overview
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import exact_list
@@ -54,7 +53,7 @@ class OpenEpisode:
             "ended_at": {
                 segment(agent): own.get("ended_at") for agent, own in (episode.agents or {}).items()
             },
-            "opens_at": episode.length if entry.incident in CRASHES else 0,
+            **opening.focus(contents, entry, episode, flat.numbers),
         }
 
     def series(self, name: str) -> Data:

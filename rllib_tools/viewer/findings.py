@@ -1,5 +1,6 @@
 """What `check` finds, with the place on the page that shows each finding."""
 
+import math
 from collections.abc import Collection, Iterator
 
 from rllib_tools.analysis.checks.checking import NothingToCheckError, check_runs, checks_without
@@ -49,14 +50,18 @@ def _evidence(contents: Contents, names: Collection[str]) -> Iterator[Evidence]:
 
 def _described(contents: Contents, finding: Finding) -> Data:
     pointer = finding.evidence
+    key = pointer.episode_id if contents.has(pointer.episode_id) else None
+    # The step at which an env raised has no values.
+    last = contents.entry(key).length if key else math.inf
     shown = ("check", "level", "text", "measured", "advice", "command", "module")
     return {
         **{name: getattr(finding, name) for name in shown},
         "trials": list(finding.trials),
         "trial": finding.trials[0],
         "iteration": None if pointer.iteration is None else int(pointer.iteration),
-        "step": None if pointer.step is None else int(pointer.step),
+        "step": None if pointer.step is None else int(min(pointer.step, last)),
+        "is_before_raising": (pointer.step or 0) > last,
         "series": pointer.series,
         "figure": pointer.result_key,
-        "episode": pointer.episode_id if contents.has(pointer.episode_id) else None,
+        "episode": key,
     }

@@ -4,15 +4,17 @@ import math
 import shlex
 from collections import Counter
 from typing import Any
+from urllib.parse import unquote
 
 from rllib_tools.analysis import statistics
-from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.query.commands import options_for, picked_note
 from rllib_tools.analysis.query.copies import describe_copies
-from rllib_tools.analysis.query.picking import score
+from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.sweep import Sweep, describe_value, readable_names
 from rllib_tools.analysis.query.where.search import Picked
 from rllib_tools.analysis.tables.training import describe_errors
+from rllib_tools.analysis.text import count, shortened
+from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import SUMMARY_TABLE
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
@@ -21,6 +23,7 @@ from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.opening import first_key, opening_key
 from rllib_tools.viewer.page import exact
 
 Data = dict[str, Any]
@@ -42,6 +45,8 @@ def overview(contents: Contents) -> Data:
     return {
         "path": describe(contents.scanner.path),
         "kind": contents.kind,
+        "opening": first_key(contents),
+        "answer": contents.answer.lines if contents.answer else [],
         "picked": picked_note(contents.pick),
         "player": player and str(player),
         "metric": {"statistic": metric.text, "lower": metric.lower_is_better},
@@ -77,17 +82,10 @@ def _role(name: str, entry: Entry | None) -> Data:
         "checkpoint": label.checkpoint + name.removeprefix(entry.label) or name,
         "condition": label.condition if label.checkpoint else "",
         "branched_at": entry.branched_at,
+        "is_baseline": bool(entry.baseline),
         "is_recorded": entry.branched_at is not None and label.checkpoint == RECORDED,
         "crash": entry.incident if entry.incident in CRASHES else None,
     }
-
-
-def opening_key(contents: Contents, trial: str) -> str | None:
-    """Where a trial opens: at the lowest return of its last evaluation, or its latest incident."""
-    if trial in contents.latest:
-        return contents.keys[min(contents.latest[trial], key=score)]
-    own = [entry for entry in contents.incidents if contents.trial_of(entry) == trial]
-    return contents.keys[max(own, key=lambda entry: entry.written_at or "")] if own else None
 
 
 def rows(contents: Contents, picked: Picked) -> list[Data]:
@@ -100,11 +98,23 @@ def row(contents: Contents, entry: Entry) -> Data:
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
         "trial": contents.trial_of(entry),
         **{str(field.column): exact(getattr(entry, field.name)) for field in _COLUMNS},
+        "error": _error_of(contents.episodes_of(entry), entry) if entry.incident else None,
         "agents": [
-            {**agent._asdict(), "episode_return": exact(agent.episode_return)}
+            {
+                **agent._asdict(),
+                "shown": unquote(agent.name),
+                "episode_return": exact(agent.episode_return),
+            }
             for agent in entry.agents or ()
         ],
     }
+
+
+def _error_of(episodes: Episodes, entry: Entry) -> str | None:
+    for episode in episodes.load([entry], parts=SUMMARY):
+        if episode.error:
+            return shortened(f"{episode.error.get('type')}: {episode.error.get('message')}", 80)
+    return None
 
 
 def num_due(own: list[Entry]) -> int:

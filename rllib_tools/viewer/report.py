@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 import posixpath
 import random
 import shlex
@@ -12,18 +13,19 @@ import orjson
 from rllib_tools.analysis.difference import Course
 from rllib_tools.analysis.query.commands import typed_options
 from rllib_tools.analysis.query.metrics import Metric, Scores
-from rllib_tools.analysis.query.picking import Episodes, Query, score
+from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.analysis.tables import showing
 from rllib_tools.analysis.tables.step_table import Flattener
+from rllib_tools.analysis.text import episodes_that
 from rllib_tools.episodes.codec.record import SUMMARY, WHOLE, Parts
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.user_files import open_output
 from rllib_tools.support.arguments import listing
-from rllib_tools.support.paths import Readable
+from rllib_tools.support.paths import Readable, absolute
 from rllib_tools.support.progress import ProgressLine, Track
-from rllib_tools.viewer import changes, overview, standings, training
+from rllib_tools.viewer import changes, opening, overview, standings, training
 from rllib_tools.viewer.contents import CachingScanner, Contents, Memory
 from rllib_tools.viewer.episode import OpenEpisode, Recorded
 from rllib_tools.viewer.findings import findings
@@ -59,8 +61,9 @@ def in_order(contents: Contents, first: Iterable[Entry]) -> list[Entry]:
     groups = list(contents.evaluations.values())
     # Shuffled, so that a round that does not fit is spread over all trials and iterations.
     random.Random(0).shuffle(groups)
-    worst = [min(own, key=score) for own in groups]
-    first_best_and_rest = [[own[0], max(own, key=score), *own] for own in groups]
+    rank = opening.goodness(contents)
+    worst = [min(own, key=rank) for own in groups]
+    first_best_and_rest = [[own[0], max(own, key=rank), *own] for own in groups]
     rounds = itertools.zip_longest(*first_best_and_rest)
     incidents = sorted(contents.incidents, key=lambda entry: entry.written_at or "")[::-1]
     every = itertools.chain(first, incidents[:_NUM_LATEST_INCIDENTS], worst, incidents, *rounds)
@@ -147,7 +150,7 @@ def write_report(
     data = {
         "overview": summary,
         "typed": {
-            "path": shlex.quote(summary["path"]),
+            "path": shlex.quote(_from_anywhere(summary["path"], output)),
             "stem": posixpath.splitext(posixpath.basename(output))[0],
             **typed_options(pick, selection),
         },
@@ -166,6 +169,11 @@ def write_report(
     with open_output(output) as file:
         file.write(page)
     return len(page), list(filter(None, [summary["picked"], *summary["notes"]]))
+
+
+def _from_anywhere(path: str, output: str) -> str:
+    """The path for the report's commands, which are pasted here or in the report's own folder."""
+    return absolute(path) if posixpath.dirname(absolute(output)) != os.getcwd() else path
 
 
 def _dip(contents: Contents, trial: str, selection: Selection) -> Data:
@@ -217,8 +225,12 @@ def _errors(contents: Contents, steps: Held) -> dict[str, str]:
 
 
 def _hold(contents: Contents, found: Data, dips: Data, selection: Selection, track: Track) -> Held:
-    openings = [overview.opening_key(contents, trial) for trial in contents.runs]
-    keys = [*openings[:1], *(finding["episode"] for finding in found["findings"])]
+    openings = [opening.opening_key(contents, trial) for trial in contents.runs]
+    keys = [
+        opening.first_key(contents),
+        *openings[:1],
+        *(finding["episode"] for finding in found["findings"]),
+    ]
     for dip in dips.values():
         for link in (*dip.get("changes", ()), *dip.get("pairs", ())[:1]):
             keys += [link["episode"], link["partner"]]
@@ -246,7 +258,8 @@ def _notes(contents: Contents, steps: Held, selection: Selection) -> list[str]:
             f"episodes. It takes them in this order: {ORDER}. `rllib-tools view` has all."
         )
     if steps.num_partial:
-        notes.append(f"{steps.num_partial:,} episodes have only some of their series in this file.")
+        have = episodes_that(steps.num_partial, "has only some of its", "have only some of their")
+        notes.append(f"{have} series in this file.")
     for option, patterns in (("--keys", selection.keys), ("--exclude", selection.exclude)):
         if patterns:
             notes.append(f"This file's series were picked with {option} {listing(patterns)}.")

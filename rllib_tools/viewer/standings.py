@@ -9,6 +9,7 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.where import syntax
 from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.tables import groups, training
+from rllib_tools.analysis.text import is_percentage
 from rllib_tools.episodes.episode import ENDINGS
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
@@ -23,6 +24,7 @@ _STATISTICS = ("mean", "max", "min", "last", "sum")
 def standings(contents: Contents, scores: Scores) -> Data:
     return {
         "name": scores.metric.text,
+        "is_percentage": is_percentage(scores.metric.text, scores.is_share),
         "series": series_in(scores.metric.text),
         "points": [_point(contents, own, scores) for own in contents.evaluations.values()],
         "groups": _groups(contents, scores),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rllib_tools.analysis.query.metrics import Metric
-from rllib_tools.analysis.query.where.search import Picked, search
+from rllib_tools.analysis.query.where.search import Picked, place_of, search, unseen_texts
 from rllib_tools.analysis.query.where.subjects import Subjects, Values, selection_for
 from rllib_tools.analysis.query.where.syntax import CHOICES, FIELDS, Name, UnknownNameError
 from rllib_tools.viewer import overview, standings
@@ -30,14 +30,19 @@ def first_rows(contents: Contents, filters: Filters, statistic: str, limit: int 
     picked = _picked(contents, filters)
     shown = list(picked)[:limit]
     rows = overview.rows(contents, {entry: picked[entry] for entry in shown})
-    series = standings.series_in(filters.where) if filters.where else []
+    series: list[str] = []
+    notes: list[str] = []
+    if filters.where and shown:
+        _, series = place_of(filters.where, shown[0], contents.episodes_of(shown[0]).loader)
+    elif filters.where and (every := contents.incidents if filters.incidents else contents.entries):
+        notes = unseen_texts(filters.where, every, contents.episodes_of(every[0]).loader)
     if shown and not filters.incidents:
         with contextlib.suppress(ValueError):  # the chart says what is wrong with a metric
             values = standings.scores_of(contents, Metric(statistic)).values
             for row, entry in zip(rows, shown, strict=True):
                 row["metric"] = exact(values.get(entry))
             series += standings.series_in(statistic)
-    return {"rows": rows, "total": len(picked), "series": series}
+    return {"rows": rows, "total": len(picked), "series": series, "notes": notes}
 
 
 def _picked(contents: Contents, filters: Filters) -> Picked:
@@ -70,7 +75,7 @@ def summaries(contents: Contents) -> Data:
                 if found.name not in columns:
                     columns[found.name] = {
                         "is_text": found.is_text,
-                        "choices": CHOICES.get(found.name),
+                        "choices": CHOICES.get(found.name.partition("/")[0]),
                         "values": [None] * len(rows),
                     }
                 if not found.is_assumed:
@@ -81,5 +86,5 @@ def summaries(contents: Contents) -> Data:
 
 
 def _values(subjects: Subjects) -> Iterator[Values]:
-    for name in (*_NAMES, Name("return/*")):
+    for name in (*_NAMES, Name("return/*"), Name("ending/*")):
         yield from subjects.success() if name.text == "success" else subjects.read(name)

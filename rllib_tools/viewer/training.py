@@ -27,7 +27,7 @@ def curves(contents: Contents, figure: str | None, trials: Collection[str]) -> d
     for trial, iterations in _read(contents, trials):
         for key, name in _figures(iterations).items():
             if figure in (None, key):
-                has_value = ~np.isnan(iterations[name])
+                has_value = _has_value(iterations, name)
                 env_steps = iterations["env_steps"][has_value].tolist()
                 found.setdefault(key, {})[trial] = {
                     "iterations": iterations.numbers[has_value].tolist(),
@@ -49,5 +49,13 @@ def _figures(iterations: Iterations) -> dict[str, str]:
     return {
         TRAINING_RETURN if name == REPORTED_RETURN else iterations.keys[name]: name
         for name in names
-        if not np.isnan(iterations[name]).all()
+        if _has_value(iterations, name).any()
     }
+
+
+def _has_value(iterations: Iterations, name: str) -> np.ndarray:
+    """NaN stands for no value, but in the loss of an iteration that has trained."""
+    has_value = ~np.isnan(iterations[name])
+    if name.endswith("/loss"):
+        has_value |= iterations[f"{name.removesuffix('loss')}steps_trained"] > 0
+    return np.asarray(has_value)

@@ -20,6 +20,7 @@ import pytest
         ("callbacks.stop_on_plateau", "PlateauSettings"),
         ("callbacks.stop_on_threshold", "ThresholdSettings"),
         ("callbacks.trace_episode", "TraceSettings"),
+        ("callbacks.audit", "Audit"),
         # Tune pickles the callbacks of an experiment.
         ("integrations.feed", "FeedSettings"),
         ("support.log", "WarnOnce"),

@@ -84,7 +84,11 @@ SOUND = {
     "APPO": lambda: other(APPOConfig),
     "IMPALA": lambda: other(IMPALAConfig),
     "DQN": lambda: other(DQNConfig).training(n_step=3),
-    "SAC": lambda: other(SACConfig, PENDULUM),
+    "SAC": lambda: (
+        other(SACConfig, PENDULUM)
+        .env_runners(rollout_fragment_length=3)
+        .training(n_step=3, replay_buffer_config={"type": "EpisodeReplayBuffer"})
+    ),
     "LSTM": lambda: cartpole().rl_module(model_config=LSTM),
     "filter": lambda: before_module(cartpole(PENDULUM), MeanStdFilter),
     "frozen layer": lambda: with_net(cartpole(), "frozen"),

@@ -12,7 +12,8 @@ import numpy as np
 
 from rllib_tools.analysis.checks import rules
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import CheckResult, Finding, NotChecked, Unknown, count
+from rllib_tools.analysis.checks.result import CheckResult, Finding, NotChecked, Unknown
+from rllib_tools.analysis.text import count
 from rllib_tools.episodes.errors import StorageError
 from rllib_tools.support import arguments
 from rllib_tools.support.grouping import grouped

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from rllib_tools.analysis import text
+from rllib_tools.analysis.text import count
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 
@@ -150,13 +151,6 @@ class CheckResult:
 def level_of(is_problem: object) -> Level:
     """The level of a finding that is a problem only under some condition."""
     return "problem" if is_problem else "note"
-
-
-def count(number: int, noun: str) -> str:
-    """A number of things, as in "no notes", "1 note" or "1,200 notes"."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s" if number else f"no {noun}s"
 
 
 def iterations(first: int, last: int) -> str:

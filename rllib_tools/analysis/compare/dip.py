@@ -120,8 +120,8 @@ def _clearer_fall(evaluations: list[list[Entry]], scores: Scores) -> list[str]:
     before, after = (usable[each] for each in np.unravel_index(t.argmax(), t.shape))
     start, end = (text.rounded(statistics.mean(scores.of(own))) for own in (before, after))
     return [
-        f"But the smaller change from {start} to {end} is clear. To see that, give --iteration "
-        f"{before[0].iteration} --iteration {after[0].iteration} in place of --dip."
+        f"But the smaller change from {start} to {end} is clear. To see that, compare "
+        f"iteration {before[0].iteration} with iteration {after[0].iteration}."
     ]
 
 

@@ -221,7 +221,8 @@ def _obstacle(result: Comparison) -> str | None:
         return _ONE_EPISODE
     if result.num_without_metric:
         return (
-            f"{result.num_without_metric} episodes have no {text.cell(result.metric.text)}. "
+            f"{text.episodes_that(result.num_without_metric, 'has', 'have')} no "
+            f"{text.cell(result.metric.text)}. "
             "Gate on something that each has, such as a condition."
         )
     return None

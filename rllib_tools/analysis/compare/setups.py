@@ -52,7 +52,10 @@ def cut_notes(a: Side, b: Side) -> list[str]:
     one, other = len(_cut_lengths(a)), len(_cut_lengths(b))
     if not one and not other:
         return []
-    return [f"max_steps cut {one} episodes of A and {other} of B. Their ends are in no figure."]
+    return [
+        f"max_steps cut {one} episode{'s' * (one != 1)} of A and {other} of B. Their ends are in "
+        "no figure."
+    ]
 
 
 def is_one_checkpoint(a: Side, b: Side) -> bool:

@@ -102,7 +102,10 @@ def headlines(result: Comparison) -> list[str]:
         if result.over_runs.too_few:
             lines.append(f"{TOO_FEW}.")
     if result.num_left_out:
-        lines.append(f"{result.num_left_out} episodes have no partner and are left out.")
+        have = text.episodes_that(result.num_left_out, "has", "have")
+        lines.append(
+            f"{have} no partner and {'is' if result.num_left_out == 1 else 'are'} left out."
+        )
     return lines
 
 

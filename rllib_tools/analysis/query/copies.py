@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.loading import Loader
+from rllib_tools.analysis.text import episodes_that
 from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.record import Parts
 from rllib_tools.episodes.reading.entry import Entry
@@ -73,4 +74,5 @@ def without_copies(evaluations: Sequence[tuple[Copies, list[Entry]]]) -> list[li
 def describe_copies(num_copies: int) -> list[str]:
     if not num_copies:
         return []
-    return [f"{num_copies:,} episodes are copies of others, which count once. {copies.ADVICE}"]
+    are = episodes_that(num_copies, "is a copy of another", "are copies of others")
+    return [f"{are}, which count{'s' * (num_copies == 1)} once. {copies.ADVICE}"]

@@ -28,7 +28,7 @@ from rllib_tools.analysis.query.metrics import (
 from rllib_tools.analysis.query.players import Player, count_unreported_failures
 from rllib_tools.analysis.query.sweep import Sweep
 from rllib_tools.analysis.query.where import syntax
-from rllib_tools.analysis.query.where.search import Picked, search, step_doubts
+from rllib_tools.analysis.query.where.search import Picked, search, step_doubts, unseen_texts
 from rllib_tools.episodes.codec.record import WHOLE, Parts
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.reading.catalog import Catalog, Scanner
@@ -196,7 +196,10 @@ class Episodes:
         if pick.where is not None:
             picked = self._search(pick.where, entries)
             if not picked:
-                raise NoMatchError(f"None of the {len(entries):,} episodes meets `{pick.where}`.")
+                none = f"None of the {len(entries):,} episodes meets `{pick.where}`."
+                raise NoMatchError(
+                    " ".join([none, *unseen_texts(pick.where, entries, self.loader)])
+                )
         if scope is Scope.CURRENT and self.abandoned.intersection(picked):
             logger.warning("Some of these episodes are of iterations that a restore abandoned.")
         if pick.best or pick.worst:
@@ -370,7 +373,8 @@ class Episodes:
         return contents
 
     def _at(self, entries: list[Entry], wanted: Sequence[int | range | str]) -> list[Entry]:
-        if not wanted:
+        is_one_evaluation = all(entry.iteration is None for entry in entries)
+        if not wanted or (is_one_evaluation and all(each in ("first", "last") for each in wanted)):
             return entries
         entries = [entry for entry in entries if entry.iteration is not None]
         standing = [entry for entry in entries if entry in self._current] or entries

@@ -22,6 +22,8 @@ RUN_IS_ENDING = "the run is ending"
 
 
 class IncidentSender(IncidentListener):
+    when: str | None = None  # the condition, if it is text
+
     def __init__(
         self,
         tap: Tap,
@@ -57,6 +59,8 @@ class IncidentSender(IncidentListener):
 
     def on_incident(self, episode: Episode, is_new: bool) -> bool:
         reason = str(episode.incident)
+        if reason == "condition":
+            episode = with_fields(episode, when=self.when)
         if is_new:
             self._unsent[episode.source, reason] += 1
         # After an exception there may be no later chance to send the counts.

@@ -74,7 +74,9 @@ export function bundled(data) {
     async same_seed({ key }) {
       const { seed } = await held(key);
       const own = (await opened(data.rows)).filter((row) => seed !== null && row.seed === seed);
-      return own.filter((row) => !row.is_kept && isHeld(row.key));
+      return own
+        .filter((row) => !row.is_kept)
+        .map((row) => ({ ...row, left_out: !isHeld(row.key) }));
     },
     compare(asked) {
       const sides = ({ a, b }) => JSON.stringify([a, b]);

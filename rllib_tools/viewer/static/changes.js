@@ -8,6 +8,7 @@ import {
   fill,
   link,
   paragraphs,
+  revealAnswer,
   row,
   setOptions,
   table,
@@ -16,7 +17,7 @@ import { counted, exact, interval, number } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
 import { openEpisode } from "viewer/opening.js";
 import { askAgain } from "viewer/run.js";
-import { chosenTrials, metric } from "viewer/scope.js";
+import { chosenTrials, isChosen, metric } from "viewer/scope.js";
 import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
 
@@ -47,11 +48,14 @@ export function startChanges() {
   byId("compare").onclick = () => {
     if (get("a")) askAgain();
     compare({});
+    revealAnswer(() => byId("changed"));
   };
+  const standings = answer(byId("dip"), metric, (asked) => ask("standings", asked));
   byId("dip").onclick = () => {
-    const [trial] = sides().a;
+    const trial = withLargestFall(standings.get()?.points ?? []) ?? sides().a[0];
     if (get("dip") === trial) askAgain();
     set({ a: null, b: null, dip: trial });
+    revealAnswer(() => byId("changed"));
   };
   watch(() => {
     byId("changed").hidden = evaluated().length === 0;
@@ -63,6 +67,7 @@ export function startChanges() {
     fill(
       byId("comparison"),
       !question() && el("p", { className: "hint" }, PROMPT),
+      get("dip") && evaluated().length > 1 && el("h3", {}, `In ${get("dip")}`),
       result && [paragraphs(result.headlines), result.a && details(result)],
     );
   });
@@ -72,6 +77,19 @@ function question() {
   if (get("dip")) return { name: "dip", trial: get("dip"), ...metric() };
   if (get("a") && get("b")) return { name: "compare", a: named("a"), b: named("b"), ...metric() };
   return null;
+}
+
+/** The shown trial whose mean falls furthest from an earlier best. */
+function withLargestFall(points) {
+  const sign = metric().lower ? -1 : 1;
+  const shown = points.filter(({ trial, mean }) => isChosen(trial) && Number.isFinite(mean));
+  const [best, largest] = [new Map(), { fall: 0, trial: null }];
+  for (const { trial, mean } of shown) {
+    best.set(trial, Math.max(best.get(trial) ?? -Infinity, sign * mean));
+    const fall = best.get(trial) - sign * mean;
+    if (fall > largest.fall) Object.assign(largest, { fall, trial });
+  }
+  return largest.trial;
 }
 
 function named(side) {
@@ -86,7 +104,10 @@ const iterationsOf = (name) => evaluated().find((trial) => trial.name === name)?
 /** A trial's first and last evaluation. If it has only one, B is of the next trial like it. */
 function suggested() {
   const trials = evaluated();
-  const one = trials.find(({ name }) => name === get("dip")) ?? trials[0];
+  const one =
+    trials.find(({ name }) => name === get("dip")) ??
+    trials.find((each) => !each.is_baseline) ??
+    trials[0];
   const others = one.iterations.length > 1 ? [] : trials.filter((trial) => trial !== one);
   const other = others.find((trial) => trial.condition === one.condition) ?? others[0] ?? one;
   return { a: [one.name, one.iterations[0]], b: [other.name, other.iterations.at(-1)] };

@@ -38,6 +38,17 @@ export function reveal(element) {
   if (top < 0 || top > innerHeight / 2) element.scrollIntoView();
 }
 
+/** Brings an element's answer into sight, once the page has loaded it and all above it. */
+export async function revealAnswer(find) {
+  const frame = () => new Promise(requestAnimationFrame);
+  do await frame().then(frame);
+  while (document.querySelector("[aria-busy=true]"));
+  const element = find();
+  if (!element) return;
+  const { top, height } = element.getBoundingClientRect();
+  if (top < 0 || top + Math.min(height, innerHeight / 2) > innerHeight) element.scrollIntoView();
+}
+
 export const link = (text, id, onclick, more = {}) =>
   el("button", { type: "button", className: "link", "data-id": id, onclick, ...more }, text);
 

@@ -8,9 +8,10 @@ import { bindText } from "viewer/fields.js";
 import { count, episodeName, evaluationName } from "viewer/format.js";
 import { legend } from "viewer/legend.js";
 import { answer } from "viewer/loading.js";
-import { openTrial, toggleOverlay } from "viewer/opening.js";
+import { openingOf, openTrial, toggleOverlay } from "viewer/opening.js";
 import { matches, splitPatterns } from "viewer/patterns.js";
 import { startPicture } from "viewer/picture.js";
+import { overview } from "viewer/run.js";
 import { chosenTrials, isChosen } from "viewer/scope.js";
 import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
@@ -39,7 +40,12 @@ export function startEpisode() {
     fill(byId("title"), episode ? episodeName(episode) : "Episode");
     fill(byId("legend"), episode && legend(opened.get().all));
     const story = episode?.what_happened && el("pre", {}, episode.what_happened);
-    fill(byId("episode-notes"), story, episode && paragraphs(episode.notes));
+    fill(
+      byId("episode-notes"),
+      episode?.why && el("p", {}, episode.why),
+      story,
+      episode && paragraphs(episode.notes),
+    );
   });
   watch(() => {
     const parted = readable().filter((episode) => episode.parting);
@@ -70,8 +76,14 @@ export function startEpisode() {
 /** It goes into the address, so that new evaluations do not change which episode is open. */
 function openByDefault() {
   const trials = chosenTrials();
-  const first = trials.find((trial) => trial.is_recorded) ?? trials.find((trial) => trial.opening);
-  if (!get("episode") && first) set({ episode: first.opening }, { replace: true });
+  const { opening, kind } = overview.get();
+  if (get("episode")) return;
+  const decisive = kind === "branches" && trials.find((trial) => trial.opening === opening);
+  const own = trials.filter((trial) => trial.opening);
+  const first =
+    own.find((each) => each.is_recorded) ?? own.find((each) => !each.is_baseline) ?? own[0];
+  if (decisive) set(openingOf(decisive), { replace: true });
+  else if (first) set({ episode: opening ?? first.opening }, { replace: true });
 }
 
 function question() {
@@ -80,9 +92,10 @@ function question() {
   return key ? { key, patterns, over: getAll("over"), first: getAll("first") } : null;
 }
 
-async function load({ key, patterns: typed, over, first }) {
+async function load({ key, patterns: typed, over, first: asked }) {
   let patterns = typed;
   let open = await ask("episode", { key, patterns });
+  const first = [...asked, ...open.first];
   // A value of a wide array is left out unless it is named, as the series of a finding is.
   const isWide = (name) => open.wide.some((array) => name.startsWith(`${array.name}/`));
   const named = first.filter((name) => isWide(name) && !name.includes("*"));
@@ -96,7 +109,8 @@ async function load({ key, patterns: typed, over, first }) {
     if (["", key].includes(other)) return null;
     try {
       const episode = await ask("episode", { key: other, patterns });
-      return { ...episode, ...own, parting: await ask("parting", { key, other }) };
+      const colour = colourOf(episode, place + 1, open);
+      return { ...episode, ...own, colour, parting: await ask("parting", { key, other }) };
     } catch (error) {
       if (error instanceof Unreachable) throw error;
       return { ...own, error: plain(error) };
@@ -104,7 +118,19 @@ async function load({ key, patterns: typed, over, first }) {
   }
 
   const others = await Promise.all(over.map(onTop));
-  return { all: [{ ...open, colour: colourAt(0) }, ...others.filter(Boolean)], patterns, first };
+  return {
+    all: [{ ...open, colour: colourOf(open, 0, open) }, ...others.filter(Boolean)],
+    patterns,
+    first,
+  };
+}
+
+/** The recorded episode and the open branch have the colours that the chart gives them. */
+function colourOf(episode, place, open) {
+  const recorded = overview.get().trials.find((trial) => trial.is_recorded)?.name;
+  if (!recorded) return colourAt(place);
+  if (episode.trial === recorded) return colourAt(0);
+  return colourAt(open.trial === recorded ? place : place + 1);
 }
 
 /** The names of the episodes' series, after those that the patterns `first` match. */
@@ -126,7 +152,8 @@ function startSameSeed() {
   watch(() => {
     const shown = [get("episode"), ...getAll("over")];
     const others = (found.get() ?? []).filter((e) => isChosen(e.trial) && !shown.includes(e.key));
-    const options = others.map((each) => [each.key, evaluationName(each)]);
+    const lack = (each) => (each.left_out ? " (steps not in this file)" : "");
+    const options = others.map((each) => [each.key, evaluationName(each) + lack(each)]);
     setOptions(select, [["", "Same seed on top…"], ...options], "");
     select.disabled = others.length === 0;
   });

@@ -2,7 +2,7 @@
 
 import { get, getAll, set } from "viewer/address.js";
 import { columnsOf } from "viewer/columns.js";
-import { byId, el, fill, link, row, table } from "viewer/dom.js";
+import { byId, el, fill, link, paragraphs, row, table } from "viewer/dom.js";
 import { bindSelect, bindText } from "viewer/fields.js";
 import { count, counted, exact, listing } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
@@ -67,7 +67,7 @@ function iterationOptions() {
   return [["", "all iterations"], ...[...choices].map((each) => [each, text(each)])];
 }
 
-function draw({ rows, total, series, statistic }) {
+function draw({ rows, total, series, statistic, notes = [] }) {
   const columns = columnsOf(rows, statistic);
   const listed = arranged(rows, columns);
   const numListed = get("search") ? listed.length : total;
@@ -93,6 +93,7 @@ function draw({ rows, total, series, statistic }) {
     shown.some((each) => each.left_out) &&
       el("span", { className: "hint" }, "The steps of those in italics are not in this file."),
     numListed === 0 && get("search") && searchHint(),
+    paragraphs(notes, "notes"),
   );
 }
 

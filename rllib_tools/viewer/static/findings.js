@@ -1,7 +1,7 @@
 // The section "Findings": what `check` says, each with a link to its evidence.
 
 import { set } from "viewer/address.js";
-import { byId, disclosure, el, fill, link, paragraphs, reveal } from "viewer/dom.js";
+import { byId, disclosure, el, fill, link, paragraphs, revealAnswer } from "viewer/dom.js";
 import { counted, listing } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
 import { openEpisode } from "viewer/opening.js";
@@ -9,6 +9,7 @@ import { overview } from "viewer/run.js";
 import { chosenNames } from "viewer/scope.js";
 import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
+import { showFigure } from "viewer/training.js";
 
 export function startFindings() {
   const found = answer(
@@ -54,25 +55,25 @@ function item(finding) {
 }
 
 /** A link to what shows a finding, or where the page lacks that, the command that does. */
-function evidence({ trial, iteration, episode, step, series, figure, command }, id) {
+function evidence(finding, id) {
+  const { trial, iteration, episode, step, series, figure, command } = finding;
   const own = overview.get().trials.find(({ name }) => name === trial);
-  const show = (view, section) => () => {
-    set(view);
-    reveal(byId(section));
-  };
   if (episode) {
     const text = ["Show", series ?? "the episode", step !== null && `at step ${step}`];
+    if (finding.is_before_raising) text.push("(the last before it raised)");
     const found = { episode, step, series: series ? [series] : [] };
     return link(text.filter(Boolean).join(" "), id, () => openEpisode(found));
   }
   if (own && figure) {
-    const view = { figure, at: [trial, String(iteration)], span: null };
-    return link(`Show ${figure.split("/").at(-1)} in the chart`, id, show(view, "runs"));
+    const show = () => showFigure(figure, { at: [trial, String(iteration)], span: null });
+    return link(`Show ${figure.split("/").at(-1)} in the chart`, id, show);
   }
   if (own?.iterations.includes(iteration)) {
     const cleared = { kind: null, ending: null, search: null, where: null, page: null };
-    const view = { of: trial, iteration: String(iteration), ...cleared };
-    return link(`Show the episodes of iteration ${iteration}`, id, show(view, "episodes"));
+    return link(`Show the episodes of iteration ${iteration}`, id, () => {
+      set({ of: trial, iteration: String(iteration), ...cleared });
+      revealAnswer(() => byId("episodes"));
+    });
   }
   return command && el("code", {}, command);
 }

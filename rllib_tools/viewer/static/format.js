@@ -43,6 +43,20 @@ export function interval(bounds, allEqual = false) {
   return allEqual ? "all equal" : ABSENT;
 }
 
+export const percent = (share) => `${Number((100 * share).toPrecision(3))}%`;
+
+/** How a metric's mean and interval are shown. A share is a percentage, as in the commands. */
+export function figuresOf(isPercentage) {
+  const asShare = (value) => isPercentage && Number.isFinite(value) && !get("exact");
+  const value = (each) => (asShare(each) ? percent(each) : rounded(each));
+  return {
+    value,
+    number: (each) => el("span", { title: exact(each) }, value(each)),
+    bounds: (ends, allEqual) =>
+      asShare(ends?.[0]) ? `[${ends.map(percent).join(", ")}]` : interval(ends, allEqual),
+  };
+}
+
 export const count = (amount) => amount.toLocaleString("en");
 
 export const counted = (amount, one, several = `${one}s`) =>

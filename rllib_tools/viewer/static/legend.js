@@ -2,12 +2,19 @@
 
 import { el, keyed, link } from "viewer/dom.js";
 import { explanation } from "viewer/errors.js";
-import { episodeName, exact, number } from "viewer/format.js";
+import { episodeName, exact, number, toNumber } from "viewer/format.js";
 import { toggleOverlay } from "viewer/opening.js";
 
+/** The episodes come before their agents, of which there may be many, and the loser first. */
 export function legend([open, ...others]) {
-  const agents = open.agents.map((agent) => agentLine(agent, open.ended_at[agent.name] ?? null));
-  return [keyed("li", open.colour, facts(open), agents), others.map((each) => onTop(each, open))];
+  const score = ({ episode_return }) => toNumber(episode_return) || 0;
+  const agents = open.agents.toSorted((a, b) => score(a) - score(b));
+  const all = [open, ...others.filter((each) => !each.error)];
+  return [
+    keyed("li", open.colour, facts(open)),
+    others.map((each) => onTop(each, open)),
+    agents.map((agent) => el("li", { className: "hint" }, `${agent.shown}: `, ofAgent(agent, all))),
+  ];
 }
 
 const facts = (episode) => [
@@ -17,9 +24,14 @@ const facts = (episode) => [
   episode.success !== null && [", success ", number(episode.success)],
 ];
 
-function agentLine({ name, episode_return, ending }, step) {
-  const end = `, ${exact(ending)}${step === null ? "" : ` at step ${step}`}`;
-  return el("p", { className: "hint" }, `${name}: return `, number(episode_return), end);
+function ofAgent({ name }, episodes) {
+  return episodes.map((episode, place) => {
+    const own = episode.agents.find((agent) => agent.name === name);
+    const step = episode.ended_at[name] ?? null;
+    const end = `, ${exact(own?.ending)}${step === null ? "" : ` at step ${step}`}`;
+    const text = own ? ["return ", number(own.episode_return), end] : "absent";
+    return [place > 0 && " ", episodes.length > 1 ? keyed("span", episode.colour, text) : text];
+  });
 }
 
 function onTop(episode, open) {

@@ -5,7 +5,7 @@ import { chartAxis } from "viewer/axis.js";
 import { widthOf } from "viewer/canvas.js";
 import { byId, el, fill, paragraphs } from "viewer/dom.js";
 import { bindSelect, bindText } from "viewer/fields.js";
-import { count, evaluationName, interval, rounded } from "viewer/format.js";
+import { count, evaluationName, figuresOf, rounded } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
 import { episodeAddress, openingOf } from "viewer/opening.js";
 import { onKeys, onPointer } from "viewer/pointer.js";
@@ -44,9 +44,12 @@ export function startRuns() {
       unplaced += found.filter((each) => each.x === null).length;
       return found.filter((each) => each.x !== null);
     };
+    const { points = [], is_percentage: isPercentage } = standings.get() ?? {};
+    const levels = points.filter((each) => isLevel(each.trial) && isChosen(each.trial));
+    const curves = place(points.filter((each) => !isLevel(each.trial)));
     const charts = [
-      { canvas, points: place(standings.get()?.points ?? []), marks: place(incidentMarks()) },
-      ...figures().map((each) => ({ ...each, points: place(each.points), marks: [] })),
+      { canvas, points: curves, marks: place(incidentMarks()), levels, isPercentage },
+      ...figures().map((each) => ({ ...each, points: place(each.points), marks: [], levels: [] })),
     ];
     const [pointedTrial] = JSON.parse(pointed.get()) ?? [];
     drawn = drawCharts(charts, axis, {
@@ -54,7 +57,7 @@ export function startRuns() {
       isRinged: ringed(pointed.get()),
     });
     numUnplaced.set(unplaced);
-    drawTip(target());
+    drawTip(target(), isPercentage);
   }
 
   function nearest(x, y) {
@@ -116,8 +119,15 @@ function startFields() {
   bindSelect("x", { also: { span: null } });
   watch(() => {
     fill(byId("runs-title"), TITLES[overview.get().kind]);
+    fill(byId("answer"), paragraphs(overview.get().answer));
     byId("statistic").placeholder = overview.get().metric.statistic;
   });
+}
+
+/** A baseline beside runs has had no training, so it is a level line. */
+function isLevel(name) {
+  const { kind, trials } = overview.get();
+  return kind === "runs" && trials.some((trial) => trial.name === name && trial.is_baseline);
 }
 
 const idOf = ({ trial, iteration, figure, reasons }) =>
@@ -169,16 +179,16 @@ function chooseEvaluation(target, series, asB) {
   }
 }
 
-function drawTip(target) {
+function drawTip(target, isPercentage) {
   const tip = byId("tip");
-  fill(tip, target && paragraphs(describe(target)));
+  fill(tip, target && paragraphs(describe(target, isPercentage)));
   if (!target) return;
   const isLeft = target.left < byId("chart").clientWidth / 2;
   const [left, right] = isLeft ? ["", "0"] : ["0", ""];
   Object.assign(tip.style, { left, right, top: `${target.chartTop}px` });
 }
 
-function describe(target) {
+function describe(target, isPercentage) {
   const when = target.reasons ? "which began at " : "";
   const steps = target.env_steps === null ? "" : `, ${when}${count(target.env_steps)} env steps`;
   const title = overview.get().kind === "branches" ? target.trial : evaluationName(target) + steps;
@@ -189,11 +199,12 @@ function describe(target) {
   }
   if (target.num_episodes === 1) return [title, `${rounded(target.mean)}, in one episode`];
   const share = target.num_values < target.num_episodes ? ` of ${target.num_episodes}` : "";
-  const isLevel = target.all_equal && !target.interval;
-  const spread = isLevel ? "all equal" : `95% interval ${interval(target.interval)}`;
+  const { value, bounds } = figuresOf(isPercentage);
+  const areEqual = target.all_equal && !target.interval;
+  const spread = areEqual ? "all equal" : `95% interval ${bounds(target.interval)}`;
   return [
     title,
-    `mean ${rounded(target.mean)}, ${spread}`,
+    `mean ${value(target.mean)}, ${spread}`,
     `over ${target.num_values}${share} episodes`,
     ...(target.num_not_finite ? [`${target.num_not_finite} of them not finite`] : []),
   ];

@@ -1,6 +1,7 @@
 // Draws each trial's points in charts that share one axis, and says where each of them went.
 
 import { cross, extent, scale, strokeLine, surface, ticks } from "viewer/canvas.js";
+import { percent } from "viewer/format.js";
 import { applyStyle, drawMarker } from "viewer/styles.js";
 
 const MARGIN = { top: 22, right: 22, bottom: 34 };
@@ -16,11 +17,14 @@ export function drawCharts(charts, axis, { front, isRinged }) {
   const frames = charts.map((chart) => {
     const own = surface(chart.canvas);
     const values = chart.points.filter(inSight).flatMap((p) => [p.mean, ...(p.interval ?? [])]);
-    const yRange = extent(values);
-    return { ...chart, ...own, yRange, yTicks: ticks(yRange, Y_TICKS) };
+    const yRange = extent([...values, ...chart.levels.map((level) => level.mean)]);
+    const label = (tick) => (chart.isPercentage ? percent(tick) : tick);
+    return { ...chart, ...own, yRange, yTicks: ticks(yRange, Y_TICKS), label };
   });
   const [{ context, width }] = frames;
-  const widths = frames.flatMap((f) => f.yTicks.map((tick) => context.measureText(tick).width));
+  const widths = frames.flatMap((f) =>
+    f.yTicks.map((tick) => context.measureText(f.label(tick)).width),
+  );
   const [left, right] = [16 + Math.max(10, ...widths), width - MARGIN.right];
   const x = scale(xRange, left, right);
   const xTicks = axis.labels
@@ -31,6 +35,7 @@ export function drawCharts(charts, axis, { front, isRinged }) {
     const floor = frame.height - MARGIN.bottom;
     const plot = { ...frame, left, right, floor, x, y: scale(frame.yRange, floor, MARGIN.top) };
     drawGrid(plot, xTicks);
+    drawLevels(plot);
     const own = drawTrials(plot, isThere ? front : null).filter(inSight);
     drawRings(plot, own.filter(isRinged));
     const chartTop = frame.canvas.offsetTop;
@@ -46,12 +51,12 @@ function fittingLabels(context, labels, room) {
   return [...labels.entries()].filter(([position]) => position % stride === 0);
 }
 
-function drawGrid({ context, ink, width, height, left, right, x, y, yTicks }, xTicks) {
+function drawGrid({ context, ink, width, height, left, right, x, y, yTicks, label }, xTicks) {
   context.fillStyle = context.strokeStyle = ink;
   context.textAlign = "right";
   for (const tick of yTicks) {
     context.globalAlpha = 1;
-    context.fillText(tick, left - 10, y(tick));
+    context.fillText(label(tick), left - 10, y(tick));
     context.globalAlpha = 0.2;
     strokeLine(context, [
       [left - 6, y(tick)],
@@ -60,10 +65,24 @@ function drawGrid({ context, ink, width, height, left, right, x, y, yTicks }, xT
   }
   context.globalAlpha = 1;
   context.textAlign = "center";
-  for (const [position, label] of xTicks) context.fillText(label, x(position), height - 8);
+  for (const [position, text] of xTicks) context.fillText(text, x(position), height - 8);
   context.beginPath();
   context.rect(left - 8, 0, width, height);
   context.clip();
+}
+
+function drawLevels({ context, levels, left, right, y }) {
+  for (const { trial, mean } of levels.filter((level) => Number.isFinite(level.mean))) {
+    applyStyle(context, trial);
+    context.setLineDash([4, 4]);
+    strokeLine(context, [
+      [left, y(mean)],
+      [right, y(mean)],
+    ]);
+    context.textAlign = "right";
+    context.fillText(trial, right, y(mean) - 8);
+  }
+  context.textAlign = "center";
 }
 
 /** Returns the points and marks, each with the `left` and `top` at which it is. */

@@ -33,7 +33,8 @@ function stylesOf(run) {
   [...Map.groupBy(trials, (trial) => familyOf(trial, run)).values()].forEach((family, position) => {
     const round = Math.floor(position / COLOURS.length);
     family.forEach(({ name }, member) => {
-      styles.set(name, { colour: position, variant: round + (run.kind === "runs" ? member : 0) });
+      const colour = run.kind === "branches" ? Number(!family[0].is_recorded) : position;
+      styles.set(name, { colour, variant: round + (run.kind === "runs" ? member : 0) });
     });
   });
   return styles;

@@ -1,7 +1,7 @@
 // The figures of training, each of which gets a chart under the evaluations.
 
-import { getAll, set } from "viewer/address.js";
-import { byId, el, fill, link, setOptions } from "viewer/dom.js";
+import { get, getAll, set } from "viewer/address.js";
+import { byId, el, fill, link, revealAnswer, setOptions } from "viewer/dom.js";
 import { explanation, plain, Unreachable } from "viewer/errors.js";
 import { toNumber } from "viewer/format.js";
 import { answer } from "viewer/loading.js";
@@ -11,6 +11,8 @@ import { watch } from "viewer/signals.js";
 import { ask } from "viewer/source.js";
 
 const TRAINING_RETURN = "env_runners/episode_return_mean";
+// These are metrics of episodes, though a key of training may end in one.
+const FIELDS = ["return", "length", "success"];
 
 /** Returns a function that gives the `canvas` and the `points` of each figure that is shown. */
 export function startTraining() {
@@ -22,7 +24,14 @@ export function startTraining() {
   const canvases = new Map();
   const canvasOf = (name) => canvases.get(name) ?? canvases.set(name, el("canvas")).get(name);
 
-  select.onchange = () => set({ figure: [...getAll("figure"), select.value] });
+  select.onchange = () => showFigure(select.value);
+  watch(() => {
+    // A figure of training that is typed as the metric gets its chart.
+    const typed = get("statistic").trim();
+    const figure = names.get()?.find((name) => name === typed || name.endsWith(`/${typed}`));
+    if (figure && !FIELDS.includes(typed))
+      showFigure(figure, { statistic: null }, { replace: true });
+  });
   watch(() => {
     const others = (names.get() ?? []).filter((name) => !shownFigures().includes(name));
     const options = others.map((name) => [name, titleOf(name)]);
@@ -33,7 +42,7 @@ export function startTraining() {
     const shown = ({ name, error, points }) => [
       el(
         "p",
-        {},
+        { "data-figure": name },
         el("b", {}, titleOf(name)),
         " ",
         getAll("figure").includes(name) && link("take off", name, () => takeOff(name)),
@@ -48,6 +57,13 @@ export function startTraining() {
     (figures.get() ?? [])
       .filter(({ points }) => points?.length > 0)
       .map(({ name, points }) => ({ canvas: canvasOf(name), points }));
+}
+
+/** Adds a figure to those that are shown, and brings it into sight. */
+export function showFigure(name, also = {}, options = {}) {
+  set({ figure: [...new Set([...getAll("figure"), name])], ...also }, options);
+  const titles = () => [...byId("figures").querySelectorAll("p[data-figure]")];
+  revealAnswer(() => titles().find((each) => each.dataset.figure === name)?.nextSibling);
 }
 
 /** Training's return is all that there is to chart of a trial without an evaluation. */

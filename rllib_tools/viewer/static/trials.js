@@ -1,7 +1,7 @@
 // The tables under the chart: trials, their settings, or checkpoints. They are also its legend.
 
 import { byId, disclosure, el, fill, link, paragraphs, row, table } from "viewer/dom.js";
-import { ABSENT, exact, interval, number } from "viewer/format.js";
+import { ABSENT, exact, figuresOf, number } from "viewer/format.js";
 import { showOnly } from "viewer/opening.js";
 import { overview } from "viewer/run.js";
 import { chosenNames, chosenTrials, isChosen, metric } from "viewer/scope.js";
@@ -14,13 +14,14 @@ export function startTrials(standings, highlighted, choose) {
   watch(() => {
     const { kind, trials, interval_note } = overview.get();
     const { name = metric().statistic, points = [], groups = null } = standings.get() ?? {};
+    const shown = { name, ...figuresOf(standings.get()?.is_percentage) };
     const latest = new Map(points.map((point) => [point.trial, point]));
     const tables = {
-      runs: () => trialsTable(trials, name, latest, highlighted),
-      checkpoints: () => checkpointsTable(trials, name, latest, choose),
+      runs: () => trialsTable(trials, shown, latest, highlighted),
+      checkpoints: () => checkpointsTable(trials, shown, latest, choose),
     };
     const meanings = paragraphs([interval_note, ...(groups ? [groups.interval_note] : [])], "hint");
-    fill(byId("groups"), groups && [groupsTable(groups, name), paragraphs(groups.notes, "hint")]);
+    fill(byId("groups"), groups && [groupsTable(groups, shown), paragraphs(groups.notes, "hint")]);
     fill(
       byId("trials"),
       trials.length > 0 &&
@@ -44,7 +45,7 @@ function only(text, id, names) {
 const unlessChosen = (names) => (names.some(isChosen) ? "" : "left-out");
 
 // The results come before the parameters, of which there may be many.
-function trialsTable(trials, name, latest, highlighted) {
+function trialsTable(trials, { name, number: mean, bounds }, latest, highlighted) {
   const params = [...new Set(trials.flatMap((trial) => Object.keys(trial.params)))];
   const hasIncidents = trials.some((trial) => trial.incidents > 0);
   const hasTraining = trials.some((trial) => trial.training);
@@ -55,8 +56,8 @@ function trialsTable(trials, name, latest, highlighted) {
       [trials.length > 1 && checkbox(trial.name), swatch(trial.name)],
       only(trial.name, `only ${trial.name}`, [trial.name]),
       exact(point?.iteration ?? trial.training?.iteration),
-      number(point?.mean),
-      interval(point?.interval, point?.all_equal),
+      mean(point?.mean),
+      bounds(point?.interval, point?.all_equal),
       ...(hasTraining ? [number(trial.training?.mean)] : []),
       ...(hasIncidents ? [trial.incidents] : []),
       ...params.map((param) => trial.params[param]),
@@ -86,7 +87,7 @@ function checkbox(name) {
   });
 }
 
-function groupsTable({ rows }, name) {
+function groupsTable({ rows }, { name, number: mean, bounds }) {
   const hasIqm = rows.some((group) => group.iqm_interval);
   const groupRow = (group) =>
     row(
@@ -94,10 +95,10 @@ function groupsTable({ rows }, name) {
         exact(group.rank),
         only(group.group, `setting ${group.group}`, group.trials),
         span(group.iterations),
-        number(group.mean),
-        interval(group.interval, group.all_equal),
+        mean(group.mean),
+        bounds(group.interval, group.all_equal),
         group.trials.length,
-        ...(hasIqm ? [number(group.iqm), interval(group.iqm_interval)] : []),
+        ...(hasIqm ? [mean(group.iqm), bounds(group.iqm_interval)] : []),
       ],
       { className: unlessChosen(group.trials) },
     );
@@ -112,19 +113,18 @@ function span(iterations) {
 }
 
 /** A row for each checkpoint, and a column for each condition of `evaluate --vary`. */
-function checkpointsTable(trials, name, latest, choose) {
+function checkpointsTable(trials, { name, number: mean, bounds }, latest, choose) {
   const namesOf = (own) => own.map((trial) => trial.name);
   const conditions = Map.groupBy(trials, (trial) => trial.condition);
 
   function cell(trial) {
     const point = latest.get(trial?.name);
     if (!point) return ABSENT;
-    const bounds = interval(point.interval, point.all_equal);
     return el(
       "span",
       { className: unlessChosen([trial.name]) },
-      link(number(point.mean), `score ${trial.name}`, (event) => choose(point, event)),
-      el("span", { className: "hint bounds" }, ` ${bounds}`),
+      link(mean(point.mean), `score ${trial.name}`, (event) => choose(point, event)),
+      el("span", { className: "hint bounds" }, ` ${bounds(point.interval, point.all_equal)}`),
     );
   }
 

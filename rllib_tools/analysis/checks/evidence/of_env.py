@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from rllib_tools.analysis import text
 from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
-from rllib_tools.analysis.checks.result import count
 from rllib_tools.analysis.probes.probing import probe
 from rllib_tools.analysis.probes.reporting import EVIDENCE
 from rllib_tools.analysis.probes.worker import Task
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.statistics import Estimate
+from rllib_tools.analysis.text import count
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.settings import Measurement, Settings

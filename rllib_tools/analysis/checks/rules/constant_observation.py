@@ -6,7 +6,8 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, Trajectory, by_leaf
-from rllib_tools.analysis.checks.result import Finding, Unknown, count
+from rllib_tools.analysis.checks.result import Finding, Unknown
+from rllib_tools.analysis.text import count
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, Unknown, count, iterations, level_of
+from rllib_tools.analysis.checks.result import Finding, Unknown, iterations, level_of
+from rllib_tools.analysis.text import count
 from rllib_tools.episodes.codec.record import SUMMARY
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import failing_step, headline

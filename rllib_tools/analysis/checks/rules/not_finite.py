@@ -8,11 +8,14 @@ import numpy as np
 from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import by_leaf
-from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, count
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown
+from rllib_tools.analysis.query.where.search import place_of
+from rllib_tools.analysis.text import count
 from rllib_tools.episodes.incidents import headline
 from rllib_tools.support.arguments import listing
 
 RANK = 10
+_NOT_FINITE = "reward/step == nan or abs(reward/step) == inf"
 
 _FIX_THE_ENV = "Fix the env where it first gives such a value, as in a division, a log or a root."
 
@@ -77,10 +80,12 @@ def _in_episodes(evidence: Evidence) -> Finding | None:
     spoilt = [entry for entry in evidence.entries if not math.isfinite(entry.episode_return)]
     if not spoilt:
         return None
+    assert evidence.evaluated is not None
+    at, names = place_of(_NOT_FINITE, spoilt[0], evidence.evaluated.index.loader)
     return _of_env(
         f"Iteration {spoilt[0].iteration}: a return is {spoilt[0].episode_return}. "
         f"{len(spoilt):,} of {len(evidence.entries):,} evaluation episodes have such a return.",
-        evidence.at_episode(spoilt[0]),
+        evidence.at_episode(spoilt[0], None if at is None else names[0], at),
         num_episodes=len(spoilt),
     )
 

@@ -7,12 +7,8 @@ from typing import NamedTuple
 
 from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import (
-    Finding,
-    count,
-    level_of,
-)
-from rllib_tools.analysis.text import brief
+from rllib_tools.analysis.checks.result import Finding, level_of
+from rllib_tools.analysis.text import brief, count
 from rllib_tools.runs.settings import Measurement
 from rllib_tools.support.arguments import listing
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, count, level_of
+from rllib_tools.analysis.checks.result import Finding, level_of
+from rllib_tools.analysis.text import count
 
 RANK = 47
 

@@ -7,8 +7,8 @@ import numpy as np
 from rllib_tools.analysis.checks import advice
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
-from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, count, level_of
-from rllib_tools.analysis.text import brief
+from rllib_tools.analysis.checks.result import Finding, Pointer, Unknown, level_of
+from rllib_tools.analysis.text import brief, count
 from rllib_tools.runs.settings import Measurement
 from rllib_tools.support.arguments import listing
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, by_leaf
-from rllib_tools.analysis.checks.result import Finding, count, level_of
-from rllib_tools.analysis.text import brief
+from rllib_tools.analysis.checks.result import Finding, level_of
+from rllib_tools.analysis.text import brief, count
 
 RANK = 60
 # Gymnasium's own envs overshoot their bounds, so a Box must be left by this many times its width.

@@ -6,7 +6,8 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Trajectory
-from rllib_tools.analysis.checks.result import Finding, Unknown, count, level_of
+from rllib_tools.analysis.checks.result import Finding, Unknown, level_of
+from rllib_tools.analysis.text import count
 from rllib_tools.episodes import copies
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.reading.entry import Entry

@@ -52,6 +52,13 @@ class Condition:
     def judge(self, subjects: Subjects) -> Matches:
         return self._judge(self._tree, subjects)
 
+    def series_that_hold(self, subjects: Subjects) -> Iterator[str]:
+        """Yields the series of which some comparison is true."""
+        for node in syntax.comparisons(self._tree):
+            for operands in self._combinations(node, subjects):
+                if len(_where_true(operands, node.signs, subjects)[0]):
+                    yield from (e.name for e in operands if isinstance(e, Values) and e.by_step)
+
     def doubts(self, subjects: Subjects) -> list[Comparison]:
         """The comparisons by which an episode meets the condition at some steps, but not all.
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rllib_tools.analysis.query.where.syntax import Name
+from rllib_tools.analysis.query.where.syntax import OF_AGENTS, Name
 from rllib_tools.episodes.codec.arrays import MAX_SAFE_INTEGER
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.infos import SUCCESS_KEYS
@@ -37,7 +37,7 @@ def selection_for(names: Sequence[Name], entries: Sequence[Entry] = ()) -> Selec
         is_indexed = bool(entries) and all(entry.success is not None for entry in entries)
         if not is_indexed:  # older files have it only in their infos
             series += [f"info/{key}" for key in SUCCESS_KEYS]
-    if not series and all(text in ENTRY_FIELDS or text.startswith("return/") for text in texts):
+    if not series and all(text in ENTRY_FIELDS or text.startswith(OF_AGENTS) for text in texts):
         return None
     return Selection(tuple(dict.fromkeys(series)))
 
@@ -53,10 +53,10 @@ class Subjects:
         return len(self.entries or self._episodes)
 
     def read(self, name: Name) -> list[Values]:
-        if name.text.startswith("return/"):
-            returns = self.agent_returns()
-            keys = _matching(name, list(returns), of_agents=False)
-            found = [_by_episode(key, returns[key]) for key in keys]
+        if name.text.startswith(OF_AGENTS):
+            fields = self.of_agents()
+            keys = _matching(name, list(fields), of_agents=False)
+            found = [_by_episode(key, fields[key]) for key in keys]
         elif name.is_series:
             found = self._read_series(name)
         else:
@@ -81,16 +81,17 @@ class Subjects:
         is_assumed = all(row.success is None for row in rows)
         return [_by_episode("success", known)._replace(is_assumed=is_assumed)]
 
-    def agent_returns(self) -> dict[str, dict[int, object]]:
+    def of_agents(self) -> dict[str, dict[int, object]]:
         if self.entries:
             summaries = [entry.agents for entry in self.entries]
         else:
             summaries = [agent_summaries(episode.agents or {}) for episode in self._episodes]
-        returns: dict[str, dict[int, object]] = {}
+        fields: dict[str, dict[int, object]] = {}
         for position, agents in enumerate(summaries):
             for agent in agents or ():
-                returns.setdefault(f"return/{agent.name}", {})[position] = agent.episode_return
-        return returns
+                fields.setdefault(f"return/{agent.name}", {})[position] = agent.episode_return
+                fields.setdefault(f"ending/{agent.name}", {})[position] = str(agent.ending)
+        return fields
 
     @property
     def _episodes(self) -> Sequence[Episode]:

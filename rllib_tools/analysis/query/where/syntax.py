@@ -16,6 +16,8 @@ from rllib_tools.support.arguments import suggestion
 
 MAX_LENGTH = 2000
 FIELDS = tuple(field.name for field in SUMMARY_TABLE if field.kind is not dict)
+# With an agent's name after them, these are fields of its summary.
+OF_AGENTS = ("return/", "ending/")
 _FUNCTIONS = (*STATISTICS, "abs", "share")
 CHOICES = {"ending": ENDINGS, "incident": REASONS, "source": ("train", "evaluation")}
 _ALIASES = {"return": "episode_return", "reward": "reward/step"}
@@ -48,7 +50,7 @@ class UnknownNameError(ConditionError):
 
 @dataclass(frozen=True)
 class Name:
-    """A summary field, `return/<agent>` or a pattern of series, with the functions around it."""
+    """A summary field, one of an agent, or a pattern of series, with the functions around it."""
 
     text: str
     statistic: str | None = None  # such as "max", which turns a series into one value an episode
@@ -59,7 +61,7 @@ class Name:
 
     @property
     def is_series(self) -> bool:
-        return self.text not in FIELDS and not self.text.startswith("return/")
+        return self.text not in FIELDS and not self.text.startswith(OF_AGENTS)
 
     @property
     def is_by_step(self) -> bool:
@@ -222,8 +224,7 @@ class _Parser:
         if not values:
             raise self._error(nodes[0], "Compare a field or a series, such as info/speed.")
         first = values[0]
-        if isinstance(first, Name) and first.text in CHOICES:
-            choices = CHOICES[first.text]
+        if isinstance(first, Name) and (choices := CHOICES.get(first.text.partition("/")[0])):
             for node, operand in zip(nodes, operands, strict=True):
                 if isinstance(operand, str) and operand not in choices:
                     problem = f"No {first.text} is {operand!r}. {suggestion(operand, choices)}"

@@ -33,6 +33,8 @@ from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
 from rllib_tools.evaluation.checkpoints.stand_in import stand_in
 from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.output.folder import Folder
+from rllib_tools.output.handover_file import Answer, write_answer
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
@@ -111,7 +113,11 @@ def hand_over(request: Request) -> Handover:
             logger.warning("%s", note)
     digest = env_digest(envs.name_of(config.env), dict(config.env_config))
     is_another_env = episode.env_digest not in (None, digest)
-    return _result(request, episode, folder, drop, actions, is_another_env)
+    result = _result(request, episode, folder, drop, actions, is_another_env)
+    metric = None if folder.metric is None else (folder.metric.text, folder.metric.lower_is_better)
+    answer = Answer(result.sentences(), result.last_good_step, metric, player)
+    write_answer(Folder.at(request.output or folder.path), answer)
+    return result
 
 
 def _setting(episode: Episode, request: Request) -> tuple[Checkpoint, AlgorithmConfig]:

@@ -71,7 +71,14 @@ class Handover:
         return {key: list(v) if isinstance(v, tuple) else v for key, v in data.items()}
 
     def __repr__(self) -> str:
-        lines = [self._opening(), self._chart(), *self._finding()]
+        opening, *rest = self.sentences()
+        lines = [opening, self._chart(), *rest, ""]
+        lines.append(f"The branches are in {text.cell(self.path)}. To lay one over the episode:")
+        return "\n".join([*lines, *(f"  {text.cell(command)}" for command in self.commands)])
+
+    def sentences(self) -> list[str]:
+        """The answer in words, without the chart and the commands."""
+        lines = [self._opening(), *self._finding()]
         crashed = [each.step for each in self.branches if each.incident]
         if crashed and self.metric is not None:
             lines.append(f"The env crashed in the branches from step {listing(crashed, 6)}.")
@@ -79,8 +86,7 @@ class Handover:
             lines.append(self._who_played())
         if self.is_another_env:
             lines.append("The env or its config is not the episode's, which may matter later on.")
-        lines += ["", f"The branches are in {text.cell(self.path)}. To lay one over the episode:"]
-        return "\n".join([*lines, *(f"  {text.cell(command)}" for command in self.commands)])
+        return lines
 
     @property
     def _name(self) -> str:
