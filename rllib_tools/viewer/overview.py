@@ -98,7 +98,7 @@ def row(contents: Contents, entry: Entry) -> Data:
         "options": shlex.join(options_for(contents.episodes_of(entry), entry)),
         "trial": contents.trial_of(entry),
         **{str(field.column): exact(getattr(entry, field.name)) for field in _COLUMNS},
-        "error": _error_of(contents.episodes_of(entry), entry) if entry.incident else None,
+        "raised": _error_of(contents.episodes_of(entry), entry) if entry.incident else None,
         "agents": [
             {
                 **agent._asdict(),

@@ -3,6 +3,8 @@
 import contextlib
 import faulthandler
 import math
+import os
+import signal
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -227,3 +229,19 @@ class Bench:
         if self.is_multi_agent:
             return {str(agent): describe_space(space) for agent, space in spaces.items()}
         return describe_space(spaces[None])
+
+
+def in_a_fork(work: Callable[[], str]) -> str:
+    """The result of some work in a copy of this process. It is empty if that failed."""
+    if not hasattr(os, "fork"):
+        return ""
+    reading, writing = os.pipe()
+    if not os.fork():
+        try:
+            signal.alarm(SECONDS_TO_BUILD)
+            os.write(writing, work().encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading) as pipe:
+        return pipe.read()

@@ -1,13 +1,19 @@
 """Repeats episodes, to see what they depend on beside the seed and the actions."""
 
 import contextlib
-import os
 from dataclasses import replace
 from typing import Any
 
 from rllib_tools.analysis.difference import Difference, parting
 from rllib_tools.analysis.probes import randomness
-from rllib_tools.analysis.probes.bench import FIRST_SEED, MAX_STEPS, Bench, Play
+from rllib_tools.analysis.probes.bench import (
+    FIRST_SEED,
+    MAX_STEPS,
+    SECONDS_TO_BUILD,
+    Bench,
+    Play,
+    in_a_fork,
+)
 from rllib_tools.analysis.probes.reporting import Report
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.episode import Episode, with_fields
@@ -60,22 +66,18 @@ def follow_earlier_episodes(bench: Bench, report: Report) -> None:
 
 def _is_the_same_in_another_process(bench: Bench) -> bool:
     """Two copies of this process have one state, so only noise can part their episodes."""
-    if not hasattr(os, "fork"):
-        return False
-    reading, writing = os.pipe()
-    child, course = os.fork(), ""
-    if not child:  # the timer's thread is not in a forked process, and setting it would wait
-        vars(bench).update(allow=lambda seconds: None)
-    try:
+
+    def course() -> str:
         with bench.new_env() as env:
-            course = _course(bench.play(_reference(), env))
-    finally:
-        if not child:
-            os.write(writing, course.encode())
-            os._exit(0)
-    os.close(writing)
-    with open(reading) as pipe:
-        return pipe.read() == course
+            return _course(bench.play(_reference(), env))
+
+    def in_the_copy() -> str:
+        # The timer's thread is not in a forked process, and setting it would wait for that.
+        vars(bench).update(allow=lambda seconds: None)
+        return course()
+
+    bench.allow(2 * SECONDS_TO_BUILD)
+    return in_a_fork(in_the_copy) == course()
 
 
 def play_side_by_side(bench: Bench, report: Report) -> None:

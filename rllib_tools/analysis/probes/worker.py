@@ -14,7 +14,13 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env
 
 from rllib_tools.analysis.probes import acting, baselines, repeating, responding, rewarding
-from rllib_tools.analysis.probes.bench import Bench, OneInstanceError, OutOfTimeError, Play
+from rllib_tools.analysis.probes.bench import (
+    Bench,
+    OneInstanceError,
+    OutOfTimeError,
+    Play,
+    in_a_fork,
+)
 from rllib_tools.analysis.probes.reporting import Report
 from rllib_tools.analysis.replay import env_keys
 from rllib_tools.analysis.replay.envs import Recipe
@@ -78,8 +84,9 @@ def main(folder: Path) -> None:
         report = Report(Folder.at(task.output), journal, task.recipe)
         try:
             recipe = _resolved(task.recipe)
-            if task.new_keys and not task.first:
-                env_keys.refuse_unread([recipe], task.new_keys)
+            # Apart from this process, in which the env may allow only one instance.
+            if task.new_keys and (unread := in_a_fork(lambda: _unread(recipe, task.new_keys))):
+                raise ValueError(unread)
             place = np.memmap(folder / PLACE, np.int64, "w+", shape=(2,)).view(np.ndarray)
             bench = Bench(task.name, recipe, place, trace)
         except ValueError as error:
@@ -88,6 +95,14 @@ def main(folder: Path) -> None:
         _run(task, bench, Report(Folder.at(task.output), journal, recipe))
         bench.allow(5)
         bench.env.close()
+
+
+def _unread(recipe: Recipe, keys: list[str]) -> str:
+    try:
+        env_keys.refuse_unread([recipe], keys)
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 def _resolved(recipe: Recipe) -> Recipe:

@@ -37,7 +37,7 @@ export function columnsOf(rows, statistic) {
     ...fields.filter(({ name }) => name === "iteration").map(ofField),
     metric,
     ...fields.map(ofField),
-    has("error") && text("error", (each) => each.error),
+    has("raised") && text("error", (each) => each.raised),
     has("first_step") && number("first step", (each) => each.first_step, exact),
     ...[...agents].flatMap(ofAgent),
   ];

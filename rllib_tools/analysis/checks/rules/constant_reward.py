@@ -84,13 +84,15 @@ def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
     if entries[0].episode_return != 0 and _timing_counts(evidence, None):
         return
     of_agents = [agent.episode_return for entry in entries for agent in entry.agents or ()]
+    kind, excuse = "evaluation", "A policy that has solved its task"
+    if evidence.probes is not None:
+        kind, excuse = "baseline", "A goal that is hard to reach"
     if all_equal(of_agents or [entry.episode_return for entry in entries]):
         yield Finding(
             level="note",
             text=_TEXT,
-            measured=f"All {len(entries):,} evaluation episodes have a return of "
-            f"{brief(entries[0].episode_return)}. A policy that has solved its task looks the "
-            "same.",
+            measured=f"All {len(entries):,} {kind} episodes have a return of "
+            f"{brief(entries[0].episode_return)}. {excuse} looks the same.",
             advice=_ADVICE,
             figures={"episode_return": entries[0].episode_return, "num_episodes": len(entries)},
             evidence=evidence.at_episode(entries[-1]),

@@ -31,7 +31,7 @@ _CAUSES = {
     "resets": (
         False,
         "An episode depends on how often the env has been reset, and not only on its seed.",
-        f"That may be a curriculum, or data in turn. Otherwise: {_SET_ALL}",
+        "Unless that is a curriculum, or data in turn, have `reset` build its state anew.",
     ),
     "unknown": (
         False,

@@ -96,7 +96,8 @@ def _in_evaluations(evidence: Evidence) -> _Limit | None:
         return None
     # One greedy policy may fail at the same step from all its starts.
     is_sure = in_training >= limit or len({entry.evaluation_id for entry in at_limit}) > 1
-    return _Limit(limit, len(at_limit), len(entries), "evaluation", is_sure)
+    source = "evaluation" if evidence.probes is None else "baseline"
+    return _Limit(limit, len(at_limit), len(entries), source, is_sure)
 
 
 def _shows_time(leaves: list[Leaf]) -> bool:
