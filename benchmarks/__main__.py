@@ -15,6 +15,7 @@ PARTS = (
     "evaluation",
     "checkpoints",
     "handover",
+    "acting",
     "storage",
     "incidents",
     "commands",

@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent
 STARTUP = ROOT / "tests/startup"
+PROGRESS = ("Playing ", "Experiments on the env: ")
 
 # As in the Makefile, so that a bare `pytest` is as safe. This must precede importing Ray.
 _home = tempfile.mkdtemp(prefix="rllib-tools-home-")
@@ -139,7 +140,7 @@ def cli(capsys, monkeypatch, tmp_path):
         out, err = capsys.readouterr()
         assert exit_info.value.code == status, out + err
         if status == 2 and "cannot tell" not in out:
-            lines = [line for line in err.splitlines() if not line.startswith("Playing ")]
+            lines = [line for line in err.splitlines() if not line.startswith(PROGRESS)]
             assert [line[:7] for line in lines] == ["error: "], err
         data = json.loads(out, parse_constant=pytest.fail) if "--json" in arguments else None
         return SimpleNamespace(out=out, err=err, data=data)

@@ -140,7 +140,8 @@ def test_the_list_is_complete():
 @pytest.mark.parametrize("package", [p.parent.name for p in PACKAGE.glob("*/__init__.py")])
 def test_no_other_package_uses_an_underscore_name_that_is_not_its_own(package):
     paths = list((PACKAGE / package).rglob("*.py"))
-    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
+    bases = [PACKAGE / "episodes/recording.py"] if package == "capture" else []
+    nodes = [node for path in paths + bases for node in ast.walk(ast.parse(path.read_text()))]
     used, defined = set().union(*map(private_attributes, paths)), set()
     for node in nodes:
         if isinstance(node, ast.FunctionDef):
@@ -149,8 +150,8 @@ def test_no_other_package_uses_an_underscore_name_that_is_not_its_own(package):
             defined.add(getattr(node, "attr", None) or getattr(node, "id", None))
         elif isinstance(node, ast.ImportFrom):
             used |= {alias.name for alias in node.names if alias.name.startswith("_")}
-    # The first three are public API of Python, and `_unconfigured` is set through a dict.
-    foreign = used - defined - {"_replace", "_asdict", "_exit", "_unconfigured"}
+    # The first four are public API of Python, and `_unconfigured` is set through a dict.
+    foreign = used - defined - {"_replace", "_asdict", "_fields", "_exit", "_unconfigured"}
     assert bool(foreign) == (package == "compat"), foreign
 
 

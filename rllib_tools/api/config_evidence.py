@@ -38,7 +38,10 @@ def evidence_of_config(config: AlgorithmConfig, seconds: float) -> Iterator[Evid
             seen.add(digest)
             own = config.copy(copy_frozen=False)
             own.env, own.env_config = values["env"], values["env_config"]
-            yield of_env.evidence_of_env(task_for(own, seconds), name, settings, _OF_A_NEW_ENV)
+            played = of_env.evidence_of_env(task_for(own, seconds), name, settings, _OF_A_NEW_ENV)
+            if every[1:]:
+                played.remarks = [f"{name}: {each}" for each in played.remarks]
+            yield played
 
 
 def task_for(config: AlgorithmConfig, seconds: float) -> Task:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ray.rllib.core import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from rllib_tools.audit.samples import Chunk, ModuleStep, Place, as_rows
+from rllib_tools.audit.samples import Chunk, ModuleStep, Place, as_rows, is_users
 from rllib_tools.compat.patches import Batch
 from rllib_tools.evaluation.policy.generators import Generators
 
@@ -107,7 +108,7 @@ def _forward_passes(module: Any, batch: Batch, facts: dict[str, Any]) -> dict[st
         return clone
 
     found = {}
-    with torch.no_grad(), Generators().in_use():
+    with torch.no_grad(), Generators().in_use(), _class_counters_kept(module):
         try:
             twin = copy.deepcopy(module)
             first, second = (twin.forward_train(own_batch()) for _ in range(2))
@@ -135,6 +136,24 @@ def _forward_passes(module: Any, batch: Batch, facts: dict[str, Any]) -> dict[st
             elif _is_close(values, twin.compute_values(own_batch())):
                 found["values"] = values
     return found
+
+
+@contextlib.contextmanager
+def _class_counters_kept(module: torch.nn.Module) -> Iterator[None]:
+    """A copy shares its class with the module, and the class may count calls for a warm-up."""
+    kinds = {kind for part in module.modules() for kind in type(part).__mro__ if is_users(kind)}
+    numbers = [
+        (kind, name, value)
+        for kind in kinds
+        for name, value in vars(kind).items()
+        if isinstance(value, int | float)
+    ]
+    try:
+        yield
+    finally:
+        for kind, name, value in numbers:
+            if getattr(kind, name) is not value:
+                setattr(kind, name, value)
 
 
 def _is_close(one: torch.Tensor, other: Any) -> bool:

@@ -29,6 +29,7 @@ class Layers:
         ]
         self._num_steps = 0
         self._with_gradient: set[str] = set()
+        self._reached: set[str] = set()  # by a gradient, if only by one of zero
         self._unused: set[str] = set()
         self._hooks = []
         for layer, part in module.named_modules():
@@ -52,7 +53,10 @@ class Layers:
         self._num_steps += 1
         if self._num_steps <= _MAX_STEPS:
             for layer in set(self._trainable) - self._with_gradient:
-                if any(each.grad is not None and each.grad.any() for each in self._all[layer]):
+                gradients = [each.grad for each in self._all[layer] if each.grad is not None]
+                if gradients:
+                    self._reached.add(layer)
+                if any(each.any() for each in gradients):
                     self._with_gradient.add(layer)
 
     def finish(self) -> dict[str, Any]:
@@ -72,7 +76,10 @@ class Layers:
             "is_to_train": chosen is None or (not callable(chosen) and self._name in chosen),
             "learning_rate": max(rates.values(), default=None),
             "unused": [layer for layer in without if layer in self._unused],
-            "no_gradient": [layer for layer in without if layer not in self._unused],
+            "no_gradient": [
+                layer for layer in without if layer not in self._unused | self._reached
+            ],
+            "zero_gradient": [layer for layer in without if layer in self._reached - self._unused],
             "not_moved": [each for each in optimized if each in still and each not in without],
             "not_optimized": [e for e in still if e in self._with_gradient and e not in optimized],
             "unregistered": list(_unregistered(self._module)),

@@ -200,7 +200,7 @@ class _Probe(Listener):
 
     def _note_mask(self, agent: Hashable, action: Any, choices: list[np.ndarray] | None) -> None:
         """A mask that allows all choices, or none, cannot show whether it is used."""
-        if choices is not None and np.hstack(choices).any() and not np.hstack(choices).all():
+        if any(own.any() and not own.all() for own in choices or ()):
             is_forbidden = not masks.permits(self._space(agent), choices, action)
             self._sample.masked.append((agent, is_forbidden))
 

@@ -16,6 +16,7 @@ from rllib_tools.evaluation.policy import connectors
 # Each key is a kind of state, and after a slash the module or connector that has it.
 Readings = dict[str, float | str]
 _OF_EVERY_CONNECTOR = {"_ctor_kwargs"}
+_STATE = (np.ndarray, np.floating, float, dict, list, set)
 
 
 def of_learner(learner: Learner) -> Readings:
@@ -30,9 +31,21 @@ def of_learner(learner: Learner) -> Readings:
             found[f"kl_coeff/{module}"] = float(dict.get(coefficients, module, initial))
     found["scheduler"] = max(private.scheduler_steps(learner), default=0)
     pipeline = getattr(learner, private.LEARNER_PIPELINE)
-    for key, state in connectors.get_states({"learner": pipeline} if pipeline else {}).items():
+    pipelines = {"learner": pipeline} if pipeline else {}
+    for key, state in connectors.get_states(pipelines).items():
         found[f"learner_connector/{key.name}"] = fingerprint(state)
-    return found
+    return found | _attributes(pipelines)
+
+
+def _attributes(pipelines: connectors.Pipelines) -> Readings:
+    """What the user's connectors hold outside of `get_state`. A whole number is likely a count."""
+    return {
+        f"attribute/{path[-1]}.{name}": fingerprint(value)
+        for path, connector in connectors.every(pipelines)
+        if is_users(type(connector)) and not connectors.has_state(type(connector))
+        for name, value in vars(connector).items()
+        if name not in _OF_EVERY_CONNECTOR and isinstance(value, _STATE)
+    }
 
 
 def of_runner(runner: Runner) -> Readings:
@@ -43,11 +56,7 @@ def of_runner(runner: Runner) -> Readings:
             agents = connector.get_state().values()
             counts = [stats["num_pushes"] for own in agents for stats in own["running_stats"]]
             found[f"filter/{key.name}"] = int(max(counts, default=0))
-    for path, connector in connectors.every(connectors.pipelines_of(runner)):
-        if is_users(type(connector)) and not connectors.has_state(type(connector)):
-            for name in vars(connector).keys() - _OF_EVERY_CONNECTOR:
-                if isinstance(value := getattr(connector, name), np.ndarray | dict | list | set):
-                    found[f"attribute/{path[-1]}.{name}"] = fingerprint(value)
+    found |= _attributes(connectors.pipelines_of(runner))
     for own in normalisation.read_statistics(runner.env).values():
         for moments in own:
             found["wrapper/NormalizeObservation"] = int(moments["count"])

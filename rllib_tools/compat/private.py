@@ -259,9 +259,10 @@ def first_learner(group: LearnerGroup) -> Any:
 
 
 def scheduler_steps(learner: Any) -> list[int]:
-    """How far each of torch's learning rate schedulers has come."""
+    """How far each of torch's schedulers has come. `ExponentialLR` does not go by its count."""
     by_optimizer = [each for module in learner._lr_schedulers.values() for each in module.values()]
-    return [scheduler.last_epoch for own in by_optimizer for scheduler in own]
+    schedulers = [scheduler for own in by_optimizer for scheduler in own]
+    return [each.last_epoch for each in schedulers if type(each).__name__ != "ExponentialLR"]
 
 
 def given_model_config(config: AlgorithmConfig) -> dict[str, Any]:

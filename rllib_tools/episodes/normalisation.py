@@ -4,7 +4,7 @@
 has statistics of its own, which RLlib neither shares nor saves.
 """
 
-import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ import numpy as np
 from rllib_tools.episodes.wrappers import chain, layers
 
 # The `mean`, `var` and `count` of one wrapper, its `epsilon`, and under `outside` the names of the
-# wrappers that change its observations further. It is a plain dict, since checkpoints hold it.
+# wrappers that may change its observations further. It is a plain dict, since checkpoints hold it.
 Moments = dict[str, Any]
 # The moments of each `NormalizeObservation`, outermost first: under "vector" for those around the
 # vector env, and under "env" for those of a sub-env.
@@ -206,16 +206,28 @@ def _normalisers(vector: Any, attribute: str) -> dict[str, list[_Normaliser]]:
 
 
 def _outside(vector: Any) -> list[str]:
-    """The wrappers that change observations after the outermost `NormalizeObservation` has."""
+    """The layers that may change observations after the outermost `NormalizeObservation` has."""
     inner = vector.unwrapped
-    outside_in = [*chain(vector), *layers(next(iter(getattr(inner, "envs", ())), None))]
-    before = list(itertools.takewhile(lambda each: _OBSERVATIONS not in vars(each), outside_in))
-    kinds = gymnasium.ObservationWrapper, gymnasium.vector.VectorObservationWrapper
-    names = [type(each).__name__ for each in before if isinstance(each, kinds)]
-    if hasattr(inner, "parent_pipes") and len(before) == len(outside_in):
-        shown = inner.call("__str__")[0].partition("<NormalizeObservation")[0]
-        return names + [name for name in shown.split("<") if "Obs" in name]
-    return names + [type(e).__name__ for e in before if "FrameStack" in type(e).__name__]
+    every = [*chain(vector), *layers(next(iter(getattr(inner, "envs", ())), None))]
+    outermost = next((each for each in every if _OBSERVATIONS in vars(each)), None)
+    within = set(map(id, layers(outermost)))
+    names = [type(e).__name__ for e in every if id(e) not in within and _may_change(type(e))]
+    if outermost is None:  # of a sub-env in another process, only the names can be seen
+        for name in inner.call("__str__")[0].partition("<NormalizeObservation")[0].split("<")[1:]:
+            kind = getattr(gymnasium.wrappers, name, None)
+            names += [name] if kind is None or _may_change(kind) else []
+    return names
+
+
+def _may_change(kind: type) -> bool:
+    """Gymnasium's wrappers go by their names. Anyone else's `step` or `reset` may do anything."""
+    for base in kind.__mro__:
+        if base.__module__.startswith("gymnasium.") and re.search("Obs|Atari", base.__name__):
+            return True
+        is_known = base.__module__.startswith(("gymnasium.", "ray.", "rllib_tools."))
+        if not is_known and {"step", "reset"} & vars(base).keys():
+            return True
+    return False
 
 
 def _in_process(envs: Iterable[Any], attribute: str) -> list[_Normaliser]:

@@ -29,8 +29,8 @@ def allowed(space: spaces.Space[Any], *sources: object) -> list[np.ndarray] | No
 
 
 def permits(space: Any, choices: list[np.ndarray] | None, action: Any) -> bool:
-    """Whether the result of `allowed` lets an action through."""
+    """Whether the result of `allowed` lets an action through. A part with no choice is unused."""
     if choices is None:
         return True
     chosen = np.ravel(np.asarray(action) - space.start)
-    return all(own[index] for own, index in zip(choices, chosen, strict=True))
+    return all(own[index] or not own.any() for own, index in zip(choices, chosen, strict=True))

@@ -131,9 +131,9 @@ class Actor:
     def _draw(self, agent: Hashable, observation: object, info: object) -> Any:
         space: Any = self._spaces[agent]
         choices = masks.allowed(space, observation, info)
-        if choices is None or not all(own.any() for own in choices):
+        if choices is None:
             return space.sample()
-        drawn = [space.np_random.choice(np.flatnonzero(own)) for own in choices]
+        drawn = [space.np_random.choice(np.flatnonzero(own | ~own.any())) for own in choices]
         return as_action(space, np.reshape(drawn, space.shape) + space.start)
 
     def _call(self, place: str, function: Any, *arguments: object, **more: object) -> Any:

@@ -1,6 +1,7 @@
 """Inputs on which a plausible answer is the wrong one."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_one_wild_episode_does_not_hide_a_lasting_fall(save, cli):
         episodes += evaluation(None, [{}] * 30, iteration=iteration, rewards=rewards)
     notes = cli("compare", save(*episodes), "--dip", "--json").data["notes"]
     (hint,) = (note for note in notes if "is clear" in note)
-    before, after = (int(word) for word in hint.split() if word.isdecimal() and int(word) <= 20)
+    before, after = map(int, re.findall(r"iteration (\d+)", hint))
     assert before < 16 <= after
 
 

@@ -12,6 +12,8 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 class Net(TorchRLModule, ValueFunctionAPI):
     """A small actor and critic. `model_config["fault"]` says what is wrong with it."""
 
+    num_calls = 0
+
     def setup(self):
         self.fault = self.model_config["fault"]
         self.body = torch.nn.Linear(4, 16).requires_grad_(self.fault != "frozen")
@@ -31,6 +33,9 @@ class Net(TorchRLModule, ValueFunctionAPI):
 
     def _forward_train(self, batch, **kwargs):
         logits = self._forward(batch)["action_dist_inputs"]
+        Net.num_calls += 1
+        if self.fault == "normalised":
+            logits = logits.log_softmax(-1)
         return {"action_dist_inputs": logits * (3 if self.fault == "forward" else 1)}
 
     def compute_values(self, batch, embeddings=None):
@@ -58,11 +63,12 @@ class TimesTen(ConnectorV2):
 class ChangeRewards(ConnectorV2):
     def __init__(self, change):
         super().__init__()
-        self.change = change
+        self.change, self.total = change, 0.0
 
     def __call__(self, *, batch, episodes, **kwargs):
         for episode in self.single_agent_episode_iterator(episodes, False):
             rewards = self.change(np.array(episode.get_rewards()))
+            self.total += float(rewards.sum())
             episode.set_rewards(new_data=rewards, at_indices=slice(0, len(episode)))
         return batch
 

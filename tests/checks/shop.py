@@ -56,3 +56,33 @@ class Shop(gym.Env):
         info = {"is_success": self.day == 12}
         observation = before if self.bug == "late" else self.look()
         return observation, reward - 3 * (self.bug == "quit"), has_quit, self.day == 12, info
+
+
+class Line(gym.Env):
+    """A point on a line, in the unusual or wrong way that `kind` names."""
+
+    observation_space = gym.spaces.Box(-99, 99, (1,), np.float32)
+    action_space = gym.spaces.MultiDiscrete([3, 2])
+
+    def __init__(self, config):
+        self.kind, self.fuel = config["kind"], 2000
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.x, self.speed = 0, self.np_random.uniform(-1, 1), 0
+        return np.float32([self.x]), {}
+
+    def step(self, action):
+        push, use = action[0] - 1, action[1]
+        self.t += 1
+        self.fuel -= self.kind == "slow leak"
+        self.x += (self.speed if self.kind == "inertia" else push * (self.fuel > 0)) / 100
+        self.speed += push
+        works = {"late use": self.t > 320, "far door": self.x > 5}.get(self.kind, True)
+        reward = use * works - self.x**2 - push**2 / 10
+        info = {"is_success": bool(use and works)} if self.kind == "far door" else {}
+        is_over = self.t == (330 if self.kind == "late use" else 20)
+        observation = np.float32([self.x] * (2 if (self.kind, self.t) == ("shape", 3) else 1))
+        if self.kind == "old":
+            return observation, reward, is_over, info
+        return observation, [reward] * 2 if self.kind == "rewards" else reward, False, is_over, info

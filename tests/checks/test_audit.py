@@ -1,8 +1,11 @@
 """The audit on real training: a fault for each check, and sound setups that must stay quiet."""
 
+import functools
+
 import numpy as np
 import pytest
 import ray
+import torch
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -63,12 +66,20 @@ def train_until_it_learns(algorithm):
     return results
 
 
+def seeded(algorithm):
+    """RLlib leaves the generator of a replay buffer unseeded."""
+    if algorithm.local_replay_buffer is not None:
+        algorithm.local_replay_buffer.rng = np.random.default_rng(0)
+    return algorithm
+
+
 @pytest.fixture
 def train(build, tmp_path):
     """Trains a watched config that does not evaluate."""
 
     def run(config, iterations=2):
-        algorithm = build(watch(config.evaluation(evaluation_interval=0), tmp_path / "run"))
+        config = watch(config.evaluation(evaluation_interval=0), tmp_path / "run")
+        algorithm = seeded(build(config))
         results = train_until_it_learns(algorithm)
         return algorithm, results + [algorithm.train() for _ in range(iterations - 1)]
 
@@ -92,6 +103,7 @@ SOUND = {
     "LSTM": lambda: cartpole().rl_module(model_config=LSTM),
     "filter": lambda: before_module(cartpole(PENDULUM), MeanStdFilter),
     "frozen layer": lambda: with_net(cartpole(), "frozen"),
+    "normalised logits": lambda: with_net(cartpole(), "normalised"),
     "team": lambda: by_agent(cartpole(Team)),
     "turns": lambda: by_agent(cartpole(Turns)),
     "mask": lambda: cartpole(faults.Masked).rl_module(
@@ -208,13 +220,36 @@ def test_a_restore_says_what_it_lost(train, build, tmp_path):
     assert lost["alpha/default_policy"]["saved"] == pytest.approx(alpha, rel=0.6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "options", "lost"),
+    [
+        slow(torch.optim.lr_scheduler.ExponentialLR, {"gamma": 0.9}, [], id="exponential"),
+        pytest.param(torch.optim.lr_scheduler.StepLR, {"step_size": 3}, ["scheduler"], id="steps"),
+    ],
+)
+def test_a_restore_loses_a_schedulers_count_and_a_connectors_attribute(
+    train, build, tmp_path, kind, options, lost
+):
+    config = with_rewards(lambda rewards: rewards)
+    config.experimental(_torch_lr_scheduler_classes=[functools.partial(kind, **options)])
+    first, _ = train(config, 3)
+    first.save_to_path(tmp_path / "checkpoint")
+    second = build(first.config.copy(copy_frozen=False))
+    second.restore_from_path(tmp_path / "checkpoint")
+    second.train()
+    subjects = [each.subject for each in found(second, "restore_lost_state")]
+    assert subjects == [*lost, "attribute/ChangeRewards.total"]
+
+
 @pytest.mark.parametrize("name", ["dropout", slow("SAC", id="SAC"), slow("LSTM", id="LSTM")])
 def test_the_weights_are_those_of_a_run_without_the_audit(build, train, name):
     config = SOUND.get(name, FAULTS["policy_mismatch noise"])
-    plain = build(config())
+    plain, faults.Net.num_calls = seeded(build(config())), 0
     for _ in range(3):
         plain.train()
+    num_calls = faults.Net.num_calls
     audited, _ = train(config(), 3)
+    assert faults.Net.num_calls == 2 * num_calls
     assert_same(audited.learner_group.get_weights(), plain.learner_group.get_weights())
 
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 from rllib_tools import check, read_episodes, watch
-from tests.checks.shop import Shop
+from tests.checks.shop import Line, Shop
 from tests.envs import Team
 from tests.helpers import ppo
 
@@ -64,6 +64,41 @@ def test_a_bug_is_named_with_episodes_that_show_it(cli, bug, first):
     assert len(result.problems) == (first[2] == "problem"), result
     verb, *words = shlex.split(result.findings[0].command)[1:]
     cli("report" if verb == "view" else verb, *words)
+
+
+@pytest.mark.parametrize(
+    ("kind", "notes"),
+    [
+        ("far door", [("action_without_effect", "action/1")]),
+        slow("late use", []),
+        slow("inertia", [("observation_late", "")]),
+        slow("slow leak", [("state_leaks", "worn")]),
+    ],
+)
+def test_what_may_be_by_design_is_no_problem(kind, notes):
+    result = check(env=Line, env_config={"kind": kind}, seconds=300)
+    assert found(result) == [(*each, "note") for each in notes]
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        ("shape", "At step 3: The observation must be numbers of the shape (1,), not (2,)"),
+        slow("old", "At step 1: It must return (observation, reward, terminated, truncated, info)"),
+        slow("rewards", "At step 1: The reward must be one number"),
+    ],
+)
+def test_what_rllib_cannot_take_is_the_only_finding(kind, message):
+    (finding,) = check(env=Line, env_config={"kind": kind}).findings
+    assert finding.level == "problem"
+    assert finding.measured.startswith(message)
+
+
+@pytest.mark.slow
+def test_a_constant_that_the_mask_forbids_gets_no_score():
+    result = check(env=next(name for name in gym.registry if name.startswith("Taxi-")))
+    assert "does not always allow" in str(result)
+    assert {each.baseline for each in read_episodes("evaluations")} == {"random"}
 
 
 def test_the_pair_of_a_leak_has_one_seed_and_the_same_actions():

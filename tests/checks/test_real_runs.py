@@ -57,7 +57,7 @@ def test_a_watched_run_is_checked_from_its_algorithm_and_its_best_checkpoint(bui
     played = cli("check", "run/best", "--json", status=1).data
     assert played["findings"][0]["check"] == "observation_scale"
     cli(*shlex.split(played["findings"][0]["command"])[1:])
-    explored = [each.explore for each in read_episodes(tmp_path / "evaluations")]
+    explored = [e.explore for e in read_episodes(tmp_path / "evaluations") if not e.baseline]
     assert sorted(explored) == [False] * 16 + [True] * 16
 
     # The other functions follow its output_dir too.

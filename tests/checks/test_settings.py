@@ -16,7 +16,8 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from rllib_tools import check
 from rllib_tools.analysis.checks import unread_settings
-from tests.checks.test_audit import SOUND, train_until_it_learns
+from tests.checks.test_audit import LSTM, SOUND, train_until_it_learns
+from tests.helpers import assert_same
 
 KINDS = {
     "PPO": PPOConfig,
@@ -32,8 +33,13 @@ def ignored(config):
     return [(each.subject, each.level) for each in check(config).findings]
 
 
+def path_of(name):
+    """The attribute, and the keys within it. `to_dict` has `lambda_` without its underscore."""
+    return ["lambda_"] if name == "lambda" else name.split("/")
+
+
 def value_of(config, name):
-    first, *keys = name.split("/")
+    first, *keys = path_of(name)
     return functools.reduce(lambda value, key: value[key], keys, getattr(config, first))
 
 
@@ -49,6 +55,30 @@ def test_the_table_has_rllibs_defaults_and_they_are_no_finding(name):
             assert (str(value) if isinstance(value, list) else value) in defaults, row.name
 
 
+@pytest.mark.parametrize("name", KINDS)
+def test_each_row_is_found(name):
+    config, rows = KINDS[name](), [e for e in unread_settings.UNREAD if name in e.algorithms]
+    for row in rows:
+        first, *keys = path_of(row.name)
+        setattr(config, first, {**getattr(config, first), keys[0]: 7} if keys else 7)
+    assert {subject for subject, _ in ignored(config)} >= {row.name for row in rows}
+
+
+def test_a_modules_input_has_no_previous_action(build):
+    config = SOUND["LSTM"]()
+    plain = build(config).learner_group.get_weights()
+    asked = {**LSTM, "lstm_use_prev_action": True, "lstm_use_prev_reward": True}
+    config = SOUND["LSTM"]().rl_module(model_config=asked)
+    assert_same(build(config).learner_group.get_weights(), plain)
+    assert len(check(config, seconds=0).problems) == 2
+
+
+def test_a_schedule_counts_env_steps_and_not_those_of_a_replayed_batch():
+    config = DQNConfig().training(train_batch_size_per_learner=4096, lr=[[0, 0.0], [2000, 1e-3]])
+    assert ignored(config) == []
+    assert ignored(config.training(lr=[[0, 0.0], [20, 1e-3]])) == [("lr", "problem")]
+
+
 def test_the_keys_of_a_model_are_rllibs():
     fields = {each.name for each in dataclasses.fields(DefaultModelConfig)}
     assert fields <= set(unread_settings.MODEL_KEYS)
@@ -57,7 +87,7 @@ def test_the_keys_of_a_model_are_rllibs():
 @pytest.mark.parametrize("name", KINDS)
 def test_training_reads_no_setting_of_the_table(build, monkeypatch, tmp_path, name):
     """Notes who reads each while RLlib builds, trains and saves. `gamma` shows that this works."""
-    watched = {row.name.partition("/")[0] for row in ROWS if name in row.algorithms} | {"gamma"}
+    watched = {path_of(row.name)[0] for row in ROWS if name in row.algorithms} | {"gamma"}
     readers = set()
 
     def note(config, key):
@@ -68,7 +98,7 @@ def test_training_reads_no_setting_of_the_table(build, monkeypatch, tmp_path, na
             readers.add((key, frame.f_code.co_name))
         return object.__getattribute__(config, key)
 
-    config = SOUND[name]()
+    config = SOUND[name]().learners(num_learners=0)
     monkeypatch.setattr(AlgorithmConfig, "__getattribute__", note, raising=False)
     algorithm = build(config)
     train_until_it_learns(algorithm)

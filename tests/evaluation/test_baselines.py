@@ -1,5 +1,7 @@
 """Policies that are no checkpoint, held against plain loops and the envs' own logs."""
 
+import shlex
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -45,24 +47,25 @@ def first_agent_pushes(observations):
 
 
 def test_a_function_plays_what_a_plain_loop_does_and_the_result_prints_and_compares():
-    result = evaluate_policy(balance, "CartPole-v1", 6, env_config=SHORT)
+    result = evaluate_policy(balance, "CartPole-v1", 10, env_config=SHORT)
     for episode in read_episodes(result):
         expected = play(gym.make("CartPole-v1", **SHORT), balance, episode.seed)
         assert episode.actions.tolist() == expected["actions"]
         assert (episode.baseline, episode.checkpoint, episode.policy) == ("balance", None, None)
     assert (result.episode_return_mean, result.success_mean) == (60, None)
     assert "balance" in repr(result).splitlines()[1]
-    chance = evaluate_policy("random", "CartPole-v1", 6, env_config=SHORT)
+    chance = evaluate_policy("random", "CartPole-v1", 10, env_config=SHORT)
     low, high = chance.episode_return_interval
     assert low < chance.episode_return_mean < high
-    assert compare(result, chance, fail_if_worse=True, margin=5).verdict.outcome == "worse"
+    verdict = compare(result, chance, fail_if_worse=True, margin=5).verdict
+    assert verdict.outcome == "worse", verdict
     assert all(each.confirmed for each in replay(chance, trust=True).episodes)
 
 
 def test_a_class_is_reset_for_each_episode_and_success_is_the_envs(log):
     result = evaluate_policy(Alternating, Walk, 8, env_config={"log": str(log.folder)})
     episodes = list(read_episodes(result))
-    logged = [each for each in log.episodes() if each.seed is not None]
+    logged = [each for each in log.episodes() if each.seed]
     assert_all_recorded(episodes, logged)
     assert all(e.actions.tolist() == [1 - t % 2 for t in range(e.length)] for e in episodes)
     assert result.success_mean == np.mean([each.infos[-1]["is_success"] for each in logged])
@@ -103,7 +106,7 @@ def test_an_action_takes_the_types_of_its_space_and_is_never_rounded():
 def test_a_policy_plays_all_agents(env, log):
     result = evaluate_policy(first_agent_pushes, env, 3, env_config={"log": str(log.folder)})
     episodes = list(read_episodes(result))
-    assert_all_recorded(episodes, [each for each in log.episodes() if each.seed is not None])
+    assert_all_recorded(episodes, [each for each in log.episodes() if each.seed])
     assert all(step == first_agent_pushes(step) for each in episodes for step in each.actions)
 
 
@@ -151,3 +154,11 @@ def test_a_heuristic_takes_over_and_shows_where_the_episode_was_lost(cli):
     assert result.last_good_step == max(t for t in range(episode.length) if lasts(t) > 30)
     shown = cli("handover", lost.path, "--to", "tests.checks.runs:balance", "--trust").out
     assert "`tests.checks.runs:balance` still gets" in shown
+
+
+def test_the_suggested_commands_work_for_a_baseline(cli):
+    shown = cli("evaluate", "--policy", "random", "--env", "tests.envs:Walk", "-n", 2, "-o", "out")
+    commands = [shlex.split(e)[1:] for e in shown.out.splitlines() if e.startswith("  rllib-tools")]
+    assert [each[0] for each in commands] == ["show", "replay", "report"]
+    for each in commands:
+        cli(*(each[:-2] if "--video" in each else each))

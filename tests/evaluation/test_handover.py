@@ -223,7 +223,7 @@ def test_one_agents_outcome_among_several(saved, cli):
     written = branches_in("branches")
     for branch in result.branches:
         assert branch.outcome == sum(step.get("black", 0) for step in written[branch.step].rewards)
-    assert "The other agents were played by the modules of `older` too" in str(result)
+    assert "The other agents were played by `older` too" in str(result)
     assert "The outcome is that of agent black." in str(result)
     by_length = str(hand_over(run, to=older, agent="black", metric="length"))
     assert "Only `return` is that of agent black." in by_length

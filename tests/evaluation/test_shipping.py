@@ -14,6 +14,7 @@ from ray.rllib.connectors.env_to_module import (
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from rllib_tools import evaluate_checkpoint, evaluate_policy, load_policy, read_episodes, watch
+from rllib_tools.episodes.normalisation import read_statistics
 from rllib_tools.evaluation.shipping import loaded
 from tests.checks import faults
 from tests.checks.test_audit import LSTM, PENDULUM, SOUND, before_module, cartpole, other
@@ -50,9 +51,26 @@ class Mixed(gym.Env):
 class Normalised(gym.Wrapper):
     def __init__(self, config=None):
         env = gym.wrappers.NormalizeObservation(gym.make(PENDULUM, max_episode_steps=30))
+        self.handle = env
         if (config or {}).get("clip"):
             env = gym.wrappers.TransformObservation(env, np.tanh, env.observation_space)
-        super().__init__(env)
+        super().__init__(gym.wrappers.ClipReward(env, -10, 0))
+
+
+class Halved(Normalised):
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return observation / 2, *rest
+
+
+class Holder(gym.Env):
+    def __init__(self):
+        self.inner = Normalised()
+        self.observation_space = self.inner.observation_space
+        self.action_space = self.inner.action_space
+
+    def reset(self, **arguments):
+        return self.inner.reset(**arguments)
 
 
 class Fickle(faults.Net):
@@ -80,6 +98,7 @@ EXPORTABLE = {
     "Dict": lambda: before_module(
         cartpole(Mixed), lambda: [FlattenObservations(), MeanStdFilter()]
     ),
+    "free width": lambda: cartpole(PENDULUM).rl_module(model_config={"free_log_std": True}),
     "mask": SOUND["mask"],
     "DQN": SOUND["DQN"],
     "SAC": SOUND["SAC"],
@@ -137,11 +156,12 @@ def test_the_loaded_policy_gives_the_recorded_actions(saved, config, monkeypatch
 
 @pytest.mark.slow
 def test_a_policy_that_was_trained_offline(saved, log, tmp_path):
-    checkpoint = saved(bc(log, tmp_path))
+    spaces = {"observation_space": Walk.observation_space, "action_space": Walk.action_space}
+    checkpoint = saved(bc(log, tmp_path).environment(**spaces))
     assert_acts_as_recorded(load_policy(checkpoint), recorded(checkpoint))
 
 
-@pytest.mark.parametrize("config", cases(EXPORTABLE, (*SLOW, "filter", "DQN", "SAC")))
+@pytest.mark.parametrize("config", cases(EXPORTABLE, (*SLOW, "filter", "DQN", "SAC", "mask")))
 def test_the_onnx_file_gives_the_recorded_actions_for_a_batch(saved, cli, config):
     checkpoint = saved(config())
     assert "greedy action at all" in cli("export", checkpoint, "--to", "onnx").out
@@ -180,6 +200,31 @@ def test_a_wrappers_statistics_are_part_of_the_policy(saved, cli):
     clipped = saved(watch(cartpole(Normalised, clip=True)), "clipped")
     with pytest.raises(ValueError, match="TransformObservation follows NormalizeObservation"):
         load_policy(clipped)
+    assert load_policy(clipped, normalise=True).normalisation["env"][0]["outside"]
+
+
+@pytest.mark.parametrize(
+    ("make", "outside"),
+    [
+        (Normalised, []),
+        (lambda: Normalised({"clip": True}), ["TransformObservation"]),
+        (Halved, ["Halved"]),
+        (Holder, ["Holder"]),
+        (lambda: gym.wrappers.FrameStackObservation(Normalised(), 2), ["FrameStackObservation"]),
+    ],
+)
+def test_whatever_may_change_the_normalised_observation_is_seen(make, outside):
+    vector = gym.wrappers.vector.DictInfoToList(gym.vector.SyncVectorEnv([make]))
+    assert read_statistics(vector)["env"][0]["outside"] == outside
+
+
+def test_a_policy_that_sees_its_rewards_does_not_act_without_them(saved):
+    checkpoint = saved(OTHERS["rewards"]())
+    policy, (episode, *_) = load_policy(checkpoint), recorded(checkpoint)
+    policy.act(episode.observations[0])
+    with pytest.raises(ValueError, match="sees its rewards"):
+        policy.act(episode.observations[1])
+    assert_acts_as_recorded(policy, [episode])
 
 
 def test_bad_input_is_named_and_costs_no_step(saved):
@@ -187,7 +232,11 @@ def test_bad_input_is_named_and_costs_no_step(saved):
     policy, (episode, *_) = load_policy(checkpoint), recorded(checkpoint)
     twin = policy.copy()
     for t in range(5):
-        for bad, message in (([[0, 0, 0]], r"shape \(3,\), not \(1, 3\)"), ([0, np.nan, 0], "NaN")):
+        for bad, message in (
+            ([[0, 0, 0]], r"shape \(3,\), not \(1, 3\)"),
+            ([0, np.nan, 0], r"NaN or infinite, at \[1\]"),
+            ([0, 0, 1e39], r"NaN or infinite, at \[2\]"),
+        ):
             with pytest.raises(ValueError, match=message):
                 policy.act(bad)
         twin.act([9, 9, 9])

@@ -204,7 +204,7 @@ def test_each_agent_ends_at_its_own_step(either, save):
     rewards = [{name: 1.0 for name, end in ends.items() if t <= end} for t in range(1, 21)]
     steps = {"observations": None, "actions": None, "infos": None, "rewards": rewards}
     page = either(save(sample(count=1, agents=agents, **steps)))
-    assert set(page.texts("#legend p")) == {
+    assert set(page.texts("#legend .hint")) == {
         f"{name}: return {end}, terminated at step {end}" for name, end in ends.items()
     }
 

@@ -186,7 +186,7 @@ def test_each_offered_command_carries_the_options_of_the_report(opener, follow, 
     assert "12 to 32" in follow(report().click("#compare"), "#changed").out
     assert "12 to 32" in follow(report(dip="a", better="lower"), "#changed").out
     page = follow(report(statistic="return > 31"), "#runs")
-    assert page.table("#trials")["return > 31"] == ["0.6"]
+    assert page.table("#trials")["return > 31"] == ["60%"]
     page = follow(report(where="info/mouse/x > 3"), "#episodes")
     assert page.enter("#where", "info/mouse/x > 3").table("#rows")["return"] == ["14", "24", "34"]
 

@@ -43,7 +43,7 @@ def test_success_has_a_column_a_curve_and_its_place_in_the_story(either, save):
     assert "but success rose from" in page.text("#comparison")
     assert page.texts("#comparison h3")[0] == "How the episodes came out:"
     low, high = binomtest(int(stories.succeeded(farming).sum()), 30).proportion_ci(method="wilson")
-    assert f"[{low:.4g}, {high:.4g}]" in page.go(statistic="success").tips(1)[0]
+    assert f"[{100 * low:.3g}%, {100 * high:.3g}%]" in page.go(statistic="success").tips(1)[0]
 
 
 def test_any_statistic_over_env_steps(either, dipping):
@@ -71,7 +71,7 @@ def test_what_only_the_server_can_do(opener, dipping):
     )
     assert page.click("#rows td .link").readouts()["info/hit"] == ["1"]
     assert "Did you mean 'info/hit'" in page.go(where="info/hti").text("#episodes .status")
-    assert "mean 0.6667" in page.go(statistic="info/hit > 0").tips(2)[1]
+    assert "mean 66.7%" in page.go(statistic="info/hit > 0").tips(2)[1]
     assert "Write mean(info/hit)" in page.go(statistic="info/hit").text("#runs .status")
     assert "several: info/hit, info/speed" in page.go(statistic="max(info)").text("#runs .status")
     assert "Nothing else changed clearly" in page.go().click("#compare").text("#comparison")

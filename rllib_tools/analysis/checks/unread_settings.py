@@ -11,6 +11,7 @@ ALL = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 _ASYNCHRONOUS, _REPLAYING = ("APPO", "IMPALA"), ("DQN", "SAC")
 _REMOVE = "Remove it."
 _OPTIMIZER = "The optimizer is always Adam. For another, override configure_optimizers_for_module."
+PREVIOUS = "Add the connectors PrevActionsPrevRewards and FlattenObservations before the module."
 _HIDDENS = '`config.rl_module(model_config={"fcnet_hiddens": [64, 64]})`'
 _HEAD = '`config.rl_module(model_config={"head_fcnet_hiddens": [64]})`'
 
@@ -54,7 +55,7 @@ UNREAD = [
     Unread("vf_share_layers", -1, ("PPO",), "Put it into .rl_module(model_config=...)."),
     Unread("use_gae", True, ("PPO",), "For plain returns, write `config.training(lambda_=1.0)`."),
     Unread("use_gae", True, ("APPO",), "APPO uses V-trace. Remove it."),
-    Unread("lambda_", 1.0, ("APPO",), "APPO uses V-trace. Remove it."),
+    Unread("lambda", 1.0, ("APPO",), "APPO uses V-trace. Remove it."),
     Unread("target_worker_clipping", 2.0, ("APPO",), _REMOVE),
     Unread("opt_type", "adam", _ASYNCHRONOUS, _OPTIMIZER),
     Unread("decay", 0.99, _ASYNCHRONOUS, _OPTIMIZER),
@@ -86,8 +87,8 @@ UNREAD = [
     _of_model("use_lstm", False),
     _of_model("max_seq_len", 20),
     _of_model("lstm_cell_size", 256),
-    _of_model("lstm_use_prev_action", False),
-    _of_model("lstm_use_prev_reward", False),
+    Unread("model/lstm_use_prev_action", False, ALL, PREVIOUS),
+    Unread("model/lstm_use_prev_reward", False, ALL, PREVIOUS),
     _of_model("use_attention", False, None),
     _of_model("grayscale", False, None),
 ]
@@ -121,7 +122,7 @@ COMMON = (
     *("target_network_update_freq", "initial_alpha", "target_entropy", "actor_lr", "critic_lr"),
     *("rollout_fragment_length", "num_env_runners", "num_envs_per_env_runner", "n_step"),
 )
-# The keys of `model_config` that RLlib's own modules read.
+# The keys of `model_config` that RLlib's own modules know.
 MODEL_KEYS = (
     *(
         f"{part}_{key}"

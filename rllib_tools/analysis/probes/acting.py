@@ -18,7 +18,7 @@ from rllib_tools.support.policies import Space, as_action
 
 # An action counts as without effect once it was changed at so many steps, in so many episodes.
 ENOUGH_CHANGES, _MIN_EPISODES, _MAX_EPISODES = 200, 3, 40
-_FIRST_LOOK = 12
+_FIRST_LOOK, _WHOLE_EPISODE = 12, 2000
 _MAX_PARTS, _MAX_AGENTS, _MAX_FOR_ALL_PAIRS = 64, 4, 8
 _Pair = tuple[Any, Any]
 
@@ -107,12 +107,17 @@ def change_each_part(bench: Bench, report: Report) -> None:
             tried = {pair: _try(bench, _Swap(agent, space, part, pair), usual) for pair in pairs}
             if alike := {pair: found for pair, found in tried.items() if found}:
                 episodes, num_changes = next(iter(alike.values()))
+                seen = [
+                    episode for (_, length), (_, episode) in usual.items() if length > _FIRST_LOOK
+                ]
                 report.say(
                     "effects",
                     episodes=episodes,
                     series=name,
                     num_changes=num_changes,
                     is_whole=len(alike) == len(pairs),
+                    is_late_unseen=any(each.ending == "cut" for each in seen),
+                    is_goal_unseen={each.success for each in seen} - {None} == {0},
                     is_choice=part.is_choice,
                     alike=list(alike),
                 )
@@ -136,7 +141,7 @@ def _try(
 ) -> tuple[list[Episode], int] | None:
     """Two episodes that show no effect, and the number of changes. None unless that is sure."""
     # A few steps are enough for most actions. A delayed effect needs whole episodes.
-    lengths = [_FIRST_LOOK] + [Play.max_steps] * _MAX_EPISODES
+    lengths = [_FIRST_LOOK] + [_WHOLE_EPISODE] * _MAX_EPISODES
     shown: list[Episode] = []
     for number, length in enumerate(lengths):
         if (number, length) not in usual:

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rllib_tools.analysis.probes.bench import FIRST_SEED, MAX_STEPS, Bench, OutOfTimeError, Play
+from rllib_tools.analysis.probes.bench import (
+    FIRST_SEED,
+    MAX_STEPS,
+    Bench,
+    ForbiddenError,
+    OutOfTimeError,
+    Play,
+)
 from rllib_tools.analysis.probes.reporting import Report
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.support import masks
@@ -31,7 +38,10 @@ def play_constants(bench: Bench, report: Report) -> None:
     end = bench.deadline
     for done, policy in enumerate(policies):
         bench.deadline = time.monotonic() + (end - time.monotonic()) / (len(policies) - done)
-        _play(bench, report, policy, STEP_BUDGET // len(policies))
+        try:
+            _play(bench, report, policy, STEP_BUDGET // len(policies))
+        except ForbiddenError:
+            report.say("forbidden", policy=policy)
 
 
 def _play(bench: Bench, report: Report, policy: str, budget: int) -> None:
@@ -71,7 +81,7 @@ def _look_at(bench: Bench, report: Report, play: Play, episode: Episode) -> None
     if not bench.is_multi_agent and not report.has_said("empty mask"):
         for step, (observation, info) in enumerate(list(_states(play))[: episode.length]):
             choices = masks.allowed(bench.action_spaces[None], observation, info)
-            if choices is not None and not all(own.any() for own in choices):
+            if choices is not None and not any(own.any() for own in choices):
                 report.say("empty mask", episodes=[episode], step=step)
                 return
 

@@ -29,6 +29,7 @@ from rllib_tools.episodes.recording import (
 from rllib_tools.episodes.snapshot import snapshot
 from rllib_tools.episodes.spaces import describe_space
 from rllib_tools.support import envs, masks
+from rllib_tools.support.forms import misfit
 from rllib_tools.support.policies import RANDOM, Actor, Baseline, Space
 
 # As `evaluate` has it, so that scores can be set side by side.
@@ -38,6 +39,7 @@ MAX_STEPS = 10_000
 COMPARED_STEPS = 300
 SECONDS_TO_BUILD, SECONDS_TO_ANSWER = 120, 10
 _MAX_BYTES = 2**24
+_OF_RESET = ("observation", "info")
 # It gets the step, an agent, the policy's action and the mask, and returns the action to take.
 Change = Callable[[int, Any, Any, list[np.ndarray] | None], Any]
 
@@ -48,6 +50,16 @@ class OutOfTimeError(Exception):
 
 class OneInstanceError(Exception):
     """The env could not be built a second time. The text is its error."""
+
+
+class ForbiddenError(Exception):
+    """The mask forbids the action of a constant policy."""
+
+
+class MisfitError(Exception):
+    """The env returned what RLlib cannot take. `episode` has the steps before that, if any."""
+
+    episode: Episode | None = None
 
 
 @dataclass
@@ -125,6 +137,7 @@ class Bench:
             randomness.pin(env, play.pin)
         self.announce(play)
         recording, fields = self._steps(env, play)
+        wrong: MisfitError | None = fields.pop("misfit", None)
         if recording is None:
             episode = Episode(seed=play.seed, actions=[], rewards=[], agents=self._agents)
         else:
@@ -132,17 +145,19 @@ class Bench:
         for agent, own in (episode.agents or {}).items():
             own["module"] = self._module_of(agent)
         fields |= {"episode_id": str(uuid.uuid4()), "explore": play.policy == RANDOM}
-        return with_fields(episode, baseline=play.policy, **self._shared, **fields)
+        episode = with_fields(episode, baseline=play.policy, **self._shared, **fields)
+        if wrong is not None:
+            wrong.episode = episode if recording else None
+            raise wrong
+        return episode
 
     def _steps(self, env: Any, play: Play) -> tuple[Recording | None, dict[str, Any]]:
         actor = Actor(Baseline.of(play.policy), self.action_spaces)
-        fallback = Actor(Baseline.of(RANDOM), self.action_spaces)
-        for each in (actor, fallback):
-            each.reset((play.seed or 0) if play.action_seed is None else play.action_seed)
+        actor.reset((play.seed or 0) if play.action_seed is None else play.action_seed)
         recording, taken = None, None
         try:
             self._before_call(0)
-            observation, info = env.reset(seed=play.seed)
+            observation, info = self._checked(env.reset(seed=play.seed), _OF_RESET)
             kind = MultiAgentRecording if self.is_multi_agent else Recording
             recording = kind(EVERYTHING, play.seed, observation, info, capped=False)
             play.answers.append(snapshot((observation, info)))
@@ -151,7 +166,7 @@ class Bench:
             left: set[Any] = set()
             for step in range(1, limit + 1):
                 seen = {a: o for a, o in self.by_agent(observation).items() if a not in left}
-                actions = self._choose(play, step, (actor, fallback), seen, self.by_agent(info))
+                actions = self._choose(play, step, actor, seen, self.by_agent(info))
                 action = actions if self.is_multi_agent else actions[None]
                 taken = snapshot(action)
                 result = self._step(env, step, action)
@@ -166,6 +181,10 @@ class Bench:
                     break
                 for flags in (result.terminated, result.truncated):
                     left.update(agent for agent, flag in self.by_agent(flags).items() if flag)
+        except ForbiddenError:
+            raise
+        except MisfitError as error:
+            return recording, {"misfit": error}
         except (Exception, SystemExit) as error:
             method = "reset" if recording is None else "step"
             described = error_of(error, method) | ({"action": taken} if recording else {})
@@ -173,36 +192,51 @@ class Bench:
         return recording, start
 
     def _choose(
-        self, play: Play, step: int, actors: tuple[Actor, Actor], seen: dict[Any, Any], infos: Any
+        self, play: Play, step: int, actor: Actor, seen: dict[Any, Any], infos: Any
     ) -> dict[Any, Any]:
-        """A constant action that the mask forbids gives way to a random one."""
-        actor, fallback = actors
         seen = {agent: each for agent, each in seen.items() if agent in self.action_spaces}
         actions = actor.act(step, seen, {}, infos)
         for agent in seen if play.change or play.policy != RANDOM else ():
             space = self.action_spaces[agent]
             choices = masks.allowed(space, seen[agent], infos.get(agent))
             if not masks.permits(space, choices, actions[agent]):
-                actions |= fallback.act(step, {agent: seen[agent]}, {}, infos)
+                raise ForbiddenError
             if play.change is not None:
                 actions[agent] = play.change(step, agent, actions[agent], choices)
         return actions
 
     def _step(self, env: Any, step: int, action: Any) -> StepResult:
         started = self._before_call(step)
-        result = env.step(action)
+        answer = env.step(action)
         took = time.monotonic() - started
         self._slowest = max(self._slowest, took)
         self.num_steps, self.seconds_in_steps = self.num_steps + 1, self.seconds_in_steps + took
-        if len(result) != len(StepResult._fields):
-            raise TypeError(f"step returned {len(result)} values, and not {StepResult._fields}")
-        return StepResult(*result)
+        result = StepResult(*self._checked(answer, StepResult._fields))
+        for reward in self.by_agent(result.reward).values():
+            if np.size(reward) != 1:
+                raise MisfitError(f"The reward must be one number, not {reward!r:.80}")
+        return result
+
+    def _checked(self, answer: Any, names: tuple[str, ...]) -> Any:
+        """Raises unless `reset` or `step` returned these values, with observations that fit."""
+        if not isinstance(answer, tuple | list) or len(answer) != len(names):
+            raise MisfitError(f"It must return ({', '.join(names)}), not {answer!r:.80}")
+        if self.is_multi_agent and not all(isinstance(each, Mapping) for each in answer):
+            raise MisfitError(f"It must return dicts by agent, not {answer!r:.80}")
+        for agent, own in self.by_agent(answer[0]).items():
+            name = "The observation" if agent is None else f"The observation of {agent!r}"
+            if wrong := misfit(self.observation_spaces.get(agent), own, name):
+                raise MisfitError(wrong)
+        return answer
 
     def _before_call(self, step: int) -> float:
         self._place[:] = step, self.num_steps
         now = time.monotonic()
         if now - self._armed_at > 0.5:
-            self.allow(max(SECONDS_TO_ANSWER, 100 * self._slowest) if self.num_steps else 60)
+            self.allow(max(SECONDS_TO_ANSWER, 100 * self._slowest))
+        if not self.num_steps:  # the first calls may load or compile something
+            self.allow(60)
+            self._armed_at = -math.inf
         return now
 
     def allow(self, seconds: float) -> None:

@@ -40,6 +40,7 @@ def _reference() -> Play:
 
 def follow_earlier_episodes(bench: Bench, report: Report) -> None:
     """Plays one seed on a new env, and again after other episodes, with all generators pinned."""
+    worn, num_steps = bench.play(_reference()), bench.num_steps
     with bench.new_env() as env:
         first = bench.play(_reference(), env)
         for number in range(_NUM_EARLIER):
@@ -49,6 +50,10 @@ def follow_earlier_episodes(bench: Bench, report: Report) -> None:
             if found := difference(first, again):
                 break
         else:
+            # A store may take many episodes to run out, and the first instance has played those.
+            if found := difference(first, worn):
+                shown = {"cause": "worn", "num_steps": num_steps, **vars(found)}
+                report.say("repeats", episodes=[first, worn], **shown)
             report.say("repeats")
             return
     # The same number of resets, and no steps. A curriculum or a cycle of data goes by those.

@@ -4,6 +4,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rllib_tools.analysis.difference import find
 from rllib_tools.analysis.probes.acting import first_response, is_repeatable
 from rllib_tools.analysis.probes.bench import Bench, Change, Play
@@ -43,7 +45,7 @@ def change_one_step(bench: Bench, report: Report) -> None:
         trials.append(trial)
         if len(trials) == _ENOUGH and all(each.delay(_OBSERVATION) == 0 for each in trials):
             break
-    _time_the_observation(report, trials)
+    _time_the_observation(bench, report, trials)
     _look_for_free_pay(report, trials)
 
 
@@ -66,7 +68,7 @@ def _once(at: int, actor: Any, space: Space) -> Change:
     return change
 
 
-def _time_the_observation(report: Report, trials: list[_Trial]) -> None:
+def _time_the_observation(bench: Bench, report: Report, trials: list[_Trial]) -> None:
     answered = [each for each in trials if each.delay(_OBSERVATION) is not None]
     delay = min((each.delay(_OBSERVATION) or 0 for each in answered), default=0)
     if not delay or len(answered) < _ENOUGH:
@@ -80,8 +82,22 @@ def _time_the_observation(report: Report, trials: list[_Trial]) -> None:
         delay=delay,
         num_trials=len(answered),
         repeats_the_reset=not any(find(0, "", own[0][0], own[1][_OBSERVATION]) for own in firsts),
-        pays_at_once=any(each.delay(_REWARD) == 0 for each in answered),
+        pays_at_once=any(_pays_by_the_state(bench, at) for at in range(1, _ENOUGH)),
     )
+
+
+def _pays_by_the_state(bench: Bench, at: int) -> bool:
+    """Whether one change of the action pays differently by the seed. A mere cost does not."""
+    gains = []
+    for seed in range(_ENOUGH):
+        space = copy.deepcopy(bench.action_spaces[None])
+        space.seed(at)
+        plays = [Play(seed, max_steps=at, action_seed=at) for _ in range(2)]
+        plays[1].change = _once(at, None, space)
+        if all(bench.play(each).length == at for each in plays):
+            one, other = (as_float(each.answers[at][_REWARD]) for each in plays)
+            gains.append(other - one)
+    return not np.allclose(gains, gains[:1], rtol=1e-3, atol=1e-5)
 
 
 def _look_for_free_pay(report: Report, trials: list[_Trial]) -> None:

@@ -16,6 +16,7 @@ from gymnasium.utils.env_checker import check_env
 from rllib_tools.analysis.probes import acting, baselines, repeating, responding, rewarding
 from rllib_tools.analysis.probes.bench import (
     Bench,
+    MisfitError,
     OneInstanceError,
     OutOfTimeError,
     Play,
@@ -129,6 +130,11 @@ def _run(task: Task, bench: Bench, report: Report) -> None:
             experiment.run(bench, report)
         except OutOfTimeError:
             report.say("no time", doing=experiment.doing)
+        except MisfitError as error:  # nothing that is measured on such an env would hold
+            shown = [error.episode] if error.episode else []
+            step = shown[0].length + 1 if shown else 0
+            report.say("misfit", episodes=shown, step=step, error=str(error))
+            break
         except OneInstanceError as error:
             report.say("one instance", error=str(error)[:300])
         except Exception as error:  # the other experiments are worth having without it

@@ -244,8 +244,11 @@ def _chart(values: list[float], percent: bool) -> str:
     return f"{text.sparkline(values)}  {first} to {last}"
 
 
-def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
-    """The commands to suggest after `evaluate` has written these rows to `path`, already quoted."""
+def next_steps(path: str, rows: list[Row], to_replay: list[str] | None, has_outputs: bool) -> str:
+    """The commands to suggest after `evaluate` has written these rows to `path`, already quoted.
+
+    `to_replay` has the options that `replay` needs, if it can work at all.
+    """
     metric = Metric(rows[0]["metric"]["name"], rows[0]["metric"]["lower_is_better"])
     judged = "".join(f" {shlex.quote(word)}" for word in metric.options)
     worst = f"{path} --trial {shlex.quote(rows[-1]['trial'])} --worst{judged}"
@@ -253,9 +256,9 @@ def next_steps(path: str, rows: list[Row], can_replay: bool) -> str:
     if len(rows) > 1:
         a, b = map(shlex.quote, _to_compare(rows))
         commands.append(f"compare {path} --trial {a} --trial {b}{judged}")
-    commands.append(f"show {worst} --keys 'policy/*'")
-    if can_replay:
-        commands.append(f"replay {worst} --trust --video worst.mp4")
+    commands.append(f"show {worst}" + " --keys 'policy/*'" * has_outputs)
+    if to_replay is not None:
+        commands.append(f"replay {worst} {shlex.join(to_replay)} --video worst.mp4")
     commands.append(f"report {path}")
     lines = [f"  rllib-tools {command}" for command in commands]
     return "\n".join(["", f"The episodes are in {path}. Next:", *lines])

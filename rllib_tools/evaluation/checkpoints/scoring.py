@@ -58,8 +58,14 @@ class Table:
         lines += [f"{name}: {remark.text}" for name, remark in self.remarks]
         lines += [*self.env_notes, *written.step_doubts(entries)]
         lines += silent_agent_notes(entries, entries)
-        can_replay = job.options.keeps_env or not job.env_config
-        return "\n".join([*lines, next_steps(path, rows, can_replay)])
+        last = self.rows.get(rows[-1]["trial"])
+        has_outputs = last is not None and last.job.baseline is None and job.options.policy_outputs
+        return "\n".join([*lines, next_steps(path, rows, self._to_replay(job), has_outputs)])
+
+    def _to_replay(self, job: Job) -> list[str] | None:
+        if job.options.keeps_env or (self.checkpoints[0].path and not job.env_config):
+            return ["--trust"]
+        return ["--env", job.env] if isinstance(job.env, str) and not job.env_config else None
 
 
 def play_all(plan: Plan, shared: Job, show: ShowProgress) -> Table:

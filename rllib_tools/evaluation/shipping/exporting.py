@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -125,7 +126,7 @@ def _as_onnx(graph: Graph, example: dict[str, np.ndarray]) -> bytes:
     tensors = tuple(map(torch.as_tensor, example.values()))
     batch = torch.export.Dim("batch")
     try:
-        with _quietly():
+        with _quietly(), _free_lengths(graph):
             program: Any = torch.onnx.export(
                 graph,
                 tensors,
@@ -140,7 +141,29 @@ def _as_onnx(graph: Graph, example: dict[str, np.ndarray]) -> bytes:
         raise ValueError(
             f"torch cannot export {type(graph.module).__name__}: {cause:.200} Use `load_policy`."
         ) from error
-    return bytes(program.model_proto.SerializeToString())
+    model = program.model_proto
+    if not all(each.type.tensor_type.shape.dim[0].dim_param for each in model.graph.input):
+        raise ValueError(
+            f"{type(graph.module).__name__} turns the batch's size into a Python number, so its "
+            "graph would take only one size. Use `tensor.shape[0]` there, or `load_policy`."
+        )
+    return bytes(model.SerializeToString())
+
+
+@contextlib.contextmanager
+def _free_lengths(graph: Graph) -> Iterator[None]:
+    """Python's `len(tensor)`, as in RLlib's `free_log_std`, would fix the size of the batch."""
+
+    def length(sized: Any) -> Any:
+        return sized.shape[0] if torch.is_tensor(sized) else len(sized)
+
+    files = {sys.modules.get(type(part).__module__) for part in graph.module.modules()}
+    with contextlib.ExitStack() as stack:
+        for file in filter(None, files):
+            if not file.__name__.startswith("torch.") and "len" not in vars(file):
+                vars(file)["len"] = length
+                stack.callback(vars(file).pop, "len")
+        yield
 
 
 @contextlib.contextmanager
@@ -169,8 +192,7 @@ def _prove(session: Any, graph: Graph, episode: Episode, space: Any, moments: An
                 raise ValueError(
                     f"The graph does not act as the checkpoint does, so no file was written. With "
                     f"seed {episode.seed}, at step {step + 1}, it gives {ours[0]} for {theirs}. "
-                    "The "
-                    "module may draw random numbers, or leave torch. Use `load_policy`."
+                    "The module may draw random numbers, or leave torch. Use `load_policy`."
                 )
 
 

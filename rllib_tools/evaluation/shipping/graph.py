@@ -116,7 +116,10 @@ def _transforms_of(connector: Any, agent: Any) -> list[Transform]:
     structure = get_base_struct_from_space(space if agent is None else space[agent])
     if kind is MeanStdFilter:
         return [_filter(connector, connector.get_state()[agent], structure)]
-    if kind is FlattenObservations and private.flattens_all(connector):
+    # Later versions of Ray give a `partial` of the class under this name.
+    if kind is getattr(FlattenObservations, "func", FlattenObservations) and private.flattens_all(
+        connector
+    ):
         return [lambda observations: _flattened(observations, structure)]
     raise ValueError(
         f"The connector {kind.__name__} cannot go into an ONNX graph, and the policy would be "

@@ -82,7 +82,7 @@ def parts_of(checkpoint: Checkpoint) -> Parts:
     )
 
 
-def normaliser_of(parts: Parts, fix: str) -> Moments | None:
+def normaliser_of(parts: Parts, fix: str, is_last: bool = False) -> Moments | None:
     """The statistics of training's `NormalizeObservation`, if it was the last to change them."""
     found = [moments for own in parts.checkpoint.normalisation.values() for moments in own]
     if not found:
@@ -90,7 +90,7 @@ def normaliser_of(parts: Parts, fix: str) -> Moments | None:
     problem = None
     if found[1:] or parts.config.is_multi_agent:
         problem = "its env has several NormalizeObservation wrappers, or several agents."
-    elif found[0].get("outside"):
+    elif found[0].get("outside") and not is_last:
         problem = f"in its env, {listing(found[0]['outside'])} follows NormalizeObservation."
     elif not np.isfinite([found[0]["mean"], found[0]["var"]]).all():
         problem, fix = "its NormalizeObservation has NaN in its statistics.", "Give an earlier one."

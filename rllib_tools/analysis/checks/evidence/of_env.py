@@ -44,6 +44,9 @@ def evidence_of_env(task: Task, trial: str, settings: Settings, only: tuple[str,
         index = Episodes(task.output, incidents=True)
         evidence.kept = Stored(index, index.stored)
     evidence.remarks += _on_the_experiments(probes)
+    if evidence.probed("misfit"):
+        evidence.only = ("outside_space",)
+        evidence.remarks = ["The env's other checks have to wait until that is fixed."]
     evidence.remarks += [f"The episodes are in {task.output}"] * bool(evidence.entries)
     return evidence
 
@@ -82,6 +85,8 @@ def _on_the_experiments(probes: list[Measurement]) -> list[str]:
     if speed.get("seconds"):
         rate = float(f"{speed['num_steps'] / speed['seconds']:.2g}")
         lines.append(f"The env takes about {rate:,.10g} steps a second, without its resets.")
+    if masked := [each["policy"] for each in by_kind.get("forbidden", [])]:
+        lines.append(f"The mask does not always allow {listing(masked, 8)}, which got no score.")
     if undone := [each["doing"] for each in by_kind.get("no time", [])]:
         lines.append(f"There was no time to finish {listing(undone, 10)}. Raise --seconds.")
     return lines + [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, level_of
+from rllib_tools.analysis.checks.result import Finding, Unknown, level_of
 from rllib_tools.analysis.text import brief
 from rllib_tools.support.arguments import listing
 
@@ -22,8 +22,12 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             advice="Pay for what the env carried out, and not for what the agent asked for.",
             **evidence.shown_by(probe, "reward/step", probe["step"]),
         )
+    has_leak = any(each["cause"] in ("steps", "worn") for each in evidence.probed("repeats"))
     for probe in evidence.require_probe("effects"):
         series = probe["series"]
+        is_partial = probe.get("is_late_unseen") or probe.get("is_goal_unseen")
+        if has_leak and "bound" not in probe:
+            raise Unknown("State survives `reset`, and may be why an action did nothing.")
         if "bound" in probe:
             text = f"{series} cannot vary, since its bounds are equal."
             measured, fix = f"Both are {brief(probe['bound'])}.", "Correct the action space."
@@ -34,16 +38,19 @@ def check(evidence: Evidence) -> Iterator[Finding]:
                 ranges = listing([f"{brief(low)} to {brief(high)}" for low, high in probe["alike"]])
                 text = f"Within {ranges}, it does not matter what {series} is."
             if probe["is_whole"]:
-                text = f"{series} changes nothing, so the agent can learn nothing about it."
+                text = f"{series} changes nothing in any state that was tried."
             measured = (
                 f"It was changed at {probe['num_changes']:,} steps of random episodes, and no "
                 "observation, reward or ending changed."
             )
+            if is_partial:
+                unseen = "their end" if probe["is_late_unseen"] else "the goal"
+                measured += f" They did not reach {unseen}, where it may matter."
             fix = "Check that `step` uses it, and that no cast, clip or condition swallows it."
             if not probe["is_choice"]:
                 fix += " RLlib scales actions to the space's bounds, so do not rescale them again."
         yield Finding(
-            level=level_of(probe.get("is_whole", True)),
+            level=level_of(probe.get("is_whole", True) and not is_partial),
             subject=series,
             text=text,
             measured=measured,

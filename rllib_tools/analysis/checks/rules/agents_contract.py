@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding
+from rllib_tools.analysis.checks.result import Finding, level_of
 from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.support.grouping import grouped
 
@@ -24,7 +24,7 @@ _RULES = {
         'Set "__all__" in `terminated` or `truncated`, or RLlib never resets the env.',
     ),
     "crossed": (
-        "pays {other} for the action of {agent}, whose own reward never depends on it",
+        "pays {other} for the action of {agent}, whose own reward did not depend on it",
         "Check that each reward is under the id of the agent that earned it.",
     ),
     "refused": ("makes RLlib raise: {error}", "Change `step` as that message says."),
@@ -37,10 +37,13 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     yield from _one_observation(evidence)
     for probe in evidence.probed("agents"):
         what, fix = _RULES[probe["rule"]]
+        is_rule = probe["rule"] != "crossed"  # in a fight, a blow may pay only at the end
         yield Finding(
-            level="problem",
+            level=level_of(is_rule),
             subject=probe["rule"],
-            text="The env mixes up its agents, or breaks a rule of RLlib's for them.",
+            text="The env breaks a rule of RLlib's for several agents."
+            if is_rule
+            else "The env may mix up its agents' rewards.",
             measured=f"At step {probe['step']}, it {what.format(**probe).rstrip('.')}.",
             advice=fix,
             **evidence.shown_by(probe, step=probe["step"]),

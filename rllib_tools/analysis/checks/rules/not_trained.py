@@ -42,6 +42,12 @@ _KINDS = (
         "are used, and get no gradient",
         f"Look for detach(), no_grad() or a way through numpy between them and the loss. {_FREEZE}",
     ),
+    _Kind(
+        "zero_gradient",
+        False,
+        "get a gradient of exactly zero",
+        "Look for inputs that saturate them, for dead units, or for a factor of zero after them.",
+    ),
     _Kind("not_moved", True, "get a gradient, and never move", "Raise the learning rate."),
     _Kind(
         "not_optimized",
@@ -76,7 +82,7 @@ def _finding(
 ) -> Finding | None:
     settings, is_problem, fix = evidence.settings, kind.is_problem, kind.advice
     is_of_critic = all(re.search("vf|critic|value", name) for name in layers)
-    if kind.key in ("no_gradient", "unused") and is_of_critic:
+    if kind.key in ("no_gradient", "zero_gradient", "unused") and is_of_critic:
         if settings.get("use_critic", module) is False:
             return None
         clip = settings.get("vf_clip_param", module)

@@ -1,4 +1,4 @@
-"""Observations that leave the declared space."""
+"""Observations that leave the declared space, and answers of the wrong form."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,18 @@ _ROUNDING = 1e-5
 
 
 def check(evidence: Evidence) -> Iterator[Finding]:
-    """Gives each module's dimension that is farthest outside."""
+    """Gives what an experiment could not take, or each module's dimension that is farthest out."""
+    for probe in evidence.probed("misfit"):
+        call = f"At step {probe['step']}" if probe["step"] else "In `reset`"
+        yield Finding(
+            level="problem",
+            subject="form",
+            text="The env returns something other than it declares, which RLlib cannot train on.",
+            measured=f"{call}: {probe['error']}.",
+            advice="Correct what the env returns there, or its space.",
+            **evidence.shown_by(probe),
+        )
+        return
     for module, trajectories in evidence.trajectories("observations").items():
         pairs = [pair for group in by_leaf(trajectories) for pair in group]
         if not pairs:

@@ -51,7 +51,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _compare(evidence: Evidence, audit: Measurement) -> Finding | None:
-    outputs_differ = audit.get("outputs_differ", 0) > SHARE
+    # Logits that differ by a constant give one distribution.
+    outputs_differ = audit.get("outputs_differ", 0) > SHARE and audit.get("log_prob_gap", 1) > 1e-5
     # A narrow Gaussian turns rounding into other probabilities, but not at nearly every step.
     probabilities_differ = audit.get("log_probs_differ", 0) > 5 * SHARE
     inputs_differ = audit.get("inputs_differ", 0) > SHARE
@@ -65,10 +66,13 @@ def _compare(evidence: Evidence, audit: Measurement) -> Finding | None:
     subject, cause, fix = _cause(evidence, audit)
     is_slight = subject == "input" and audit.get("input_gap", 1) < LARGE_GAP
     is_sure = not is_slight or audit.get("log_prob_gap", 0) > 0.05
+    # V-trace corrects for another way of acting, and some algorithms add noise on purpose.
+    has_vtrace = evidence.settings.algorithm in ("APPO", "IMPALA")
+    may_be_meant = subject == "random" or (subject == "forward" and has_vtrace)
     share = max(audit.get(f"{what}_differ", 0) for what in ("outputs", "log_probs", "inputs"))
     return Finding(
         # An algorithm that replays does not need the runner's probabilities.
-        level=level_of(is_sure and (is_on_policy or subject == "input")),
+        level=level_of(is_sure and not may_be_meant and (is_on_policy or subject == "input")),
         subject=subject,
         text=_TEXT,
         measured=f"Iteration {audit['iteration']}: they differ at {share:.0%} of "
@@ -102,8 +106,8 @@ def _cause(evidence: Evidence, audit: Measurement) -> tuple[str, str, str]:
     """The first thing that differs: its kind, a sentence about it, and the fix."""
     if "input_values" in audit:
         acted, learnt = map(brief, audit["input_values"])
-        said = f"The module's input {audit['input']} is {acted} on the runner, and {learnt} here."
-        return "input", said.replace("here", "on the learner"), _BOTH_SIDES
+        said = f"is {acted} on the runner, and {learnt} on the learner."
+        return "input", f"The module's input {audit['input']} {said}", _BOTH_SIDES
     if audit.get("outputs_differ", 0) <= SHARE:
         acted, learnt = (brief(math.exp(each)) for each in audit["log_probs"])
         said = f"The runner gave an action the probability {acted}, and the learner {learnt}."
@@ -119,13 +123,16 @@ def _cause(evidence: Evidence, audit: Measurement) -> tuple[str, str, str]:
     if audit.get("other_weights"):
         fix = "The first sync overwrites the runner's. Give them to `learner_group.set_weights`."
         return "start", f"{said} They began with another {audit['other_weights'][0]}.", fix
-    if audit.get("is_random") or audit.get("noisy_layers"):
-        layers = listing(audit.get("noisy_layers") or ["something that draws random numbers"], 3)
+    if audit.get("noisy_layers"):
+        layers = listing(audit["noisy_layers"], 3)
         fix = (
             "RLlib keeps a module in training mode. Remove dropout, and use LayerNorm for "
             "BatchNorm."
         )
         return "noise", f"{said} The module has {layers}.", fix
+    if audit.get("is_random"):
+        fix = "Unless that noise is meant, remove it. A call of F.dropout is such noise."
+        return "random", f"{said} The module draws random numbers.", fix
     if audit.get("masks_differ"):
         return "mask", f"{said} Only one side masks actions.", "Mask them in every forward method."
     if audit.get("passes_differ"):
@@ -171,9 +178,10 @@ def _stale_weights(evidence: Evidence) -> Iterator[Finding]:
 def _probabilities_as_logits(evidence: Evidence) -> Iterator[Finding]:
     for module, own in evidence.audited("inputs").items():
         built = evidence.audited("built").get(module, [{}])[0]
-        if own[0].get("gives_probabilities") and built.get("action_space") == "Discrete":
+        takes_logits = built.get("takes_logits") and built["action_space"] == "Discrete"
+        if takes_logits and own[0].get("gives_probabilities"):
             yield Finding(
-                level=level_of(built["takes_logits"]),
+                level="problem",
                 subject="softmax",
                 text="The module gives probabilities, which RLlib takes for logits. So the policy "
                 "that acts is another one, and can never become certain.",

@@ -43,7 +43,8 @@ _KINDS = {
     "attribute": _Kind(
         "an attribute of your connector",
         False,
-        "If the module's inputs depend on it, give the connector `get_state` and `set_state`.",
+        "If training depends on it, give the connector `get_state` and `set_state`. RLlib "
+        "saves those of a runner's connector, and not of a learner's.",
     ),
     "kl_coeff": _Kind(
         "the KL coefficient", False, "Restore with `config.training(kl_coeff={:.3g})`."

@@ -1,5 +1,6 @@
 """Seeds that all give one episode."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -91,15 +92,15 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _of_probe(evidence: Evidence, probe: Measurement) -> Finding:
-    cause, generators = probe["cause"], listing(probe.get("reseeded") or probe.get("drawn", []), 3)
+    cause, generators = probe["cause"], probe.get("reseeded") or probe.get("drawn")
     text, measured = _CAUSES[cause]
     if generators:
-        measured += (
-            f" {'`reset` puts a fixed seed into' if cause == 'constant' else 'It draws from'}"
-        )
-        measured += f" {generators}."
+        how = "`reset` puts a fixed seed into" if cause == "constant" else "It draws from"
+        measured += f" {how} {listing(generators, 3)}."
+    # A generator of the env's own may be meant to draw one map.
+    overrides = any(re.search("global|np_random", each) for each in probe.get("reseeded", ()))
     return Finding(
-        level=level_of(cause in ("unseeded", "own seed") or probe.get("reseeded")),
+        level=level_of(cause in ("unseeded", "own seed") or overrides),
         subject=cause,
         text=text,
         measured=measured,

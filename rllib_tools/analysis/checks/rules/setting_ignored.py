@@ -50,16 +50,20 @@ def check(evidence: Evidence) -> Iterator[Finding]:
 def _schedules_in_iterations(evidence: Evidence) -> Iterator[Finding]:
     settings = evidence.settings
     batch = settings.get("_train_batch_size_per_learner") or settings.get("train_batch_size") or 0
+    by = "a batch has"
+    if is_replay := settings.algorithm in ("DQN", "SAC"):  # its batch is no count of new steps
+        batch = settings.get("num_steps_sampled_before_learning_starts") or 0
+        by = "learning starts after"
     values = with_lists({name: settings.get(name) for name in _SCHEDULED})
     for name, points in values.items():
         is_schedule = isinstance(points, list) and np.ndim(points) == 2
         if is_schedule and points[-1][0] < batch and points[0][1] != points[-1][1]:
             yield Finding(
-                level="problem",
+                level=level_of(not (is_replay and name == "epsilon")),
                 subject=name,
-                text=f"The schedule of {name} is over after one batch, and stays at its last "
-                "value.",
-                measured=f"It ends at step {points[-1][0]:,}, and a batch has {batch:,} steps.",
+                text=f"The schedule of {name} is over before the first update, and stays at its "
+                "last value.",
+                measured=f"It ends at step {points[-1][0]:,}, and {by} {batch:,} steps.",
                 advice="A schedule counts env steps, and not iterations. Multiply its times.",
                 figures={"setting": name, "value": points},
                 evidence=Pointer(trial=evidence.trial),
@@ -87,6 +91,17 @@ def _in_this_setup(settings: Settings) -> Iterator[Unread]:
         yield Unread("num_gpus", 0, (), "Give .learners() num_gpus_per_learner.", False)
     if settings.get("clip_actions") and settings.get("normalize_actions"):
         yield Unread("clip_actions", False, (), "normalize_actions clips them already.", False)
+    size = settings.get("_train_batch_size_per_learner")
+    in_all = size and size * (settings.get("num_learners") or 1)
+    if (
+        size
+        and settings.algorithm == "PPO"
+        and settings.get("train_batch_size") not in (4000, in_all)
+    ):
+        yield Unread("train_batch_size", 0, (), "train_batch_size_per_learner replaces it.", False)
+    for key in ("lstm_use_prev_action", "lstm_use_prev_reward"):
+        if settings.get(_MODEL + key):
+            yield Unread(_MODEL + key, False, (), unread_settings.PREVIOUS)
     for name in settings.parameters if settings.algorithm == "PPO" else ():
         if re.fullmatch("algorithm_config_overrides_per_module/.*/(gamma|lambda_?)", name):
             yield Unread(name, None, (), "PPO uses one for all modules. Set it in .training().")
@@ -103,7 +118,7 @@ def _misspelt(evidence: Evidence) -> Iterator[Unread]:
         key = name.removeprefix(_MODEL).partition("/")[0]
         known = (*unread_settings.MODEL_KEYS, *unread_settings.ALSO_MODEL_KEYS)
         if name.startswith(_MODEL) and key not in known and not settings.has_own_module:
-            near = difflib.get_close_matches(key, known, n=1)
+            near = difflib.get_close_matches(key, known, n=1, cutoff=0.75)
             yield Unread(name, None, (), f"Did you mean {near[0]}?" if near else "Remove it.")
     for module, built in evidence.audited("built").items():
         for key in built[-1]["lost_keys"]:

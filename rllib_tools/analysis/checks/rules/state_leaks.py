@@ -28,6 +28,11 @@ _CAUSES = {
         _OWN_STATE,
     ),
     "beside": (True, "Instances share state, so sub-envs disturb each other.", _OWN_STATE),
+    "worn": (
+        False,
+        "An env that has played many episodes gives another one than a new env does.",
+        f"Unless that is a curriculum: {_SET_ALL}",
+    ),
     "resets": (
         False,
         "An episode depends on how often the env has been reset, and not only on its seed.",
@@ -60,13 +65,14 @@ def check(evidence: Evidence) -> Iterator[Finding]:
         )
     for probe in evidence.require_probe("repeats"):
         is_problem, text, fix = _CAUSES[probe["cause"]]
+        what = f"{probe['field']} at step {probe['step']}"
+        what = "the length" if probe["field"] == "length" else what
         yield Finding(
             level=level_of(is_problem and not _is_rounding(probe)),
             subject=probe["cause"],
             text=text,
-            measured=f"With one seed and the same actions, {probe['field']} at step "
-            f"{probe['step']} "
-            f"is first {probe['recorded']}, and then {probe['replayed']}.",
+            measured=f"With one seed and the same actions, {what} is first {probe['recorded']}, "
+            f"and then {probe['replayed']}.",
             advice=fix,
             **evidence.shown_by(probe, step=probe["step"]),
         )
@@ -96,8 +102,7 @@ def _in_evaluations(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             level="note",
             text="One seed gives different starts, so the env keeps state through `reset`, or "
-            "draws "
-            "on more than its seed.",
+            "draws on more than its seed.",
             measured=f"Iterations {before.iteration} and {after.iteration}: {len(differing)} of "
             f"{len(pairs)} seeds gave another first observation.",
             advice="Have `reset` set all that a step reads. `check --play` tells the two causes "

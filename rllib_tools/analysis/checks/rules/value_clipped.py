@@ -51,7 +51,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             loss >= SHARE_IF_ONLY_CLIPPED * clip if math.isnan(raw) else raw > TIMES_THE_CLIP * clip
         )
         # Most sound runs of PPO are at the clip for a while, and many throughout.
-        had_risen = curve.stages and curve.best.mean - curve.start.mean > curve.start.spread * 2
+        had_risen = curve.stages and curve.best.mean - curve.start.mean > curve.start.spread * 3
         if curve.has_learnt or had_risen or (curve.has_improved and not is_far_beyond):
             continue
         yield Finding(

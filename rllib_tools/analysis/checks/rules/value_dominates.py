@@ -15,7 +15,8 @@ LARGE = 20
 def check(evidence: Evidence) -> Iterator[Finding]:
     """It is only a note, since the two may well need the same features."""
     settings = evidence.settings
-    if settings.algorithm != "PPO" or not settings.get("_model_config/vf_share_layers"):
+    is_shared = settings.get("_model_config/vf_share_layers") and not settings.has_own_network
+    if settings.algorithm != "PPO" or not is_shared:
         return
     for module in evidence.trained_modules():
         losses = evidence.of_learner(module, "value_loss")
