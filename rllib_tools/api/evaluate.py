@@ -162,7 +162,7 @@ def evaluate_policy(
     given = dict(locals())
     imports.search_also(os.getcwd())
     baseline = Baseline.of(policy, agent, module)
-    name = baseline.name if label is None else label
+    name = baseline.label if label is None else label
     others = {} if checkpoint is None else {"": find_checkpoint(checkpoint)}
     plan = Plan(others, {"": {}}, {name: baseline}, plays_checkpoints=False)
     return _evaluate(plan, name, query_of({"agent": agent, "module": module}), given)

@@ -53,6 +53,12 @@ class Baseline:
         name = getattr(given, "__name__", type(given).__name__).strip("<>")
         return cls(policy if isinstance(policy, str) else name, given, *side)
 
+    @property
+    def label(self) -> str:
+        """Names the side too, since the other side's score is the checkpoint's."""
+        side = self.agent or self.module
+        return self.name if side is None else f"{self.name} as {side}"
+
     def plays(self, agent: Hashable, module: str | None) -> bool:
         return self.agent in (None, str(agent)) and self.module in (None, module)
 

@@ -22,8 +22,8 @@ from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.catalog import Scanner
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.reading.files import EpisodeFile, Found, find_files
+from rllib_tools.output.answer_files import Answer, read_answer
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.handover_file import Answer, read_answer
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.names import Names
 from rllib_tools.runs.run import Run
@@ -94,7 +94,8 @@ class Contents:
         self.memory = memory
         self.files = scanner.found.files
         self.all_runs = open_runs(scanner.path, scanner, names=memory.names)
-        self.answer = None if scanner.found.is_file else read_answer(Folder(*locate(scanner.path)))
+        folder = Folder(*locate(scanner.path))
+        self.answer = None if scanner.found.is_file else read_answer(folder, Answer)
         self.pick = pick = _as_handed_over(pick, self.answer)
         self.entries: list[Entry] = []
         self.incidents: list[Entry] = []

@@ -64,4 +64,5 @@ def _described(contents: Contents, finding: Finding) -> Data:
         "series": pointer.series,
         "figure": pointer.result_key,
         "episode": key,
+        "over": [e for e in finding.figures.get("episodes", ()) if e != key and contents.has(e)],
     }

@@ -5,12 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rllib_tools.analysis.difference import parting
 from rllib_tools.analysis.query.picking import score
+from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.query.where.search import place_of
 from rllib_tools.episodes.episode import Episode
 from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.episodes.series.flatten import Series
+from rllib_tools.runs.names import RECORDED
 from rllib_tools.viewer.contents import Contents
 
 
@@ -40,6 +43,20 @@ def first_key(contents: Contents) -> str | None:
     return next((contents.keys[entry] for entry in branches), None)
 
 
+def named_pair(contents: Contents) -> dict[str, object] | None:
+    """Two episodes that were named by their ids open on each other, where they part."""
+    if len(contents.pick.ids) != 2 or len(contents.entries) != 2:
+        return None
+    found = parting(*map(contents.load, contents.entries))
+    over, episode = (contents.keys[entry] for entry in contents.entries)
+    step, series = (None, []) if found is None else (found.step, [found.field, f"{found.field}/*"])
+    return {"episode": episode, "over": over, "step": step, "series": series}
+
+
+def series_in(text: str) -> list[str]:
+    return [name.text for name in Condition(text).names if name.is_series]
+
+
 def focus(
     contents: Contents, entry: Entry, episode: Episode, numbers: dict[str, Series]
 ) -> dict[str, object]:
@@ -53,4 +70,8 @@ def focus(
             step, series = place_of(condition, entry, contents.episodes_of(entry).loader)
             why = None if step is None else f"`{condition}` first holds at step {step}."
             return {"opens_at": step or 0, "first": series, "why": why}
+    if (step := entry.branched_at) is not None:
+        why = f"The other policy chooses at step {step}, and its action shows at step {step + 1}."
+        first = [*series_in(contents.metric.text), "action/*"]
+        return {"opens_at": 0, "first": first, "why": None if entry.label == RECORDED else why}
     return {"opens_at": 0, "first": [], "why": None}

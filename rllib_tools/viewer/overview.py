@@ -23,7 +23,7 @@ from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
 from rllib_tools.support.paths import describe
 from rllib_tools.viewer.contents import Contents
-from rllib_tools.viewer.opening import first_key, opening_key
+from rllib_tools.viewer.opening import first_key, named_pair, opening_key
 from rllib_tools.viewer.page import exact
 
 Data = dict[str, Any]
@@ -46,7 +46,8 @@ def overview(contents: Contents) -> Data:
         "path": describe(contents.scanner.path),
         "kind": contents.kind,
         "opening": first_key(contents),
-        "answer": contents.answer.lines if contents.answer else [],
+        "pair": named_pair(contents),
+        "answer": _answer(contents),
         "picked": picked_note(contents.pick),
         "player": player and str(player),
         "metric": {"statistic": metric.text, "lower": metric.lower_is_better},
@@ -71,6 +72,16 @@ def overview(contents: Contents) -> Data:
         "interval_note": statistics.NOTE,
         "notes": [*_notes(contents), *describe_errors(progress)],
     }
+
+
+def _answer(contents: Contents) -> list[str]:
+    answer, player = contents.answer, contents.pick.player
+    if answer is None:
+        return []
+    if player is None or list(player) == list(answer.player or ()):
+        return answer.lines
+    whose = " ".join(answer.player or ["all agents"])
+    return [f"This answer was found for {whose}, and the chart is of {player}.", *answer.lines]
 
 
 def _role(name: str, entry: Entry | None) -> Data:
@@ -175,6 +186,10 @@ def _notes_on_evaluations(contents: Contents) -> list[str]:
     ]
     if partial:
         notes.append(f"Here only in part, so that the mean is of that part: {listing(partial, 3)}.")
+    trained = {entry.env_digest for entry in entries if not entry.baseline}
+    latest = {name: own[0] for name, own in contents.latest.items() if own[0].baseline}
+    if trained and (foreign := [name for name, e in latest.items() if e.env_digest not in trained]):
+        notes.append(f"Played on another env or config than the others: {listing(foreign, 3)}.")
     notes += describe_copies(len(entries) - len(episodes.copies.distinct(entries)))
     abandoned = episodes.abandoned.difference(entries)
     not_finite = [entry for entry in entries if not math.isfinite(entry.episode_return)]

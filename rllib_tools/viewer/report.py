@@ -229,7 +229,7 @@ def _hold(contents: Contents, found: Data, dips: Data, selection: Selection, tra
     keys = [
         opening.first_key(contents),
         *openings[:1],
-        *(finding["episode"] for finding in found["findings"]),
+        *(key for finding in found["findings"] for key in (finding["episode"], *finding["over"])),
     ]
     for dip in dips.values():
         for link in (*dip.get("changes", ()), *dip.get("pairs", ())[:1]):

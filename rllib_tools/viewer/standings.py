@@ -7,13 +7,14 @@ from rllib_tools.analysis import statistics
 from rllib_tools.analysis.query.metrics import RETURN, SUCCESS, Metric, Scores
 from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.query.where import syntax
-from rllib_tools.analysis.query.where.condition import Condition
 from rllib_tools.analysis.tables import groups, training
 from rllib_tools.analysis.text import is_percentage
 from rllib_tools.episodes.episode import ENDINGS
+from rllib_tools.episodes.incidents import CRASHES
 from rllib_tools.episodes.naming import Selection
 from rllib_tools.episodes.reading.entry import Entry
 from rllib_tools.viewer.contents import Contents
+from rllib_tools.viewer.opening import series_in
 from rllib_tools.viewer.overview import Data, num_due
 from rllib_tools.viewer.page import exact, exact_list
 
@@ -39,16 +40,15 @@ def scores_of(contents: Contents, metric: Metric) -> Scores:
     return contents.episodes.scores(contents.entries, metric)
 
 
-def series_in(text: str) -> list[str]:
-    return [name.text for name in Condition(text).names if name.is_series]
-
-
 def _point(contents: Contents, own: list[Entry], scores: Scores) -> Data:
     values = scores.of(contents.episodes.copies.distinct(own))
     estimate = statistics.Estimate.of(values, scores.is_share)
     judged = [entry for entry in own if entry in scores.values]
+    # What a branch had got when it crashed is not its outcome.
+    is_cut_short = contents.kind == "branches" and own[0].incident in CRASHES
+    has_outcome = not is_cut_short or "incident" in scores.metric.text
     return {
-        "mean": exact(estimate.mean) if values else None,
+        "mean": exact(estimate.mean) if values and has_outcome else None,
         "interval": None if contents.kind == "branches" else estimate.interval,
         "all_equal": estimate.all_equal,
         "num_values": len(values),

@@ -8,7 +8,7 @@ from rllib_tools.analysis.query.metrics import Metric
 from rllib_tools.analysis.query.where.search import Picked, place_of, search, unseen_texts
 from rllib_tools.analysis.query.where.subjects import Subjects, Values, selection_for
 from rllib_tools.analysis.query.where.syntax import CHOICES, FIELDS, Name, UnknownNameError
-from rllib_tools.viewer import overview, standings
+from rllib_tools.viewer import opening, overview, standings
 from rllib_tools.viewer.contents import Contents
 from rllib_tools.viewer.overview import Data
 from rllib_tools.viewer.page import exact
@@ -41,7 +41,7 @@ def first_rows(contents: Contents, filters: Filters, statistic: str, limit: int 
             values = standings.scores_of(contents, Metric(statistic)).values
             for row, entry in zip(rows, shown, strict=True):
                 row["metric"] = exact(values.get(entry))
-            series += standings.series_in(statistic)
+            series += opening.series_in(statistic)
     return {"rows": rows, "total": len(picked), "series": series, "notes": notes}
 
 

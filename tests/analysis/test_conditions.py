@@ -141,7 +141,7 @@ def test_evaluate_suggests_like_against_like_in_the_order_given(cli, store, labe
     episodes = Episodes(path, metric=Metric("max(info/force)", lower_is_better=True))
     rows = listing.evaluation_rows(episodes, episodes.pick(Query()))
     assert [row["label"] for row in rows] == labels
-    comparing, show, *_ = listing.next_steps(path, rows, None, True).splitlines()[2:]
+    comparing, show, *_ = listing.next_steps(path, rows, [], None, True).splitlines()[2:]
     a, b = expected
     assert shlex.split(comparing)[1:] == [
         "compare",

@@ -114,10 +114,12 @@ def test_baselines_play_beside_a_checkpoint_and_against_it(build, cli, tmp_path)
     build(by_agent(ppo(Turns))).save_to_path(tmp_path / "saved")
     policies = ["--policy", "constant:0", "--policy", "constant:1"]
     shown = cli("evaluate", "saved", *policies, "--module", "first", "-n", 4, "-o", "out").out
-    assert [line.split()[0] for line in shown.splitlines()[1:4]] == [*policies[1::2], "saved"]
+    labels = [line.strip().split("  ")[0] for line in shown.splitlines()[1:4]]
+    assert labels == ["constant:0 as first", "constant:1 as first", "saved"]
+    assert "rllib-tools report out --module first" in shown
     own = list(read_episodes("out", trial="saved"))
     for action in (0, 1):
-        played = read_episodes("out", trial=f"constant:{action}")
+        played = read_episodes("out", trial=labels[action])
         for episode, reference in zip(played, own, strict=True):
             assert episode.seed == reference.seed
             assert set(episode.agent("white").actions) == {action}

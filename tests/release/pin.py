@@ -4,12 +4,17 @@ Run it once for each Ray version that the tests use, the newest first: python -m
 """
 
 import contextlib
+import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import ray
 
 import rllib_tools
+from tests.checks.runs import balance
+from tests.checks.shop import Shop
+from tests.checks.test_audit import FAULTS
 from tests.release import setup, surface
 
 
@@ -31,8 +36,32 @@ def store_scores(best, target):
         )
 
 
+def store_answers(release):
+    """Stores a `handover`, the pair of episodes that shows an env's leak, and an audit."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        short = {"max_episode_steps": 15}
+        lost = rllib_tools.evaluate_policy("constant:0", "CartPole-v1", 1, env_config=short)
+        rllib_tools.hand_over(lost, to=balance, trust=True, output=release / "handover")
+
+        (leak,) = rllib_tools.check(env=Shop, env_config={"bug": "leak"}, seconds=300).problems
+        (folder,) = (each.parent for each in Path().rglob("experiments.json"))
+        shown = leak.figures["episodes"][0]
+        pair = next(each for each in folder.glob("episodes/*") if shown in each.read_text())
+        (release / "experiments/episodes").mkdir(parents=True)
+        shutil.copy(pair, release / "experiments/episodes")
+        shutil.copy(folder / "experiments.json", release / "experiments")
+
+        config = FAULTS["policy_mismatch input"]().evaluation(evaluation_interval=0)
+        rllib_tools.watch(config, "run").build_algo().train()
+        (release / "audited").mkdir()
+        for name in ("run.json", "results.jsonl"):
+            shutil.copy(Path("run", name), release / "audited")
+        os.chdir(release)
+
+
 if __name__ == "__main__":
-    release = Path(__file__).parent.parent / "data" / f"release_{rllib_tools.__version__}"
+    release = Path(__file__).resolve().parent.parent / "data" / f"release_{rllib_tools.__version__}"
     algorithm = setup.configure().build_algo()
     for _ in range(4):
         result = algorithm.train()
@@ -44,3 +73,4 @@ if __name__ == "__main__":
         lines = {*surface.python_names(), *surface.flags(), *surface.stored_keys(release)}
         lines.update(surface.run_keys(result, algorithm.logdir))
         (release / "surface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
+        store_answers(release)

@@ -11,7 +11,9 @@ import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from rllib_tools import episodes_frame, evaluate_checkpoint, read_episodes
+from rllib_tools import check, episodes_frame, evaluate_checkpoint, read_episodes
+from rllib_tools.output.answer_files import Answer, read_answer
+from rllib_tools.output.folder import Folder
 from rllib_tools.runs.finding import open_runs
 from tests.analysis.stories import labelled, write
 from tests.helpers import ROOT, curves, skip_if_numpy_is_too_old, traces
@@ -151,6 +153,15 @@ def test_a_checkpoint_of_any_release_and_ray_plays(best, tmp_path):
     skip_if_numpy_is_too_old(best)
     result = evaluate_checkpoint(best, 2, output_dir=tmp_path)
     assert (result.episode_return_mean, result.num_missing) == (5, 0)
+
+
+@pytest.mark.parametrize("release", RELEASES[3:], ids=lambda path: path.name)
+def test_the_stored_answers_and_the_audit_open(release):
+    assert [each.check for each in check(release / "experiments").problems] == ["state_leaks"]
+    (problem,) = check(release / "audited").problems
+    assert (problem.check, problem.figures["input"]) == ("policy_mismatch", "obs/0")
+    answer = read_answer(Folder.at(release / "handover"), Answer)
+    assert f"step {answer.last_good_step}" in " ".join(answer.lines)
 
 
 def test_a_record_of_format_1_opens():

@@ -2,15 +2,17 @@
 
 import math
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from rllib_tools import compare, evaluate_policy, hand_over
+from rllib_tools import check, compare, evaluate_policy, hand_over
 from rllib_tools.episodes.episode import with_fields
 from rllib_tools.evaluation.writer import JsonlWriter
 from rllib_tools.viewer import report
 from tests.checks.runs import balance, rows_of, trial, write_rows
+from tests.checks.shop import Shop
 from tests.episodes.samples import line, sample
 from tests.viewer.samples import incident, write_run
 
@@ -163,6 +165,7 @@ def test_a_baseline_is_a_level_line_on_the_runs_curve(opener, tmp_path):
     evaluate_policy(balance, "CartPole-v1", 2, env_config={"max_episode_steps": 25}, output_dir=run)
     page = opener("report", run)
     assert (page.text("#runs-title"), page.text("#title")[:2]) == ("Runs", "a,")
+    assert "another env or config than the others: balance" in page.text("#notes")
     colour = page.pixels("#trials .swatch", page.table("#trials")["trial"].index("balance"))[7, 3]
     rows = (np.abs(page.pixels("#curves")[..., :3].astype(int) - colour[:3]).sum(-1) < 30).sum(1)
     # Halfway between the returns 0 and 50, and dashed across the chart.
@@ -175,10 +178,23 @@ def test_a_handover_opens_on_what_the_command_said(opener, tmp_path):
     page = opener("report", tmp_path / "b").resize(1280, 800)
     assert in_sight(page, "#answer").texts("#answer p") == found.sentences()
     assert page.find("#statistic")[0].get_attribute("placeholder") == "length > 30"
-    assert opened_at(page)[0] == found.last_good_step
+    assert opened_at(page)[:2] == (found.last_good_step, "action/0")
     assert page.text("#title").startswith(f"step {found.last_good_step}")
     colours = [each.get_attribute("style") for each in page.find("#legend li")]
     assert ["#2f7de1" in each for each in colours] == [False, True]
+    alone = opener("report", tmp_path / "b", "--where", "length > 30", "-o", "some.html")
+    assert len(alone.texts("#legend li")) == 1
+
+
+def test_the_command_of_an_envs_finding_opens_the_pair_where_it_parts(opener, cli):
+    (problem,) = check(env=Shop, env_config={"bug": "leak"}, seconds=300).problems
+    _, _, folder, *ids = shlex.split(problem.command)
+    assert cli("check", folder, "--json", status=1).data["findings"][0]["text"] == problem.text
+    page = opener("report", Path(folder), *ids).resize(1280, 800)
+    assert problem.text in page.text(".finding")
+    assert "parts at step 0, in obs" in in_sight(page, "#legend").text("#legend")
+    assert opened_at(page)[:2] == (0, "obs/0")
+    assert "parts at step 0" in page.go(over=None).click(".finding > .link").text("#legend")
 
 
 def test_episodes_without_an_iteration_are_compared(tmp_path):

@@ -10,6 +10,7 @@ import cloudpickle
 from rllib_tools.analysis.replay.envs import Recipe
 from rllib_tools.episodes import incidents
 from rllib_tools.episodes.codec import record
+from rllib_tools.episodes.codec.fingerprint import fingerprint
 from rllib_tools.episodes.codec.values import Encoder
 from rllib_tools.episodes.episode import Episode, with_fields
 from rllib_tools.output.episode_files import Stamp, env_file, publish_episodes
@@ -61,7 +62,8 @@ class Report:
     ) -> None:
         if not episodes:
             return
-        stamp = Stamp(f"run-{uuid.uuid4().hex[:12]}", "default", 0)
+        # A policy's episodes and its incidents are one run, also after a new process has begun.
+        stamp = Stamp(f"run-{fingerprint([self._folder.path, label])[:12]}", "default", 0)
         shared = {"label": label, "condition": "", "iteration": 0, "num_missing": 0}
         shared |= dict.fromkeys(("num_played", "num_written"), len(episodes))
         shared["evaluation_id"] = str(uuid.uuid4())

@@ -244,13 +244,16 @@ def _chart(values: list[float], percent: bool) -> str:
     return f"{text.sparkline(values)}  {first} to {last}"
 
 
-def next_steps(path: str, rows: list[Row], to_replay: list[str] | None, has_outputs: bool) -> str:
+def next_steps(
+    path: str, rows: list[Row], side: list[str], to_replay: list[str] | None, has_outputs: bool
+) -> str:
     """The commands to suggest after `evaluate` has written these rows to `path`, already quoted.
 
-    `to_replay` has the options that `replay` needs, if it can work at all.
+    `side` has the options that name an agent, and `to_replay` those that `replay` needs, if it can
+    work at all.
     """
     metric = Metric(rows[0]["metric"]["name"], rows[0]["metric"]["lower_is_better"])
-    judged = "".join(f" {shlex.quote(word)}" for word in metric.options)
+    judged = "".join(f" {shlex.quote(word)}" for word in [*metric.options, *side])
     worst = f"{path} --trial {shlex.quote(rows[-1]['trial'])} --worst{judged}"
     commands = []
     if len(rows) > 1:
@@ -259,7 +262,7 @@ def next_steps(path: str, rows: list[Row], to_replay: list[str] | None, has_outp
     commands.append(f"show {worst}" + " --keys 'policy/*'" * has_outputs)
     if to_replay is not None:
         commands.append(f"replay {worst} {shlex.join(to_replay)} --video worst.mp4")
-    commands.append(f"report {path}")
+    commands.append(f"report {path}{judged}")
     lines = [f"  rllib-tools {command}" for command in commands]
     return "\n".join(["", f"The episodes are in {path}. Next:", *lines])
 

@@ -58,9 +58,11 @@ class Table:
         lines += [f"{name}: {remark.text}" for name, remark in self.remarks]
         lines += [*self.env_notes, *written.step_doubts(entries)]
         lines += silent_agent_notes(entries, entries)
+        rows.sort(key=lambda row: row["trial"] in self.rows)  # the folder may hold others too
         last = self.rows.get(rows[-1]["trial"])
         has_outputs = last is not None and last.job.baseline is None and job.options.policy_outputs
-        return "\n".join([*lines, next_steps(path, rows, self._to_replay(job), has_outputs)])
+        side = query.player.options if query.player else []
+        return "\n".join([*lines, next_steps(path, rows, side, self._to_replay(job), has_outputs)])
 
     def _to_replay(self, job: Job) -> list[str] | None:
         if job.options.keeps_env or (self.checkpoints[0].path and not job.env_config):

@@ -47,7 +47,7 @@ def plan(
     if not labels and axes and len(checkpoints) == 1 and not baselines:
         names = [""]  # one checkpoint needs no name beside the values
     if len(names) == len(checkpoints):
-        names += [each.name for each in baselines]
+        names += [each.label for each in baselines]
     choices = [dict(zip(axes, texts, strict=True)) for texts in itertools.product(*axes.values())]
     conditions = [" ".join(map("=".join, chosen.items())) for chosen in choices]
     counts = Counter(f"{name} {each}".strip() for name in names for each in conditions)

@@ -8,7 +8,7 @@ import { bindText } from "viewer/fields.js";
 import { count, episodeName, evaluationName } from "viewer/format.js";
 import { legend } from "viewer/legend.js";
 import { answer } from "viewer/loading.js";
-import { openingOf, openTrial, toggleOverlay } from "viewer/opening.js";
+import { episodeAddress, openingOf, openTrial, toggleOverlay } from "viewer/opening.js";
 import { matches, splitPatterns } from "viewer/patterns.js";
 import { startPicture } from "viewer/picture.js";
 import { overview } from "viewer/run.js";
@@ -76,13 +76,14 @@ export function startEpisode() {
 /** It goes into the address, so that new evaluations do not change which episode is open. */
 function openByDefault() {
   const trials = chosenTrials();
-  const { opening, kind } = overview.get();
+  const { opening, pair, kind } = overview.get();
   if (get("episode")) return;
   const decisive = kind === "branches" && trials.find((trial) => trial.opening === opening);
   const own = trials.filter((trial) => trial.opening);
   const first =
     own.find((each) => each.is_recorded) ?? own.find((each) => !each.is_baseline) ?? own[0];
-  if (decisive) set(openingOf(decisive), { replace: true });
+  if (pair) set(episodeAddress(pair), { replace: true });
+  else if (decisive) set(openingOf(decisive), { replace: true });
   else if (first) set({ episode: opening ?? first.opening }, { replace: true });
 }
 

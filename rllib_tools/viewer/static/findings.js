@@ -56,12 +56,12 @@ function item(finding) {
 
 /** A link to what shows a finding, or where the page lacks that, the command that does. */
 function evidence(finding, id) {
-  const { trial, iteration, episode, step, series, figure, command } = finding;
+  const { trial, iteration, episode, over, step, series, figure, command } = finding;
   const own = overview.get().trials.find(({ name }) => name === trial);
   if (episode) {
     const text = ["Show", series ?? "the episode", step !== null && `at step ${step}`];
     if (finding.is_before_raising) text.push("(the last before it raised)");
-    const found = { episode, step, series: series ? [series] : [] };
+    const found = { episode, over, step, series: series ? [series] : [] };
     return link(text.filter(Boolean).join(" "), id, () => openEpisode(found));
   }
   if (own && figure) {

@@ -27,7 +27,7 @@ export function openEpisode(found) {
 export function openingOf(trial) {
   const recorded = overview.get().trials.find((each) => each.is_recorded);
   if (trial.branched_at === null || trial === recorded) return { episode: trial.opening };
-  return { episode: trial.opening, step: trial.branched_at, over: recorded?.opening };
+  return { episode: trial.opening, step: trial.branched_at, over: recorded?.opening ?? null };
 }
 
 /** Shows only these trials, and one of their episodes. */

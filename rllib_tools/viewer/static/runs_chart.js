@@ -72,7 +72,12 @@ function drawGrid({ context, ink, width, height, left, right, x, y, yTicks, labe
 }
 
 function drawLevels({ context, levels, left, right, y }) {
-  for (const { trial, mean } of levels.filter((level) => Number.isFinite(level.mean))) {
+  const finite = levels.filter((level) => Number.isFinite(level.mean));
+  // Each name stands to the left of the one before, so that lines which are close stay readable.
+  let end = right;
+  for (const { trial, mean } of finite.toSorted((a, b) => a.mean - b.mean)) {
+    const width = context.measureText(trial).width + 12;
+    if (end - width < left) end = right;
     applyStyle(context, trial);
     context.setLineDash([4, 4]);
     strokeLine(context, [
@@ -80,7 +85,8 @@ function drawLevels({ context, levels, left, right, y }) {
       [right, y(mean)],
     ]);
     context.textAlign = "right";
-    context.fillText(trial, right, y(mean) - 8);
+    context.fillText(trial, end, y(mean) - 8);
+    end -= width;
   }
   context.textAlign = "center";
 }

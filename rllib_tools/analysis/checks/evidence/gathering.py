@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
+from rllib_tools.analysis.checks.evidence.of_env import evidence_in
 from rllib_tools.analysis.checks.evidence.run import Evidence, Stored
 from rllib_tools.analysis.query.picking import Episodes, Query
 from rllib_tools.episodes.errors import EpisodeFileError, StorageError
 from rllib_tools.episodes.reading.catalog import Scanner
+from rllib_tools.output.answer_files import Experiments, read_answer
 from rllib_tools.runs.finding import open_runs
 from rllib_tools.runs.run import Run, Runs
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
-from rllib_tools.support.paths import Readable, TuneResults
+from rllib_tools.support.paths import Place, Readable, TuneResults
 
 
 def evidence_under(path: Readable, run_id: str | None = None) -> Iterator[Evidence]:
@@ -37,7 +39,15 @@ def evidence_of(
             "The scores of `evaluate` in a run's folder are left out: "
             f"{listing([run.name for run in scores], 5)}. To check a checkpoint, give its path."
         )
+    probed: dict[str, Experiments | None] = {}
     for run in wanted:
+        folder = run.stints[0].folder
+        if run.label is not None and folder.path not in probed:
+            probed[folder.path] = experiments = read_answer(folder, Experiments)
+            if experiments is not None:
+                yield evidence_in(Place(folder.filesystem, folder.path), experiments)
+        if probed.get(folder.path):
+            continue
         if run.label is None or (run in evaluated and run not in scores):
             history = run.read()
             yield Evidence(

@@ -11,10 +11,12 @@ from rllib_tools.analysis.query.picking import Episodes
 from rllib_tools.analysis.statistics import Estimate
 from rllib_tools.analysis.text import count
 from rllib_tools.episodes.reading.entry import Entry
+from rllib_tools.output.answer_files import Experiments, write_answer
 from rllib_tools.output.folder import Folder
 from rllib_tools.runs.settings import Measurement, Settings
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
+from rllib_tools.support.paths import Place, locate
 from rllib_tools.support.policies import RANDOM
 
 # The checks that go by experiments, and those that hold for any policy's episodes.
@@ -31,23 +33,31 @@ BEFORE_TRAINING = (
 
 def evidence_of_env(task: Task, trial: str, settings: Settings, only: tuple[str, ...]) -> Evidence:
     """Runs the experiments. Their episodes stay in `task.output`, for the findings' commands."""
-    probes = probe(task)
-    evidence = Evidence(trial=trial, settings=settings, probes=probes, only=only)
-    folder = Folder.at(task.output)
+    experiments = Experiments(task.name, only, probe(task))
+    write_answer(Folder.at(task.output), experiments)
+    evidence = evidence_in(task.output, experiments)
+    evidence.trial, evidence.settings = trial, settings
+    evidence.remarks += [f"The episodes are in {task.output}"] * bool(evidence.entries)
+    return evidence
+
+
+def evidence_in(path: str | Place, experiments: Experiments) -> Evidence:
+    """The evidence of the folder that these experiments wrote."""
+    folder, (name, only, probes) = Folder(*locate(path)), experiments
+    evidence = Evidence(trial=name, settings=Settings(), probes=probes, only=only)
     if (folder / "episodes").files():
-        index = Episodes(task.output)
+        index = Episodes(path)
         sampled = {e for each in probes if each.get("is_sampled") for e in each["episodes"]}
         entries = [e for e in index.stored if EVIDENCE not in e.label or e.episode_id in sampled]
         evidence.evaluated = Stored(index, entries)
         evidence.remarks += _scores(entries)
     if (folder / "incidents").files():
-        index = Episodes(task.output, incidents=True)
+        index = Episodes(path, incidents=True)
         evidence.kept = Stored(index, index.stored)
     evidence.remarks += _on_the_experiments(probes)
     if evidence.probed("misfit"):
         evidence.only = ("outside_space",)
         evidence.remarks = ["The env's other checks have to wait until that is fixed."]
-    evidence.remarks += [f"The episodes are in {task.output}"] * bool(evidence.entries)
     return evidence
 
 

@@ -33,8 +33,8 @@ from rllib_tools.evaluation.checkpoints.handover.result import Branch, Handover
 from rllib_tools.evaluation.checkpoints.stand_in import stand_in
 from rllib_tools.evaluation.options import MAX_STEPS, EvaluationOptions
 from rllib_tools.evaluation.pools.batch import EvaluationSpec
+from rllib_tools.output.answer_files import Answer, write_answer
 from rllib_tools.output.folder import Folder
-from rllib_tools.output.handover_file import Answer, write_answer
 from rllib_tools.support import env_config, envs
 from rllib_tools.support.log import logger
 from rllib_tools.support.paths import PathLike
