@@ -26,7 +26,7 @@ from rllib_tools.evaluation.options import EvaluationOptions
 from rllib_tools.evaluation.policy.generators import Generators
 from rllib_tools.support import imports
 from rllib_tools.support.log import logger
-from rllib_tools.support.paths import PathLike, Readable
+from rllib_tools.support.paths import PathLike, Place, Readable
 from rllib_tools.support.policies import Baseline
 
 
@@ -201,7 +201,11 @@ def _result(table: Table, job: Job, query: Query, require: str | None) -> Checkp
     returns, success = Estimate.of(_returns(played, baseline)), _success(played)
     path = rows[0].path if len(rows) == 1 else str(table.folder)
     if path is not None and job.options.writer is None and job.options.write_episodes is None:
-        shown = table.describe(open_episodes(path, query), query)
+        # `path` lacks the options of an object store's URI, such as its endpoint.
+        written = (
+            table.folder / "episodes" / os.path.basename(path) if not rows[1:] else table.folder
+        )
+        shown = table.describe(open_episodes(Place(written.filesystem, written.path), query), query)
     else:  # the table would be of the written episodes alone
         interval = text.interval_cell(returns.interval, returns.all_equal, percent=False)
         shown = f"{job.name}: {len(played)} episodes, return {text.cell(returns.mean)} {interval}"

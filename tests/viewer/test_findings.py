@@ -118,7 +118,7 @@ def test_a_folder_of_handover_opens_on_its_branches(opener, policies, tmp_path):
     for command in ("view", "report"):
         page = opener(command, tmp_path / "branches")
         assert page.text("#runs-title") == "Branches"
-        assert page.text("#title").startswith("recorded")
+        assert page.text("#title").startswith("step 12")
         rows = page.table("#rows")
         outcomes = dict(zip(rows["branch"], rows["success"], strict=True))
         assert (outcomes["step 12"], outcomes["step 13"], outcomes["recorded"]) == ("1", "0", "0")
