@@ -57,6 +57,8 @@ class _Probe:
         self._layers = {name: Layers(learner, name, each) for name, each in self._modules.items()}
         self._sample = LearnerSample(modules={name: {} for name in self._modules})
         self._num_batches = 0
+        # Some versions of Ray count a round before they build its batch, and others after.
+        self._version = private.weights_version(learner)
         self._undo = [patches.after_gradient_step(learner, self._after_step)]
         pipeline = getattr(learner, private.LEARNER_PIPELINE)
         parts = [*type(learner).__mro__, *map(type, pipeline.connectors if pipeline else ())]
@@ -85,6 +87,7 @@ class _Probe:
         return None
 
     def _after_step(self, batch: Batch) -> None:
+        self._version = private.weights_version(self._learner)
         for name in batch.keys() & self._layers.keys():
             self._guarded(self._layers[name].note_step)
 
@@ -105,8 +108,7 @@ class _Probe:
             # Only at its first batch does an asynchronous learner stand still.
             module = self._modules[name] if self._num_batches == 0 else None
             facts = self._sample.modules[name]
-            version = private.weights_version(self._learner)
-            self._sample.chunks += read_chunks(name, batch[name], own, module, version, facts)
+            self._sample.chunks += read_chunks(name, batch[name], own, module, self._version, facts)
 
 
 def _origins(episodes: list[Any]) -> dict[int, tuple[Place, int, int]]:

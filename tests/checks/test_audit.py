@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 import pytest
-import ray
 import torch
 from ray import tune
 from ray.rllib.algorithms.appo import APPOConfig
@@ -20,7 +19,7 @@ from tests.checks import faults
 from tests.checks.faults import with_net
 from tests.checks.runs import found, reasons
 from tests.envs import Endless, Team, Turns
-from tests.helpers import assert_same, by_agent, ppo
+from tests.helpers import HAS_WRONG_TARGETS, assert_same, by_agent, needs_right_targets, ppo
 
 AUDITED = {"setting_ignored", "policy_mismatch", "batch_mismatch", "not_trained", "mask_ignored"}
 PENDULUM = "Pendulum-v1"
@@ -86,6 +85,12 @@ def train(build, tmp_path):
     return run
 
 
+def without_rays_own(findings):
+    """The findings but for this Ray's wrong value targets, and how many those are."""
+    others = [each for each in findings if each.subject != "targets" or not HAS_WRONG_TARGETS]
+    return others, len(findings) - len(others)
+
+
 def slow(*values, id):
     return pytest.param(*values, id=id, marks=pytest.mark.slow)
 
@@ -128,9 +133,10 @@ REMOTE = {
 def test_a_sound_setup_is_audited_and_raises_no_alarm(train, config):
     algorithm, results = train(config(), 3)
     result = check(algorithm)
-    assert not result.problems, result
-    assert not AUDITED & {each.check for each in (*result.findings, *result.not_checked)}, result
-    assert {each["check"]["num_problems"] for each in results} == {0}
+    findings, num_of_rays = without_rays_own(result.findings)
+    assert all(each.level == "note" for each in findings), result
+    assert not AUDITED & {each.check for each in (*findings, *result.not_checked)}, result
+    assert max(each["check"]["num_problems"] for each in results) == num_of_rays
 
 
 FAULTS = {
@@ -158,10 +164,11 @@ FAULTS = {
 def test_a_fault_is_the_first_finding_within_two_iterations_and_is_logged_once(train, name, said):
     algorithm, results = train(FAULTS[name]())
     result = check(algorithm)
-    assert [f"{each.check} {each.subject}" for each in result.problems] == [name], result
-    assert results[-1]["check"]["num_problems"] == 1
+    problems, num_of_rays = without_rays_own(result.problems)
+    assert [f"{each.check} {each.subject}" for each in problems] == [name], result
+    assert results[-1]["check"]["num_problems"] == 1 + num_of_rays
     algorithm.train()
-    assert len(said(f"[{result.problems[0].check}]")) == 1
+    assert len(said(problems[0].text[:40])) == 1
 
 
 def test_the_input_that_differs_is_named_with_both_values(train):
@@ -178,14 +185,13 @@ def test_layers_in_a_plain_list_are_named(train):
 
 def test_rewards_that_the_user_scaled_are_only_a_note(train):
     algorithm, _ = train(with_rewards(lambda rewards: rewards / 10), 1)
-    (finding,) = found(algorithm, "batch_mismatch")
+    (finding,), _ = without_rays_own(found(algorithm, "batch_mismatch"))
     assert (finding.level, finding.figures["change"]) == ("note", "scaled")
 
 
 def test_rllibs_own_wrong_targets_are_found_where_it_has_them(train):
     algorithm, _ = train(cartpole(PENDULUM).training(lambda_=0.5), 1)
-    is_wrong = ray.__version__[:4] in ("2.53", "2.54", "2.55")
-    assert [each.subject for each in check(algorithm).problems] == ["targets"] * is_wrong
+    assert [each.subject for each in check(algorithm).problems] == ["targets"] * HAS_WRONG_TARGETS
     assert "batch_mismatch" not in reasons(algorithm)
 
 
@@ -269,6 +275,7 @@ def test_a_fault_in_the_audit_costs_only_the_audit(train):
 
 
 @pytest.mark.slow
+@needs_right_targets
 def test_tune_stops_on_a_problem(ray_instance, tmp_path):
     config = watch(cartpole().environment(clip_rewards=tune.grid_search([None, True])))
     stop = {"training_iteration": 3, "check/num_problems": 1}

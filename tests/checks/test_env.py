@@ -9,7 +9,7 @@ import pytest
 from rllib_tools import check, read_episodes, watch
 from tests.checks.shop import Line, Shop
 from tests.envs import Team
-from tests.helpers import ppo
+from tests.helpers import needs_right_targets, ppo
 
 SHOP = "tests.checks.shop:Shop"
 
@@ -186,6 +186,7 @@ class Stillness(gym.Wrapper):
         return observation, float(action.sum()), *rest
 
 
+@needs_right_targets
 def test_a_policy_that_a_constant_beats_is_behind_its_baseline(build, tmp_path):
     algorithm = build(watch(ppo(Stillness).evaluation(evaluation_interval=1), tmp_path / "run"))
     algorithm.train()

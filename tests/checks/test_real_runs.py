@@ -14,7 +14,7 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from rllib_tools import check, compare, evaluate_checkpoint, read_episodes, replay, report, watch
 from tests.checks.runs import found, reasons, trial
 from tests.envs import Team
-from tests.helpers import by_agent, ppo
+from tests.helpers import by_agent, needs_right_targets, ppo
 from tests.setups.test_object_store import store  # noqa: F401
 
 
@@ -39,6 +39,7 @@ def watched(config, folder=None):
 
 
 @pytest.mark.sample
+@needs_right_targets
 def test_a_watched_run_is_checked_from_its_algorithm_and_its_best_checkpoint(build, tmp_path, cli):
     algorithm = build(watched(ppo(Barometer), tmp_path / "run"))
     results = [algorithm.train() for _ in range(2)]

@@ -72,6 +72,7 @@ class _Tally:
     num_episodes: int = 0
     num_probed: int = 0
     num_incidents: int = 0
+    has_probes: bool = False
 
     def add(self, evidence: Evidence, names: list[str]) -> None:
         self.trials.setdefault(evidence.trial, len(evidence.iterations))
@@ -97,7 +98,7 @@ class _Tally:
         if evidence.probes is None:
             self.num_episodes += len(evidence.entries)
         else:
-            self.num_probed += len(evidence.entries)
+            self.num_probed, self.has_probes = self.num_probed + len(evidence.entries), True
         self.num_incidents += len(evidence.incidents)
 
     def _keep(self, name: str, finding: Finding, evidence: Evidence) -> None:
@@ -133,7 +134,7 @@ class _Tally:
             "kept incident": self.num_incidents,
         }
         counted = [count(number, noun) for noun, number in amounts.items() if number]
-        read = " and ".join(counted) or "the settings"
+        read = " and ".join(counted) or ("the env" if self.has_probes else "the settings")
         if len(self.trials) > 1:
             read += f" of {len(self.trials)} trials"
         return read

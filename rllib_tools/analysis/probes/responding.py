@@ -1,6 +1,7 @@
 """Changes the action of one step, to see when the env responds, and whom it pays."""
 
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -40,13 +41,12 @@ def change_one_step(bench: Bench, report: Report) -> None:
             _follow_the_rewards(report, agent, list(_trials(bench, agent)))
         report.say("delay", obstacle="It takes an env with one agent.")
         return
-    trials: list[_Trial] = []
-    for trial in _trials(bench, None):
-        trials.append(trial)
-        if len(trials) == _ENOUGH and all(each.delay(_OBSERVATION) == 0 for each in trials):
-            break
+    later = _trials(bench, None)
+    trials = list(itertools.islice(later, _ENOUGH))
+    if any(each.delay(_OBSERVATION) != 0 for each in trials):
+        trials += later
     _time_the_observation(bench, report, trials)
-    _look_for_free_pay(report, trials)
+    _look_for_free_pay(report, [*trials, *later])
 
 
 def _trials(bench: Bench, agent: Any) -> Iterator[_Trial]:

@@ -117,6 +117,10 @@ class Evidence:
             raise Unknown("The learner has not yet trained." if self.measurements else NO_AUDIT)
         return self.audited(about)
 
+    def too_few(self, what: str, fix: str) -> Unknown:
+        """`fix` is for a run. Nothing trains or evaluates in an experiment."""
+        return Unknown(f"{what} {fix if self.probes is None else 'The baselines played fewer.'}")
+
     def probed(self, about: str) -> list[Measurement]:
         """What the experiments on the env found of one kind. There may be nothing."""
         return [each for each in self.probes or () if each["about"] == about and len(each) > 2]
@@ -196,7 +200,9 @@ class Evidence:
             return self.evaluated.index
         if self.checkpoint is not None:
             raise Unknown("The checkpoint cannot be played, since its weights are not finite.")
-        raise Unknown(NO_EPISODES)
+        raise Unknown(
+            NO_EPISODES if self.probes is None else "No baseline could finish an episode."
+        )
 
     @functools.cached_property
     def sample(self) -> list[Trajectory]:

@@ -110,7 +110,7 @@ def _targets(evidence: Evidence, audit: Measurement) -> Finding | None:
     expected, used = map(brief, audit["target"])
     fix = f"If you did not mean that, look at {listing(audit['user_code'], 4)}."
     if not audit["user_code"]:
-        fix = "Ray 2.53 to 2.55 gets them wrong for a lambda_ under 1. Upgrade, or set lambda_=1.0."
+        fix = "Ray 2.53 to 2.55 counts nothing after a truncation or a fragment's end. Upgrade it."
     return _finding(
         evidence,
         audit,

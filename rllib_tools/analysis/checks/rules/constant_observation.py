@@ -6,7 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.run import Evidence
 from rllib_tools.analysis.checks.evidence.sample import Leaf, Trajectory, by_leaf
-from rllib_tools.analysis.checks.result import Finding, Unknown
+from rllib_tools.analysis.checks.result import Finding
 from rllib_tools.analysis.text import count
 from rllib_tools.support.arguments import listing
 from rllib_tools.support.grouping import grouped
@@ -23,7 +23,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     for module, trajectories in evidence.trajectories("observations").items():
         num_steps = sum(each.steps.length for each in trajectories)
         if len(trajectories) < MIN_EPISODES or num_steps < MIN_STEPS:
-            raise Unknown("There are too few evaluation steps. Raise evaluation_duration.")
+            raise evidence.too_few("It needs more steps.", "Raise evaluation_duration.")
         sample = f"{count(len(trajectories), 'sampled episode')} with {num_steps:,} steps"
         groups = [group for group in by_leaf(trajectories) if "mask" not in group[0][1].name]
         if evidence.probes is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rllib_tools.analysis.checks.evidence.curve import Curve
 from rllib_tools.analysis.checks.evidence.run import Evidence
-from rllib_tools.analysis.checks.result import Finding, Unknown, iterations, level_of
+from rllib_tools.analysis.checks.result import Finding, iterations, level_of
 from rllib_tools.analysis.statistics import all_equal
 from rllib_tools.analysis.text import brief
 
@@ -35,7 +35,7 @@ def check(evidence: Evidence) -> Iterator[Finding]:
     elif len(evidence.entries) >= MIN_EPISODES:
         yield from _in_evaluations(evidence)
     else:
-        raise Unknown(f"It needs {MIN_EPISODES} finished episodes. Train for longer.")
+        raise evidence.too_few(f"It needs {MIN_EPISODES} finished episodes.", "Train for longer.")
 
 
 def _in_training(evidence: Evidence, total: Curve) -> Iterator[Finding]:

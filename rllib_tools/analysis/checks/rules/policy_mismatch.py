@@ -46,6 +46,8 @@ def check(evidence: Evidence) -> Iterator[Finding]:
             yield found
         if all("obstacle" in each for each in own):
             obstacles.append(own[0]["obstacle"])
+        elif evidence.settings.algorithm == "PPO" and not any("num_outputs" in e for e in own):
+            obstacles.append("Only the module's inputs could be compared, and not its outputs.")
     if obstacles:
         raise Unknown(obstacles[0])
 

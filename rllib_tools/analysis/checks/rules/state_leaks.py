@@ -31,7 +31,7 @@ _CAUSES = {
     "worn": (
         False,
         "An env that has played many episodes gives another one than a new env does.",
-        f"Unless that is a curriculum: {_SET_ALL}",
+        "Unless that is a curriculum, have `reset` set all that `step` changes.",
     ),
     "resets": (
         False,
