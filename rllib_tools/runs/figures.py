@@ -83,6 +83,8 @@ def names_for(keys: tuple[str, ...]) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=2**16)
 def _named(key: str) -> tuple[str, int, str] | None:
+    if key.endswith("policy_reward_mean/default_policy"):
+        return None  # the old API stack reports that of a single agent too
     for pattern, name, rank in _PATTERNS:
         if match := pattern.fullmatch(key):
             return name.replace("*", "".join(match.groups())), rank, key
