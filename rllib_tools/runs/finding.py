@@ -53,6 +53,11 @@ def _is_of_training(path: str) -> bool:
     return is_ours or posixpath.basename(path) in tune.FILES
 
 
+def _written_at(stint: Stint) -> str:
+    starts = [record.header.get("started_at") for record in stint.records]
+    return max(str(each or "") for each in ["", *starts, *(e.written_at for e in stint.episodes)])
+
+
 class _Search:
     """Sorts the files under a path into stints."""
 
@@ -170,7 +175,9 @@ class _Search:
             seen.add(name)
             if is_copy and not here:
                 continue
-            if len(trained) != 1 and not any(stint.records for stint in trained):
+            # Where a folder was used again, Tune has kept only the latest trial's results.
+            trained.sort(key=_written_at)
+            if not trained:
                 key = StintKey(tune.trial_id(name), None, folder)
                 trained = [self.stints.setdefault(key, Stint(key, trial.folder))]
             for stint in {*trained[-1:], *(each for each in here if each.key.label)}:
