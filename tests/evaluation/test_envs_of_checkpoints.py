@@ -271,7 +271,9 @@ def test_a_runner_that_hangs_is_tried_again_and_a_slow_one_is_not(saved, log, ca
     result = evaluate_checkpoint(checkpoint, 3, env_config=fault, num_env_runners=1)
     assert (result.num_missing, len(episodes_frame(result.path))) == (0, 3)
     assert (log.folder / "faults").read_text() == "xx"
-    assert_all_recorded(list(read_episodes(result.path)), {e.seed: e for e in log.take()}.values())
+    # Seed 0 is played to see whether the env reads the new keys.
+    logged = {e.seed: e for e in log.take() if e.seed}
+    assert_all_recorded(list(read_episodes(result.path)), logged.values())
 
     caplog.clear()
     slow = {"slow_seeds": [1_000_000], "pauses": [0.5] * 10, "lengths": [10], "mode": "eval"}
