@@ -18,11 +18,8 @@ EXPECTED = {
 }
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=() if n == "plain_loop" else pytest.mark.slow) for n in EXPECTED],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXPECTED)
 def test_an_example_runs(name):
     pattern, count = EXPECTED[name]
     assert len(re.findall(pattern, python("-m", f"examples.{name}").stdout)) == count

@@ -135,6 +135,7 @@ assert not ray.is_initialized()
 """
 
 
+@pytest.mark.slow
 def test_one_from_gpus_and_64_runners_plays_with_no_ray_and_its_own_env(saved, tmp_path):
     tune.register_env("private", lambda config: Walk({"lengths": [4]}))
     checkpoint = saved(evaluated(ppo("private")))

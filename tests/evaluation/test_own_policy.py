@@ -235,7 +235,8 @@ def test_a_trial_falls_back_to_the_checkpoint_before_one_that_is_half_copied(sav
     assert "weights of the module 'default_policy'" in cli("evaluate", newest, status=2).err
 
 
-@pytest.mark.parametrize("agents", [pytest.param(None, marks=slow), "abc"])
+@slow
+@pytest.mark.parametrize("agents", [None, "abc"])
 def test_a_checkpoint_of_two_learners(saved, tmp_path, agents):
     config = configure(Case("PPO", ("filter",), agents=agents, evaluation="none"))
     checkpoint = saved(config.learners(num_learners=2).evaluation(custom_evaluation_function=None))

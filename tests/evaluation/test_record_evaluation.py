@@ -400,6 +400,7 @@ def test_an_unwritable_folder_fails_as_early_as_can_be(build, tmp_path):
         build(config.callbacks(TraceEpisode))
 
 
+@pytest.mark.slow
 def test_auto_duration_is_refused_with_the_fix(build):
     config = evaluated(ppo(), episodes="auto", runners=1, evaluation_parallel_to_training=True)
     with pytest.raises(ValueError, match="evaluation_duration=10"):

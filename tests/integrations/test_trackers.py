@@ -137,6 +137,7 @@ def test_a_trial_that_dies_in_both_trackers(client, log, tmp_path, said):
     assert '"num_episodes":12' in (kept.files / kept.rows[-1]["report"]["path"]).read_text()
 
 
+@pytest.mark.slow
 def test_a_plain_loop_sends_what_trace_episode_chose(build, client, log, tmp_path, said):
     options = {"select": "longest", "source": "both", "output_dir": tmp_path / "shared"}
     config = ppo(log=log).callbacks(TraceEpisode.options(**options))

@@ -131,6 +131,7 @@ def test_the_old_api_stack(tmp_path):
 
 
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
 def test_a_second_trial_that_resumes_the_first_is_one_run_with_it(tmp_path, cli):
     def run(config, stop, **options):
         return tune.run(

@@ -46,7 +46,7 @@ def faulty(log, how, times, *, runners=0, **more):
         ("raise", 0, False),
         ("raise", 0, True),
         ("raise", 1, False),
-        ("die", 1, False),
+        pytest.param("die", 1, False, marks=pytest.mark.slow),
         pytest.param("hang", 1, False, marks=pytest.mark.slow),
         pytest.param("die", 2, False, marks=pytest.mark.slow),
         pytest.param("hang", 2, False, marks=pytest.mark.slow),

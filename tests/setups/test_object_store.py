@@ -243,6 +243,7 @@ def test_a_second_try_leaves_a_file_alone_that_took_its_name(store):
     assert [first.read(name) for name in first.files()] == [b"second", b"first"]
 
 
+@pytest.mark.slow
 def test_training_waits_once_for_a_store_that_hangs(build, store, monkeypatch, said, tmp_path):
     out = store.uri("out")
     kinds = (TraceEpisode, LogEpisodeStats, LogResults, SaveBestCheckpoint.options(metric="score"))

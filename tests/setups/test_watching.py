@@ -87,7 +87,7 @@ def train(config, iterations):
         pytest.param(lambda log: ppo(OneInstance, log), id="one instance"),
         pytest.param(lambda log: cartpole(), id="Gymnasium's own"),
         pytest.param(lambda log: by_agent(ppo(Team, log)), id="a team", marks=pytest.mark.slow),
-        pytest.param(lambda log: ppo(ByIndex, log, runners=1), id="remote"),
+        pytest.param(lambda log: ppo(ByIndex, log, runners=1), id="remote", marks=pytest.mark.slow),
     ],
 )
 def test_training_takes_the_same_steps_to_the_same_weights(config, log, tmp_path):
@@ -149,6 +149,7 @@ def budgeted(folder):
     return watch(config, folder)
 
 
+@pytest.mark.slow
 def test_evaluations_are_spaced_by_their_env_steps_also_after_a_restore(build, tmp_path):
     algorithm = build(budgeted(tmp_path / "run"))
     fresh = []
@@ -220,6 +221,7 @@ class Alive(gym.Wrapper):
 
 
 @pytest.mark.usefixtures("ray_instance")
+@pytest.mark.slow
 def test_rays_own_loggers_take_our_keys_under_tune(tmp_path):
     from mlflow import MlflowClient
 

@@ -144,7 +144,8 @@ def assert_equals_a_fresh_load(page, fresh):
             return
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
 def test_after_each_random_step_the_page_equals_a_fresh_load(opener, build, log, tmp_path, seed):
     def start(name):
         config = evaluated(ppo(log=log), RecordEvaluation(), episodes=4).debugging(seed=len(runs))
