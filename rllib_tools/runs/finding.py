@@ -175,9 +175,9 @@ class _Search:
             seen.add(name)
             if is_copy and not here:
                 continue
-            # Where a folder was used again, Tune has kept only the latest trial's results.
-            trained.sort(key=_written_at)
-            if not trained:
+            if len(trained) > 1:  # Tune keeps only the latest results of a folder that is reused
+                trained.sort(key=_written_at)
+            elif not trained:
                 key = StintKey(tune.trial_id(name), None, folder)
                 trained = [self.stints.setdefault(key, Stint(key, trial.folder))]
             for stint in {*trained[-1:], *(each for each in here if each.key.label)}:

@@ -25,19 +25,20 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: pat
 since_0_2 = pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
 
 
-def test_nothing_public_has_gone(build, tmp_path):
+@each_release
+def test_nothing_public_has_gone(build, release, tmp_path):
     algorithm = build(setup.configure())
     for _ in range(4):
         result = algorithm.train()
     now = {*surface.python_names(), *surface.flags(), *surface.run_keys(result, algorithm.logdir)}
-    now.update(surface.stored_keys(RELEASES[-1]))
-    # The stored scores are copies of one episode, between which no change can show.
-    write(tmp_path / "scores.jsonl", [*labelled("old", 0), *labelled("new", 1, force=3)])
-    now.update(surface.json_keys(tmp_path, ["compare --trial old --trial new"]))
-    for release in RELEASES:
-        released = set((release / "surface.txt").read_text().splitlines())
-        assert len(released) > 300
-        assert released - now == set(), release.name
+    if release in RELEASES[1:]:
+        now.update(surface.stored_keys(release))
+        # The stored scores are copies of one episode, between which no change can show.
+        write(tmp_path / "scores.jsonl", [*labelled("old", 0), *labelled("new", 1, force=3)])
+        now.update(surface.json_keys(tmp_path, ["compare --trial old --trial new"]))
+    released = set((release / "surface.txt").read_text().splitlines())
+    assert len(released) > 300
+    assert released - now == set()
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,8 @@ class _Tally:
         if evidence.probes is None:
             self.num_episodes += len(evidence.entries)
         else:
-            self.num_probed, self.has_probes = self.num_probed + len(evidence.entries), True
+            self.num_probed += len(evidence.entries)
+            self.has_probes = True
         self.num_incidents += len(evidence.incidents)
 
     def _keep(self, name: str, finding: Finding, evidence: Evidence) -> None:

@@ -35,8 +35,8 @@ def setup_differences(a: Side, b: Side, pairs: Sequence[Pair]) -> Iterator[Setup
     elif _differing(a, b, lambda entry: entry.env_digest):
         yield SetupDifference("env_digest", _describe_configs(a, b))
     # A baseline has only one way to play.
-    words = {True: "it on", False: "it off", None: None}
-    exploration = _differing(a, b, lambda e: None if e.baseline else words[e.explore])
+    words = {True: "it on", False: "it off"}
+    exploration = _differing(a, b, lambda e: None if e.baseline else words.get(e.explore))
     if exploration:
         yield SetupDifference("explore", f"Exploration differs: {exploration}.")
     yield from _cut_differences(a, b)

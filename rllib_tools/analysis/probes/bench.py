@@ -232,11 +232,11 @@ class Bench:
     def _before_call(self, step: int) -> float:
         self._place[:] = step, self.num_steps
         now = time.monotonic()
-        if now - self._armed_at > 0.5:
-            self.allow(max(SECONDS_TO_ANSWER, 100 * self._slowest))
         if not self.num_steps:  # the first calls may load or compile something
             self.allow(60)
             self._armed_at = -math.inf
+        elif now - self._armed_at > 0.5:
+            self.allow(max(SECONDS_TO_ANSWER, 100 * self._slowest))
         return now
 
     def allow(self, seconds: float) -> None:
